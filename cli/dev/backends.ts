@@ -1,0 +1,35 @@
+import { createSocket } from 'node:dgram';
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import type { Port, Protocol } from '../../shared/leasing/ports.js';
+
+export const LOOPBACK = '127.0.0.1';
+
+/** Starts a backend that answers with its name, on `port` or, if that is in use, on any. Gives its port. */
+export async function startBackend(name: string, protocol: Protocol, port: number): Promise<number> {
+  const reply = `hello from ${name}\n`;
+  const socket = protocol === 'UDP' ? createSocket('udp4') : undefined;
+  socket?.on('message', (_message, from) => socket.send(reply, from.port, from.address));
+  const server =
+    socket?.bind(port, LOOPBACK) ?? createServer((_request, response) => response.end(reply)).listen(port, LOOPBACK);
+  try {
+    await once(server, 'listening');
+  } catch (error) {
+    if (port === 0) throw error;
+    return startBackend(name, protocol, 0);
+  }
+  return (server.address() as AddressInfo).port;
+}
+
+export async function callBackend({ port, protocol }: Port): Promise<string> {
+  const signal = AbortSignal.timeout(5000);
+  if (protocol !== 'UDP') return (await (await fetch(`http://${LOOPBACK}:${port}`, { signal })).text()).trim();
+  const socket = createSocket('udp4');
+  try {
+    socket.send('hello', port, LOOPBACK);
+    return `${(await once(socket, 'message', { signal }))[0]}`.trim();
+  } finally {
+    socket.close();
+  }
+}

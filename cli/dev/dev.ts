@@ -1,0 +1,156 @@
+import { HANDLERS } from '../../functions/handlers.js';
+import { annotationOf, holderOf, portsOf, type Service } from '../../shared/claims/service.js';
+import { shownPorts } from '../../shared/claims/standing.js';
+import { Cluster } from '../../shared/cluster.js';
+import { CONFIG_KEY, CONFIG_NAME, defaultConfigText } from '../../shared/config/source.js';
+import { type BackendOf, ProxyPlane } from '../../shared/dataplanes/proxy/plane.js';
+import type { Api } from '../../shared/kube/api.js';
+import { hasCode, ignoring } from '../../shared/kube/api-error.js';
+import { writeConfigMap } from '../../shared/kube/config-maps.js';
+import { namespaceFromEnv, pathOf, servicePath } from '../../shared/kube/paths.js';
+import { ASSIGNED_PORTS } from '../../shared/leasing/annotations.js';
+import { InputError } from '../../shared/leasing/input-error.js';
+import { createLog } from '../../shared/log.js';
+import { createApp } from '../host/app.js';
+import { Controller } from '../host/controller.js';
+import { hostInterfaces } from '../host/interfaces.js';
+import { Metrics } from '../host/metrics.js';
+import { listen } from '../host/server.js';
+import { heldPorts, listRows } from '../inspect/list.js';
+import { probeWebhook } from '../inspect/probe.js';
+import { webhookConfiguration } from '../install/objects.js';
+import { isService, readManifests } from '../manifests.js';
+import { table } from '../output.js';
+import { packaged } from '../package-root.js';
+import { aborted, pause, poll, stopSignal } from '../waiting.js';
+import { WEBHOOK_PATH } from '../webhook.js';
+import { callBackend, LOOPBACK, startBackend } from './backends.js';
+import { findBinaries } from './binaries.js';
+import { ControlPlane } from './control-plane.js';
+
+/** There are no pods, so a backend is whatever listens on the target port here. A named one falls back to `port`. */
+const localBackend: BackendOf = (service, { port, protocol }) => {
+  const target = portsOf(service).find((each) => each.port === port && each.protocol === protocol)?.targetPort;
+  return { host: LOOPBACK, port: typeof target === 'number' ? target : port };
+};
+
+export async function dev({ filename }: { filename?: string[] }): Promise<void> {
+  const services = (await readManifests(filename ?? [packaged('examples')])).filter(isService);
+  if (services.length === 0)
+    throw new InputError('these files hold no Service: pass one that does, or none for the examples');
+  const binaries = await findBinaries(console.error);
+  const stop = stopSignal();
+  console.error('Starting etcd and kube-apiserver on 127.0.0.1...');
+  let plane: ControlPlane | undefined;
+  try {
+    plane = await ControlPlane.start(binaries, [], stop);
+    await Promise.race([demonstrate(plane, services, !filename, binaries.kubectl), aborted(stop)]);
+  } catch (error) {
+    // A terminal sends its Ctrl-C to etcd and the API server too.
+    if (!stop.aborted) throw error;
+  } finally {
+    await plane?.stop();
+  }
+}
+
+async function demonstrate(
+  plane: ControlPlane,
+  services: Service[],
+  areExamples: boolean,
+  kubectl?: string,
+): Promise<never> {
+  const cluster = await startPortlease(plane);
+
+  const applied: string[] = [];
+  for (const service of services) {
+    for (const port of areExamples ? portsOf(service) : []) {
+      port.targetPort = await startBackend(service.metadata.name, port.protocol ?? 'TCP', Number(port.targetPort));
+    }
+    const holder = await applyService(cluster.api, service);
+    // One at a time, so that the first in the list gets the first choice of what the host will give.
+    const shown = async (): Promise<boolean> => (await shownBy(cluster, holder ?? '')).length > 0;
+    if (holder && service.spec.type === 'LoadBalancer' && (await poll(5, shown, 25))) applied.push(holder);
+    else if (holder && service.spec.type === 'LoadBalancer')
+      console.error(`${holder} is pending: see portlease explain ${holder}`);
+  }
+
+  console.log(`\n${table(listRows(await heldPorts(cluster, {})))}\n`);
+  if (areExamples) {
+    const calls: string[][] = [];
+    for (const holder of applied) {
+      for (const port of await shownBy(cluster, holder)) {
+        calls.push([
+          `${port.protocol === 'UDP' ? 'udp' : 'http'}://${LOOPBACK}:${port.port}`,
+          `-> ${await callBackend(port)}`,
+        ]);
+      }
+    }
+    console.log(`${table(calls)}\n`);
+  }
+  console.log(`export KUBECONFIG=${shellWord(plane.kubeconfig)}`);
+  console.log(kubectl ? `kubectl is at ${kubectl}` : 'kubectl was not found: install it to apply more Services');
+  console.log('Running. Ctrl-C stops it and removes everything.');
+  for (;;) {
+    await pause(1000);
+    plane.checkAlive();
+  }
+}
+
+async function shownBy(cluster: Cluster, holder: string): Promise<ReturnType<typeof shownPorts>> {
+  const service = await cluster.service(holder);
+  return service && annotationOf(service, ASSIGNED_PORTS) ? shownPorts(service) : [];
+}
+
+function shellWord(text: string): string {
+  return /^[\w./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
+}
+
+/** The webhook, the watch and the proxy, all in this process. */
+async function startPortlease(plane: ControlPlane): Promise<Cluster> {
+  const api = plane.connect();
+  const namespace = namespaceFromEnv();
+  const config = defaultConfigText().replace('[nodes]', `[${LOOPBACK}]`).replace('kube-proxy', 'proxy');
+  await writeConfigMap(api, { metadata: { name: CONFIG_NAME, namespace }, data: { [CONFIG_KEY]: config } });
+
+  // Only errors, or the broken watches of a Ctrl-C would fill the screen.
+  const log = createLog('error');
+  const agent = { runs: () => true, planes: { proxy: new ProxyPlane(localBackend) }, interfaces: hostInterfaces };
+  const cluster = new Cluster(api, namespace, log, agent);
+  const controller = new Controller(cluster, 60);
+  const never = new AbortController().signal;
+  const app = createApp({
+    host: { log, cluster: () => cluster },
+    handlers: HANDLERS,
+    metrics: new Metrics(cluster, controller),
+    draining: never,
+  });
+  const { port } = await listen(app, { port: 0, host: LOOPBACK }, plane.pair);
+  void controller.run(never);
+
+  const webhook = webhookConfiguration(namespace);
+  webhook.webhooks[0].clientConfig = {
+    url: `https://${LOOPBACK}:${port}/assign-ports/${process.env.PORTLEASE_WEBHOOK_SECRET ?? ''}`.replace(/\/$/, ''),
+    caBundle: Buffer.from(plane.pair.cert).toString('base64'),
+  };
+  await api.apply(WEBHOOK_PATH, webhook);
+  if (!(await poll(20, async () => (await probeWebhook(api)).called)))
+    throw new Error('the API server did not call the webhook');
+  return cluster;
+}
+
+/** Gives its `namespace/name`, or says why it was not taken. */
+async function applyService(api: Api, service: Service): Promise<string | undefined> {
+  service.metadata.namespace ||= 'default';
+  const { namespace, name } = service.metadata;
+  try {
+    await api.create(pathOf('Namespace'), { metadata: { name: namespace } }).catch(ignoring(409));
+    const stored = name
+      ? api.apply<Service>(servicePath(holderOf(service)), service)
+      : api.create<Service>(pathOf('Service', namespace), service);
+    return holderOf(await stored);
+  } catch (error) {
+    if (!hasCode(error, 400, 403, 422, 500)) throw error;
+    console.error(`${holderOf(service)} was not applied: ${error.message}`);
+    return undefined;
+  }
+}

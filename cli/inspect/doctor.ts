@@ -1,0 +1,69 @@
+import type { Cluster } from '../../shared/cluster.js';
+import { ConfigError } from '../../shared/config/parse.js';
+import { CONFIG_NAME } from '../../shared/config/source.js';
+import { messageOf } from '../../shared/leasing/input-error.js';
+import { type Survey, survey } from '../../shared/sync/survey.js';
+import { type Format, printable } from '../output.js';
+import { type CheckResult, failure, type Problem } from './check.js';
+import { checkCertificate, checkKubernetes, checkPolicy, checkRights, checkWebhook } from './installation-checks.js';
+import { checkBypasses, checkLedger, checkNetwork, checkRivals, checkServices } from './state-checks.js';
+
+export interface Diagnosis {
+  check: string;
+  level: Problem['level'] | 'ok';
+  message: string;
+  remedy?: string;
+}
+
+const MARKS = { ok: ['ok  ', 32], warning: ['WARN', 33], failure: ['FAIL', 31] } as const;
+
+export async function diagnose(cluster: Cluster): Promise<Diagnosis[]> {
+  // With no API server there is one thing to say, not ten.
+  const kubernetes = await checkKubernetes(cluster);
+  let surveyed: Promise<Survey> | undefined;
+  const state = (): Promise<Survey> => {
+    surveyed ??= survey(cluster);
+    return surveyed;
+  };
+  const checks: Record<string, () => Promise<CheckResult>> = {
+    kubernetes: async () => kubernetes,
+    config: async () => `pools: ${(await cluster.config.get(true)).pools.map((pool) => pool.name).join(', ')}`,
+    webhook: () => checkWebhook(cluster),
+    certificate: () => checkCertificate(cluster),
+    rights: () => checkRights(cluster),
+    policy: () => checkPolicy(cluster),
+    network: async () => checkNetwork(await state()),
+    ledger: async () => checkLedger(await state()),
+    services: async () => checkServices(await state()),
+    bypasses: async () => checkBypasses(cluster, await state()),
+    rivals: async () => checkRivals(cluster, await state()),
+  };
+  const results = await Promise.all(
+    Object.entries(checks).map(async ([check, run]): Promise<Diagnosis[]> => {
+      const result = await run().catch((error: unknown): Problem[] => {
+        if (!(error instanceof ConfigError))
+          return [failure(`it could not be checked: ${messageOf(error)}`, 'run doctor again as a cluster admin')];
+        return check === 'config'
+          ? [failure(error.message, `kubectl -n ${cluster.namespace} edit configmap ${CONFIG_NAME}`)]
+          : [];
+      });
+      return typeof result === 'string'
+        ? [{ check, level: 'ok', message: result }]
+        : result.map((problem) => ({ check, ...problem }));
+    }),
+  );
+  return results.flat();
+}
+
+export function printDiagnoses(diagnoses: Diagnosis[], output: Format): void {
+  if (output === 'json') {
+    console.log(JSON.stringify(diagnoses, null, 2));
+    return;
+  }
+  const coloured = process.stdout.isTTY && process.stdout.hasColors();
+  for (const { check, level, message, remedy } of diagnoses) {
+    const [mark, colour] = MARKS[level];
+    console.log(`${coloured ? `\x1b[${colour}m${mark}\x1b[0m` : mark}  ${check.padEnd(12)} ${printable(message)}`);
+    if (remedy) console.log(`${' '.repeat(19)}-> ${printable(remedy)}`);
+  }
+}

@@ -1,0 +1,33 @@
+import { Cluster } from '../../shared/cluster.js';
+import { ignoring } from '../../shared/kube/api-error.js';
+import { pathOf } from '../../shared/kube/paths.js';
+import { sweepCluster } from '../../shared/sync/sweep.js';
+import { POLICY_NAME, serviceAccountUser } from '../install/objects.js';
+import { type Format, printData } from '../output.js';
+
+/** Gives whether all is well: nothing failed, or in a dry run nothing needs repair. */
+export async function repair(
+  own: Cluster,
+  { dryRun = false, output }: { dryRun?: boolean; output: Format },
+): Promise<boolean> {
+  const report = await sweepCluster(dryRun ? own : await allowedToWriteCompanions(own), { dryRun });
+  const failed = new Map(report.failures.map(({ subject, error }) => [subject, `failed: ${error}`]));
+  const subjects = new Set(report.repairs.map(({ subject }) => subject));
+  const rows = [
+    ...report.repairs.map(({ subject, action }) => [
+      subject,
+      action,
+      dryRun ? 'dry run' : (failed.get(subject) ?? 'done'),
+    ]),
+    ...[...failed].filter(([subject]) => !subjects.has(subject)).map(([subject, error]) => [subject, 'sync', error]),
+  ];
+  printData(output, report, [['SUBJECT', 'REPAIR', 'RESULT'], ...rows], 'Nothing needs repair.');
+  return dryRun ? report.repairs.length === 0 : failed.size === 0;
+}
+
+/** Where the policy is installed only portlease's ServiceAccount may write a companion, so an admin acts as that. */
+async function allowedToWriteCompanions(cluster: Cluster): Promise<Cluster> {
+  const { api, namespace, log } = cluster;
+  const policy = await api.get(pathOf('ValidatingAdmissionPolicyBinding', undefined, POLICY_NAME)).catch(ignoring(403));
+  return policy ? new Cluster(api.as(serviceAccountUser(namespace)), namespace, log) : cluster;
+}

@@ -1,0 +1,150 @@
+import { namesInterfaces } from '../../shared/claims/addresses.js';
+import type { Service } from '../../shared/claims/service.js';
+import { annotationOf, holderOf, isCompanion, OUR_CLASS, portsOf } from '../../shared/claims/service.js';
+import { shownPorts, showsAnyOf, standingOf } from '../../shared/claims/standing.js';
+import type { Cluster } from '../../shared/cluster.js';
+import { whyUnsafe } from '../../shared/dataplanes/abilities.js';
+import { pathOf } from '../../shared/kube/paths.js';
+import { listNodePorts } from '../../shared/kube/services.js';
+import { PIN } from '../../shared/leasing/annotations.js';
+import { isHeld } from '../../shared/leasing/lease.js';
+import { ownNumber, poolNamed } from '../../shared/leasing/pool.js';
+import { formatSpans, inSpans, portName } from '../../shared/leasing/ports.js';
+import type { Survey } from '../../shared/sync/survey.js';
+import { type CheckResult, failure, fromMessage, orElse, type Problem, warning } from './check.js';
+import { findRivals } from './rivals.js';
+
+export function checkNetwork({ facts }: Survey): CheckResult {
+  const { config, network, addresses } = facts;
+  const problems = config.pools.flatMap((pool): Problem | Problem[] => {
+    const unsafe = whyUnsafe(pool, network);
+    if (unsafe) return fromMessage('failure', unsafe, '');
+    if (namesInterfaces(pool) || addresses.servingFor(pool).length > 0) return [];
+    return failure(`pool ${pool.name} has no address`, 'check its addresses, and that a node is Ready');
+  });
+  for (const { address, pool, owner } of addresses.contested) {
+    problems.push(
+      warning(`pool ${pool} does not serve on ${address}, which pool ${owner} has`, 'give each pool its own addresses'),
+    );
+  }
+  return orElse(problems, "each pool has an address, and a data plane that suits kube-proxy's mode");
+}
+
+export function checkLedger({ leases, facts, services }: Survey): CheckResult {
+  const problems = leases.blocks.flatMap(({ fault }) =>
+    fault
+      ? failure(fault.message, fault.kind === 'damaged' ? 'run portlease repair' : 'run the release that wrote it')
+      : [],
+  );
+  const pinning = new Set(services.filter((service) => annotationOf(service, PIN)).map(holderOf));
+  const held = leases.all().filter((lease) => isHeld(lease, Date.now()));
+  for (const lease of held.filter(({ state }) => state === 'bound')) {
+    const pool = poolNamed(facts.config, lease.pool);
+    const what = `${lease.holder} holds ${portName(lease)}`;
+    if (!pool) {
+      problems.push(
+        warning(
+          `${what} in pool ${lease.pool}, which left the config`,
+          'restore the pool, or set portlease.dev/pool on the Service',
+        ),
+      );
+      continue;
+    }
+    const asked = lease.port === ownNumber(pool, lease.servicePort) || pinning.has(lease.holder);
+    const keptFor = pool.keepFor.get(lease.port);
+    if (keptFor && keptFor !== lease.holder) {
+      problems.push(
+        warning(`${what}, which is kept for ${keptFor}`, `it stays there until you pin another port with ${PIN}`),
+      );
+    } else if (!keptFor && !inSpans(pool.range, lease.port) && !(asked && pool.ownPorts)) {
+      problems.push(
+        warning(
+          `${what}, outside the range ${formatSpans(pool.range)} of pool ${pool.name}`,
+          `it stays there: widen the range, or pin a port with ${PIN}`,
+        ),
+      );
+    }
+  }
+  return orElse(problems, `${held.length} leases in ${leases.blocks.length} blocks`);
+}
+
+export function checkServices({ findings, strays, services, facts }: Survey): CheckResult {
+  const problems = findings.flatMap(({ holder, differences, troubles }) => [
+    ...troubles.map(({ message }) => warning(`${holder}: ${message}`, `see portlease explain ${holder}`)),
+    ...(differences.length > 0
+      ? [
+          warning(
+            `${holder} is out of date (${differences.join(', ')})`,
+            'if this lasts, see that portlease runs, or run portlease repair',
+          ),
+        ]
+      : []),
+  ]);
+  for (const { metadata } of [...strays.companions, ...strays.daemonSets]) {
+    problems.push(warning(`${metadata.namespace}/${metadata.name} is a helper of no Service`, 'run portlease repair'));
+  }
+  return orElse(
+    problems,
+    `${services.filter((service) => standingOf(service, facts.config) === 'ours').length} served, none pending`,
+  );
+}
+
+/** Ways onto a pool's address that pass by the ledger. */
+export async function checkBypasses({ api }: Cluster, { facts, leases, services }: Survey): Promise<CheckResult> {
+  const { config, addresses } = facts;
+  const covered = config.pools.flatMap((pool) => addresses.coveredBy(pool));
+  const external = await api.list(pathOf('Service'), {}, (service: Service) =>
+    (service.spec.externalIPs ?? [])
+      .filter((ip) => covered.includes(ip))
+      .map((ip) =>
+        warning(
+          `${holderOf(service)} takes ports on ${ip} by spec.externalIPs, unknown to the ledger`,
+          'make it a LoadBalancer Service, or reserve its ports',
+        ),
+      ),
+  );
+  const problems = external.flat();
+
+  const nodePorts = await listNodePorts(api);
+  for (const lease of leases.all()) {
+    const owner = lease.state === 'bound' ? nodePorts.get(portName(lease)) : undefined;
+    if (owner && owner !== lease.holder) {
+      problems.push(
+        warning(
+          `${portName(lease)} is leased to ${lease.holder} and is a node port of ${owner}`,
+          'give that Service another nodePort',
+        ),
+      );
+    }
+  }
+  for (const pool of config.pools) {
+    for (const service of services.filter(
+      (each) => !isCompanion(each) && showsAnyOf(each, addresses.coveredBy(pool)),
+    )) {
+      // A VIP opens the Service's own ports, whatever its status lists.
+      const vip = service.status?.loadBalancer?.ingress?.some(({ ipMode }) => ipMode !== 'Proxy');
+      for (const port of vip ? portsOf(service) : shownPorts(service)) {
+        const holder = leases.at(pool.name, port.port, port.protocol)?.holder;
+        const what = `${holderOf(service)} answers on ${portName(port)} of pool ${pool.name}`;
+        if (inSpans(pool.reserved, port.port))
+          problems.push(failure(`${what}, which is reserved`, 'remove that port from the Service'));
+        else if (holder && holder !== holderOf(service))
+          problems.push(failure(`${what}, which ${holder} holds`, 'change the port of one of them'));
+      }
+    }
+  }
+  return orElse(problems, 'no externalIP, node port or VIP collides with a pool');
+}
+
+export async function checkRivals({ api }: Cluster, { services, facts }: Survey): Promise<CheckResult> {
+  const { defaultClass, takeOver } = facts.config;
+  const rivals = (await findRivals(api, services, !takeOver)).join(', ');
+  if (!rivals) return 'no other load balancer serves Services with no class';
+  if (!defaultClass) return `${rivals} serves Services with no class, and portlease those of class ${OUR_CLASS}`;
+  return [
+    warning(
+      `${rivals} also serves Services with no class`,
+      'turn it off and set takeOver: true, or set defaultClass: false',
+    ),
+  ];
+}

@@ -1,0 +1,170 @@
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import type { Cluster } from '../shared/cluster.js';
+import { parseKeyRange } from '../shared/keys/format.js';
+import type { KeyPorts, KeyPortsOptions } from '../shared/keys/index.js';
+import { messageOf } from '../shared/leasing/input-error.js';
+import type { Format } from './output.js';
+import { createProgram, examples, portArgument, run } from './program.js';
+
+const program = createProgram();
+
+function output(...formats: Format[]): Option {
+  return new Option('-o, --output <format>', 'the output format')
+    .choices(['table', 'json', ...formats])
+    .default('table');
+}
+
+function filename(): Option {
+  return new Option('-f, --filename <file...>', 'manifests: files, folders, or - for standard input');
+}
+
+/** An action on the cluster. A result of `false` is a refusal or a finding. */
+function onCluster<Options>(
+  act: (cluster: Cluster, options: Options, ...args: string[]) => Promise<unknown>,
+): (this: Command) => Promise<void> {
+  return async function () {
+    const cluster = (await import('./connect.js')).connect(program.opts());
+    if ((await act(cluster, this.opts() as Options, ...this.args)) === false) process.exitCode = 1;
+  };
+}
+
+program
+  .command('dev')
+  .description('run a real control plane and portlease on this machine')
+  .addOption(filename())
+  .addHelpText('after', examples('portlease dev', 'portlease dev -f my-service.yaml'))
+  .action(async (options) => (await import('./dev/dev.js')).dev(options));
+
+program
+  .command('list')
+  .description('show each held port')
+  .option('-n, --namespace <name>', 'only this namespace')
+  .option('-A, --all-namespaces', 'all namespaces (the default)')
+  .option('--all', 'add the ports that are remembered')
+  .addOption(output('csv'))
+  .addHelpText('after', examples('portlease list', 'portlease list -n games -o csv'))
+  .action(onCluster(async (cluster, options: never) => (await import('./inspect/list.js')).list(cluster, options)));
+
+program
+  .command('pools')
+  .description("show each pool's size, use and addresses")
+  .addOption(output())
+  .addHelpText('after', examples('portlease pools', 'portlease pools -o json'))
+  .action(onCluster(async (cluster, options: never) => (await import('./inspect/pools.js')).pools(cluster, options)));
+
+program
+  .command('explain')
+  .description('say why a Service has the ports that it has, or none')
+  .argument('<service>', 'NAMESPACE/NAME, or NAME')
+  .option('-n, --namespace <name>', 'the namespace of a bare NAME')
+  .addOption(output())
+  .addHelpText('after', examples('portlease explain games/valheim', 'portlease explain valheim -n games'))
+  .action(
+    onCluster(async (cluster, options: never, name = '') =>
+      (await import('./inspect/explain.js')).explain(cluster, name, options),
+    ),
+  );
+
+program
+  .command('plan')
+  .description("show what manifests, or the cluster's unadopted Services, would get")
+  .addOption(filename())
+  .option('--config <file>', "plan with this config and not the cluster's")
+  .option('-n, --namespace <name>', 'the namespace of manifests that name none')
+  .addOption(output())
+  .addHelpText(
+    'after',
+    examples(
+      'portlease plan -f service.yaml',
+      'helm template ./chart | portlease plan -f -',
+      'portlease plan --config config.yaml',
+    ),
+  )
+  .action(onCluster(async (cluster, options: never) => (await import('./inspect/plan.js')).plan(cluster, options)));
+
+program
+  .command('doctor')
+  .description('check the installation, and give a remedy for each fault')
+  .addOption(output())
+  .addHelpText('after', examples('portlease doctor'))
+  .action(
+    onCluster(async (cluster, options: { output: Format }) => {
+      const { diagnose, printDiagnoses } = await import('./inspect/doctor.js');
+      const diagnoses = await diagnose(cluster);
+      printDiagnoses(diagnoses, options.output);
+      return diagnoses.every(({ level }) => level === 'ok');
+    }),
+  );
+
+program
+  .command('repair')
+  .description('run one sweep now')
+  .option('--dry-run', 'only say what it would mend')
+  .addOption(output())
+  .addHelpText('after', examples('portlease repair --dry-run', 'portlease repair'))
+  .action(onCluster(async (cluster, options: never) => (await import('./inspect/repair.js')).repair(cluster, options)));
+
+const key = program.command('key').description("lease ports to things that are not Services, in k3k's format");
+const keyCommand = (name: string, description: string): Command =>
+  key
+    .command(name)
+    .description(description)
+    .argument('<key>', 'NAMESPACE/NAME')
+    .requiredOption('--configmap <name>', "NAME in portlease's namespace, or NAMESPACE/NAME");
+
+async function keyPorts({
+  configmap,
+  range,
+}: { configmap: string } & Pick<KeyPortsOptions, 'range'>): Promise<KeyPorts> {
+  return new (await import('../shared/keys/index.js')).KeyPorts({ ...program.opts(), configMap: configmap, range });
+}
+
+keyCommand('lease', "print the key's port, leasing one if it has none")
+  .option('--range <range>', 'the range of a new ConfigMap: a-b, a+n or a', (text) => {
+    try {
+      parseKeyRange(text);
+      return text;
+    } catch (error) {
+      throw new InvalidArgumentError(messageOf(error));
+    }
+  })
+  .addHelpText(
+    'after',
+    examples('portlease key lease team/dev --configmap k3k-system/k3k-kubelet-port-range --range 50000-51000'),
+  )
+  .action(async (name: string, options) => console.log(`${await (await keyPorts(options)).lease(name)}`));
+
+keyCommand('release', "give the key's port back")
+  .argument('<port>', 'the port that it holds', portArgument)
+  .addHelpText('after', examples('portlease key release team/dev 50000 --configmap k3k-system/k3k-kubelet-port-range'))
+  .action(async (name: string, port: number, options) => (await keyPorts(options)).release(name, port));
+
+program
+  .command('install')
+  .description('put portlease in the cluster, or upgrade it')
+  .option(
+    '--image <image>',
+    'a Node image, or one built from deploy/Dockerfile (default: the one in use, or node:24-slim)',
+  )
+  .option('--no-wait', "don't wait for the replicas or run doctor")
+  .option('--dry-run', 'print the YAML')
+  .addHelpText('after', examples('portlease install', 'portlease install --dry-run > portlease.yaml'))
+  .action(async (options) => {
+    const [{ install, printInstallation }, { connect }] = await Promise.all([
+      import('./install/install.js'),
+      import('./connect.js'),
+    ]);
+    if (options.dryRun) await printInstallation(() => connect(program.opts()), options);
+    else if (!(await install(connect(program.opts()), options))) process.exitCode = 1;
+  });
+
+program
+  .command('uninstall')
+  .description('take out all that portlease made')
+  .option('-y, --yes', "don't ask")
+  .addHelpText('after', examples('portlease uninstall'))
+  .action(
+    onCluster(async (cluster, options: never) => (await import('./install/uninstall.js')).uninstall(cluster, options)),
+  );
+
+void run(program);

@@ -1,0 +1,42 @@
+export type Format = 'table' | 'json' | 'csv';
+
+/** Control characters from the cluster must not reach a terminal. */
+export function printable(text: string): string {
+  return text.replace(/\p{Cc}+/gu, ' ');
+}
+
+export function table(rows: string[][]): string {
+  const cells = rows.map((row) => row.map(printable));
+  const widths: number[] = [];
+  for (const row of cells)
+    for (const [column, cell] of row.entries()) widths[column] = Math.max(widths[column] ?? 0, cell.length);
+  return cells
+    .map((row) =>
+      row
+        .map((cell, column) => cell.padEnd((widths[column] ?? 0) + 3))
+        .join('')
+        .trimEnd(),
+    )
+    .join('\n');
+}
+
+export function csv(rows: string[][]): string {
+  const cell = (text: string): string => {
+    // A spreadsheet would run these as formulas.
+    const inert = /^[=+\-@\t\r]/.test(text) ? `'${text}` : text;
+    return /[",\r\n]/.test(inert) ? `"${inert.replaceAll('"', '""')}"` : inert;
+  };
+  return rows.map((row) => row.map(cell).join(',')).join('\n');
+}
+
+/** `rows` begins with its header. As in kubectl, the note that there is nothing goes to standard error. */
+export function printData(format: Format, data: unknown, rows: string[][], whenEmpty: string): void {
+  if (format === 'json') console.log(JSON.stringify(data, null, 2));
+  else if (format === 'csv') console.log(csv(rows));
+  else if (rows.length > 1) console.log(table(rows));
+  else console.error(whenEmpty);
+}
+
+export function endpoint(address: string, port: number): string {
+  return address.includes(':') ? `[${address}]:${port}` : `${address}:${port}`;
+}

@@ -1,0 +1,20 @@
+# A Prometheus rule file. For the Prometheus Operator, put `groups` under the spec of a PrometheusRule.
+groups:
+  - name: portlease
+    rules:
+      - alert: PortleasePoolNearlyFull
+        expr: max by (pool) (portlease_ports_used / (portlease_ports_used + portlease_ports_free)) > 0.9
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Pool {{ $labels.pool }} is over 90% full
+          description: Once it is full, a Service whose port must move is refused. Widen the pool's range.
+      - alert: PortleaseSweepStalled
+        expr: time() - max(portlease_last_sweep_timestamp_seconds) > 600 or absent(portlease_last_sweep_timestamp_seconds)
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: No portlease sweep has succeeded for 10 minutes
+          description: Traffic still flows, but leaks and lost events are not mended. Run portlease doctor.

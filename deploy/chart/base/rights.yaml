@@ -1,0 +1,83 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: portlease
+  namespace: portlease-system
+  labels:
+    app.kubernetes.io/name: portlease
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: portlease
+  labels:
+    app.kubernetes.io/name: portlease
+rules:
+  # The writes are for companions. A user's Service is written only through its status.
+  - { apiGroups: [""], resources: [services], verbs: [get, list, watch, create, patch, delete] }
+  - { apiGroups: [""], resources: [services/status], verbs: [patch] }
+  - { apiGroups: [""], resources: [nodes], verbs: [list, watch] }
+  - { apiGroups: [""], resources: [namespaces], verbs: [get, list] }
+  - { apiGroups: [""], resources: [events], verbs: [get, create] }
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [portlease]
+    verbs: [get, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: portlease
+  labels:
+    app.kubernetes.io/name: portlease
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: portlease }
+subjects:
+  - { kind: ServiceAccount, name: portlease, namespace: portlease-system }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: portlease
+  namespace: portlease-system
+  labels:
+    app.kubernetes.io/name: portlease
+rules:
+  - { apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, update] }
+  - { apiGroups: [""], resources: [secrets], verbs: [create] }
+  - { apiGroups: [""], resources: [secrets], resourceNames: [portlease-tls], verbs: [get, update] }
+  - { apiGroups: [""], resources: [pods], verbs: [list, watch] }
+  - { apiGroups: [apps], resources: [daemonsets], verbs: [get, list, watch, create, update, delete] }
+  - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update] }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: portlease
+  namespace: portlease-system
+  labels:
+    app.kubernetes.io/name: portlease
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: portlease }
+subjects:
+  - { kind: ServiceAccount, name: portlease, namespace: portlease-system }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: portlease-proxy-mode
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: portlease
+rules:
+  # To tell whether kube-proxy runs in IPVS mode.
+  - { apiGroups: [""], resources: [configmaps], resourceNames: [kube-proxy], verbs: [get] }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: portlease-proxy-mode
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: portlease
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: portlease-proxy-mode }
+subjects:
+  - { kind: ServiceAccount, name: portlease, namespace: portlease-system }

@@ -1,0 +1,37 @@
+# Any Node image, which runs the bundle that this chart mounts, or an image built from deploy/Dockerfile.
+image:
+  repository: node
+  tag: 24-slim
+  pullPolicy: IfNotPresent
+
+replicas: 2
+
+resources:
+  requests:
+    cpu: 20m
+    memory: 128Mi
+
+# portlease's config. Set defaultClass to false while another load balancer runs.
+config:
+  defaultClass: true
+
+webhook:
+  # Required in the webhook's path if set. The chart makes none up, since a new one at each render would be drift.
+  secret: ""
+  # For cert-manager: {cert-manager.io/inject-ca-from: NAMESPACE/CERTIFICATE}
+  annotations: {}
+
+tls:
+  # A kubernetes.io/tls Secret for portlease.NAMESPACE.svc. If empty, portlease makes and renews its own certificate.
+  secretName: ""
+
+# For a pool whose dataPlane is proxy, or whose addresses name interfaces.
+agent:
+  enabled: false
+  pool: ""
+  # Choose the node that has the pool's addresses.
+  nodeSelector: {}
+  # Runs it as root with only NET_BIND_SERVICE, so that it can listen below port 1024.
+  lowPorts: false
+  # Health and metrics, on the node's 127.0.0.1.
+  healthPort: 10261

@@ -1,0 +1,12 @@
+apiVersion: v1
+kind: Service
+metadata:
+  name: blog
+spec:
+  type: LoadBalancer
+  selector:
+    app: blog
+  ports:
+    - name: http
+      port: 80
+      targetPort: 18081

@@ -1,0 +1,31 @@
+import type { IncomingHttpHeaders } from 'node:http';
+import type { Cluster } from '../shared/cluster.js';
+import type { Log } from '../shared/log.js';
+
+/** A review holds two objects of up to 3 MB each. */
+export const MAX_BODY_BYTES = 7 * 1024 * 1024;
+
+export interface Call {
+  /** Path and query. */
+  url: string;
+  headers: IncomingHttpHeaders;
+  body: Buffer;
+}
+
+export interface Reply {
+  status: number;
+  body: object;
+}
+
+/** What a host gives a function. `cluster` throws when there are no credentials. */
+export interface Host {
+  log: Log;
+  cluster(): Cluster;
+}
+
+export type Handler = (call: Call, host: Host) => Promise<Reply>;
+
+export const TOO_LARGE: Reply = {
+  status: 413,
+  body: { error: 'the body is over 7 MB, which no review or event needs' },
+};

@@ -1,0 +1,31 @@
+import { http } from '@google-cloud/functions-framework';
+import { Cluster } from '../shared/cluster.js';
+import { Api } from '../shared/kube/api.js';
+import { loadCredentials } from '../shared/kube/credentials.js';
+import { namespaceFromEnv } from '../shared/kube/paths.js';
+import { createLog } from '../shared/log.js';
+import { HANDLERS } from './handlers.js';
+import { type Host, MAX_BODY_BYTES, TOO_LARGE } from './http.js';
+
+const log = createLog('info');
+let cluster: Cluster | undefined;
+const host: Host = {
+  log,
+  cluster() {
+    cluster ??= new Cluster(new Api(loadCredentials({})), namespaceFromEnv(), log);
+    return cluster;
+  },
+};
+
+// All are HTTP functions, since a `cloudEvent` function can't answer 503 or take an audit batch.
+for (const [name, handler] of Object.entries(HANDLERS)) {
+  http(name, async (request, response) => {
+    const body = request.rawBody ?? Buffer.alloc(0);
+    const call = { url: request.url, headers: request.headers, body };
+    if (request.method !== 'POST') response.status(405).set('Allow', 'POST').json({ error: 'send a POST' });
+    else {
+      const reply = body.length > MAX_BODY_BYTES ? TOO_LARGE : await handler(call, host);
+      response.status(reply.status).json(reply.body);
+    }
+  });
+}

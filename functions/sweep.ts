@@ -1,0 +1,12 @@
+import { sweepOnce } from '../shared/sync/respond.js';
+import type { Call, Host, Reply } from './http.js';
+import { retriable } from './on-event.js';
+
+/** A scheduler called, with any body: mend every difference. */
+export function sweep(_call: Call, host: Host): Promise<Reply> {
+  return retriable(host, async () => {
+    const { repairs, pending } = await sweepOnce(host.cluster());
+    for (const { subject, action } of repairs) host.log.info({ subject }, action);
+    return { repairs: repairs.length, pending: pending.length };
+  });
+}

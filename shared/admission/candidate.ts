@@ -1,0 +1,63 @@
+import { digest } from '../claims/helper-names.js';
+import { annotationOf, isLabelName, portsOf, type Service } from '../claims/service.js';
+import { ASSIGNED_POOL, ASSIGNED_PORTS, PIN, POOL } from '../leasing/annotations.js';
+import { isPortNumber, isProtocol, portName } from '../leasing/ports.js';
+
+/** A Service that someone wants to store. */
+export interface Candidate {
+  /** As it will be stored, with what the request can't change taken from `old`. */
+  service: Service;
+  /** The stored version, on an update. */
+  old?: Service;
+}
+
+/** Gives nothing for a Service that the API server is going to refuse in its own words. */
+export function candidateOf(
+  object: Service,
+  old: Service | undefined,
+  namespace: string,
+  token: string,
+): Candidate | undefined {
+  const { name, generateName } = object.metadata;
+  const ports = portsOf(object).map((port) => ({ ...port, protocol: port.protocol ?? 'TCP' }));
+  const valid =
+    isLabelName(namespace) &&
+    isLabelName(name || (generateName ? `${generateName.slice(0, 58)}x` : '')) &&
+    /^[-a-z0-9]{0,253}$/.test(generateName ?? '') &&
+    ports.length > 0 &&
+    ports.every(({ port, protocol }) => isPortNumber(port) && isProtocol(protocol)) &&
+    new Set(ports.map(portName)).size === ports.length;
+  if (!valid) return undefined;
+
+  // `kubectl replace` sends neither the uid nor our annotations, and what a manifest says of them is no fact.
+  const annotations = { ...object.metadata.annotations };
+  for (const key of [ASSIGNED_PORTS, ASSIGNED_POOL]) {
+    const stored = old && annotationOf(old, key);
+    if (stored) annotations[key] = stored;
+  }
+  const metadata = {
+    ...object.metadata,
+    namespace,
+    name: name || `${generateName}*${digest(token, 8)}`,
+    uid: old?.metadata.uid,
+    deletionTimestamp: old?.metadata.deletionTimestamp,
+    managedFields: old?.metadata.managedFields,
+    annotations,
+  };
+  return { service: { metadata, spec: { ...object.spec, ports }, status: old?.status }, old };
+}
+
+/** `same`: at most fewer ports. `less`: it also drops a pin, a pool or an address. `more`: anything new. */
+export function changeIn({ service, old }: Candidate): 'same' | 'less' | 'more' {
+  if (old?.spec.type !== 'LoadBalancer') return 'more';
+  const had = new Set(portsOf(old).map(portName));
+  if (!portsOf(service).every((port) => had.has(portName(port)))) return 'more';
+  const asks = (each: Service): (string | undefined)[] => [
+    annotationOf(each, PIN),
+    annotationOf(each, POOL),
+    each.spec.loadBalancerIP,
+  ];
+  const before = asks(old);
+  const changed = asks(service).filter((ask, index) => ask !== before[index]);
+  return changed.length === 0 ? 'same' : changed.some(Boolean) ? 'more' : 'less';
+}

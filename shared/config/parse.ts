@@ -1,0 +1,159 @@
+import definition from '../../config.schema.json' with { type: 'json' };
+import { entriesOf } from '../claims/addresses.js';
+import { InputError } from '../leasing/input-error.js';
+import type { Config, Pool } from '../leasing/pool.js';
+import { inSpans, mergeSpans, numbersIn, parseSpans, type Span } from '../leasing/ports.js';
+import { Schema } from '../schema.js';
+import { complaintOf } from './complaints.js';
+import { type FieldPath, formatPath, parseDocuments } from './documents.js';
+import { parseAddress, parseDuration, parseHolder, parseNamespace } from './values.js';
+
+type Ports = number | string | (number | string)[];
+type AsWritten = 'name' | 'dataPlane' | 'ownPorts' | 'onConflict' | 'image' | 'nodeSelector' | 'addresses';
+
+interface WrittenPool
+  extends Pick<Pool, AsWritten | 'namespaces' | 'namespaceSelector' | 'serviceSelector'>,
+    Record<'range' | 'neverMove' | 'reserved' | 'unreserved' | 'staticPorts', Ports> {
+  rememberFor: string | number;
+  keepFor?: Record<string, Ports>;
+  addressesFor?: Record<string, string[]>;
+}
+
+interface Written extends Omit<Config, 'pools'> {
+  pools?: Partial<WrittenPool>[];
+}
+
+/** SSH, etcd, the API server, and the kubelet's and control plane's own ports. */
+const ALWAYS_RESERVED = parseSpans('22,2379-2380,6443,10248-10260');
+
+const schema = new Schema<Partial<Written>>(definition);
+
+/** The config is wrong or missing, so nothing is granted or withdrawn until someone mends it. */
+export class ConfigError extends InputError {}
+
+class FieldError extends Error {
+  constructor(
+    readonly path: FieldPath,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+export function parseConfig(text: string, source = 'config.yaml'): Config {
+  const [document, extra] = parseDocuments(text, source);
+  if (extra) throw new InputError(`${source}, line ${extra.lineOf([])}: the config is one YAML document: join the two`);
+  try {
+    const value = document?.value ?? {};
+    const error = schema.firstError(value);
+    if (error) {
+      const { path, message } = complaintOf(error);
+      throw new FieldError(path, message);
+    }
+    const { pools: written = [{}], ...switches } = { ...defaultsOf<Written>(definition.properties), ...value };
+    const defaults = defaultsOf<WrittenPool>(definition.definitions.pool.properties);
+    const pools = written.map((pool, index) => poolFrom({ ...defaults, ...pool }, ['pools', index]));
+    checkApart(pools);
+    return { ...switches, pools };
+  } catch (error) {
+    if (!(error instanceof FieldError)) throw error;
+    const field = error.path.length > 0 ? `, ${formatPath(error.path)}` : '';
+    throw new InputError(`${source}, line ${document?.lineOf(error.path) ?? 1}${field}: ${error.message}`);
+  }
+}
+
+function defaultsOf<T>(properties: Record<string, object>): T {
+  const entries = Object.entries(properties).flatMap(([key, field]) =>
+    'default' in field ? [[key, field.default]] : [],
+  );
+  return Object.fromEntries(entries) as T;
+}
+
+function at<T>(path: FieldPath, read: () => T): T {
+  try {
+    return read();
+  } catch (error) {
+    throw error instanceof InputError ? new FieldError(path, error.message) : error;
+  }
+}
+
+function spansAt(path: FieldPath, ports: Ports): Span[] {
+  if (!Array.isArray(ports)) return at(path, () => parseSpans(`${ports}`));
+  return mergeSpans(ports.flatMap((entry, index) => spansAt([...path, index], entry)));
+}
+
+function addressesAt(path: FieldPath, entries: string[]): string[] {
+  return entries.map((entry, index) => at([...path, index], () => parseAddress(entry)));
+}
+
+function poolFrom(written: WrittenPool, path: FieldPath): Pool {
+  const { rememberFor, unreserved: _, ...rest } = written;
+  const spans = (key: 'range' | 'neverMove' | 'reserved' | 'unreserved' | 'staticPorts'): Span[] =>
+    spansAt([...path, key], written[key]);
+
+  const range = spans('range');
+  if (range.length === 0) throw new FieldError([...path, 'range'], 'it needs at least one port');
+  const unreserved = spans('unreserved');
+  const staticPorts = spans('staticPorts');
+  const reserved = mergeSpans([
+    ...[...numbersIn(ALWAYS_RESERVED)]
+      .filter((port) => !inSpans(unreserved, port))
+      .map((port) => ({ from: port, to: port })),
+    ...spans('reserved'),
+    ...(written.dataPlane === 'rootlesskit' ? staticPorts : []),
+  ]);
+
+  const addressesFor = new Map<string, string[]>();
+  for (const [key, entries] of Object.entries(written.addressesFor ?? {})) {
+    const field = [...path, 'addressesFor', key];
+    addressesFor.set(
+      at(field, () => parseHolder(key)),
+      addressesAt(field, entries),
+    );
+  }
+  return {
+    ...rest,
+    range,
+    reserved,
+    neverMove: spans('neverMove'),
+    staticPorts: [...numbersIn(staticPorts)],
+    addresses: addressesAt([...path, 'addresses'], written.addresses),
+    addressesFor,
+    keepFor: keepForAt([...path, 'keepFor'], written.keepFor ?? {}, reserved),
+    rememberForMs: at([...path, 'rememberFor'], () => parseDuration(rememberFor)),
+    namespaces: written.namespaces?.map((name, index) =>
+      at([...path, 'namespaces', index], () => parseNamespace(name)),
+    ),
+  };
+}
+
+function keepForAt(path: FieldPath, written: Record<string, Ports>, reserved: Span[]): Map<number, string> {
+  const keepFor = new Map<number, string>();
+  for (const [key, ports] of Object.entries(written)) {
+    const field = [...path, key];
+    const holder = at(field, () => parseHolder(key));
+    for (const port of numbersIn(spansAt(field, ports))) {
+      if (keepFor.has(port))
+        throw new FieldError(field, `port ${port} is kept for ${keepFor.get(port)} too: choose one`);
+      if (inSpans(reserved, port))
+        throw new FieldError(field, `port ${port} is reserved: open it, or take it out here`);
+      keepFor.set(port, holder);
+    }
+  }
+  return keepFor;
+}
+
+function checkApart(pools: Pool[]): void {
+  for (const [index, pool] of pools.entries()) {
+    for (const other of pools.slice(0, index)) {
+      if (other.name === pool.name) {
+        throw new FieldError(['pools', index, 'name'], `two pools are named ${pool.name}: give each its own name`);
+      }
+      const shared = entriesOf(pool).find((entry) => entriesOf(other).includes(entry));
+      if (shared) {
+        const message = `pool ${other.name} has ${shared} too, and two pools may not share an address: give each its own`;
+        throw new FieldError(['pools', index, pool.addresses.includes(shared) ? 'addresses' : 'addressesFor'], message);
+      }
+    }
+  }
+}

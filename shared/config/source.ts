@@ -1,0 +1,85 @@
+import { type Api, type KubeObject, METADATA_LIST } from '../kube/api.js';
+import { ignoring } from '../kube/api-error.js';
+import { Cached } from '../kube/cached.js';
+import { type ConfigMap, writeConfigMap } from '../kube/config-maps.js';
+import { pathOf } from '../kube/paths.js';
+import { messageOf } from '../leasing/input-error.js';
+import type { Config } from '../leasing/pool.js';
+import { LEDGER_LABEL } from '../ledger/format.js';
+import { ConfigError, parseConfig } from './parse.js';
+
+export const CONFIG_NAME = 'portlease-config';
+export const CONFIG_KEY = 'config.yaml';
+
+export function defaultConfigText(defaultClass = true): string {
+  return `defaultClass: ${defaultClass}
+takeOver: false
+pools:
+  - name: default
+    range: 20000-29999
+    addresses: [nodes]
+    dataPlane: kube-proxy
+    ownPorts: true
+    onConflict: remap
+    neverMove: [53, 67]
+    reserved: []
+    rememberFor: 24h
+`;
+}
+
+/** The cluster's config, at most two seconds old. The same text always gives the same object. */
+export class ConfigSource {
+  private readonly text = new Cached(2000, () => this.read());
+  /** Stands in for the cluster's config, to plan with one that is not stored. */
+  assumed?: Config;
+  private parsed?: { text: string; config: Config };
+
+  constructor(
+    private readonly api: Api,
+    private readonly namespace: string,
+  ) {}
+
+  /** The first use stores the defaults, unless it is `readOnly`. */
+  async get(readOnly = false): Promise<Config> {
+    if (this.assumed) return this.assumed;
+    let text = await this.text.get();
+    if (text === undefined && !readOnly) {
+      const metadata = { name: CONFIG_NAME, namespace: this.namespace };
+      await writeConfigMap(this.api, { metadata, data: { [CONFIG_KEY]: defaultConfigText() } }).catch(ignoring(409));
+      this.forget();
+      text = await this.text.get();
+    }
+    text ??= defaultConfigText();
+    try {
+      if (this.parsed?.text !== text) this.parsed = { text, config: parseConfig(text, CONFIG_NAME) };
+    } catch (error) {
+      throw new ConfigError(messageOf(error));
+    }
+    return this.parsed.config;
+  }
+
+  forget(): void {
+    this.text.forget();
+  }
+
+  private async read(): Promise<string | undefined> {
+    const fetch = (): Promise<ConfigMap | undefined> => this.api.get(pathOf('ConfigMap', this.namespace, CONFIG_NAME));
+    let configMap = await fetch();
+    if (!configMap) {
+      const options = { query: { labelSelector: LEDGER_LABEL }, accept: METADATA_LIST };
+      const blocks = await this.api.list<KubeObject>(pathOf('ConfigMap', this.namespace), options);
+      if (blocks.length === 0) return undefined;
+      // Another replica may have made both since the first look.
+      configMap = await fetch();
+    }
+    // The defaults might open a port that the lost config reserved.
+    if (!configMap) {
+      throw new ConfigError(
+        `${CONFIG_NAME} is missing from ${this.namespace}, which has a ledger: restore the ConfigMap`,
+      );
+    }
+    const text = configMap.data?.[CONFIG_KEY];
+    if (text === undefined) throw new ConfigError(`${CONFIG_NAME} has no key ${CONFIG_KEY}: put the config there`);
+    return text;
+  }
+}

@@ -1,0 +1,45 @@
+import { isIP } from 'node:net';
+import ipaddr from 'ipaddr.js';
+import { NODES } from '../claims/addresses.js';
+import { isHolder, isLabelName } from '../claims/service.js';
+import { InputError, quote } from '../leasing/input-error.js';
+
+const UNIT_MS: Record<string, number> = { s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
+
+export function parseDuration(value: string | number): number {
+  const text = `${value}`.toLowerCase().replaceAll(' ', '');
+  if (text === '0') return 0;
+  if (!/^(\d{1,9}(\.\d+)?[smhd])+$/.test(text)) {
+    throw new InputError(`${quote(`${value}`)} is not a duration: write 90s, 30m, 24h or 7d`);
+  }
+  const parts = [...text.matchAll(/([\d.]+)(.)/g)];
+  return parts.reduce((sum, [, count, unit = '']) => sum + Number(count) * (UNIT_MS[unit] ?? 0), 0);
+}
+
+/** `nodes`, an IP address in the one spelling that Kubernetes uses, or an interface's name. */
+export function parseAddress(value: string): string {
+  const text = value.trim();
+  if (text.toLowerCase() === NODES) return NODES;
+  if (isIP(text) && !text.includes('%') && ipaddr.isValid(text)) {
+    const address = ipaddr.process(text);
+    if (address.range() === 'unspecified')
+      throw new InputError(`${text} is no address that a client can call: name one`);
+    return address.toString();
+  }
+  if (text.toLowerCase() === 'node') throw new InputError(`${quote(text)} is not an address. Did you mean nodes?`);
+  if (/^[a-z][\w.@-]{0,14}$/i.test(text)) return text;
+  throw new InputError(`${quote(text)} is not an address: write nodes, one IP address or an interface's name`);
+}
+
+export function parseHolder(value: string): string {
+  const holder = value.trim().toLowerCase();
+  if (!isHolder(holder)) throw new InputError(`${quote(value)} does not name a Service: write namespace/name`);
+  return holder;
+}
+
+export function parseNamespace(value: string): string {
+  const namespace = value.trim().toLowerCase();
+  if (!isLabelName(namespace))
+    throw new InputError(`${quote(value)} is not a namespace's name: list each one by itself`);
+  return namespace;
+}

@@ -1,0 +1,98 @@
+import { createSocket, type RemoteInfo, type Socket } from 'node:dgram';
+import { once } from 'node:events';
+import { isIPv6 } from 'node:net';
+import { type Endpoint, gateFor, type Listener, type Route } from './route.js';
+
+export interface UdpLimits {
+  idleMs: number;
+  /** Past this, the flow that has been quiet longest makes room. */
+  maxFlows: number;
+}
+
+/** One client's own socket toward the backend, by which its replies are told from others'. */
+interface Flow {
+  socket: Socket;
+  client: RemoteInfo;
+  idle: NodeJS.Timeout;
+}
+
+const MAX_QUEUED_BYTES = 256 * 1024;
+
+function socketFor(host: string): Socket {
+  // Every address here is an IP, and the default lookup would put each datagram off by a tick.
+  return createSocket({ type: isIPv6(host) ? 'udp6' : 'udp4', lookup: (ip, _family, found) => found(null, ip, 0) });
+}
+
+/** Drops the datagram if the socket is behind, as a full network queue would. */
+function send(socket: Socket, datagram: Buffer, port: number, host: string): void {
+  if (socket.getSendQueueSize() < MAX_QUEUED_BYTES) socket.send(datagram, port, host);
+}
+
+export async function listenUdp(
+  at: Endpoint,
+  first: Route,
+  limits: UdpLimits = { idleMs: 120_000, maxFlows: 1024 },
+): Promise<Listener> {
+  let route = first;
+  let allows = gateFor(route);
+  // In order of last use.
+  const flows = new Map<string, Flow>();
+  const front = socketFor(at.host);
+
+  const end = (key: string): void => {
+    const flow = flows.get(key);
+    flows.delete(key);
+    clearTimeout(flow?.idle);
+    flow?.socket.close();
+  };
+  const touch = (key: string, flow: Flow): void => {
+    flows.delete(key);
+    flows.set(key, flow);
+    flow.idle.refresh();
+  };
+  const begin = (key: string, client: RemoteInfo): Flow => {
+    if (flows.size >= limits.maxFlows) end(flows.keys().next().value ?? '');
+    const { backend } = route;
+    const flow = { socket: socketFor(backend.host), client, idle: setTimeout(() => end(key), limits.idleMs) };
+    flow.socket.on('error', () => {
+      if (flows.get(key) === flow) end(key);
+    });
+    flow.socket.on('message', (reply, from) => {
+      if (from.address !== backend.host || from.port !== backend.port) return;
+      touch(key, flow);
+      send(front, reply, client.port, client.address);
+    });
+    return flow;
+  };
+
+  front.on('message', (datagram, client) => {
+    const key = `${client.address} ${client.port}`;
+    // Nothing can be sent back to port 0, and trying throws.
+    if (!flows.has(key) && (client.port === 0 || !allows(client.address))) return;
+    const flow = flows.get(key) ?? begin(key, client);
+    touch(key, flow);
+    send(flow.socket, datagram, route.backend.port, route.backend.host);
+  });
+  try {
+    const listening = once(front, 'listening');
+    front.bind(at.port, at.host);
+    await listening;
+  } catch (error) {
+    front.close();
+    throw error;
+  }
+  front.on('error', () => {});
+
+  return {
+    reroute(next) {
+      const moved = next.backend.host !== route.backend.host || next.backend.port !== route.backend.port;
+      route = next;
+      allows = gateFor(next);
+      for (const [key, flow] of flows) if (moved || !allows(flow.client.address)) end(key);
+    },
+    async close() {
+      for (const key of flows.keys()) end(key);
+      await once(front.close(), 'close');
+    },
+  };
+}

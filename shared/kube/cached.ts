@@ -1,0 +1,43 @@
+/** Lets concurrent callers share calls. Each gets the result of a call that began after it asked. */
+export function coalesced<T>(call: () => Promise<T>): () => Promise<T> {
+  let running: Promise<T> | undefined;
+  let next: Promise<T> | undefined;
+  const start = (): Promise<T> => {
+    next = undefined;
+    running = call().finally(() => {
+      running = undefined;
+    });
+    return running;
+  };
+  return () => {
+    if (next) return next;
+    if (!running) return start();
+    next = running.then(start, start);
+    return next;
+  };
+}
+
+/** A value that is read again when it is asked for and too old. It needs no timer, as a cloud function has none. */
+export class Cached<T> {
+  private entry?: { value: Promise<T>; at: number };
+
+  constructor(
+    private readonly maxAgeMs: number,
+    private readonly read: () => Promise<T>,
+  ) {}
+
+  get(): Promise<T> {
+    // The wall clock, since a monotonic one may stand still while a function is frozen.
+    if (this.entry && Math.abs(Date.now() - this.entry.at) < this.maxAgeMs) return this.entry.value;
+    const entry = { at: Date.now(), value: this.read() };
+    this.entry = entry;
+    entry.value.catch(() => {
+      if (this.entry === entry) this.forget();
+    });
+    return entry.value;
+  }
+
+  forget(): void {
+    this.entry = undefined;
+  }
+}

@@ -1,0 +1,108 @@
+import { existsSync, readFileSync } from 'node:fs';
+import type { Agent, OutgoingHttpHeaders } from 'node:http';
+import { Agent as HttpsAgent, type RequestOptions } from 'node:https';
+import { homedir } from 'node:os';
+import { delimiter, dirname, join, resolve } from 'node:path';
+// The package's index loads every generated API class; only its kubeconfig handling is needed.
+import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
+import { parse } from 'yaml';
+import { InputError, messageOf, quote } from '../leasing/input-error.js';
+
+export interface ClusterChoice {
+  kubeconfig?: string;
+  context?: string;
+}
+
+/** Where the API server is, and how to sign a request to it. */
+export interface Credentials {
+  server: URL;
+  /** The context's namespace, which kubectl would apply a manifest to. */
+  namespace?: string;
+  sign(): Promise<{ agent: Agent; headers: OutgoingHttpHeaders }>;
+}
+
+const POD_TOKEN = '/var/run/secrets/kubernetes.io/serviceaccount/token';
+
+export function loadCredentials(choice: ClusterChoice): Credentials {
+  const { KUBECONFIG, KUBERNETES_SERVICE_HOST, PORTLEASE_GKE_ENDPOINT, PORTLEASE_GKE_CA } = process.env;
+  if (PORTLEASE_GKE_ENDPOINT && !choice.kubeconfig) return gkeCredentials(PORTLEASE_GKE_ENDPOINT, PORTLEASE_GKE_CA);
+
+  const named = choice.kubeconfig ? [choice.kubeconfig] : KUBECONFIG?.split(delimiter).filter(Boolean);
+  const files = (named?.length ? named : [join(homedir(), '.kube', 'config')]).filter((file) => existsSync(file));
+  const config = new KubeConfig();
+  const tokenFiles = new Map<string, string>();
+  for (const file of files) mergeFile(config, file, tokenFiles);
+  if (!named?.length && files.length === 0 && KUBERNETES_SERVICE_HOST && existsSync(POD_TOKEN))
+    config.loadFromCluster();
+
+  if (choice.context) {
+    if (!config.getContextObject(choice.context)) {
+      throw new InputError(`the kubeconfig has no context ${quote(choice.context)}: see kubectl config get-contexts`);
+    }
+    config.setCurrentContext(choice.context);
+  }
+  const cluster = config.getCurrentCluster();
+  if (!cluster) {
+    const cause = named?.length ? `${named.join(', ')} names no cluster` : 'no kubeconfig and no service account';
+    throw new InputError(`no Kubernetes credentials (${cause}): set KUBECONFIG or pass --kubeconfig`);
+  }
+  return signedBy(config, new URL(cluster.server), tokenFiles.get(config.getCurrentUser()?.name ?? ''));
+}
+
+/** As in kubectl, the first file to define a name wins. client-node would throw, and it ignores `tokenFile`. */
+function mergeFile(config: KubeConfig, file: string, tokenFiles: Map<string, string>): void {
+  try {
+    const document = parse(readFileSync(file, 'utf8'), { logLevel: 'error' }) as {
+      users?: { name: string; user?: { tokenFile?: string } }[];
+    } | null;
+    if (!document) return;
+    const next = new KubeConfig();
+    next.loadFromFile(file);
+    for (const { name, user } of document.users ?? []) {
+      if (user?.tokenFile && !config.getUser(name)) tokenFiles.set(name, resolve(dirname(file), user.tokenFile));
+    }
+    for (const cluster of next.clusters) if (!config.getCluster(cluster.name)) config.addCluster(cluster);
+    for (const user of next.users) if (!config.getUser(user.name)) config.addUser(user);
+    for (const context of next.contexts) if (!config.getContextObject(context.name)) config.addContext(context);
+    config.currentContext ||= next.currentContext;
+  } catch (error) {
+    throw new InputError(`${file} is not a kubeconfig: ${messageOf(error).split('\n')[0]}`);
+  }
+}
+
+function signedBy(config: KubeConfig, server: URL, tokenFile?: string): Credentials {
+  let shared: { agent: Agent; cert: string } | undefined;
+  return {
+    server,
+    namespace: config.getContextObject(config.currentContext)?.namespace,
+    async sign() {
+      const options: RequestOptions = {};
+      await config.applyToHTTPSOptions(options);
+      // client-node makes a new agent each time, and so a new TLS connection for each call.
+      const cert = String(options.cert);
+      if (shared?.cert !== cert) shared = { agent: Object.assign(options.agent as Agent, { keepAlive: true }), cert };
+      const headers = { ...options.headers } as OutgoingHttpHeaders;
+      if (options.auth) headers.Authorization = `Basic ${Buffer.from(options.auth).toString('base64')}`;
+      if (tokenFile) headers.Authorization = `Bearer ${readFileSync(tokenFile, 'utf8').trim()}`;
+      return { agent: shared.agent, headers };
+    },
+  };
+}
+
+function gkeCredentials(endpoint: string, ca?: string): Credentials {
+  const agent = new HttpsAgent({ keepAlive: true, ca: ca ? Buffer.from(ca, 'base64') : undefined });
+  let auth: { getAccessToken(): Promise<string | null | undefined> } | undefined;
+  return {
+    server: new URL(endpoint.includes('://') ? endpoint : `https://${endpoint}`),
+    async sign() {
+      if (!auth) {
+        const library = await import('google-auth-library');
+        const { GoogleAuth } = library.default ?? library;
+        // With the email scope GKE knows the caller by its address, which is what the role bindings name.
+        const scopes = ['cloud-platform', 'userinfo.email'].map((scope) => `https://www.googleapis.com/auth/${scope}`);
+        auth = new GoogleAuth({ scopes });
+      }
+      return { agent, headers: { Authorization: `Bearer ${await auth.getAccessToken()}` } };
+    },
+  };
+}

@@ -1,0 +1,101 @@
+import type { Circumstances, Claim } from './claim.js';
+import { isHeld, type Lease, type LeaseView } from './lease.js';
+import { canRenumber, ownNumber, type Pool } from './pool.js';
+import { formatSpans, type Grant, inSpans, outsideName, type Port, type Protocol, portName } from './ports.js';
+
+/** Why a port is not to be had: another's lease, or a phrase that follows the port's name. */
+export type Obstacle = Lease | string;
+
+export function describeObstacle(obstacle: Obstacle): string {
+  if (typeof obstacle === 'string') return obstacle;
+  const holder = obstacle.holder.replace(/\*.*/, '*');
+  return obstacle.state === 'foreign' ? `is held by ${holder} of another load balancer` : `is held by ${holder}`;
+}
+
+/** Which ports of a pool one claim has, and which it may have. */
+export class Availability {
+  private readonly retired: string[];
+
+  constructor(
+    private readonly claim: Claim,
+    private readonly pool: Pool,
+    private readonly leases: LeaseView,
+    private readonly circumstances: Circumstances,
+  ) {
+    this.retired = circumstances.retired ?? [];
+  }
+
+  /** The ports that the claim holds or shows already and may keep, whatever the range has become. */
+  kept(): Grant[] {
+    const shown = new Set(this.claim.shown.map(outsideName));
+    const wished = new Set(this.claim.wishes.map(outsideName));
+    // Racing calls can leave two leases for one port. Every caller must then pick the same one.
+    const rank = (grant: Grant): number => (shown.has(outsideName(grant)) ? 0 : wished.has(outsideName(grant)) ? 1 : 2);
+    const held = this.ownLeases()
+      .map(({ servicePort, protocol, port }): Grant => ({ port: servicePort, protocol, outside: port }))
+      .sort((a, b) => rank(a) - rank(b) || a.outside - b.outside);
+    const unrecorded = this.claim.shown.filter((grant) => !this.leaseOn(grant.outside, grant.protocol));
+
+    const best = new Map<string, Grant>();
+    for (const grant of [...held, ...unrecorded]) {
+      if (!best.has(portName(grant)) && !this.ban(grant, grant.outside)) best.set(portName(grant), grant);
+    }
+    return this.claim.wants.flatMap((want) => best.get(portName(want)) ?? []);
+  }
+
+  /** What stands in the way of giving `want` an outside port that it does not have yet. */
+  obstacle(want: Port, outside: number): Obstacle | undefined {
+    const { pool, claim } = this;
+    const lease = this.leaseOn(outside, want.protocol) ?? this.retiredLeaseOn(outside, want.protocol);
+    if (lease && lease.holder !== claim.holder) return lease;
+    const banned = this.ban(want, outside);
+    if (banned) return banned;
+    const keptFor = pool.keepFor.get(outside);
+    if (keptFor && keptFor !== claim.holder) return `is kept for ${keptFor}`;
+    if (!keptFor && !pool.ownPorts && !inSpans(pool.range, outside)) {
+      return `is outside the range ${formatSpans(pool.range)} of pool ${pool.name}`;
+    }
+    const owner = this.circumstances.nodePorts?.get(portName({ port: outside, protocol: want.protocol }));
+    // A Service whose port and node port are equal is reached there either way.
+    if (owner && !(owner === claim.holder && outside === want.port)) return `is a node port of ${owner}`;
+    return undefined;
+  }
+
+  /** Whether the pool could have given this port without a pin. */
+  couldGive(want: Port, outside: number): boolean {
+    return outside === ownNumber(this.pool, want.port) || inSpans(this.pool.range, outside);
+  }
+
+  /** The lease, anyone's, that holds this port. */
+  leaseOn(port: number, protocol: Protocol, pool: string = this.pool.name): Lease | undefined {
+    const lease = this.leases.at(pool, port, protocol);
+    return lease && isHeld(lease, this.circumstances.now) ? lease : undefined;
+  }
+
+  isRemembered(lease: Lease | undefined): boolean {
+    return lease?.state === 'remembered' && this.circumstances.now - lease.since < this.pool.rememberForMs;
+  }
+
+  private retiredLeaseOn(port: number, protocol: Protocol): Lease | undefined {
+    return this.retired.map((pool) => this.leaseOn(port, protocol, pool)).find(Boolean);
+  }
+
+  /** The reasons that even a held port must yield to. */
+  private ban(want: Port, outside: number): string | undefined {
+    if (inSpans(this.pool.reserved, outside)) return `is reserved in pool ${this.pool.name}`;
+    if (outside !== want.port && !canRenumber(this.pool)) return `can't lead to port ${want.port} under status-only`;
+    return this.circumstances.denied?.get(portName({ port: outside, protocol: want.protocol }));
+  }
+
+  private ownLeases(): Lease[] {
+    const { holder, wishes, reservedAs } = this.claim;
+    const nameless = reservedAs
+      ? wishes
+          .flatMap((wish) => this.leaseOn(wish.outside, wish.protocol) ?? [])
+          .filter((lease) => lease.state === 'reserved' && lease.holder.startsWith(reservedAs))
+      : [];
+    return [...this.leases.of(holder), ...nameless].filter(
+      (lease) => lease.pool === this.pool.name && isHeld(lease, this.circumstances.now),
+    );
+  }
+}

@@ -1,0 +1,53 @@
+import type { Port, Protocol } from './ports.js';
+
+export const LEASE_STATES = ['reserved', 'bound', 'releasing', 'foreign', 'remembered'] as const;
+export type LeaseState = (typeof LEASE_STATES)[number];
+
+export const RESERVATION_MS = 30_000;
+
+/** `port` is the outside port. */
+export interface Lease extends Port {
+  pool: string;
+  state: LeaseState;
+  /** `namespace/name`. A Service that has no name yet is `namespace/prefix*token`. */
+  holder: string;
+  servicePort: number;
+  /** Empty until the lease is bound. */
+  uid: string;
+  /** When it entered this state, in ms. It grows with each change, so it also tells one mark from a later one. */
+  since: number;
+}
+
+export interface LeaseView {
+  at(pool: string, port: number, protocol: Protocol): Lease | undefined;
+  of(holder: string): Lease[];
+  all(): Lease[];
+  pools(): string[];
+}
+
+export type Change = { put: Lease } | { drop: Lease };
+
+export function leaseIn(change: Change): Lease {
+  return 'put' in change ? change.put : change.drop;
+}
+
+/** Whether the lease keeps others off its port. */
+export function isHeld(lease: Lease, now: number): boolean {
+  return lease.state === 'reserved' ? now - lease.since < RESERVATION_MS : lease.state !== 'remembered';
+}
+
+/** Names one lease in one state: any change to it gives another version. */
+export function versionOf(lease: Lease): string {
+  return `${lease.pool} ${lease.port}/${lease.protocol} ${lease.state} ${lease.holder} ${lease.since}`;
+}
+
+export function isCurrent(lease: Lease, leases: LeaseView): boolean {
+  const current = leases.at(lease.pool, lease.port, lease.protocol);
+  return current !== undefined && versionOf(current) === versionOf(lease);
+}
+
+/** The lease that takes the place of whatever is on its port. */
+export function stamped(lease: Omit<Lease, 'since'>, leases: LeaseView, now: number): Lease {
+  const previous = leases.at(lease.pool, lease.port, lease.protocol);
+  return { ...lease, since: Math.max(now, (previous?.since ?? 0) + 1) };
+}

@@ -1,0 +1,123 @@
+import { InputError } from '../leasing/input-error.js';
+import { type Change, isCurrent, type Lease, leaseIn } from '../leasing/lease.js';
+import { Batches, type Job } from './batches.js';
+import { blockIndex } from './format.js';
+import { Block, Draft, Snapshot } from './snapshot.js';
+import type { BlockStore } from './store.js';
+
+/** Decides on the ledger as it is. It runs again after each lost race, so it must do no I/O. */
+export type Transaction<Result> = (leases: Snapshot) => { changes: Change[]; result: Result };
+
+export interface LedgerAccess {
+  /** As last seen. Good for a guess at what to look up, never for a decision. */
+  readonly cached: Snapshot;
+  transact<Result>(transaction: Transaction<Result>, deadline?: number): Promise<Result>;
+}
+
+/** Reads the Services afresh, and gives a way to tell any pool's leases from them. */
+export type Recovery = () => Promise<(pool: string) => Lease[]>;
+
+interface Task {
+  /** None for a plain read. */
+  transaction?: Transaction<unknown>;
+  /** Reservations that an earlier round may have written, each with the change that takes it back. */
+  attempted: { lease: Lease; undo: Change }[];
+}
+
+const PATIENCE_MS = 20_000;
+
+export function assertWritable(changes: Change[], leases: Snapshot): void {
+  for (const change of changes) {
+    const { fault } = leases.blockFor(leaseIn(change));
+    if (fault?.kind === 'unknown-format') throw new InputError(fault.message);
+  }
+}
+
+/** Who holds which port. Only a conditional write to a port's block decides that. */
+export class Ledger implements LedgerAccess {
+  cached = new Snapshot();
+  private readonly batches: Batches<Task>;
+
+  constructor(
+    private readonly store: BlockStore,
+    private readonly recovery: Recovery,
+    onConflict?: () => void,
+  ) {
+    this.batches = new Batches((jobs) => this.round(jobs), onConflict);
+  }
+
+  read(deadline: number = Date.now() + PATIENCE_MS): Promise<Snapshot> {
+    return this.batches.submit({ attempted: [] }, deadline);
+  }
+
+  /** Resolves once the transaction has seen the ledger as it was after this call, and its changes are stored. */
+  transact<Result>(transaction: Transaction<Result>, deadline: number = Date.now() + PATIENCE_MS): Promise<Result> {
+    return this.batches.submit({ transaction, attempted: [] }, deadline);
+  }
+
+  private async round(jobs: Job<Task>[]): Promise<number> {
+    this.cached = await this.store.read(this.cached);
+    const damaged = this.cached.blocks.filter((block) => block.fault?.kind === 'damaged');
+    if (damaged.length > 0 && jobs.some((job) => job.task.transaction)) await this.rebuild(damaged);
+    const draft = new Draft(this.cached.blocks);
+    const outcomes: (() => void)[] = [];
+    let writers = 0;
+    for (const job of jobs) {
+      const { transaction, attempted } = job.task;
+      if (!transaction) {
+        job.resolve(this.cached);
+        continue;
+      }
+      // Nothing is atomic across blocks: a claim that got half way gives that half back, then decides again.
+      for (const { lease, undo } of attempted) if (isCurrent(lease, draft)) draft.apply([undo]);
+      try {
+        const { changes, result } = transaction(draft);
+        assertWritable(changes, draft);
+        attempted.push(...reservationsIn(changes, draft));
+        draft.apply(changes);
+        if (changes.length > 0) writers++;
+        // Once the draft differs from what is stored, a result may rest on another job's change.
+        if (draft.changed.length === 0) job.resolve(result);
+        else outcomes.push(() => job.resolve(result));
+      } catch (error) {
+        job.reject(error);
+      }
+    }
+
+    const unsound = draft.changed.filter((block) => !block.sound);
+    if (unsound.length > 0) {
+      await this.rebuild(unsound);
+      return 0;
+    }
+    const began = performance.now();
+    for (const block of draft.changed) this.cached = this.cached.with(await this.store.write(block));
+    for (const settle of outcomes) settle();
+    // In a burst a pause lets more requests share the next write. A lone request never waits.
+    return writers > 1 ? Math.min(3 * (performance.now() - began), 250) * (0.75 + Math.random() / 2) : 0;
+  }
+
+  /** A lost block looks like one never used, so each new block starts from what the Services show. */
+  private async rebuild(blocks: Block[]): Promise<void> {
+    // One that merely lost its label is not listed, and would make every create fail.
+    const found = await Promise.all(
+      blocks.map(async (block) => (await this.store.fetch(block)) ?? new Block(block.pool, block.index, [])),
+    );
+    const leasesOf = await this.recovery();
+    for (const block of found) {
+      const { pool, index, stored, fault } = block;
+      if (fault?.kind === 'unknown-format') throw new InputError(fault.message);
+      if (fault) await this.store.setAside(block, fault.text);
+      const leases = block.sound ? block.leases : leasesOf(pool).filter((lease) => blockIndex(lease.port) === index);
+      this.cached = this.cached.with(await this.store.write(new Block(pool, index, leases, stored)));
+    }
+  }
+}
+
+function reservationsIn(changes: Change[], before: Snapshot): Task['attempted'] {
+  return changes.flatMap((change) => {
+    if (!('put' in change) || change.put.state !== 'reserved') return [];
+    const lease = change.put;
+    const previous = before.at(lease.pool, lease.port, lease.protocol);
+    return [{ lease, undo: previous ? { put: previous } : { drop: lease } }];
+  });
+}

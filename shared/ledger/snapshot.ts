@@ -1,0 +1,142 @@
+import type { Metadata } from '../claims/service.js';
+import { type Change, type Lease, type LeaseView, leaseIn } from '../leasing/lease.js';
+import type { Protocol } from '../leasing/ports.js';
+import { blockIndex, blockName } from './format.js';
+
+function slot(port: number, protocol: Protocol): number {
+  return port * 4 + (protocol === 'TCP' ? 0 : protocol === 'UDP' ? 1 : 2);
+}
+
+export interface BlockFault {
+  kind: 'damaged' | 'unknown-format';
+  message: string;
+  text: string;
+}
+
+/** The leases of 256 port numbers in one pool. */
+export class Block {
+  readonly name: string;
+  private readonly slots: Map<number, Lease>;
+  private byHolder?: Map<string, Lease[]>;
+
+  constructor(
+    readonly pool: string,
+    readonly index: number,
+    leases: Lease[],
+    /** The ConfigMap that it was read from. A block that was never stored, or was lost, has none. */
+    readonly stored?: Metadata,
+    readonly fault?: BlockFault,
+  ) {
+    this.name = blockName(pool, index);
+    this.slots = new Map();
+    for (const lease of leases) this.slots.set(slot(lease.port, lease.protocol), lease);
+  }
+
+  /** Whether its leases are the whole truth about its ports. */
+  get sound(): boolean {
+    return this.stored !== undefined && this.fault === undefined;
+  }
+
+  get leases(): Lease[] {
+    return [...this.slots.values()];
+  }
+
+  at(port: number, protocol: Protocol): Lease | undefined {
+    return this.slots.get(slot(port, protocol));
+  }
+
+  of(holder: string): Lease[] {
+    if (!this.byHolder) {
+      this.byHolder = new Map();
+      for (const lease of this.slots.values()) this.list(lease);
+    }
+    return this.byHolder.get(holder) ?? [];
+  }
+
+  /** Only for a draft's own copy. */
+  apply(change: Change): void {
+    const lease = leaseIn(change);
+    const key = slot(lease.port, lease.protocol);
+    if (this.slots.delete(key)) this.byHolder = undefined;
+    if ('drop' in change) return;
+    this.slots.set(key, lease);
+    this.list(lease);
+  }
+
+  private list(lease: Lease): void {
+    const listed = this.byHolder?.get(lease.holder);
+    if (listed) listed.push(lease);
+    else this.byHolder?.set(lease.holder, [lease]);
+  }
+}
+
+/** The whole ledger at one time. */
+export class Snapshot implements LeaseView {
+  private readonly byPool = new Map<string, Map<number, Block>>();
+
+  constructor(blocks: Block[] = []) {
+    for (const block of blocks) this.set(block);
+  }
+
+  get blocks(): Block[] {
+    const blocks: Block[] = [];
+    for (const pool of this.byPool.values()) blocks.push(...pool.values());
+    return blocks;
+  }
+
+  block(pool: string, index: number): Block {
+    return this.byPool.get(pool)?.get(index) ?? new Block(pool, index, []);
+  }
+
+  blockFor({ pool, port }: Pick<Lease, 'pool' | 'port'>): Block {
+    return this.block(pool, blockIndex(port));
+  }
+
+  with(block: Block): Snapshot {
+    return new Snapshot([...this.blocks, block]);
+  }
+
+  at(pool: string, port: number, protocol: Protocol): Lease | undefined {
+    return this.byPool.get(pool)?.get(blockIndex(port))?.at(port, protocol);
+  }
+
+  of(holder: string): Lease[] {
+    const leases: Lease[] = [];
+    for (const block of this.blocks) leases.push(...block.of(holder));
+    return leases;
+  }
+
+  all(): Lease[] {
+    return this.blocks.flatMap((block) => block.leases);
+  }
+
+  pools(): string[] {
+    return [...this.byPool.keys()];
+  }
+
+  protected set(block: Block): void {
+    this.byPool.set(block.pool, (this.byPool.get(block.pool) ?? new Map<number, Block>()).set(block.index, block));
+  }
+}
+
+/** A snapshot with changes that are not written yet. */
+export class Draft extends Snapshot {
+  private readonly copies = new Set<Block>();
+
+  /** In one order everywhere, so that of two racing writers one gets through. */
+  get changed(): Block[] {
+    return [...this.copies].sort((a, b) => (a.name < b.name ? -1 : 1));
+  }
+
+  apply(changes: Change[]): void {
+    for (const change of changes) {
+      let block = this.blockFor(leaseIn(change));
+      if (!this.copies.has(block)) {
+        block = new Block(block.pool, block.index, block.leases, block.stored, block.fault);
+        this.copies.add(block);
+        this.set(block);
+      }
+      block.apply(change);
+    }
+  }
+}

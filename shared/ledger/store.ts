@@ -1,0 +1,67 @@
+import { digest } from '../claims/helper-names.js';
+import { type Api, type KubeObject, METADATA_LIST } from '../kube/api.js';
+import { ignoring } from '../kube/api-error.js';
+import { type ConfigMap, writeConfigMap } from '../kube/config-maps.js';
+import { pathOf } from '../kube/paths.js';
+import { messageOf } from '../leasing/input-error.js';
+import { formatBlock, LEDGER_KEY, LEDGER_LABEL, parseBlock, parseBlockName, UnknownFormat } from './format.js';
+import { Block, Snapshot } from './snapshot.js';
+
+export const DAMAGED_LABEL = 'portlease.dev/damaged-ledger';
+
+// A round that hangs holds up every caller, and the rounds retry by themselves.
+const QUICK = { attempts: 1, timeoutMs: 4000 };
+
+/** Blocks as ConfigMaps. */
+export class BlockStore {
+  constructor(
+    private readonly api: Api,
+    private readonly namespace: string,
+  ) {}
+
+  /** The ledger as it is now. Only the blocks that differ from `known` are fetched. */
+  async read(known: Snapshot): Promise<Snapshot> {
+    const options = { ...QUICK, query: { labelSelector: LEDGER_LABEL }, accept: METADATA_LIST };
+    const listed = await this.api.list<KubeObject>(pathOf('ConfigMap', this.namespace), options);
+    const blocks = await Promise.all(
+      listed.map(({ metadata }) => {
+        const place = parseBlockName(metadata.name);
+        const block = place && known.block(place.pool, place.index);
+        const same = block?.stored?.uid === metadata.uid && block?.stored?.resourceVersion === metadata.resourceVersion;
+        return same || !block ? block : this.fetch(block);
+      }),
+    );
+    return new Snapshot(blocks.filter((block) => block !== undefined));
+  }
+
+  async fetch({ name, pool, index, leases }: Block): Promise<Block | undefined> {
+    const configMap = await this.api.get<ConfigMap>(pathOf('ConfigMap', this.namespace, name), QUICK);
+    if (!configMap) return undefined;
+    const text = configMap.data?.[LEDGER_KEY] ?? '';
+    try {
+      return new Block(pool, index, parseBlock(text, pool, index, leases), configMap.metadata);
+    } catch (error) {
+      const kind = error instanceof UnknownFormat ? 'unknown-format' : 'damaged';
+      const message = `ledger block ${name} can't be used: ${messageOf(error)}`;
+      return new Block(pool, index, [], configMap.metadata, { kind, message, text });
+    }
+  }
+
+  /** Writes the block over the version that it was read from, or creates it. */
+  async write({ name, pool, index, leases, stored }: Block): Promise<Block> {
+    const labels = { ...stored?.labels, [LEDGER_LABEL]: pool };
+    const metadata = { ...stored, managedFields: undefined, name, namespace: this.namespace, labels };
+    const written = await writeConfigMap(this.api, { metadata, data: { [LEDGER_KEY]: formatBlock(leases) } }, QUICK);
+    return new Block(pool, index, leases, written.metadata);
+  }
+
+  /** Keeps a damaged block's text for a person to look at. */
+  async setAside({ name, pool }: Block, text: string): Promise<void> {
+    const metadata = {
+      name: `${name}-damaged-${digest(text, 8)}`,
+      namespace: this.namespace,
+      labels: { [DAMAGED_LABEL]: pool },
+    };
+    await writeConfigMap(this.api, { metadata, data: { [LEDGER_KEY]: text } }, QUICK).catch(ignoring(409));
+  }
+}

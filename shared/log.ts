@@ -1,0 +1,17 @@
+import { type Logger, pino } from 'pino';
+
+export type Log = Pick<Logger, 'debug' | 'info' | 'warn' | 'error'>;
+
+/** One JSON object a line, on standard error, written at once since a cloud function may be frozen after its reply. */
+export function createLog(level: string): Log {
+  const asked = process.env.PORTLEASE_LOG_LEVEL?.toLowerCase() ?? '';
+  return pino(
+    {
+      level: asked in pino.levels.values || asked === 'silent' ? asked : level,
+      base: undefined,
+      timestamp: pino.stdTimeFunctions.isoTime,
+      formatters: { level: (label) => ({ level: label }) },
+    },
+    process.stderr,
+  );
+}

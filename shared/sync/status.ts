@@ -1,0 +1,50 @@
+import { isDeepStrictEqual } from 'node:util';
+import { annotationOf, type Ingress, ingressOf, type Service } from '../claims/service.js';
+import { rivalOf, shownPorts } from '../claims/standing.js';
+import { contains } from '../dataplanes/contains.js';
+import type { Forwarding } from '../dataplanes/data-plane.js';
+import { ASSIGNED_POOL, ASSIGNED_PORTS, formatAssigned } from '../leasing/annotations.js';
+import { outsideName, outsideOf, portName } from '../leasing/ports.js';
+import type { Intent } from './intent.js';
+
+export type StatusPatch = {
+  metadata: { annotations: Record<string, string | null> };
+  status?: { loadBalancer: { ingress: Ingress[] | null } };
+};
+
+/** The one patch that makes a Service's annotations and status true, if they aren't. */
+export function statusPatch(
+  service: Service,
+  intent: Intent,
+  forwarding: Forwarding | undefined,
+): StatusPatch | undefined {
+  const { decision, standing } = intent;
+  const everOurs = annotationOf(service, ASSIGNED_PORTS) !== undefined;
+  if (standing === 'foreign' ? intent.releasing.length === 0 : standing === 'none' && !everOurs) return undefined;
+
+  const grants = decision?.grants ?? [];
+  const annotations = {
+    [ASSIGNED_PORTS]: grants.length > 0 ? formatAssigned(grants) : null,
+    [ASSIGNED_POOL]: grants.length > 0 ? (decision?.pool?.name ?? null) : null,
+  };
+  const ingress = ingressFor(service, intent, forwarding);
+  // Another load balancer's status stays until there is one of ours to put in its place.
+  const leave = ingress.length === 0 && (standing === 'foreign' || rivalOf(service) !== undefined);
+  if (leave || isDeepStrictEqual(ingressOf(service), ingress)) {
+    return contains(service.metadata.annotations, annotations) ? undefined : { metadata: { annotations } };
+  }
+  return { metadata: { annotations }, status: { loadBalancer: { ingress: ingress.length > 0 ? ingress : null } } };
+}
+
+function ingressFor(service: Service, { decision }: Intent, forwarding: Forwarding | undefined): Ingress[] {
+  if (!decision || !forwarding) return [];
+  const shown = new Set(shownPorts(service).map(portName));
+  const ports = decision.grants.flatMap((grant) => {
+    if (!forwarding.denied?.has(outsideName(grant))) return [outsideOf(grant)];
+    // A port that was shown stays in the status, marked, so that it is waited for and not moved.
+    return shown.has(outsideName(grant)) ? [{ ...outsideOf(grant), error: 'portlease.dev/PortUnavailable' }] : [];
+  });
+  if (ports.length === 0) return [];
+  const ipMode = decision.pool?.dataPlane === 'status-only' ? 'VIP' : 'Proxy';
+  return forwarding.addresses.map((ip) => ({ ip, ipMode, ports }));
+}

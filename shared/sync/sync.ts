@@ -1,0 +1,204 @@
+import type { Decision } from '../claims/decide.js';
+import type { Facts } from '../claims/facts.js';
+import { type Service, splitHolder } from '../claims/service.js';
+import { shownPorts } from '../claims/standing.js';
+import type { Cluster } from '../cluster.js';
+import type { DataPlane, Exposure, Forwarding, Helpers } from '../dataplanes/data-plane.js';
+import { ApiError, isConflict } from '../kube/api-error.js';
+import { servicePath } from '../kube/paths.js';
+import { groupsOf } from '../leasing/claim.js';
+import { isCurrent, type Lease, stamped, versionOf } from '../leasing/lease.js';
+import { outsideName, portName } from '../leasing/ports.js';
+import { transactChecked } from './checked.js';
+import { exposureOf } from './exposure.js';
+import { readHelpers } from './helper-objects.js';
+import { type Intent, intentOf } from './intent.js';
+import { type Notice, notify } from './notices.js';
+import { newMoves, troublesOf, warningsOf } from './report.js';
+import { statusPatch } from './status.js';
+
+export interface Outcome {
+  /** `refused` waits for a port or a pool; `faulty` has its ports, and waits for forwarding. */
+  state: 'served' | 'refused' | 'faulty' | 'unserved' | 'delegated';
+  /** Ports became free, so that refused Services are worth another try. */
+  freed: boolean;
+}
+
+export interface SyncOptions {
+  /** This sync clears the way for another, and must not go on to clear the way for itself. */
+  nested?: boolean;
+  /** Called once its leases are settled. */
+  onLeased?(): void;
+}
+
+const MAX_PASSES = 40;
+
+/** Makes one Service's leases, forwarding and status true, whether it is new, changed or gone. */
+export async function syncService(cluster: Cluster, holder: string, options: SyncOptions = {}): Promise<Outcome> {
+  const sync = new Sync(cluster, holder, options);
+  for (let pass = 0; pass < MAX_PASSES; pass++) {
+    try {
+      const state = await sync.pass();
+      if (state) return { state, freed: sync.freed };
+    } catch (error) {
+      if (!isConflict(error)) throw error;
+    }
+  }
+  throw new ApiError(503, `${holder} kept changing while it was synced`);
+}
+
+/** Runs the whole release for each holder of these leases. */
+export async function vacate(cluster: Cluster, leases: Lease[]): Promise<void> {
+  const holders = [...new Set(leases.map((lease) => lease.holder))];
+  await Promise.all(holders.map((holder) => syncService(cluster, holder, { nested: true })));
+}
+
+/**
+ * Each pass reads the Service and its helpers, then settles the leases, then writes on the condition that what it
+ * read is unchanged. That order is what makes it safe to stall or die at any line: see docs/architecture.md.
+ */
+class Sync {
+  freed = false;
+  /** Marks that were in the ledger before this pass read the Service. */
+  private marks = new Set<string>();
+  private denied = new Map<string, string>();
+  private choosesAgain = true;
+  private changed = false;
+
+  constructor(
+    private readonly cluster: Cluster,
+    private readonly holder: string,
+    private readonly options: SyncOptions,
+  ) {}
+
+  /** Gives nothing when another pass is needed. */
+  async pass(): Promise<Outcome['state'] | undefined> {
+    const { cluster, holder } = this;
+    const [service, helpers, facts] = await Promise.all([
+      cluster.service(holder),
+      readHelpers(cluster, holder),
+      cluster.facts({ namespace: splitHolder(holder).namespace }),
+    ]);
+    this.changed = false;
+    const intent = await this.settleLeases(service, facts);
+    if (intent.provisional) return undefined;
+    this.options.onLeased?.();
+    if (!intent.inCharge) return this.standAside(service, intent, helpers);
+
+    const marks = intent.releasing.map(versionOf);
+    const readAfterMarks = marks.every((mark) => this.marks.has(mark));
+    this.marks = new Set(marks);
+    // After a stall the config may have reserved one of these ports.
+    if (!readAfterMarks || (await cluster.config.get()) !== facts.config) return undefined;
+
+    const { exposure, problem } = exposureOf(service, intent, facts);
+    const forwarding = await this.forward(exposure, helpers);
+    if (forwarding === 'again' || (exposure && this.mustChooseAgain(exposure, forwarding))) return undefined;
+
+    const patch = service && statusPatch(service, intent, forwarding);
+    if (service && patch) await cluster.api.patch(`${servicePath(holder)}/status`, service, patch);
+    // A patch proves that the Service was still as read. Without one, any other write needs that proof too.
+    else if (
+      this.changed &&
+      (await cluster.service(holder))?.metadata.resourceVersion !== service?.metadata.resourceVersion
+    ) {
+      return undefined;
+    }
+    if (!(await this.free(intent.releasing))) return undefined;
+
+    if (!service || !intent.decision) return intent.standing === 'foreign' && marks.length > 0 ? undefined : 'unserved';
+    const troubles = troublesOf(intent.decision, forwarding, problem);
+    await this.tell(service, intent.decision, troubles, Boolean(patch?.status?.loadBalancer.ingress));
+    return intent.decision.kind !== 'granted' ? 'refused' : troubles.length > 0 ? 'faulty' : 'served';
+  }
+
+  private settleLeases(service: Service | undefined, given: Facts): Promise<Intent> {
+    const { cluster, holder } = this;
+    const subject = { holder, service, runs: cluster.runs.bind(cluster) };
+    const checks = {
+      ledger: cluster.ledger,
+      vacate: this.options.nested ? undefined : (leases: Lease[]) => vacate(cluster, leases),
+    };
+    return transactChecked(cluster, given, checks, (facts, leases) => {
+      let intent = intentOf(subject, { ...facts, denied: this.denied }, leases, Date.now());
+      if (this.denied.size > 0 && intent.decision?.kind !== 'granted') {
+        // There is no other port for it, so it keeps the lease and waits for the host.
+        this.choosesAgain = false;
+        intent = intentOf(subject, facts, leases, Date.now());
+      }
+      if (intent.changes.length > 0) {
+        this.changed = true;
+        this.freed ||= intent.changes.some((change) => 'drop' in change);
+      }
+      return intent;
+    });
+  }
+
+  private async standAside(
+    service: Service | undefined,
+    { decision }: Intent,
+    helpers: Helpers,
+  ): Promise<Outcome['state']> {
+    const { cluster, holder } = this;
+    if (service && decision?.kind === 'stranded') {
+      await this.tell(service, decision, troublesOf(decision), false);
+      return 'delegated';
+    }
+    for (const plane of Object.values(cluster.agent?.planes ?? {})) {
+      if (plane.carries(holder, helpers)) await plane.withdraw(holder, helpers);
+    }
+    return 'delegated';
+  }
+
+  private async forward(exposure: Exposure | undefined, helpers: Helpers): Promise<Forwarding | 'again' | undefined> {
+    const chosen = exposure && this.cluster.planes[exposure.pool.dataPlane];
+    for (const plane of otherPlanes(this.cluster, chosen, this.holder, helpers)) {
+      this.changed = true;
+      await plane.withdraw(this.holder, helpers);
+    }
+    if (!exposure || !chosen) return undefined;
+    const inPlace = chosen.inspect(exposure, helpers);
+    this.changed ||= !inPlace;
+    return inPlace ?? chosen.expose(exposure, helpers);
+  }
+
+  /** Notes ports that the host denied and no status has shown, with those that move together with them. */
+  private mustChooseAgain({ service, grants }: Exposure, forwarding: Forwarding | undefined): boolean {
+    const shown = new Set(shownPorts(service).map(portName));
+    const known = this.denied.size;
+    for (const group of groupsOf(grants.filter((grant) => !shown.has(outsideName(grant))))) {
+      const why = group.map((grant) => forwarding?.denied?.get(outsideName(grant))).find(Boolean);
+      if (why && this.choosesAgain) for (const grant of group) this.denied.set(outsideName(grant), why);
+    }
+    return this.denied.size > known;
+  }
+
+  /** Frees what still bears the very mark under which its forwarding was withdrawn. */
+  private async free(releasing: Lease[]): Promise<boolean> {
+    if (releasing.length === 0) return true;
+    this.freed = true;
+    return this.cluster.ledger.transact((leases) => {
+      const marked = releasing.filter((lease) => isCurrent(lease, leases));
+      const changes = marked.map((lease) => ({ put: stamped({ ...lease, state: 'remembered' }, leases, Date.now()) }));
+      return { changes, result: marked.length === releasing.length };
+    });
+  }
+
+  private async tell(service: Service, decision: Decision, troubles: Notice[], newlyShown: boolean): Promise<void> {
+    const warnings = warningsOf(service, decision).map((message): Notice => ({ reason: 'NotHonoured', message }));
+    await Promise.all([
+      ...[...troubles, ...warnings].map((notice) => notify(this.cluster, service, notice)),
+      ...(newlyShown ? newMoves(service, decision) : []).map((notice) => notify(this.cluster, service, notice, false)),
+    ]);
+  }
+}
+
+/** The data planes, other than the chosen one, that still forward for this Service. */
+export function otherPlanes(
+  cluster: Cluster,
+  chosen: DataPlane | undefined,
+  holder: string,
+  helpers: Helpers,
+): DataPlane[] {
+  return Object.values(cluster.planes).filter((plane) => plane !== chosen && plane.carries(holder, helpers));
+}
