@@ -12,6 +12,7 @@ import { ASSIGNED_POOL, ASSIGNED_PORTS, parseAssigned } from '../../shared/leasi
 import { type Protocol, portName } from '../../shared/leasing/ports.js';
 import { isService, readManifests, readText } from '../manifests.js';
 import { type Format, printData } from '../output.js';
+import { asApplied } from './as-applied.js';
 
 export interface PlanOptions {
   filename?: string[];
@@ -92,7 +93,7 @@ async function planManifests(
         operation: old ? 'UPDATE' : 'CREATE',
         namespace,
         dryRun: true,
-        object,
+        object: old ? asApplied(object, old) : object,
         oldObject: old,
       };
       planned.push(plannedOf(holder, await admit(cluster, request, Date.now() + 60_000, trial)));

@@ -17,7 +17,8 @@ export function recoverLeases(poolName: string, services: Service[], facts: Fact
   const pool = facts.config.pools.find(({ name }) => name === poolName);
   const leases = new Map<string, Lease>();
   const add = (holder: string, uid: string | undefined, state: LeaseState, grants: Grant[]): void => {
-    for (const grant of grants.filter((each) => !leases.has(outsideName(each)))) {
+    for (const grant of grants) {
+      if (leases.has(outsideName(grant))) continue;
       const { outside: port, protocol, port: servicePort } = grant;
       leases.set(outsideName(grant), {
         pool: poolName,

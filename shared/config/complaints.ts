@@ -1,5 +1,5 @@
 import type { ErrorObject } from 'ajv';
-import { closest } from 'fastest-levenshtein';
+import { distance } from 'fastest-levenshtein';
 import { quote } from '../leasing/input-error.js';
 import type { FieldPath } from './documents.js';
 
@@ -11,12 +11,12 @@ const TYPE_WORDS: Record<string, string> = {
   object: 'a map of keys and values',
 };
 
-export function nearest(word: string, names: string[]): string | undefined {
-  const match = closest(
-    word.toLowerCase().slice(0, 64),
-    names.map((name) => name.toLowerCase()),
-  );
-  return names.find((name) => name.toLowerCase() === match);
+function nearest(word: string, names: string[]): string | undefined {
+  const typed = word.toLowerCase().slice(0, 64);
+  const letters = (text: string): string => [...text].sort().join('');
+  // The second term makes two swapped letters count for less than two wrong ones.
+  const gap = (name: string): number => distance(typed, name) + distance(letters(typed), letters(name));
+  return names.toSorted((a, b) => gap(a.toLowerCase()) - gap(b.toLowerCase()))[0];
 }
 
 /** A schema error in a user's words. */

@@ -36,13 +36,9 @@ export async function transactChecked<Plan extends Planned>(
 ): Promise<Plan> {
   let facts = given;
   const checked = new Set<string>();
-  const doubtsOf = (
-    { decision, changes }: Plan,
-    leases: LeaseView,
-  ): { blockers: Lease[]; nodePorts: boolean } | undefined => {
+  const doubtsOf = ({ decision }: Plan, leases: LeaseView): { blockers: Lease[]; nodePorts: boolean } | undefined => {
     const blockers = vacate ? (decision?.blockers ?? []).filter((lease) => !checked.has(lease.holder)) : [];
-    const nodePorts =
-      !facts.nodePorts && changes.length > 0 && decision !== undefined && touchesNodePorts(decision, leases);
+    const nodePorts = !facts.nodePorts && decision !== undefined && touchesNodePorts(decision, leases);
     return blockers.length > 0 || nodePorts ? { blockers, nodePorts } : undefined;
   };
 
@@ -65,11 +61,12 @@ export async function transactChecked<Plan extends Planned>(
   }
 }
 
-function touchesNodePorts({ grants, pool }: Decision, leases: LeaseView): boolean {
+/** Whether a new port could be a node port, or a move may have to be explained by one. */
+function touchesNodePorts({ reasons, pool }: Decision, leases: LeaseView): boolean {
   const inRange = (port: number): boolean => port >= 30_000 && port <= 32_767;
-  return grants.some(({ port, outside, protocol }) => {
-    const bound = pool && leases.at(pool.name, outside, protocol)?.state === 'bound';
-    return !bound && (inRange(outside) || inRange(port));
+  return reasons.some(({ moved, grant: { port, outside, protocol } }) => {
+    const isNew = inRange(outside) && leases.at(pool?.name ?? '', outside, protocol)?.state !== 'bound';
+    return isNew || (moved && inRange(port));
   });
 }
 

@@ -1,0 +1,12 @@
+# For kube-apiserver's --audit-policy-file, when its audit webhook is what calls status-sync.
+apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [RequestReceived]
+rules:
+  - level: Metadata
+    verbs: [create, update, patch, delete, deletecollection]
+    resources:
+      - { group: "", resources: [services, services/status, nodes] }
+      - { group: "", resources: [configmaps], resourceNames: [portlease-config] }
+      - { group: apps, resources: [daemonsets, daemonsets/status] }
+  - level: None

@@ -1,0 +1,248 @@
+import { once } from 'node:events';
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { json } from 'node:stream/consumers';
+import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
+import { parseAllDocuments } from 'yaml';
+import { HANDLERS } from '../../functions/handlers.js';
+import { pathOf } from '../../shared/kube/paths.js';
+import { ROOT, succeed } from '../support/processes.js';
+import { assigned, knativeEvent, review, service } from '../support/services.js';
+import { onePool, withCluster } from '../support/test-cluster.js';
+
+// The API server has one audit webhook, so this stands where a log sink's filter would: it sends each entry on by verb.
+let routes;
+const router = createServer(async (request, response) => {
+  const batch = await json(request);
+  for (const [url, wants] of routes ?? []) {
+    const body = JSON.stringify({ ...batch, items: batch.items.filter(({ verb }) => wants(verb)) });
+    await fetch(url, { method: 'POST', headers: { 'content-type': 'application/json' }, body }).catch(() => {});
+  }
+  response.end('{}');
+});
+const folder = mkdtempSync(join(tmpdir(), 'portlease-test-'));
+afterAll(() => {
+  router.close();
+  rmSync(folder, { recursive: true });
+});
+
+let k;
+withCluster(
+  (cluster) => {
+    k = cluster;
+  },
+  async () => {
+    await once(router.listen(0, '127.0.0.1'), 'listening');
+    const server = `http://127.0.0.1:${router.address().port}`;
+    const sink = {
+      apiVersion: 'v1',
+      kind: 'Config',
+      'current-context': 'a',
+      clusters: [{ name: 'a', cluster: { server } }],
+      contexts: [{ name: 'a', context: { cluster: 'a' } }],
+    };
+    writeFileSync(join(folder, 'sink'), JSON.stringify(sink));
+    return [
+      `--audit-policy-file=${ROOT}/deploy/audit-policy.yaml`,
+      `--audit-webhook-config-file=${join(folder, 'sink')}`,
+      '--audit-webhook-batch-max-wait=50ms',
+    ];
+  },
+);
+
+const post = (body, headers = {}) => ({
+  method: 'POST',
+  headers: { 'content-type': 'application/json', ...headers },
+  body,
+});
+
+describe.each(['serve', 'the Functions Framework'])('under %s', (host) => {
+  async function start(name, env = {}) {
+    await k.configure(onePool());
+    const running =
+      host === 'serve' ? await k.serve(['--no-watch'], { tls: [], env }) : await k.framework(name, { env });
+    return Object.assign(running, {
+      send: (request, suffix = '') => fetch(`${running.url}/${name}${suffix}`, request),
+    });
+  }
+
+  test('a body that is not a review gets 400, and one over 7 MB gets 413', async () => {
+    const { send } = await start('assign-ports');
+    for (const body of ['', '{', '[]', '{"kind":"AdmissionReview"}']) expect((await send(post(body))).status).toBe(400);
+    expect((await send(post(JSON.stringify({ padding: 'x'.repeat(7.1 * 2 ** 20) })))).status).toBe(413);
+    const odd = await (await send(review({ metadata: 1 }))).json();
+    expect(odd.response).toEqual({ uid: 'review-1', allowed: true });
+  });
+
+  test('with a secret set, a review without it reserves nothing, and the secret is never logged', async () => {
+    const running = await start('assign-ports', {
+      PORTLEASE_WEBHOOK_SECRET: 'opensesame',
+      PORTLEASE_LOG_LEVEL: 'debug',
+    });
+    for (const suffix of ['', '/opensesam', '/opensesame0'])
+      expect((await running.send(review(service('a')), suffix)).status).toBe(403);
+    expect(await k.leases()).toEqual([]);
+    expect((await running.send(review(service('a')), '/opensesame?timeout=10s')).status).toBe(200);
+    expect(await k.leases()).toEqual(['80/TCP reserved default/a']);
+    expect(running.stdout + running.stderr).not.toContain('opensesame');
+  });
+
+  test.each(['status-sync', 'release-on-delete'])(
+    '%s logs a malformed event and takes it, and answers a passing fault with 503',
+    async (name) => {
+      const relay = await k.relay();
+      const running = await start(name, relay.env);
+      expect((await running.send(post('{"hello":1}'))).status).toBe(200);
+      await running.says(/ignored a malformed event/);
+      await k.create(service('a'));
+      relay.intercept = () => ({ status: 500 });
+      expect((await running.send(knativeEvent('add', 'a'))).status).toBe(503);
+
+      relay.intercept = () => undefined;
+      const event = {
+        specversion: '1.0',
+        id: '1',
+        source: 'test',
+        type: 'dev.knative.apiserver.resource.add',
+        data: service('a'),
+      };
+      expect(
+        (await running.send(post(JSON.stringify(event), { 'content-type': 'application/cloudevents+json' }))).status,
+      ).toBe(200);
+      // All is done by the time of the reply.
+      await running.stop();
+      expect([assigned(await k.get('a')), await k.forwarded('a')]).toEqual(['80/TCP=80', [80]]);
+    },
+  );
+});
+
+test('with no credentials a function admits with a warning, and says so in one line', async () => {
+  const running = await k.framework('assign-ports', {
+    env: { KUBECONFIG: '', HOME: folder, KUBERNETES_SERVICE_HOST: '' },
+  });
+  const { response } = await (await fetch(running.url, review(service('a')))).json();
+  expect(response).toMatchObject({
+    allowed: true,
+    warnings: [expect.any(String), expect.stringContaining('no Kubernetes credentials')],
+  });
+  await expect.poll(() => running.stderr).toMatch(/^.*no Kubernetes credentials.*\n$/);
+});
+
+test('with the audit webhook as the only trigger, Services are created, served, deleted and released', async () => {
+  await k.configure(onePool());
+  const [assign, sync, release, sweep] = await Promise.all(Object.keys(HANDLERS).map((name) => k.framework(name)));
+  await k.register([await k.relay(assign.port)]);
+  routes = [
+    [sync.url, (verb) => !verb.startsWith('delete')],
+    [release.url, (verb) => verb.startsWith('delete')],
+  ];
+  await k.create(service('a'));
+  const nameless = await k.create({
+    ...service('b'),
+    metadata: { generateName: 'b-', namespace: 'default', labels: { batch: 'x' } },
+  });
+  await k.shows('a', [80]);
+  await k.shows(nameless.metadata.name, [20000]);
+  await k.delete('a');
+  await k.api.call('DELETE', pathOf('Service', 'default'), { query: { labelSelector: 'batch=x' } });
+  await expect.poll(() => k.held()).toEqual([]);
+  expect(await k.companion('a')).toBeUndefined();
+
+  routes = undefined;
+  await k.create(service('unheard'));
+  expect((await fetch(sweep.url, { method: 'POST' })).status).toBe(200);
+  await k.shows('unheard', [80]);
+});
+
+describe('for Google Cloud', () => {
+  const script = `${ROOT}/deploy/gcloud/deploy.sh`;
+
+  test('the folder that gcloud would upload installs and runs by itself, signs in, and ignores other clusters', async () => {
+    const source = join(folder, 'source');
+    await succeed(['bash', script, '--stage', source]);
+    await succeed(['npm', 'install', '--prefer-offline', '--no-audit'], { cwd: source });
+    // In place of Google's metadata server, which hands a function its token.
+    const metadata = createServer((request, response) => {
+      const token = JSON.stringify({ access_token: k.plane.token, expires_in: 3600, token_type: 'Bearer' });
+      response
+        .writeHead(200, { 'Metadata-Flavor': 'Google' })
+        .end(request.url.includes('/token') ? token : request.url.includes('universe') ? 'googleapis.com' : 'p');
+    });
+    await once(metadata.listen(0, '127.0.0.1'), 'listening');
+    onTestFinished(() => void metadata.close());
+    const env = {
+      KUBECONFIG: '',
+      HOME: folder,
+      GOOGLE_APPLICATION_CREDENTIALS: '',
+      GOOGLE_CLOUD_PROJECT: 'p',
+      GCE_METADATA_HOST: `127.0.0.1:${metadata.address().port}`,
+      GCE_METADATA_IP: `127.0.0.1:${metadata.address().port}`,
+      PORTLEASE_CLUSTER: 'p/zone/home',
+      PORTLEASE_GKE_ENDPOINT: `127.0.0.1:${k.plane.port}`,
+      PORTLEASE_GKE_CA: btoa(k.plane.pair.cert),
+    };
+    await k.configure(onePool());
+    await k.create(service('a'));
+    const { url } = await k.framework('status-sync', {
+      env,
+      source,
+      main: join(source, 'node_modules/.bin/functions-framework'),
+    });
+    const push = async (cluster_name) => {
+      const protoPayload = {
+        methodName: 'io.k8s.core.v1.services.create',
+        resourceName: 'core/v1/namespaces/default/services/a',
+      };
+      const data = btoa(
+        JSON.stringify({ protoPayload, resource: { labels: { project_id: 'p', location: 'zone', cluster_name } } }),
+      );
+      const response = await fetch(url, post(JSON.stringify({ message: { data } })));
+      expect(response.status, await response.text()).toBe(200);
+      return k.held();
+    };
+    expect(await push('work')).toEqual([]);
+    expect(await push('home')).toEqual(['80/TCP bound default/a']);
+  });
+
+  test("the script's dry run names every piece, and the API server takes its objects", async () => {
+    await k.configure(onePool());
+    const output = await succeed([
+      'bash',
+      script,
+      '--project',
+      'p',
+      '--location',
+      'europe-west1-b',
+      '--cluster',
+      'home',
+      '--dry-run',
+    ]);
+    for (const name of Object.keys(HANDLERS))
+      expect(output).toMatch(new RegExp(`functions deploy .*--region=europe-west1 .*--entry-point=${name} `));
+    for (const piece of [
+      'logging sinks create',
+      'pubsub topics create',
+      'scheduler jobs create',
+      'PORTLEASE_WEBHOOK_SECRET=',
+    ])
+      expect(output).toContain(piece);
+    const objects = [...output.matchAll(/<<'END'\n([\s\S]*?)^END$/gm)].map((match) => match[1]).join('---\n');
+    expect(objects).toContain('url: https://portlease-home-assign-ports.invalid/assign-ports/SECRET');
+    expect(objects).toContain("in ['portlease@p.iam.gserviceaccount.com', ");
+    expect(await k.kubectl('apply --dry-run=server -f -', objects)).toMatchObject({ code: 0 });
+  });
+});
+
+test("each Knative sink is one of the functions, at that function's route", () => {
+  const read = (name) =>
+    parseAllDocuments(readFileSync(`${ROOT}/deploy/knative/${name}.yaml`, 'utf8')).map((document) => document.toJS());
+  expect(read('services').map(({ metadata }) => metadata.name)).toEqual(Object.keys(HANDLERS));
+  const sinks = read('sources')
+    .flatMap(({ spec }) => spec?.subscriber ?? spec?.sink ?? [])
+    .filter(({ ref }) => ref.kind === 'Service');
+  expect(sinks.map(({ ref, uri }) => `${ref.name} ${uri}`)).toEqual(
+    ['status-sync', 'status-sync', 'release-on-delete', 'sweep'].map((name) => `${name} /${name}`),
+  );
+});

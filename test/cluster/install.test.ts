@@ -1,0 +1,162 @@
+import { readFileSync } from 'node:fs';
+import { afterEach, expect, test } from 'vitest';
+import { parse, parseAllDocuments } from 'yaml';
+import { WEBHOOK_PATH } from '../../cli/webhook.js';
+import { parseConfig } from '../../shared/config/parse.js';
+import { pathOf } from '../../shared/kube/paths.js';
+import { NAMESPACE } from '../support/client.js';
+import { HELM, PORTLEASE, ROOT, run, succeed } from '../support/processes.js';
+import { assigned, ingress, service } from '../support/services.js';
+import { ADDRESS, onePool, withCluster } from '../support/test-cluster.js';
+
+// There is no kubelet here, so the pods never start. The node tests run them.
+let k;
+withCluster((cluster) => {
+  k = cluster;
+});
+afterEach(async () => {
+  await k.stopAll();
+  await k.cli('uninstall --yes');
+});
+
+const objectsIn = (text) => parseAllDocuments(text).flatMap((document) => document.toJS() ?? []);
+const configText = async () =>
+  (await k.api.get(pathOf('ConfigMap', NAMESPACE, 'portlease-config'))).data['config.yaml'];
+const render = async (...args) =>
+  objectsIn(await succeed([HELM, 'template', 'portlease', `${ROOT}/deploy/chart`, ...args], { env: k.env }));
+
+async function install(args = '') {
+  await k.namespace(NAMESPACE);
+  const result = await k.cli(`install --no-wait${args}`);
+  expect(result.code, result.stderr).toBe(0);
+  return result;
+}
+
+test.runIf(HELM).each([NAMESPACE, 'elsewhere'])(
+  'the chart, install and webhook-config.yaml give the same objects in %s',
+  async (namespace) => {
+    const printed = objectsIn(
+      await succeed([process.execPath, PORTLEASE, 'install', '--dry-run'], {
+        env: { ...k.env, PORTLEASE_NAMESPACE: namespace },
+      }),
+    );
+    const secret = atob(printed.find(({ kind }) => kind === 'Secret').data.secret);
+    const rendered = await render('--namespace', namespace, '--set', `webhook.secret=${secret}`);
+    const comparable = (objects) => {
+      for (const { data, spec } of objects) {
+        if (data?.['config.yaml']) data['config.yaml'] = parseConfig(data['config.yaml']);
+        // Helm has no other way to restart the pods when the secret changes.
+        delete spec?.template?.metadata.annotations;
+      }
+      return Object.fromEntries(
+        objects
+          .filter(({ kind }) => kind !== 'Namespace')
+          .map((each) => [`${each.kind} ${each.metadata.namespace} ${each.metadata.name}`, each]),
+      );
+    };
+    expect(comparable(rendered)).toEqual(comparable(printed));
+
+    const alone = parse(readFileSync(`${ROOT}/webhook-config.yaml`, 'utf8').replace(NAMESPACE, namespace));
+    expect((await render('--namespace', namespace)).find(({ kind }) => kind === alone.kind)).toEqual(alone);
+  },
+);
+
+test.runIf(HELM)(
+  'the chart renders the same each time, refuses a misspelt value, and its options suit the API server',
+  async () => {
+    const options = [
+      '--namespace',
+      NAMESPACE,
+      '--set',
+      'agent.enabled=true,agent.lowPorts=true,tls.secretName=given,image.repository=mine,image.tag=7',
+    ];
+    const rendered = await render(...options);
+    expect(await render(...options)).toEqual(rendered);
+    expect(
+      rendered.filter(({ kind }) => kind === 'Deployment').map(({ spec }) => spec.template.spec.containers[0].image),
+    ).toEqual(['mine:7', 'mine:7']);
+    await k.namespace(NAMESPACE);
+    expect(
+      await k.kubectl('create --dry-run=server -f -', { apiVersion: 'v1', kind: 'List', items: rendered }),
+    ).toMatchObject({ code: 0 });
+    expect(
+      (await run([HELM, 'template', `${ROOT}/deploy/chart`, '--set', 'image.tga=1'], { env: k.env })).stderr,
+    ).toContain('tga');
+  },
+);
+
+test('install again keeps the config, the secret and the image', async () => {
+  await install(' --image=mirror.invalid/node:22');
+  await k.configure(onePool({ range: 9000 }));
+  const state = async () => [
+    await configText(),
+    (await k.api.get(WEBHOOK_PATH)).webhooks,
+    (await k.api.get(pathOf('Deployment', NAMESPACE, 'portlease'))).spec,
+  ];
+  const before = await state();
+  await install();
+  expect(await state()).toEqual(before);
+  expect(before[1][0].clientConfig.service.path).toMatch(/^\/assign-ports\/[0-9a-f]{48}$/);
+});
+
+test('beside another load balancer, install sets defaultClass: false and says how to switch', async () => {
+  await k.create(service('theirs'));
+  await k.writeStatus('theirs', [{ ip: ADDRESS }], 'controller');
+  expect((await install()).stderr).toMatch(/Found another load balancer[\s\S]*takeOver: true/);
+  expect(await configText()).toContain('defaultClass: false');
+  await k.cli('uninstall --yes');
+  expect(ingress(await k.get('theirs'))).toHaveLength(1);
+});
+
+test("the ServiceAccount has no say over other namespaces' ConfigMaps, Secrets or DaemonSets", async () => {
+  await install();
+  const may = async (what) =>
+    (await k.kubectl(`auth can-i ${what} --as=system:serviceaccount:${NAMESPACE}:portlease`)).stdout.trim();
+  expect(await may('get configmaps/kube-proxy -n kube-system')).toBe('yes');
+  for (const what of [
+    'list configmaps -n kube-system',
+    'get secrets -n default',
+    'create daemonsets -n default',
+    `list secrets -n ${NAMESPACE}`,
+  ])
+    expect(await may(what)).toBe('no');
+});
+
+test('only portlease may create a companion or change its spec, and anyone may label or delete one', async () => {
+  await k.configure(onePool());
+  await install();
+  await k.api.delete(WEBHOOK_PATH);
+  const forged = service('forged', [22], { loadBalancerClass: 'portlease.dev/companion' });
+  await expect
+    .poll(() => k.create(forged, { dryRun: 'All' }).catch(({ message }) => message))
+    .toContain('only portlease may');
+  await k.create(service('a'));
+  expect((await k.cli('repair')).code).toBe(0);
+  const { name } = (await k.companion('a')).metadata;
+  await expect(k.edit(name, { spec: { ports: [{ port: 22 }] } })).rejects.toThrow('only portlease may');
+  await expect(k.edit(name, { spec: { type: 'ClusterIP' } })).rejects.toThrow('only portlease may');
+  await k.edit(name, { metadata: { labels: { mine: 'x' } } });
+  await k.delete(name);
+  expect(await k.companion('a')).toBeUndefined();
+});
+
+test('uninstall says what will stop answering, and removes nothing unless told yes', async () => {
+  await k.configure(onePool());
+  await install();
+  await k.api.delete(WEBHOOK_PATH);
+  await k.create(service('a'));
+  await k.cli('repair');
+  expect(await k.cli('uninstall', 'no\n')).toMatchObject({
+    code: 1,
+    stdout: expect.stringMatching(/default\/a +192.0.2.10:80\/TCP/),
+  });
+  expect(await k.forwarded('a')).toEqual([80]);
+  expect((await k.cli('uninstall', 'y\n')).code).toBe(0);
+  const a = await k.get('a');
+  expect([ingress(a), assigned(a), await k.companion('a'), await k.api.list(pathOf('ConfigMap', NAMESPACE))]).toEqual([
+    [],
+    undefined,
+    undefined,
+    [],
+  ]);
+});

@@ -1,0 +1,164 @@
+import { beforeEach, expect, test } from 'vitest';
+import { pathOf } from '../../shared/kube/paths.js';
+import { assigned, ingress, knativeEvent, pinned, portsOf, service } from '../support/services.js';
+import { onePool, withCluster } from '../support/test-cluster.js';
+
+// Nothing watches here: each test sends the events itself, and can stall one process at a chosen call.
+let k;
+let relay;
+let send;
+let sendSlow;
+withCluster((cluster) => {
+  k = cluster;
+});
+
+beforeEach(async () => {
+  relay = await k.relay();
+  await k.configure(onePool());
+  const [, quick, slow] = await Promise.all([
+    k.run(null, ['--no-watch']),
+    k.serve(['--no-watch'], { tls: [] }),
+    k.serve(['--no-watch'], { tls: [], env: relay.env }),
+  ]);
+  const sender = (replica) => async (verb, name) => {
+    const response = await fetch(
+      `${replica.url}/${verb === 'delete' ? 'release-on-delete' : 'status-sync'}`,
+      knativeEvent(verb, name),
+    );
+    expect(response.status, await response.text()).toBe(200);
+  };
+  [send, sendSlow] = [sender(quick), sender(slow)];
+  await k.create(service('a'));
+  await send('add', 'a');
+});
+
+const isCompanionCall =
+  (method, suffix = '') =>
+  (call) =>
+    call.method === method && new RegExp(`services/portlease-[^/]+${suffix}$`).test(call.url);
+
+test('a late or doubled delete event leaves the re-created Service its port', async () => {
+  await k.create(service('b'));
+  await send('add', 'b');
+  await k.delete('b');
+  await k.delete('a');
+  await send('delete', 'a');
+  const b = await k.create(service('b'));
+  for (const verb of ['delete', 'add', 'delete']) await send(verb, 'b');
+  await k.shows('b', [20000]);
+  expect((await k.companion('b')).metadata.ownerReferences[0].uid).toBe(b.metadata.uid);
+  expect(await k.held()).toEqual(['20000/TCP bound default/b']);
+});
+
+test('a Service that is applied again after its release gets its old port', async () => {
+  await k.create(service('b'));
+  await send('add', 'b');
+  await k.delete('b');
+  await send('delete', 'b');
+  expect(assigned(await k.create(service('c')))).toBe('80/TCP=20001');
+  expect(assigned(await k.create(service('b')))).toBe('80/TCP=20000');
+});
+
+test('a forged delete event frees nothing', async () => {
+  await sendSlow('delete', 'a');
+  expect(relay.writes()).toEqual([]);
+  expect(await k.forwarded('a')).toEqual([80]);
+});
+
+test.each([
+  ['is deleted', () => k.delete('a')],
+  ['becomes ClusterIP', () => k.edit('a', { spec: { type: 'ClusterIP' } })],
+])("when a %s and b asks for its port at once, a's forwarding is gone before b's begins", async (_, change) => {
+  await change();
+  expect(assigned(await k.create(service('b')))).toBe('80/TCP=80');
+  expect([await k.companion('a'), await k.companion('b')]).toEqual([undefined, undefined]);
+  await send('add', 'b');
+  expect(await k.forwarded('b')).toEqual([80]);
+});
+
+test.each([
+  ['marking the lease', (call) => call.method === 'PUT' && call.body.includes('releasing')],
+  ['withdrawing', isCompanionCall('DELETE')],
+  ['freeing the lease', (call) => call.method === 'PUT' && call.body.includes('remembered')],
+])(
+  'a Service that is changed back while its release stalls before %s keeps its lease and forwarding',
+  async (_, step) => {
+    await k.edit('a', { spec: { type: 'ClusterIP' } });
+    const stalled = relay.stall(step);
+    const release = sendSlow('delete', 'a');
+    await expect.poll(stalled.reached).toBe(true);
+    await k.edit('a', { spec: { type: 'LoadBalancer' } });
+    await send('update', 'a');
+    const { uid } = (await k.companion('a')).metadata;
+    stalled.release();
+    await release;
+    expect(await k.held()).toEqual(['80/TCP bound default/a']);
+    expect([await k.forwarded('a'), (await k.companion('a')).metadata.uid]).toEqual([[80], uid]);
+    await k.shows('a', [80]);
+  },
+);
+
+test.each([
+  ['making', (call) => call.method === 'POST' && call.url.endsWith('/services')],
+  ['activating', isCompanionCall('PATCH', '/status')],
+])('a sync that stalls before %s a companion never forwards a port that has changed hands', async (_, step) => {
+  await k.create(service('b', [443]));
+  const stalled = relay.stall(step);
+  const sync = sendSlow('add', 'b');
+  await expect.poll(stalled.reached).toBe(true);
+  await k.delete('b');
+  await k.create(service('c', [443], pinned('443')));
+  await send('add', 'c');
+  const seen = [];
+  relay.intercept = async () => void seen.push(...(await k.forwarded('b')));
+  stalled.release();
+  await sync;
+  expect([seen, await k.companion('b'), await k.forwarded('c')]).toEqual([[], undefined, [443]]);
+});
+
+test('a sync that stalls before adding a port to a live companion never forwards it once it has changed hands', async () => {
+  await k.edit('a', { spec: { ports: portsOf([80, 443]) } });
+  const stalled = relay.stall(isCompanionCall('PATCH'));
+  const sync = sendSlow('update', 'a');
+  await expect.poll(stalled.reached).toBe(true);
+  await k.edit('a', { spec: { ports: portsOf([80]) } });
+  await k.create(service('c', [443], pinned('443')));
+  const seen = new Set();
+  relay.intercept = async () => void seen.add(`${await k.forwarded('a')}`);
+  stalled.release();
+  await sync;
+  expect([...seen]).toEqual(['80']);
+});
+
+test('an event about a deleted companion brings it back', async () => {
+  const { name } = (await k.companion('a')).metadata;
+  await k.delete(name);
+  await send('delete', name);
+  expect(await k.forwarded('a')).toEqual([80]);
+});
+
+test("a companion has none of the user's labels or annotations, and a Service with no selector is told the remedy", async () => {
+  await k.edit('a', {
+    metadata: { labels: { 'app.kubernetes.io/instance': 'argo' }, annotations: { 'external-dns/hostname': 'x' } },
+  });
+  await send('update', 'a');
+  const { metadata, spec } = await k.companion('a');
+  expect(JSON.stringify([metadata.labels, metadata.annotations])).not.toMatch(/argo|external-dns/);
+  expect(spec).toMatchObject({ loadBalancerClass: 'portlease.dev/companion', allocateLoadBalancerNodePorts: false });
+
+  await k.edit('a', { spec: { selector: null } });
+  await send('update', 'a');
+  expect([ingress(await k.get('a')), await k.companion('a')]).toEqual([[], undefined]);
+  await k.told('a', /ForwardingFailed: with no selector.*add a selector/);
+});
+
+test("a Service whose companion is over the namespace's quota stays pending, and is told the remedy", async () => {
+  await k.namespace('tight');
+  await k.create(service('b', [443], { namespace: 'tight' }));
+  const quotas = pathOf('Service', 'tight').replace('services', 'resourcequotas');
+  const quota = await k.api.create(quotas, { metadata: { name: 'one' }, spec: { hard: { services: '1' } } });
+  await k.api.patch(`${quotas}/one/status`, quota, { status: { hard: { services: '1' }, used: { services: '1' } } });
+  await k.cli('repair');
+  expect(ingress(await k.get('tight/b'))).toEqual([]);
+  await k.told('tight/b', /exceeded quota.*Raise the namespace's quota/);
+});

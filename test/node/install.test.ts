@@ -1,0 +1,100 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { afterEach, beforeEach, expect, test } from 'vitest';
+import { pathOf } from '../../shared/kube/paths.js';
+import { NAMESPACE } from '../support/client.js';
+import { HELM, ROOT, succeed } from '../support/processes.js';
+import { assigned, ingress, service, shown } from '../support/services.js';
+import { answers, exposing, withLab } from './lab/lab.js';
+
+const k = withLab();
+
+async function removeAll() {
+  await k.cli('uninstall --yes');
+  await k.kubectl(`delete namespace ${NAMESPACE} --ignore-not-found --timeout=120s`);
+}
+beforeEach(removeAll);
+afterEach(async ({ task }) => {
+  if (task.result?.state === 'fail')
+    console.error((await k.kubectl(`-n ${NAMESPACE} logs -l app.kubernetes.io/name=portlease --tail=30`)).stdout);
+  await removeAll();
+});
+
+async function bothAnswer() {
+  for (const name of ['a', 'b']) {
+    expect(
+      await k.kubectl(`expose deployment ${name} --type=LoadBalancer --port=80 --target-port=8080 --protocol=TCP`),
+    ).toMatchObject({ code: 0 });
+  }
+  await Promise.all([answers('a', 80), answers('b', 20000)]);
+}
+
+async function whatIsLeft() {
+  const kinds = (await k.kubectl('api-resources --verbs=list -o name')).stdout
+    .split('\n')
+    .filter((kind) => kind && !/^(events|componentstatuses)/.test(kind));
+  const { stdout } = await k.kubectl(`get ${kinds.join(',')} -A -o name`);
+  return stdout.split('\n').filter((name) => name.includes('portlease'));
+}
+
+test('install serves two Deployments on port 80, loses nothing to a restart or a renewal, and uninstall leaves nothing', async () => {
+  const installed = await k.cli('install');
+  expect(installed.code, installed.stdout + installed.stderr).toBe(0);
+  expect(await k.cli('doctor')).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining('the ServiceAccount portlease has all'),
+  });
+  await bothAnswer();
+
+  const created = [];
+  let streaming = true;
+  const stream = (async () => {
+    for (; streaming; await sleep(300))
+      created.push(await k.create(service(`s${created.length}`, [80], { allocateLoadBalancerNodePorts: false })));
+  })();
+  const pods = () => k.api.list(pathOf('Pod', NAMESPACE));
+  await k.kubectl(`-n ${NAMESPACE} rollout restart deployment/portlease`);
+  expect(await k.kubectl(`-n ${NAMESPACE} rollout status deployment/portlease --timeout=120s`)).toMatchObject({
+    code: 0,
+  });
+  await expect.poll(pods, { interval: 500 }).toHaveLength(2);
+  await k.api.delete(pathOf('Secret', NAMESPACE, 'portlease-tls'));
+  const logs = async () =>
+    (await k.kubectl(`-n ${NAMESPACE} logs -l app.kubernetes.io/name=portlease --tail=-1`)).stdout;
+  await expect.poll(async () => (await logs()).match(/serving a new certificate/g), { interval: 1000 }).toHaveLength(2);
+  await sleep(1000);
+  streaming = false;
+  await stream;
+  expect(created.map(assigned)).toEqual(created.map((_, index) => `80/TCP=${20001 + index}`));
+  for (const [index, { metadata }] of created.entries()) await k.shows(metadata.name, [20001 + index]);
+  expect(await logs()).not.toMatch(/forbidden/i);
+
+  const before = (await pods()).map(({ metadata }) => metadata.uid);
+  expect((await k.cli('install')).code).toBe(0);
+  expect((await pods()).map(({ metadata }) => metadata.uid)).toEqual(before);
+
+  await k.namespace('doomed');
+  await k.create(exposing('a', [443], { namespace: 'doomed' }));
+  await k.served('doomed/a');
+  expect(await k.cli('uninstall --yes')).toMatchObject({ code: 0 });
+  await expect.poll(whatIsLeft, { timeout: 90_000, interval: 1000 }).toEqual([]);
+  expect([ingress(await k.get('b')), assigned(await k.get('b')), await k.events('b')]).toEqual([[], undefined, []]);
+  await answers('closed', 20000);
+  expect(await k.kubectl('delete namespace doomed --timeout=60s')).toMatchObject({ code: 0 });
+});
+
+test('the same works through Helm, and an upgrade to the agent keeps the ports', async () => {
+  const helm = (...args) => succeed([HELM, '--namespace', NAMESPACE, ...args], { env: k.env });
+  const chart = ['portlease', `${ROOT}/deploy/chart`, '--wait'];
+  await helm('install', ...chart, '--create-namespace');
+  await expect.poll(async () => (await k.cli('doctor')).code, { interval: 1000 }).toBe(0);
+  await bothAnswer();
+
+  await helm('upgrade', ...chart, '--set', 'agent.enabled=true,agent.lowPorts=true,config.pools[0].dataPlane=proxy');
+  await expect.poll(() => Promise.all([k.companion('a'), k.companion('b')])).toEqual([undefined, undefined]);
+  await sleep(2000);
+  await Promise.all([answers('a', 80), answers('b', 20000)]);
+  expect(shown(await k.get('b'))).toEqual([20000]);
+  await helm('uninstall', 'portlease');
+  expect((await k.cli('uninstall --yes')).code).toBe(0);
+  await expect.poll(whatIsLeft, { timeout: 90_000, interval: 1000 }).toEqual([`namespace/${NAMESPACE}`]);
+});

@@ -1,0 +1,185 @@
+import { existsSync, mkdtempSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, afterEach, beforeAll, expect } from 'vitest';
+import { selfSigned } from '../../../cli/certificate.js';
+import { baseObjects, pathOfObject, webhookConfiguration } from '../../../cli/install/objects.js';
+import { WEBHOOK_PATH } from '../../../cli/webhook.js';
+import { pathOf } from '../../../shared/kube/paths.js';
+import { Client, NAMESPACE } from '../../support/client.js';
+import { PORTLEASE, succeed } from '../../support/processes.js';
+import { service } from '../../support/services.js';
+import { call } from '../../support/traffic.js';
+
+export const NODE = '192.0.2.10';
+export const CLIENT = '192.0.2.1';
+export const BACKEND = join(import.meta.dirname, 'backend.cjs');
+const { LAB_DIR, LAB_NAME, KUBEBUILDER_ASSETS } = process.env;
+if (!LAB_DIR) throw new Error('these tests call addresses of their own lab: start them with npm run test:node');
+
+/** The node's network namespace. The tests themselves run in the client's. */
+export const onNode = (...command) => ['ip', 'netns', 'exec', `${LAB_NAME}-node`, ...command];
+
+/** A Service for the pods of `deploy(app)`, by named target ports. */
+export function exposing(app, ports, options = {}, name = app) {
+  const object = service(name, ports, { selector: { app }, ...options });
+  for (const port of object.spec.ports) port.targetPort = port.protocol.toLowerCase();
+  return object;
+}
+
+/** The name of whoever answers on the node, or `closed`. */
+export async function whoAnswers(port, protocol = 'TCP', host = NODE) {
+  const [name] = (await call(host, port, protocol)).split(' ');
+  return name === 'silent' ? 'closed' : name;
+}
+
+export const answers = (name, ...target) =>
+  expect.poll(() => whoAnswers(...target), { message: `${target}`, timeout: 60_000, interval: 200 }).toBe(name);
+
+export class Lab extends Client {
+  constructor() {
+    super(join(LAB_DIR, 'kubeconfig'), join(KUBEBUILDER_ASSETS, 'kubectl'));
+  }
+
+  async deploy(app, { namespace = 'default', replicas = 1, command = undefined } = {}) {
+    const securityContext = {
+      runAsNonRoot: true,
+      runAsUser: 1000,
+      allowPrivilegeEscalation: false,
+      capabilities: { drop: ['ALL'] },
+      seccompProfile: { type: 'RuntimeDefault' },
+    };
+    const container = {
+      name: app,
+      image: 'node:24-slim',
+      command,
+      env: [{ name: 'NAME', value: app }],
+      ports: ['TCP', 'UDP'].map((protocol) => ({ name: protocol.toLowerCase(), containerPort: 8080, protocol })),
+      readinessProbe: { tcpSocket: { port: 8080 }, periodSeconds: 1 },
+      securityContext,
+    };
+    const template = {
+      metadata: { labels: { app } },
+      spec: { terminationGracePeriodSeconds: 1, containers: [container] },
+    };
+    await this.apply({
+      apiVersion: 'apps/v1',
+      kind: 'Deployment',
+      metadata: { name: app, namespace },
+      spec: { replicas, selector: { matchLabels: { app } }, template },
+    });
+    expect(await this.kubectl(`-n ${namespace} rollout status deployment/${app} --timeout=90s`)).toMatchObject({
+      code: 0,
+    });
+  }
+
+  /** The shipped rights and policy, and a kubeconfig with no more than those rights. */
+  async grantRights() {
+    await this.namespace(NAMESPACE);
+    for (const object of baseObjects(NAMESPACE)) await this.api.apply(pathOfObject(object), object);
+    const { status } = await this.api.create(`${pathOf('ServiceAccount', NAMESPACE, 'portlease')}/token`, { spec: {} });
+    const config = JSON.parse((await this.kubectl('config view --raw -o json')).stdout);
+    config.users[0].user = { token: status.token };
+    return { KUBECONFIG: this.file('portlease-kubeconfig', JSON.stringify(config)) };
+  }
+
+  file(name, content) {
+    writeFileSync(join(LAB_DIR, name), content);
+    return join(LAB_DIR, name);
+  }
+
+  /** Starts `serve` with its webhook, for one pool on the node's address. */
+  async run(pool = {}) {
+    this.limited = await this.grantRights();
+    await this.configure({ pools: [{ image: 'lab.invalid/forward:1', ...pool }] });
+    const pair = await selfSigned([CLIENT]);
+    const tls = ['--tls-cert', this.file('webhook.crt', pair.cert), '--tls-key', this.file('webhook.key', pair.key)];
+    const replica = this.start([process.execPath, PORTLEASE, 'serve', '--port=8443', '--leader-seconds=3', ...tls], {
+      env: this.limited,
+    });
+    await replica.says(/"serving"/);
+    const webhook = webhookConfiguration(NAMESPACE);
+    webhook.webhooks[0].clientConfig = { url: `https://${CLIENT}:8443/assign-ports`, caBundle: btoa(pair.cert) };
+    await this.api.apply(WEBHOOK_PATH, webhook);
+    await expect
+      .poll(async () => (await this.create(service('probe', [9]), { dryRun: 'All' })).metadata.annotations)
+      .toBeDefined();
+    return replica;
+  }
+
+  agent(...args) {
+    return this.start(onNode(process.execPath, PORTLEASE, 'agent', ...args), { env: this.limited });
+  }
+
+  /** A program on the node itself that answers with `name`. */
+  async listenOnNode(name, port) {
+    await this.start(onNode(process.execPath, BACKEND), { env: { NAME: name, PORT: `${port}` } }).says(/listening/);
+  }
+
+  /**
+   * RootlessKit on the node, with no right to low ports, and a backend named `inside` on port 7443 of its child.
+   * The child reaches ClusterIPs through slirp4netns and the node's kube-proxy.
+   */
+  rootlessKit() {
+    const state = mkdtempSync(join(LAB_DIR, 'rootless-'));
+    const socket = join(state, 'api.sock');
+    const script = `mount --bind "$0" /etc/subuid; mount --bind "$0" /etc/subgid; exec setpriv --bounding-set -net_bind_service rootlesskit "$@"`;
+    const flags = [
+      `--state-dir=${state}`,
+      '--net=slirp4netns',
+      '--port-driver=builtin',
+      '--disable-host-loopback',
+      '--pidns',
+    ];
+    const curl = (...args) => succeed(['curl', '-sf', '--noproxy', '*', '--unix-socket', socket, ...args]);
+    return {
+      socket,
+      start: async () => {
+        const command = onNode(
+          'sh',
+          '-ec',
+          script,
+          this.file('subid', 'root:100000:65536\n'),
+          ...flags,
+          process.execPath,
+          BACKEND,
+        );
+        await this.start(command, { env: { NAME: 'inside', PORT: '7443' } }).says(/listening/);
+        await expect.poll(() => existsSync(socket)).toBe(true);
+      },
+      bindings: async () => (JSON.parse(await curl('http://rootlesskit/v1/ports')) ?? []).sort((a, b) => a.id - b.id),
+      bind: (spec) => curl('-d', JSON.stringify(spec), 'http://rootlesskit/v1/ports'),
+      unbind: (id) => curl('-X', 'DELETE', `http://rootlesskit/v1/ports/${id}`),
+    };
+  }
+
+  /** Starts all that a data plane needs. */
+  async runPlane(dataPlane, pool = {}) {
+    const replica = await this.run({ dataPlane, staticPorts: [7443], ...pool });
+    if (dataPlane === 'proxy') return [replica, this.agent()];
+    if (dataPlane !== 'rootlesskit') return [replica];
+    const rootless = this.rootlessKit();
+    await rootless.start();
+    return [replica, this.agent('--socket', rootless.socket)];
+  }
+
+  async reset() {
+    await this.stopAll();
+    await this.api.delete(WEBHOOK_PATH);
+    await this.kubectl('delete services -A --field-selector=spec.type=LoadBalancer');
+    await this.kubectl(`-n ${NAMESPACE} delete configmaps,leases,daemonsets --all`);
+    await this.kubectl('delete events -A --field-selector=source=portlease');
+    await expect.poll(() => this.api.list(pathOf('Pod', NAMESPACE)), { timeout: 60_000 }).toEqual([]);
+  }
+}
+
+/** The lab, with Deployments `a` and `b` running, emptied of all else after each test. */
+export function withLab() {
+  const lab = new Lab();
+  beforeAll(() => Promise.all([lab.deploy('a'), lab.deploy('b')]));
+  afterEach(async ({ task }) => {
+    if (task.result?.state === 'fail') for (const { stderr } of lab.processes) console.error(stderr.slice(-3000));
+    await lab.reset();
+  });
+  afterAll(() => lab.stopAll());
+  return lab;
+}

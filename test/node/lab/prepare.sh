@@ -1,0 +1,41 @@
+# Sourced by the node tests and the benchmark: checks for root, installs what is missing, and defines `in_lab`.
+lab=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
+if [ "$(uname)" != Linux ] || [ "$(id -u)" != 0 ]; then
+  echo 'This starts a whole Kubernetes node in network namespaces, so it needs root on Linux. Run it with sudo there.' >&2
+  exit 1
+fi
+
+need_packages() {
+  command -v apt-get >/dev/null || { echo "This needs Debian or Ubuntu, to install: $*" >&2; exit 1; }
+  local name missing=()
+  for name in "$@"; do
+    # Docker's own packages may have brought containerd and runc, and Debian's would replace them.
+    command -v "$name" >/dev/null || [ "$(dpkg-query -Wf '${db:Status-Status}' "$name" 2>/dev/null)" = installed ] || missing+=("$name")
+  done
+  [ ${#missing[@]} -gt 0 ] || return 0
+  apt-get update -qq
+  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+need_packages containerd runc containernetworking-plugins busybox-static iptables nftables conntrack iproute2 openssl curl procps
+
+if [ ! -x "${KUBEBUILDER_ASSETS:-}/kubelet" ]; then
+  prefix=${XDG_CACHE_HOME:-$HOME/.cache}/portlease/whole-node-1.34
+  if [ ! -e "$prefix/.complete" ]; then
+    conda=$(command -v micromamba || command -v conda) ||
+      { echo 'Install micromamba, or set KUBEBUILDER_ASSETS to a folder with etcd, kube-*, kubelet, kubectl and helm.' >&2; exit 1; }
+    rm -rf "$prefix"
+    "$conda" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
+      etcd kubernetes-{server,node,client}=1.34 kubernetes-helm
+    touch "$prefix/.complete"
+  fi
+  KUBEBUILDER_ASSETS=$prefix/bin
+fi
+export KUBEBUILDER_ASSETS PATH=$KUBEBUILDER_ASSETS:$PATH LAB_NAME=portlease-$$ LAB_DIR=/tmp/portlease-lab-$$
+trap '"$lab/node-down.sh" "$LAB_DIR"' EXIT
+
+# in_lab PROXY_MODE COMMAND...: runs the command on the client host of a new node.
+in_lab() {
+  PROXY_MODE=$1 "$lab/node-up.sh" "$LAB_DIR"
+  ip netns exec "$LAB_NAME-client" "${@:2}"
+  "$lab/node-down.sh" "$LAB_DIR"
+}

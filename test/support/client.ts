@@ -1,0 +1,168 @@
+import { json } from 'node:stream/consumers';
+import { expect } from 'vitest';
+import { stringify } from 'yaml';
+import { helperName } from '../../shared/claims/helper-names.js';
+import { Api } from '../../shared/kube/api.js';
+import { ignoring } from '../../shared/kube/api-error.js';
+import { loadCredentials } from '../../shared/kube/credentials.js';
+import { pathOf, servicePath } from '../../shared/kube/paths.js';
+import { PORTLEASE, Running, run, succeed } from './processes.js';
+import { ingress, shown } from './services.js';
+
+export const NAMESPACE = 'portlease-system';
+export const MERGE = 'application/merge-patch+json';
+const holder = (name) => (name.includes('/') ? name : `default/${name}`);
+
+/** What a user does to a cluster, and sees of it. */
+export class Client {
+  api;
+  processes = [];
+
+  constructor(
+    public kubeconfig,
+    public kubectlPath,
+  ) {
+    this.api = new Api(loadCredentials({ kubeconfig }));
+  }
+
+  get env() {
+    const home = `${this.kubeconfig}-home`;
+    return { KUBECONFIG: this.kubeconfig, KUBECACHEDIR: home, HELM_CACHE_HOME: home, HELM_CONFIG_HOME: home };
+  }
+
+  kubectl(args, input = undefined) {
+    return run([this.kubectlPath, ...args.split(' ')], {
+      env: this.env,
+      input: typeof input === 'object' ? JSON.stringify(input) : input,
+    });
+  }
+
+  async apply(...objects) {
+    const input = JSON.stringify({ apiVersion: 'v1', kind: 'List', items: objects });
+    await succeed([this.kubectlPath, 'apply', '-f', '-'], { env: this.env, input });
+  }
+
+  cli(args, input = undefined) {
+    return run([process.execPath, PORTLEASE, ...args.split(' ')], { env: this.env, input });
+  }
+
+  async cliJson(args, input = undefined) {
+    const { stdout, stderr } = await this.cli(`${args} -o json`, input);
+    expect(stdout, stderr).not.toBe('');
+    return JSON.parse(stdout);
+  }
+
+  start(command, { env = {}, ...options } = {}) {
+    const running = new Running(command, { ...options, env: { ...this.env, ...env } });
+    this.processes.push(running);
+    return running;
+  }
+
+  async stopAll() {
+    await Promise.all(this.processes.splice(0).map((running) => running.stop()));
+  }
+
+  async namespace(name, labels = undefined) {
+    await this.api.create(pathOf('Namespace'), { metadata: { name, labels } }).catch(ignoring(409));
+  }
+
+  async configure(config) {
+    await this.namespace(NAMESPACE);
+    const metadata = { name: 'portlease-config', namespace: NAMESPACE };
+    const data = { 'config.yaml': typeof config === 'string' ? config : stringify(config) };
+    await this.api.apply(pathOf('ConfigMap', NAMESPACE, metadata.name), {
+      apiVersion: 'v1',
+      kind: 'ConfigMap',
+      metadata,
+      data,
+    });
+  }
+
+  /** The stored Service, with the warnings that kubectl would print. */
+  async create(object, query = {}) {
+    const response = await this.api.open('POST', pathOf('Service', object.metadata.namespace), { body: object, query });
+    return Object.assign(await json(response), { warnings: response.headers.warning ?? '' });
+  }
+
+  get(name) {
+    return this.api.get(servicePath(holder(name)));
+  }
+
+  edit(name, body) {
+    return this.api.call('PATCH', servicePath(holder(name)), {
+      body,
+      contentType: MERGE,
+      query: { fieldManager: 'test' },
+    });
+  }
+
+  writeStatus(name, entries, fieldManager) {
+    const body = { status: { loadBalancer: { ingress: entries } } };
+    return this.api.call('PATCH', `${servicePath(holder(name))}/status`, {
+      body,
+      contentType: MERGE,
+      query: { fieldManager },
+    });
+  }
+
+  delete(name) {
+    return this.api.delete(servicePath(holder(name)));
+  }
+
+  companion(name) {
+    return this.get(`${holder(name).split('/')[0]}/${helperName(holder(name))}`);
+  }
+
+  /** The ports that its companion has kube-proxy forward. */
+  async forwarded(name) {
+    const companion = await this.companion(name);
+    return ingress(companion).length > 0 ? companion.spec.ports.map(({ port }) => port) : [];
+  }
+
+  /** Waits for its status, and gives the ports in it. */
+  async served(name) {
+    await expect.poll(async () => shown(await this.get(name)), { message: `${name} is served` }).not.toEqual([]);
+    return shown(await this.get(name));
+  }
+
+  async shows(name, ports) {
+    await expect.poll(async () => shown(await this.get(name)), { message: `the ports of ${name}` }).toEqual(ports);
+  }
+
+  async events(name) {
+    const [namespace, short] = holder(name).split('/');
+    const events = await this.api.list(pathOf('Event', namespace), {
+      query: { fieldSelector: `source=portlease,involvedObject.name=${short}` },
+    });
+    return events.map(({ reason, message }) => `${reason}: ${message}`);
+  }
+
+  async told(name, pattern) {
+    await expect.poll(async () => (await this.events(name)).join('\n')).toMatch(pattern);
+  }
+
+  blocks() {
+    return this.api.list(pathOf('ConfigMap', NAMESPACE), { query: { labelSelector: 'portlease.dev/ledger' } });
+  }
+
+  /** Each lease as `80/TCP bound default/a`. */
+  async leases() {
+    const lines = (await this.blocks()).flatMap((block) => block.data.leases.split('\n').slice(1, -2));
+    return lines.map((line) => line.split(' ').slice(0, 3).join(' '));
+  }
+
+  async held() {
+    return (await this.leases()).filter((lease) => !lease.includes(' remembered '));
+  }
+
+  async deleteLedger() {
+    for (const { metadata } of await this.blocks())
+      await this.api.delete(pathOf('ConfigMap', NAMESPACE, metadata.name));
+  }
+
+  async rewriteBlock(name, change) {
+    const path = pathOf('ConfigMap', NAMESPACE, `portlease-ledger-${name}`);
+    const block = await this.api.get(path);
+    await this.api.replace(path, { ...block, data: { leases: change(block.data.leases) } });
+  }
+}

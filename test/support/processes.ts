@@ -1,0 +1,59 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { resolve } from 'node:path';
+import { expect } from 'vitest';
+import { poll } from '../../cli/waiting.js';
+
+export const ROOT = resolve(import.meta.dirname, '../..');
+export const PORTLEASE = resolve(ROOT, 'dist/portlease.cjs');
+export const FRAMEWORK = resolve(ROOT, 'node_modules/@google-cloud/functions-framework/build/src/main.js');
+export const HELM = process.env.TEST_HELM;
+
+/** A process that a test started. */
+export class Running {
+  stdout = '';
+  stderr = '';
+  child;
+  ended;
+
+  constructor([program, ...args], { env = {}, input = undefined, ...options } = {}) {
+    this.child = spawn(program, args, { ...options, env: { ...process.env, ...env } });
+    this.child.stdout.on('data', (chunk) => {
+      this.stdout += chunk;
+    });
+    this.child.stderr.on('data', (chunk) => {
+      this.stderr += chunk;
+    });
+    this.child.stdin.on('error', () => {}).end(input);
+    this.ended = once(this.child, 'close').then(([code]) => code);
+  }
+
+  get alive() {
+    return this.child.exitCode === null && this.child.signalCode === null;
+  }
+
+  async says(pattern, seconds = 90) {
+    const found = () => `${this.stdout}\n${this.stderr}`.match(pattern);
+    await poll(seconds, async () => found() || !this.alive, 10);
+    if (!found()) throw new Error(`it did not say ${pattern}:\n${this.stdout}\n${this.stderr}`);
+    return found();
+  }
+
+  async stop(signal = 'SIGKILL') {
+    if (this.alive) this.child.kill(signal);
+    return this.ended;
+  }
+}
+
+export async function run(command, options = {}) {
+  const running = new Running(command, options);
+  const code = await running.ended;
+  return { code, stdout: running.stdout, stderr: running.stderr };
+}
+
+/** The output of a command that must succeed. */
+export async function succeed(command, options = {}) {
+  const { code, stdout, stderr } = await run(command, options);
+  expect(code, `${command.join(' ')}\n${stdout}\n${stderr}`).toBe(0);
+  return stdout;
+}

@@ -1,0 +1,175 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, afterEach, beforeAll, expect } from 'vitest';
+import { findBinaries } from '../../cli/dev/binaries.js';
+import { ControlPlane, freePorts, kubeconfigText } from '../../cli/dev/control-plane.js';
+import { webhookConfiguration } from '../../cli/install/objects.js';
+import { WEBHOOK_PATH } from '../../cli/webhook.js';
+import { pathOf } from '../../shared/kube/paths.js';
+import { Client, MERGE, NAMESPACE } from './client.js';
+import { FRAMEWORK, PORTLEASE, ROOT } from './processes.js';
+import { Relay } from './relay.js';
+import { service } from './services.js';
+
+/** An address for pools that no packet is sent to. */
+export const ADDRESS = '192.0.2.10';
+
+export const onePool = (pool = {}, rest = {}) => ({ ...rest, pools: [{ addresses: [ADDRESS], ...pool }] });
+
+/** A real etcd and kube-apiserver, and portlease's real processes. */
+export class TestCluster extends Client {
+  relays = [];
+
+  constructor(
+    public plane,
+    kubectl,
+  ) {
+    super(plane.kubeconfig, kubectl);
+  }
+
+  static async start(args = []) {
+    const binaries = await findBinaries(console.error);
+    return new TestCluster(await ControlPlane.start(binaries, args), binaries.kubectl);
+  }
+
+  get tls() {
+    return ['--tls-cert', join(this.plane.folder, 'tls.crt'), '--tls-key', join(this.plane.folder, 'tls.key')];
+  }
+
+  async serve(args = [], { env = {}, tls = this.tls, port = 0, program = PORTLEASE } = {}) {
+    const command = [
+      process.execPath,
+      program,
+      'serve',
+      '--host=127.0.0.1',
+      `--port=${port}`,
+      '--leader-seconds=3',
+      ...tls,
+      ...args,
+    ];
+    const running = this.start(command, { env });
+    const listening = Number((await running.says(/"port":(\d+).*"serving"/))[1]);
+    return Object.assign(running, {
+      port: listening,
+      url: `${tls.length > 0 ? 'https' : 'http'}://127.0.0.1:${listening}`,
+    });
+  }
+
+  async agent(args = []) {
+    const running = this.start([process.execPath, PORTLEASE, 'agent', ...args]);
+    await running.says(/"forwarding"/);
+    return running;
+  }
+
+  /** One function under the Functions Framework. */
+  async framework(target, { env = {}, source = ROOT, main = FRAMEWORK } = {}) {
+    const [port] = await freePorts(1);
+    const running = this.start([process.execPath, main, `--target=${target}`, `--source=${source}`, `--port=${port}`], {
+      env: { NODE_ENV: 'test', ...env },
+    });
+    await running.says(/Serving function/);
+    return Object.assign(running, { port, url: `http://127.0.0.1:${port}` });
+  }
+
+  /** With several replicas, a Service's `replica` label says which one is called. */
+  async register(replicas, { path = '/assign-ports', timeoutSeconds = 10, probe = true } = {}) {
+    const configuration = webhookConfiguration(NAMESPACE);
+    const [webhook] = configuration.webhooks;
+    const caBundle = Buffer.from(this.plane.pair.cert).toString('base64');
+    const others = replicas.map((_, index) => `${index}`).slice(1);
+    configuration.webhooks = replicas.map(({ port }, index) => ({
+      ...webhook,
+      timeoutSeconds,
+      name: index === 0 ? webhook.name : `${index}.${webhook.name}`,
+      clientConfig: { url: `https://127.0.0.1:${port}${path}`, caBundle },
+      objectSelector:
+        index > 0
+          ? { matchLabels: { replica: `${index}` } }
+          : { matchExpressions: [{ key: 'replica', operator: 'NotIn', values: ['none', ...others] }] },
+    }));
+    await this.api.apply(WEBHOOK_PATH, configuration);
+    if (probe) await expect.poll(() => this.webhookIsCalled()).toBe(true);
+  }
+
+  webhookIsCalled() {
+    const probe = service('probe', [9], { loadBalancerClass: 'portlease.dev/lb' });
+    return this.create(probe, { dryRun: 'All' }).then(
+      (stored) => Boolean(stored.metadata.annotations || stored.warnings),
+      (error) => error.message.includes('portlease.dev'),
+    );
+  }
+
+  /** The usual start: a config, one replica, and its webhook. */
+  async run(config = onePool(), args = [], options = {}) {
+    if (config) await this.configure(config);
+    const replica = await this.serve(args, options);
+    await this.register([replica]);
+    return replica;
+  }
+
+  /** A relay to the API server, or to a plain HTTP port. Its `env` makes a process go through it. */
+  async relay(plainPort = undefined) {
+    const relay = await Relay.start(this.plane.pair, plainPort ?? this.plane.port, plainPort === undefined);
+    this.relays.push(relay);
+    return Object.assign(relay, { env: { KUBECONFIG: this.kubeconfigFor(relay.port) } });
+  }
+
+  kubeconfigFor(port, token = this.plane.token) {
+    return this.file(
+      `kubeconfig-${port}-${token.slice(-8)}`,
+      kubeconfigText(`https://127.0.0.1:${port}`, this.plane.pair.cert, token),
+    );
+  }
+
+  file(name, content) {
+    writeFileSync(join(this.plane.folder, name), content);
+    return join(this.plane.folder, name);
+  }
+
+  async node(name, addresses, { ready = true, annotations = undefined } = {}) {
+    const path = pathOf('Node', undefined, name);
+    await this.api.apply(path, { apiVersion: 'v1', kind: 'Node', metadata: { name, annotations } });
+    const status = {
+      addresses: addresses.map((address) => ({ type: 'InternalIP', address })),
+      conditions: [{ type: 'Ready', status: ready ? 'True' : 'False' }],
+    };
+    await this.api.call('PATCH', `${path}/status`, { body: { status }, contentType: MERGE });
+  }
+
+  async reset() {
+    await this.stopAll();
+    for (const relay of this.relays.splice(0)) relay.close();
+    const clear = (path) => this.api.call('DELETE', path, { timeoutMs: 120_000 });
+    const services = await this.api.list(pathOf('Service'));
+    await clear(pathOf('MutatingWebhookConfiguration'));
+    for (const namespace of new Set(services.map(({ metadata }) => metadata.namespace))) {
+      await clear(`${pathOf('Service', namespace)}?fieldSelector=metadata.name!=kubernetes`);
+      await clear(pathOf('Event', namespace));
+    }
+    await Promise.all(
+      [pathOf('Node'), ...['ConfigMap', 'Lease', 'DaemonSet', 'Secret'].map((kind) => pathOf(kind, NAMESPACE))].map(
+        clear,
+      ),
+    );
+  }
+
+  async stop() {
+    await this.stopAll();
+    for (const relay of this.relays) relay.close();
+    await this.plane.stop();
+  }
+}
+
+/** One control plane for a file, emptied after each test. */
+export function withCluster(use, args = () => []) {
+  let cluster;
+  beforeAll(async () => {
+    cluster = await TestCluster.start(await args());
+    use(cluster);
+  });
+  afterEach(async ({ task }) => {
+    if (task.result?.state === 'fail') for (const { stderr } of cluster.processes) console.error(stderr.slice(-3000));
+    await cluster.reset();
+  });
+  afterAll(() => cluster?.stop());
+}
