@@ -3,7 +3,7 @@ import { defineConfig } from 'vitest/config';
 const project = (name: string, seconds: number, globalSetup: string[] = ['test/support/setup.ts']) => ({
   test: {
     name,
-    include: [`test/${name}/**/*.test.ts`],
+    include: [`test/${name}/*.{test,measure}.ts`],
     globalSetup,
     testTimeout: seconds * 1000,
     hookTimeout: 180_000,

@@ -1,0 +1,52 @@
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { ROOT, succeed } from '../support/processes.js';
+
+export const RESULTS = join(ROOT, 'docs/benchmark.json');
+export const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 7);
+
+export const percentile = (values, share) =>
+  values.toSorted((a, b) => a - b)[Math.min(Math.floor(values.length * share), values.length - 1)];
+export const median = (values) => percentile(values, 0.5);
+
+export async function timed(work) {
+  const began = performance.now();
+  await work();
+  return performance.now() - began;
+}
+
+/** Runs each variant once a round, in an order that rotates, after one round that warms up and is not counted. */
+export async function interleaved(variants) {
+  const names = Object.keys(variants);
+  const samples = Object.fromEntries(names.map((name) => [name, []]));
+  for (let round = 0; round <= ROUNDS; round++) {
+    for (const [index] of names.entries()) {
+      const name = names[(index + round) % names.length];
+      const sample = await variants[name]();
+      if (round > 0) samples[name].push(sample);
+    }
+  }
+  return samples;
+}
+
+/** Stores one row. Its ratio is the median of each round's own, which takes out the machine's drift. */
+export function record(id, ours, reference = undefined) {
+  const round = (value) => Number(value.toPrecision(3));
+  const ratios = reference?.map((value, index) => ours[index] / value);
+  const row = {
+    ours: round(median(ours)),
+    reference: reference && round(median(reference)),
+    ratio: ratios && round(median(ratios)),
+    spread: ratios && [Math.min(...ratios), Math.max(...ratios)].map(round),
+  };
+  const rows = existsSync(RESULTS) ? JSON.parse(readFileSync(RESULTS, 'utf8')) : {};
+  writeFileSync(RESULTS, `${JSON.stringify({ ...rows, [id]: row }, null, 2)}\n`);
+  console.log(id, JSON.stringify(row));
+}
+
+/** Requests a second. A run with errors would measure something else. */
+export async function wrk(url, ...flags) {
+  const output = await succeed(['wrk', '-t1', '-c16', '-d2s', ...flags, url]);
+  if (/Non-2xx|connect [1-9]|timeout [1-9]/.test(output)) throw new Error(output);
+  return Number(/Requests\/sec:\s+([\d.]+)/.exec(output)[1]);
+}

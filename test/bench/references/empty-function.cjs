@@ -1,0 +1,1 @@
+require('@google-cloud/functions-framework').http('assign-ports', (_request, response) => response.json({}));

@@ -1,0 +1,12 @@
+#!/usr/bin/env bash
+# npm run bench [-- admission|latency|proxy|scale|kernel]. It rewrites the table and the chart of docs/performance.md.
+set -euo pipefail
+source "$(dirname "$0")/../node/lab/prepare.sh"
+need_packages haproxy wrk iperf3
+
+vitest=(node_modules/.bin/vitest run --project bench --no-file-parallelism)
+[ $# -gt 0 ] || set -- admission latency proxy scale kernel
+for part in "$@"; do
+  if [ "$part" = kernel ]; then in_lab iptables "${vitest[@]}" kernel; else "${vitest[@]}" "$part"; fi
+done
+node test/bench/report.mjs

@@ -1,0 +1,39 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import PQueue from 'p-queue';
+import { expect, onTestFinished, test } from 'vitest';
+import { ROOT } from '../support/processes.js';
+import { service } from '../support/services.js';
+import { onePool, TestCluster } from '../support/test-cluster.js';
+import { interleaved, record, timed } from './method.js';
+
+/** A cluster with this many served Services, and its one replica, started as a pod starts it. */
+async function clusterOf(count) {
+  const k = await TestCluster.start();
+  onTestFinished(() => k.stop());
+  await k.configure(onePool());
+  const program = join(ROOT, 'deploy/chart/bundle/start.cjs');
+  const replica = await k.serve(['--sweep-seconds=3600', '--leader-seconds=3600'], { tls: [], program });
+  const queue = new PQueue({ concurrency: 4 });
+  await queue.addAll(
+    Array.from(
+      { length: count },
+      (_, index) => () => k.create(service(`service-${index}`, [80], { allocateLoadBalancerNodePorts: false })),
+    ),
+  );
+  await expect.poll(() => k.held(), { timeout: 1_800_000, interval: 2000 }).toHaveLength(count);
+  const sweep = async () => (await fetch(`${replica.url}/sweep`, { method: 'POST' })).json();
+  await expect.poll(sweep, { timeout: 600_000 }).toEqual({ repairs: 0, pending: 0 });
+  const megabytes = () =>
+    Number(/VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${replica.child.pid}/status`, 'utf8'))[1]) / 1024;
+  return { measure: async () => ({ ms: await timed(sweep), megabytes: megabytes() }) };
+}
+
+test('500 and 5,000 Services', async () => {
+  const [small, large] = [await clusterOf(500), await clusterOf(5000)];
+  const samples = await interleaved({ small: small.measure, large: large.measure });
+  record('sweep', ...[samples.large, samples.small].map((each) => each.map(({ ms }) => ms)));
+  // The peak since the replica started, so the last is the highest.
+  record('memory-500', [samples.small.at(-1).megabytes]);
+  record('memory-5000', [samples.large.at(-1).megabytes]);
+});
