@@ -14,11 +14,11 @@ async function changesOf({ port, token, ca }, path, version) {
   });
   const [response] = await once(request, 'response');
   const changes = [];
-  for await (const line of createInterface({ input: response })) {
+  for await (const line of createInterface({ input: response }).on('error', () => {})) {
     const { type, object } = JSON.parse(line);
     if (type === 'ERROR') throw new Error(object.message);
     if (object.metadata.name === 'end-of-history') {
-      request.on('error', () => {}).destroy();
+      response.on('error', () => {}).destroy();
       return changes;
     }
     object.metadata.managedFields = undefined;
