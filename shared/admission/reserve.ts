@@ -1,6 +1,6 @@
 import { type Decision, decide } from '../claims/decide.js';
 import type { Facts } from '../claims/facts.js';
-import { holderOf, type Service } from '../claims/service.js';
+import { holderOf, portsOf, type Service } from '../claims/service.js';
 import type { Cluster } from '../cluster.js';
 import { type Change, type LeaseView, stamped } from '../leasing/lease.js';
 import { outsideOf } from '../leasing/ports.js';
@@ -9,7 +9,12 @@ import { type Checks, transactChecked } from '../sync/checked.js';
 
 /** Chooses the Service's ports and reserves those that it does not hold yet. */
 export async function reserve(cluster: Cluster, service: Service, given: Facts, checks: Checks): Promise<Decision> {
-  const { decision } = await transactChecked(cluster, given, checks, (facts, leases) => {
+  const { cached } = checks.ledger;
+  const suspects = cached
+    .pools()
+    .flatMap((pool) => portsOf(service).flatMap(({ port, protocol }) => cached.at(pool, port, protocol) ?? []))
+    .flatMap(({ state, holder }) => (state === 'bound' || state === 'foreign' ? holder : []));
+  const { decision } = await transactChecked(cluster, given, { ...checks, suspects }, (facts, leases) => {
     const now = Date.now();
     const decision = decide(service, facts, leases, now);
     return { decision, changes: reservations(holderOf(service), decision, leases, now) };

@@ -10,7 +10,13 @@ import { poolShownBy, wantedPool } from './select-pool.js';
 import { annotationOf, holderOf, ingressOf, isCompanion, portsOf, type Service } from './service.js';
 import { byAdoptionOrder, shownGrants, shownPorts, showsAnyOf, standingOf } from './standing.js';
 
-const NO_LEASES: LeaseView = { at: () => undefined, of: () => [], all: () => [], pools: () => [] };
+const NO_LEASES: LeaseView = {
+  at: () => undefined,
+  nextFree: (_pool, port) => port,
+  of: () => [],
+  all: () => [],
+  pools: () => [],
+};
 
 /** A pool's leases as the Services alone tell them. A status outranks a companion, and both an annotation. */
 export function recoverLeases(poolName: string, services: Service[], facts: Facts, now: number): Lease[] {

@@ -1,18 +1,18 @@
 /** Lets concurrent callers share calls. Each gets the result of a call that began after it asked. */
 export function coalesced<T>(call: () => Promise<T>): () => Promise<T> {
-  let running: Promise<T> | undefined;
+  let last: Promise<unknown> = Promise.resolve();
   let next: Promise<T> | undefined;
-  const start = (): Promise<T> => {
-    next = undefined;
-    running = call().finally(() => {
-      running = undefined;
-    });
-    return running;
-  };
   return () => {
-    if (next) return next;
-    if (!running) return start();
-    next = running.then(start, start);
+    if (!next) {
+      next = last.then(() => {
+        next = undefined;
+        return call();
+      });
+      last = next.then(
+        () => {},
+        () => {},
+      );
+    }
     return next;
   };
 }

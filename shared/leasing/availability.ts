@@ -72,6 +72,10 @@ export class Availability {
     return lease && isHeld(lease, this.circumstances.now) ? lease : undefined;
   }
 
+  nextFree(port: number, protocol: Protocol): number {
+    return this.leases.nextFree(this.pool.name, port, protocol, this.circumstances.now);
+  }
+
   isRemembered(lease: Lease | undefined): boolean {
     return lease?.state === 'remembered' && this.circumstances.now - lease.since < this.pool.rememberForMs;
   }

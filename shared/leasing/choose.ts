@@ -108,7 +108,8 @@ class Chooser {
   }
 
   private placeInRange(group: Want[], takeRemembered: boolean): boolean {
-    const first = group[0]?.port ?? 0;
+    const { port: first = 0, protocol = 'TCP' } = group[0] ?? {};
+    const nextFree = (port: number): number => this.availability.nextFree(port, protocol);
     const width = (group.at(-1)?.port ?? 0) - first;
     const isOpen = (want: Want, outside: number): boolean =>
       !this.availability.leaseOn(outside, want.protocol) &&
@@ -118,7 +119,7 @@ class Chooser {
     const downward = group.toReversed();
     const uniform = new Set(group.map((want) => want.protocol)).size * (width + 1) === group.length;
     for (const { from, to } of this.pool.range) {
-      for (let base = from; base + width <= to; base++) {
+      for (let base = nextFree(from); base + width <= to; base = nextFree(base + 1)) {
         const stuck = downward.find((want) => !isOpen(want, base + want.port - first));
         if (!stuck) {
           this.take(group.map((want) => grantOf(want, base + want.port - first)));

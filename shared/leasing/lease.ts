@@ -20,6 +20,8 @@ export interface Lease extends Port {
 
 export interface LeaseView {
   at(pool: string, port: number, protocol: Protocol): Lease | undefined;
+  /** The first port from `port` up that no lease holds. */
+  nextFree(pool: string, port: number, protocol: Protocol, now: number): number;
   of(holder: string): Lease[];
   all(): Lease[];
   pools(): string[];

@@ -25,6 +25,10 @@ export class Batches<Task> {
     private readonly onConflict: () => void = () => {},
   ) {}
 
+  get waiting(): number {
+    return this.open.size;
+  }
+
   submit<Result>(task: Task, deadline: number): Promise<Result> {
     return new Promise((resolve, reject) => {
       const settle = (finish: () => void): void => {

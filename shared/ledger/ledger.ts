@@ -8,16 +8,22 @@ import type { BlockStore } from './store.js';
 /** Decides on the ledger as it is. It runs again after each lost race, so it must do no I/O. */
 export type Transaction<Result> = (leases: Snapshot) => { changes: Change[]; result: Result };
 
+export interface TransactOptions {
+  deadline?: number;
+  /** Another read that the transaction needs. It is made beside the ledger's own, so that it adds no wait. */
+  alongside?(): Promise<void>;
+}
+
 export interface LedgerAccess {
   /** As last seen. Good for a guess at what to look up, never for a decision. */
   readonly cached: Snapshot;
-  transact<Result>(transaction: Transaction<Result>, deadline?: number): Promise<Result>;
+  transact<Result>(transaction: Transaction<Result>, options?: TransactOptions): Promise<Result>;
 }
 
 /** Reads the Services afresh, and gives a way to tell any pool's leases from them. */
 export type Recovery = () => Promise<(pool: string) => Lease[]>;
 
-interface Task {
+interface Task extends TransactOptions {
   /** None for a plain read. */
   transaction?: Transaction<unknown>;
   /** Reservations that an earlier round may have written, each with the change that takes it back. */
@@ -51,12 +57,16 @@ export class Ledger implements LedgerAccess {
   }
 
   /** Resolves once the transaction has seen the ledger as it was after this call, and its changes are stored. */
-  transact<Result>(transaction: Transaction<Result>, deadline: number = Date.now() + PATIENCE_MS): Promise<Result> {
-    return this.batches.submit({ transaction, attempted: [] }, deadline);
+  transact<Result>(transaction: Transaction<Result>, options: TransactOptions = {}): Promise<Result> {
+    return this.batches.submit(
+      { ...options, transaction, attempted: [] },
+      options.deadline ?? Date.now() + PATIENCE_MS,
+    );
   }
 
   private async round(jobs: Job<Task>[]): Promise<number> {
-    this.cached = await this.store.read(this.cached);
+    const began = performance.now();
+    [this.cached] = await Promise.all([this.store.read(this.cached), ...jobs.map((job) => job.task.alongside?.())]);
     const damaged = this.cached.blocks.filter((block) => block.fault?.kind === 'damaged');
     if (damaged.length > 0 && jobs.some((job) => job.task.transaction)) await this.rebuild(damaged);
     const draft = new Draft(this.cached.blocks);
@@ -89,11 +99,11 @@ export class Ledger implements LedgerAccess {
       await this.rebuild(unsound);
       return 0;
     }
-    const began = performance.now();
     for (const block of draft.changed) this.cached = this.cached.with(await this.store.write(block));
     for (const settle of outcomes) settle();
     // In a burst a pause lets more requests share the next write. A lone request never waits.
-    return writers > 1 ? Math.min(3 * (performance.now() - began), 250) * (0.75 + Math.random() / 2) : 0;
+    const burst = writers > 1 || (writers === 1 && this.batches.waiting > 1);
+    return burst ? Math.min(Math.max(3 * (performance.now() - began), 50), 150) * (0.75 + Math.random() / 2) : 0;
   }
 
   /** A lost block looks like one never used, so each new block starts from what the Services show. */

@@ -1,5 +1,5 @@
 import type { Metadata } from '../claims/service.js';
-import { type Change, type Lease, type LeaseView, leaseIn } from '../leasing/lease.js';
+import { type Change, isHeld, type Lease, type LeaseView, leaseIn } from '../leasing/lease.js';
 import type { Protocol } from '../leasing/ports.js';
 import { blockIndex, blockName } from './format.js';
 
@@ -98,6 +98,17 @@ export class Snapshot implements LeaseView {
 
   at(pool: string, port: number, protocol: Protocol): Lease | undefined {
     return this.byPool.get(pool)?.get(blockIndex(port))?.at(port, protocol);
+  }
+
+  nextFree(pool: string, from: number, protocol: Protocol, now: number): number {
+    for (let port = from; ; ) {
+      const index = blockIndex(port);
+      const block = this.byPool.get(pool)?.get(index);
+      for (; blockIndex(port) === index; port++) {
+        const lease = block?.at(port, protocol);
+        if (!lease || !isHeld(lease, now)) return port;
+      }
+    }
   }
 
   of(holder: string): Lease[] {

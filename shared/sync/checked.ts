@@ -17,6 +17,8 @@ export interface Planned {
 export interface Checks {
   ledger: LedgerAccess;
   deadline?: number;
+  /** Holders that will probably be in the way. They are looked up while the ledger is read, once for a whole batch. */
+  suspects?: string[];
   /** Deals with leases whose holder no longer has a use for them. Without it they stand. */
   vacate?(leases: Lease[]): Promise<void>;
 }
@@ -31,33 +33,40 @@ const MANY = 25;
 export async function transactChecked<Plan extends Planned>(
   cluster: Cluster,
   given: Facts,
-  { ledger, deadline, vacate }: Checks,
+  { ledger, deadline, suspects = [], vacate }: Checks,
   planOn: (facts: Facts, leases: Snapshot) => Plan,
 ): Promise<Plan> {
   let facts = given;
-  const checked = new Set<string>();
-  const doubtsOf = ({ decision }: Plan, leases: LeaseView): { blockers: Lease[]; nodePorts: boolean } | undefined => {
-    const blockers = vacate ? (decision?.blockers ?? []).filter((lease) => !checked.has(lease.holder)) : [];
-    const nodePorts = !facts.nodePorts && decision !== undefined && touchesNodePorts(decision, leases);
-    return blockers.length > 0 || nodePorts ? { blockers, nodePorts } : undefined;
-  };
+  const holders = new Map<string, Service | undefined>();
+  const vacated = new Set<string>();
+  const unknown = (names: string[]): string[] => [...new Set(names)].filter((name) => !holders.has(name));
+  // If this fails, the lookup below is made in its place.
+  const alongside = (): Promise<void> => lookUp(cluster, unknown(suspects.slice(0, MANY)), holders).catch(() => {});
 
-  // The cache tells what will probably have to be looked up, which saves a round of the ledger.
-  let doubts = doubtsOf(planOn(facts, ledger.cached), ledger.cached);
   for (;;) {
-    if (doubts?.nodePorts) facts = { ...facts, nodePorts: await listNodePorts(cluster.api) };
-    if (doubts?.blockers.length) {
-      const unused = await unusedAmong(cluster, doubts.blockers, facts);
-      if (unused.length > 0) await vacate?.(unused);
-      for (const lease of doubts.blockers) checked.add(lease.holder);
-    }
-    const outcome = await ledger.transact((leases) => {
-      const plan = planOn(facts, leases);
-      const open = doubtsOf(plan, leases);
-      return { changes: open ? [] : plan.changes, result: { plan, open } };
-    }, deadline);
-    if (!outcome.open) return outcome.plan;
-    doubts = outcome.open;
+    const { plan, doubted, needsNodePorts } = await ledger.transact(
+      (leases) => {
+        const plan = planOn(facts, leases);
+        const blockers = vacate ? (plan.decision?.blockers ?? []) : [];
+        const doubted = blockers.filter(
+          (lease) => !vacated.has(lease.holder) && !uses(holders.get(lease.holder), lease, facts),
+        );
+        const needsNodePorts =
+          !facts.nodePorts && plan.decision !== undefined && touchesNodePorts(plan.decision, leases);
+        return {
+          changes: doubted.length > 0 || needsNodePorts ? [] : plan.changes,
+          result: { plan, doubted, needsNodePorts },
+        };
+      },
+      { deadline, alongside },
+    );
+    if (doubted.length === 0 && !needsNodePorts) return plan;
+
+    if (needsNodePorts) facts = { ...facts, nodePorts: await listNodePorts(cluster.api) };
+    await lookUp(cluster, unknown(doubted.map((lease) => lease.holder)), holders);
+    const unused = doubted.filter((lease) => !uses(holders.get(lease.holder), lease, facts));
+    if (unused.length > 0) await vacate?.(unused);
+    for (const lease of unused) vacated.add(lease.holder);
   }
 }
 
@@ -70,14 +79,10 @@ function touchesNodePorts({ reasons, pool }: Decision, leases: LeaseView): boole
   });
 }
 
-async function unusedAmong(cluster: Cluster, leases: Lease[], facts: Facts): Promise<Lease[]> {
-  const holders = [...new Set(leases.map((lease) => lease.holder))];
-  const found =
-    holders.length > MANY
-      ? await listLoadBalancers(cluster.api)
-      : await Promise.all(holders.map((holder) => cluster.service(holder)));
-  const services = new Map(found.flatMap((service) => (service ? [[holderOf(service), service] as const] : [])));
-  return leases.filter((lease) => !uses(services.get(lease.holder), lease, facts));
+async function lookUp(cluster: Cluster, names: string[], into: Map<string, Service | undefined>): Promise<void> {
+  const listed = names.length > MANY ? await listLoadBalancers(cluster.api) : undefined;
+  const all = listed && new Map(listed.map((service) => [holderOf(service), service]));
+  await Promise.all(names.map(async (name) => into.set(name, all ? all.get(name) : await cluster.service(name))));
 }
 
 function uses(service: Service | undefined, lease: Lease, { config }: Facts): boolean {

@@ -39,9 +39,12 @@ async function prepare() {
 /** The API server slows as Services pile up, so each run starts from the same state. */
 async function reset(leasesHeld) {
   await k.api.call('DELETE', pathOf('Service', 'default'), { query: { labelSelector: 'replica' }, timeoutMs: 120_000 });
-  await k.api.call('DELETE', pathOf('ConfigMap', NAMESPACE), {
-    query: { labelSelector: 'portlease.dev/ledger', fieldSelector: 'metadata.name!=portlease-ledger-default-00000' },
-  });
+  // Blocks that the last run did not touch stay as they are, as they would in service.
+  const stay = new Set();
+  for (const { metadata, data } of await k.blocks()) {
+    if (/ default\/s\d/.test(data.leases)) await k.api.delete(pathOf('ConfigMap', NAMESPACE, metadata.name));
+    else stay.add(metadata.name);
+  }
   await k.api.delete(pathOf('ConfigMap', 'default', 'k3k'));
   await k.api.create(pathOf('ConfigMap', 'default'), {
     metadata: { name: 'k3k' },
@@ -64,7 +67,8 @@ async function reset(leasesHeld) {
       },
     ]);
   }
-  for (const block of draft.changed) await new BlockStore(k.api, NAMESPACE).write(block);
+  for (const block of draft.changed.filter(({ name }) => !stay.has(name)))
+    await new BlockStore(k.api, NAMESPACE).write(block);
   await sleep(300);
 }
 
@@ -93,8 +97,7 @@ async function creates(variant, { count, concurrency, replicas = 3, leasesHeld =
 async function compare(variants, load) {
   await prepare();
   // A replica in service has long since been compiled to machine code.
-  for (const variant of ['portlease', 'nothing'])
-    for (const _ of [1, 2, 3]) await creates(variant, { count: 512, concurrency: 16, replicas: load.replicas });
+  for (const variant of ['portlease', 'nothing']) await creates(variant, { ...load, count: 768, concurrency: 64 });
   const samples = await interleaved(
     Object.fromEntries(variants.map((variant) => [variant, () => creates(variant, load)])),
   );
@@ -103,7 +106,7 @@ async function compare(variants, load) {
 }
 
 test('a burst', async () => {
-  const figures = await compare(['portlease', 'nothing', 'k3k'], { count: 512, concurrency: 64 });
+  const figures = await compare(['portlease', 'nothing', 'k3k'], { count: 384, concurrency: 64 });
   record('burst', ...figures('rate'));
   record('burst-k3k', ...figures('rate', 'k3k'));
   record('burst-p99', ...figures('p99'));

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { ROOT, succeed } from '../support/processes.js';
 
 export const RESULTS = join(ROOT, 'docs/benchmark.json');
-export const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 7);
+export const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 5);
 
 export const percentile = (values, share) =>
   values.toSorted((a, b) => a - b)[Math.min(Math.floor(values.length * share), values.length - 1)];

@@ -3,7 +3,7 @@ import { connect, createServer, type Socket } from 'node:net';
 import { type Endpoint, gateFor, type Listener, type Route } from './route.js';
 
 /** Each connection holds a bounded buffer, so this bounds a port's memory. */
-export const MAX_CONNECTIONS = 4096;
+const MAX_CONNECTIONS = 4096;
 const CONNECT_TIMEOUT_MS = 10_000;
 
 export async function listenTcp(at: Endpoint, first: Route): Promise<Listener> {
@@ -19,7 +19,7 @@ export async function listenTcp(at: Endpoint, first: Route): Promise<Listener> {
     }
     clients.add(client);
     client.on('close', () => clients.delete(client));
-    const backend = connect({ ...route.backend, ...options });
+    const backend = connect({ ...route.backend, allowHalfOpen: true, noDelay: true });
     const giveUp = setTimeout(() => backend.destroy(), CONNECT_TIMEOUT_MS);
     backend.once('connect', () => clearTimeout(giveUp)).once('close', () => clearTimeout(giveUp));
     carry(client, backend);
@@ -44,9 +44,14 @@ export async function listenTcp(at: Endpoint, first: Route): Promise<Listener> {
   };
 }
 
-/** `pipe` gives back-pressure and passes a half-close on. Any other ending is passed on as a reset. */
+/** One direction, with back-pressure. A half-close is passed on as one, and any other ending as a reset. */
 function carry(from: Socket, to: Socket): void {
-  from.pipe(to);
+  // `pipe` would pause after every large chunk, even one that the kernel took at once.
+  from.on('data', (chunk) => {
+    if (!to.write(chunk) && to.writableLength > 0) from.pause();
+  });
+  to.on('drain', () => from.resume());
+  from.on('end', () => to.end());
   from.on('error', () => {});
   from.on('close', () => {
     if (to.destroyed || (from.readableEnded && from.writableFinished)) return;

@@ -2,7 +2,8 @@
 const { createInterface } = require('node:readline');
 const { call } = require('./api.cjs');
 
-call('GET', '/api/v1/services?watch=true').then(async (input) => {
+async function follow() {
+  const input = await call('GET', '/api/v1/services?watch=true');
   console.log('watching');
   for await (const line of createInterface({ input })) {
     const { type, object } = JSON.parse(line);
@@ -10,4 +11,7 @@ call('GET', '/api/v1/services?watch=true').then(async (input) => {
     const status = { loadBalancer: { ingress: [{ ip: '192.0.2.99' }] } };
     (await call('PATCH', `/api/v1/namespaces/default/services/${object.metadata.name}/status`, { status })).resume();
   }
-});
+  // The API server drops a watcher that was paused for long.
+  return follow();
+}
+void follow();
