@@ -3,6 +3,7 @@ import { Command, CommanderError, InvalidArgumentError, Option } from 'commander
 import { messageOf } from '../shared/leasing/input-error.js';
 import { portNumberIn } from '../shared/leasing/ports.js';
 import type { AgentOptions } from './host/agent.js';
+import { keepHeapSmall } from './host/memory.js';
 import type { ServeOptions } from './host/serve.js';
 
 export const NAME = basename(process.argv[1] ?? '').startsWith('kubectl-') ? 'kubectl portlease' : 'portlease';
@@ -62,6 +63,7 @@ export function createProgram(): Command {
       const options = command.optsWithGlobals<ServeOptions>();
       if (Boolean(options.tlsCert) !== Boolean(options.tlsKey))
         command.error('error: --tls-cert and --tls-key go together');
+      keepHeapSmall();
       await (await import('./host/serve.js')).serve(options);
     });
 

@@ -12,6 +12,7 @@ export class Schema<T> {
   firstError(value: unknown): ErrorObject | undefined {
     ajv ??= new Ajv({
       meta: false,
+      inlineRefs: false,
       validateSchema: false,
       allowUnionTypes: true,
       verbose: true,

@@ -19,7 +19,7 @@ type Say = (line: string) => void;
 
 const MINOR = '1.34';
 
-export function cacheFolder(env: Env = process.env): string {
+function cacheFolder(env: Env = process.env): string {
   const home = env.HOME ?? homedir();
   return join(
     env.XDG_CACHE_HOME || join(home, process.platform === 'darwin' ? 'Library/Caches' : '.cache'),

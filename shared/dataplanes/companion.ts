@@ -19,7 +19,7 @@ import { contains, exactly } from './contains.js';
 import { type DataPlane, type Exposure, type Forwarding, type Helpers, helperMetadata } from './data-plane.js';
 
 /** Either mark will do, since anyone may remove the label and a change of type drops the class. */
-export function isOurCompanion(service: Service): boolean {
+function isOurCompanion(service: Service): boolean {
   return isCompanion(service) || service.metadata.labels?.[HELPER_LABEL] === service.metadata.name;
 }
 

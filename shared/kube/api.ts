@@ -33,7 +33,7 @@ export const METADATA_ONLY = 'application/json;as=PartialObjectMetadata;g=meta.k
 export const METADATA_LIST = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1';
 
 /** The object's identity, as the condition of a write. Without a real version the write would be unconditional. */
-export function preconditions({ metadata }: KubeObject): { uid?: string; resourceVersion: string } {
+function preconditions({ metadata }: KubeObject): { uid?: string; resourceVersion: string } {
   const { name, uid, resourceVersion } = metadata;
   if (!resourceVersion || resourceVersion === '0')
     throw new Error(`refusing to write ${name} without a resourceVersion`);

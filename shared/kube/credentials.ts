@@ -52,13 +52,14 @@ export function loadCredentials(choice: ClusterChoice): Credentials {
 /** As in kubectl, the first file to define a name wins. client-node would throw, and it ignores `tokenFile`. */
 function mergeFile(config: KubeConfig, file: string, tokenFiles: Map<string, string>): void {
   try {
-    const document = parse(readFileSync(file, 'utf8'), { logLevel: 'error' }) as {
-      users?: { name: string; user?: { tokenFile?: string } }[];
-    } | null;
-    if (!document) return;
+    const text = readFileSync(file, 'utf8');
+    if (text.trim() === '') return;
     const next = new KubeConfig();
     next.loadFromFile(file);
-    for (const { name, user } of document.users ?? []) {
+    const users: { name: string; user?: { tokenFile?: string } }[] | undefined = text.includes('tokenFile')
+      ? parse(text, { logLevel: 'error' }).users
+      : [];
+    for (const { name, user } of users ?? []) {
       if (user?.tokenFile && !config.getUser(name)) tokenFiles.set(name, resolve(dirname(file), user.tokenFile));
     }
     for (const cluster of next.clusters) if (!config.getCluster(cluster.name)) config.addCluster(cluster);

@@ -3,7 +3,7 @@ import type { Port, Protocol } from './ports.js';
 export const LEASE_STATES = ['reserved', 'bound', 'releasing', 'foreign', 'remembered'] as const;
 export type LeaseState = (typeof LEASE_STATES)[number];
 
-export const RESERVATION_MS = 30_000;
+const RESERVATION_MS = 30_000;
 
 /** `port` is the outside port. */
 export interface Lease extends Port {

@@ -49,7 +49,7 @@ async function servicesBehind(cluster: Cluster, holder: string): Promise<string[
 }
 
 /** A deleted helper can't say whose it was, but its name follows from a holder in the ledger. */
-export async function ownersOf(cluster: Cluster, name: string, helper?: Service): Promise<string[]> {
+async function ownersOf(cluster: Cluster, name: string, helper?: Service): Promise<string[]> {
   const object = helper ?? (await cluster.api.get<KubeObject>(pathOf('DaemonSet', cluster.namespace, name)));
   const owner = object && ownerOfHelper(object);
   if (owner) return [owner];

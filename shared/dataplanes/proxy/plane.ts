@@ -11,7 +11,7 @@ import { listenUdp } from './udp.js';
 /** Where the traffic for one of a Service's ports goes, when it came in on `address`. */
 export type BackendOf = (service: Service, grant: Grant, address: string) => Endpoint;
 
-export const clusterIpBackend: BackendOf = ({ spec }, grant, address) => ({
+const clusterIpBackend: BackendOf = ({ spec }, grant, address) => ({
   host: spec.clusterIPs?.find((ip) => familyOf(ip) === familyOf(address)) ?? spec.clusterIPs?.[0] ?? '',
   port: grant.port,
 });
