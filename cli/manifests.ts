@@ -74,6 +74,12 @@ function objectsIn(value: unknown, path: FieldPath, complain: Complain): KubeObj
   if (typeof object.kind !== 'string') throw complain(path, 'it has no kind: add one, such as kind: Service');
   if (typeof object.apiVersion !== 'string')
     throw complain(path, 'it has no apiVersion: add one, such as apiVersion: v1');
+  // A garbled one would be passed over as some other kind of object.
+  for (const key of ['kind', 'apiVersion'] as const) {
+    const word = object[key] ?? '';
+    if (!(key === 'kind' ? /^[a-z]\w*$/i : /^([\w.-]+\/)?v\d\w*$/i).test(word))
+      throw complain([...path, key], `${quote(word)} has stray characters: type it again`);
+  }
   checkWord(object.kind, ['Service', 'List'], [...path, 'kind'], complain);
   if (object.kind.endsWith('List') && Array.isArray(object.items)) {
     const implied = object.kind === 'List' ? {} : { apiVersion: object.apiVersion, kind: object.kind.slice(0, -4) };

@@ -23,8 +23,12 @@ export function parseDocuments(text: string, source: string): YamlDocument[] {
   return parseAllDocuments(clean, { lineCounter, merge: true, prettyErrors: false, logLevel: 'silent' }).flatMap(
     (document) => {
       const [error] = document.errors;
-      if (error)
-        throw new InputError(`${source}, line ${lineAt(error.pos[0])}: this is not valid YAML: ${error.message}`);
+      if (error) {
+        const line = lineAt(error.pos[0]);
+        throw new InputError(
+          `${source}, line ${line}: this is not valid YAML: ${pasteDamage(clean.split('\n')[line - 1]) ?? error.message}`,
+        );
+      }
       try {
         const value: unknown = document.toJS({ reviver: (_key, item) => item ?? undefined });
         return value === undefined ? [] : [{ value, lineOf: (path: FieldPath) => lineAt(offsetOf(document, path)) }];
@@ -35,6 +39,12 @@ export function parseDocuments(text: string, source: string): YamlDocument[] {
       }
     },
   );
+}
+
+/** What copying from a web page leaves in a line, which the parser's own words would not point to. */
+function pasteDamage(line = ''): string | undefined {
+  if (line.startsWith('```')) return 'remove the Markdown fence around it';
+  return line.includes('\u00A0') ? 'it has a no-break space: type a plain one' : undefined;
 }
 
 /** Where the field is, or the nearest field around it. */

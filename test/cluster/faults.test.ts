@@ -2,9 +2,11 @@ import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { build } from 'esbuild';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { storm } from '../soak/storm.js';
 import { ROOT } from '../support/processes.js';
+
+vi.setConfig({ testTimeout: 600_000 });
 
 /** portlease with one piece of one source file replaced. */
 async function mutant(file, piece, replacement) {
@@ -43,7 +45,11 @@ test("the observer notices when the ledger's version check is taken out", async 
     "api.replace(pathOf('ConfigMap', namespace, name), body, call)",
     unconditional,
   );
-  expect((await storm({ seed: 1, operations: 600, program })).violations.join()).toMatch(/twice|without its lease/);
+  // It takes two writes that cross, which a short run may happen not to have.
+  let violations = [];
+  for (let seed = 1; seed <= 4 && violations.length === 0; seed++)
+    ({ violations } = await storm({ seed, operations: 400, program }));
+  expect(violations.join()).toMatch(/twice|without its lease/);
 });
 
 test('the observer notices when the withdrawal is taken out', async () => {
