@@ -80,7 +80,7 @@ function draw(k, random) {
   return { name, verb, perform };
 }
 
-/** Three replicas and six clients under faults, then one quiet sweep. Gives the observer's verdict on all of it. */
+/** Three replicas and sixteen clients under faults, then one quiet sweep. Gives the observer's verdict on all of it. */
 export async function storm({ seed, operations, program = PORTLEASE, restartEvery = 2500 }) {
   // With no cache and no compaction, etcd keeps the whole history for the observer, across restarts too.
   const k = await TestCluster.start(['--watch-cache=false', '--etcd-compaction-interval=0']);
@@ -118,6 +118,7 @@ export async function storm({ seed, operations, program = PORTLEASE, restartEver
           restarting = k.plane.stopApiServer().then(() => k.plane.startApiServer());
           tally.restarts++;
         }
+        if (tally.done % 1000 === 0) console.log(`seed ${seed}: ${tally.done} operations`);
         await restarting;
         const operation = draw(k, forClients);
         // Refusals and duplicate creates are part of the load.
@@ -125,12 +126,15 @@ export async function storm({ seed, operations, program = PORTLEASE, restartEver
           () => tally.accepted++,
           () => {},
         );
-        for (let copies = forEvents.pick([0, 0, 1, 1, 2]); copies > 0; copies--) void sendEvent(operation);
+        for (let copies = forEvents.pick([0, 0, 0, 0, 0, 0, 0, 1, 1, 2]); copies > 0; copies--)
+          void sendEvent(operation);
       }
     };
     const mishaps = async () => {
       for (let turn = 0; tally.done < operations; turn++) {
-        await sleep(1000 + forReplicas() * 3000);
+        // Counted in operations, so that a slow machine does not spend its time starting processes.
+        const due = Math.min(tally.done + 50 + forReplicas() * 200, operations);
+        while (tally.done < due) await sleep(50);
         const index = forReplicas.pick([0, 1, 2]);
         if (turn % 2 === 0) {
           await replicas[index].stop();
@@ -144,7 +148,7 @@ export async function storm({ seed, operations, program = PORTLEASE, restartEver
         }
       }
     };
-    await Promise.all([mishaps(), ...Array.from({ length: 6 }, client)]);
+    await Promise.all([mishaps(), ...Array.from({ length: 16 }, client)]);
 
     await k.stopAll();
     // Calls that the relay is still holding land first.
