@@ -80,7 +80,7 @@ function draw(k, random) {
   return { name, verb, perform };
 }
 
-/** Three replicas and sixteen clients under faults, then one quiet sweep. Gives the observer's verdict on all of it. */
+/** Three replicas and six clients under faults, then one quiet sweep. Gives the observer's verdict on all of it. */
 export async function storm({ seed, operations, program = PORTLEASE, restartEvery = 2500 }) {
   // With no cache and no compaction, etcd keeps the whole history for the observer, across restarts too.
   const k = await TestCluster.start(['--watch-cache=false', '--etcd-compaction-interval=0']);
@@ -126,8 +126,7 @@ export async function storm({ seed, operations, program = PORTLEASE, restartEver
           () => tally.accepted++,
           () => {},
         );
-        for (let copies = forEvents.pick([0, 0, 0, 0, 0, 0, 0, 1, 1, 2]); copies > 0; copies--)
-          void sendEvent(operation);
+        for (let copies = forEvents.pick([0, 0, 1, 1, 2]); copies > 0; copies--) void sendEvent(operation);
       }
     };
     const mishaps = async () => {
@@ -148,7 +147,8 @@ export async function storm({ seed, operations, program = PORTLEASE, restartEver
         }
       }
     };
-    await Promise.all([mishaps(), ...Array.from({ length: 16 }, client)]);
+    // With more clients the Services change faster than they can be served, and few ports ever change hands.
+    await Promise.all([mishaps(), ...Array.from({ length: 6 }, client)]);
 
     await k.stopAll();
     // Calls that the relay is still holding land first.
