@@ -39,6 +39,7 @@ export function currentPool(service: Service, facts: Facts, leases: LeaseView): 
 /** The pool that `spec.loadBalancerIP` names, if there is one that the Service may use. */
 export function poolByAddress(service: Service, current: string | undefined, facts: Facts): Pool | undefined {
   const address = service.spec.loadBalancerIP?.trim() ?? '';
+  // Most Services have none, and ipaddr finds that out by throwing, which is slow.
   if (!address || !ipaddr.isValid(address)) return undefined;
   const pool = facts.addresses.poolWith(ipaddr.parse(address).toString(), facts.config);
   return pool && (pool.name === current || admits(pool, service, facts)) ? pool : undefined;

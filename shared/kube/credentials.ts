@@ -53,7 +53,8 @@ export function loadCredentials(choice: ClusterChoice): Credentials {
 function mergeFile(config: KubeConfig, file: string, tokenFiles: Map<string, string>): void {
   try {
     const text = readFileSync(file, 'utf8');
-    if (text.trim() === '') return;
+    // kubectl passes over a file that holds only comments or an empty document, and client-node throws.
+    if (text.replace(/^\s*(#.*|---)/gm, '').trim() === '') return;
     const next = new KubeConfig();
     next.loadFromFile(file);
     const users: { name: string; user?: { tokenFile?: string } }[] | undefined = text.includes('tokenFile')

@@ -174,3 +174,11 @@ test("a kubeconfig's tokenFile is used", async () => {
   });
   expect(code).toBe(0);
 });
+
+test('a kubeconfig that holds only a comment is passed over', async () => {
+  const files = [k.file('blank', '# nothing yet\r\n---\r\n'), k.kubeconfig];
+  const { code, stderr } = await run([process.execPath, PORTLEASE, 'list'], {
+    env: { KUBECONFIG: files.join(delimiter) },
+  });
+  expect(code, stderr).toBe(0);
+});
