@@ -27,7 +27,7 @@ export interface ServeOptions extends ClusterChoice {
   drainSeconds: number;
 }
 
-type CertificateSource = () => Promise<KeyPair | undefined>;
+type CertificateSource = (last?: KeyPair) => Promise<KeyPair | undefined>;
 
 export async function serve(options: ServeOptions): Promise<void> {
   const cluster = connect(options, 'info');
@@ -55,7 +55,7 @@ export async function serve(options: ServeOptions): Promise<void> {
   log.info({ port: server.port, tls: pair !== undefined, watch: options.watch }, 'serving');
 
   const reload = async (): Promise<void> => {
-    const next = await source?.();
+    const next = await source?.(pair);
     if (!next || next.cert === pair?.cert) return;
     server.useCertificate(next);
     pair = next;
@@ -93,7 +93,7 @@ async function certificateSource(
   { api, namespace }: Cluster,
 ): Promise<CertificateSource | undefined> {
   const { tlsCert, tlsKey } = options;
-  if (tlsCert && tlsKey) return () => readKeyPair(tlsCert, tlsKey);
+  if (tlsCert && tlsKey) return (last) => readKeyPair(tlsCert, tlsKey, last);
   if (!options.selfSigned) return undefined;
   const own = new (await import('./own-certificate.js')).OwnCertificate(api, namespace);
   return () => own.look();

@@ -16,7 +16,14 @@ import { hasCode } from '../kube/api-error.js';
 import { pathOf, servicePath } from '../kube/paths.js';
 import { portName } from '../leasing/ports.js';
 import { contains, exactly } from './contains.js';
-import { type DataPlane, type Exposure, type Forwarding, type Helpers, helperMetadata } from './data-plane.js';
+import {
+  type DataPlane,
+  type Exposure,
+  type Forwarding,
+  type Helpers,
+  helperMetadata,
+  type NewHelper,
+} from './data-plane.js';
 
 /** Either mark will do, since anyone may remove the label and a change of type drops the class. */
 function isOurCompanion(service: Service): boolean {
@@ -36,7 +43,7 @@ export class CompanionPlane implements DataPlane {
     return right ? { addresses: exposure.addresses } : undefined;
   }
 
-  async expose(exposure: Exposure, helpers: Helpers): Promise<Forwarding | 'again'> {
+  async expose(exposure: Exposure, helpers: Helpers): Promise<Forwarding | NewHelper | 'again'> {
     let { companion } = helpers;
     if (!companion) return this.create(exposure);
     if (!isOurCompanion(companion)) {
@@ -75,13 +82,13 @@ export class CompanionPlane implements DataPlane {
   }
 
   /** With no status it forwards nothing yet. */
-  private async create(exposure: Exposure): Promise<Forwarding | 'again'> {
+  private async create(exposure: Exposure): Promise<Forwarding | NewHelper> {
     const { metadata, spec } = wanted(exposure);
     const annotations = helperMetadata(exposure).annotations;
     const body = { metadata: { ...metadata, annotations, name: helperName(exposure.holder) }, spec };
     try {
-      await this.api.create(pathOf('Service', exposure.service.metadata.namespace), body);
-      return 'again';
+      const path = pathOf('Service', exposure.service.metadata.namespace);
+      return { made: { companion: await this.api.create<Service>(path, body) } };
     } catch (error) {
       if (!hasCode(error, 400, 403, 422)) throw error;
       const remedy = error.message.includes('quota') ? ". Raise the namespace's quota: each Service counts twice" : '';

@@ -53,6 +53,15 @@ export interface Helpers {
   pods: Pod[];
 }
 
+/** A helper that was just made, and forwards nothing yet. */
+export interface NewHelper {
+  made: Partial<Helpers>;
+}
+
+export function isNewHelper(result: Forwarding | NewHelper | 'again'): result is NewHelper {
+  return result !== 'again' && 'made' in result;
+}
+
 /**
  * A call can stall anywhere, so a data plane writes a helper only on the condition that it is still as in `helpers`,
  * and creates one only in a form that forwards nothing. A release always writes the helper before it frees a port,
@@ -62,7 +71,7 @@ export interface DataPlane {
   /** What is forwarded, if there is nothing to change. No I/O. */
   inspect(exposure: Exposure, helpers: Helpers): Forwarding | undefined;
   /** Forwards these ports and no others for the Service. `again` asks for a fresh look at helpers and leases. */
-  expose(exposure: Exposure, helpers: Helpers): Promise<Forwarding | 'again'>;
+  expose(exposure: Exposure, helpers: Helpers): Promise<Forwarding | NewHelper | 'again'>;
   /** Whether there is anything to withdraw. No I/O. */
   carries(holder: string, helpers: Helpers): boolean;
   withdraw(holder: string, helpers: Helpers): Promise<void>;

@@ -12,6 +12,7 @@ import {
   type Forwarding,
   type Helpers,
   helperMetadata,
+  type NewHelper,
   type Pod,
 } from './data-plane.js';
 
@@ -32,7 +33,7 @@ export class SvclbPlane implements DataPlane {
     return right ? this.forwarding(exposure, wanted, pods) : undefined;
   }
 
-  async expose(exposure: Exposure, { daemonSet, pods }: Helpers): Promise<Forwarding | 'again'> {
+  async expose(exposure: Exposure, { daemonSet, pods }: Helpers): Promise<Forwarding | NewHelper> {
     if (daemonSet) {
       const wanted = daemonSetFor(exposure);
       const metadata = { ...daemonSet.metadata, ...wanted.metadata, managedFields: undefined };
@@ -41,8 +42,8 @@ export class SvclbPlane implements DataPlane {
     }
     try {
       // It selects no node until the leases have been read again.
-      await this.api.create(pathOf('DaemonSet', this.namespace), daemonSetFor(exposure, NO_NODE));
-      return 'again';
+      const inert = daemonSetFor(exposure, NO_NODE);
+      return { made: { daemonSet: await this.api.create<DaemonSet>(pathOf('DaemonSet', this.namespace), inert) } };
     } catch (error) {
       if (!hasCode(error, 400, 403, 422)) throw error;
       return { addresses: [], problem: `its DaemonSet was refused: ${error.message}` };

@@ -82,7 +82,9 @@ function signedBy(config: KubeConfig, server: URL, tokenFile?: string): Credenti
       await config.applyToHTTPSOptions(options);
       // client-node makes a new agent each time, and so a new TLS connection for each call.
       const cert = String(options.cert);
-      if (shared?.cert !== cert) shared = { agent: Object.assign(options.agent as Agent, { keepAlive: true }), cert };
+      // It serves one server, so its pool needs no name, which Node would build from the certificates at each call.
+      const reuse = { keepAlive: true, getName: () => server.host };
+      if (shared?.cert !== cert) shared = { agent: Object.assign(options.agent as Agent, reuse), cert };
       const headers = { ...options.headers } as OutgoingHttpHeaders;
       if (options.auth) headers.Authorization = `Basic ${Buffer.from(options.auth).toString('base64')}`;
       if (tokenFile) headers.Authorization = `Bearer ${readFileSync(tokenFile, 'utf8').trim()}`;

@@ -33,9 +33,13 @@ export function leaseIn(change: Change): Lease {
   return 'put' in change ? change.put : change.drop;
 }
 
-/** Whether the lease keeps others off its port. */
+/** When the lease stops keeping others off its port, if nothing changes it. */
+export function heldUntil({ state, since }: Lease): number {
+  return state === 'reserved' ? since + RESERVATION_MS : state === 'remembered' ? -Infinity : Infinity;
+}
+
 export function isHeld(lease: Lease, now: number): boolean {
-  return lease.state === 'reserved' ? now - lease.since < RESERVATION_MS : lease.state !== 'remembered';
+  return now < heldUntil(lease);
 }
 
 /** Names one lease in one state: any change to it gives another version. */

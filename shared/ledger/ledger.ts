@@ -1,3 +1,4 @@
+import { isConflict } from '../kube/api-error.js';
 import { InputError } from '../leasing/input-error.js';
 import { type Change, isCurrent, type Lease, leaseIn } from '../leasing/lease.js';
 import { Batches, type Job } from './batches.js';
@@ -31,6 +32,8 @@ interface Task extends TransactOptions {
 }
 
 const PATIENCE_MS = 20_000;
+/** How often a round tries again at once after a lost race, before it leaves the jobs to a later round. */
+const QUICK_TRIES = 2;
 
 export function assertWritable(changes: Change[], leases: Snapshot): void {
   for (const change of changes) {
@@ -47,7 +50,7 @@ export class Ledger implements LedgerAccess {
   constructor(
     private readonly store: BlockStore,
     private readonly recovery: Recovery,
-    onConflict?: () => void,
+    private readonly onConflict?: () => void,
   ) {
     this.batches = new Batches((jobs) => this.round(jobs), onConflict);
   }
@@ -65,10 +68,32 @@ export class Ledger implements LedgerAccess {
   }
 
   private async round(jobs: Job<Task>[]): Promise<number> {
-    const began = performance.now();
     [this.cached] = await Promise.all([this.store.read(this.cached), ...jobs.map((job) => job.task.alongside?.())]);
     const damaged = this.cached.blocks.filter((block) => block.fault?.kind === 'damaged');
     if (damaged.length > 0 && jobs.some((job) => job.task.transaction)) await this.rebuild(damaged);
+    // These jobs have had their fresh read, so after a lost race only the blocks to be written are read again.
+    for (let tries = 0; ; tries++) {
+      const { draft, writers, settle } = this.decide(jobs.filter((job) => !job.settled));
+      const unsound = draft.changed.filter((block) => !block.sound);
+      try {
+        if (unsound.length > 0) {
+          await this.rebuild(unsound);
+          continue;
+        }
+        for (const block of draft.changed) this.cached = this.cached.with(await this.store.write(block));
+      } catch (error) {
+        if (!isConflict(error) || tries >= QUICK_TRIES) throw error;
+        this.onConflict?.();
+        for (const block of draft.changed) this.cached = this.cached.with(await this.fetch(block));
+        continue;
+      }
+      settle();
+      return writers;
+    }
+  }
+
+  /** Runs each job's transaction on one draft. `settle` is for when that draft is stored. */
+  private decide(jobs: Job<Task>[]): { draft: Draft; writers: number; settle(): void } {
     const draft = new Draft(this.cached.blocks);
     const outcomes: (() => void)[] = [];
     let writers = 0;
@@ -93,25 +118,20 @@ export class Ledger implements LedgerAccess {
         job.reject(error);
       }
     }
+    const settle = (): void => {
+      for (const outcome of outcomes) outcome();
+    };
+    return { draft, writers, settle };
+  }
 
-    const unsound = draft.changed.filter((block) => !block.sound);
-    if (unsound.length > 0) {
-      await this.rebuild(unsound);
-      return 0;
-    }
-    for (const block of draft.changed) this.cached = this.cached.with(await this.store.write(block));
-    for (const settle of outcomes) settle();
-    // In a burst a pause lets more requests share the next write. A lone request never waits.
-    const burst = writers > 1 || (writers === 1 && this.batches.waiting > 1);
-    return burst ? Math.min(Math.max(3 * (performance.now() - began), 50), 150) * (0.75 + Math.random() / 2) : 0;
+  private async fetch({ pool, index }: Block): Promise<Block> {
+    return (await this.store.fetch(this.cached.block(pool, index))) ?? new Block(pool, index, []);
   }
 
   /** A lost block looks like one never used, so each new block starts from what the Services show. */
   private async rebuild(blocks: Block[]): Promise<void> {
     // One that merely lost its label is not listed, and would make every create fail.
-    const found = await Promise.all(
-      blocks.map(async (block) => (await this.store.fetch(block)) ?? new Block(block.pool, block.index, [])),
-    );
+    const found = await Promise.all(blocks.map((block) => this.fetch(block)));
     const leasesOf = await this.recovery();
     for (const block of found) {
       const { pool, index, stored, fault } = block;

@@ -1,5 +1,5 @@
 import type { Metadata } from '../claims/service.js';
-import { type Change, isHeld, type Lease, type LeaseView, leaseIn } from '../leasing/lease.js';
+import { type Change, heldUntil, isHeld, type Lease, type LeaseView, leaseIn } from '../leasing/lease.js';
 import type { Protocol } from '../leasing/ports.js';
 import { blockIndex, blockName } from './format.js';
 
@@ -18,6 +18,8 @@ export class Block {
   readonly name: string;
   private readonly slots: Map<number, Lease>;
   private byHolder?: Map<string, Lease[]>;
+  /** Every search begins at the range's low end, so the held ports there are walked only once. */
+  private readonly heldRuns = new Map<Protocol, { from: number; to: number; until: number }>();
 
   constructor(
     readonly pool: string,
@@ -45,6 +47,17 @@ export class Block {
     return this.slots.get(slot(port, protocol));
   }
 
+  /** The first port from `from` up that it does not hold, which may be the next block's first. */
+  nextFree(from: number, protocol: Protocol, now: number): number {
+    const known = this.heldRuns.get(protocol);
+    const run = known && known.from === from && now < known.until ? known : { from, to: from, until: Infinity };
+    for (let lease = this.at(run.to, protocol); lease && isHeld(lease, now); lease = this.at(++run.to, protocol)) {
+      run.until = Math.min(run.until, heldUntil(lease));
+    }
+    if (!known || from <= known.from) this.heldRuns.set(protocol, run);
+    return run.to;
+  }
+
   of(holder: string): Lease[] {
     if (!this.byHolder) {
       this.byHolder = new Map();
@@ -57,7 +70,10 @@ export class Block {
   apply(change: Change): void {
     const lease = leaseIn(change);
     const key = slot(lease.port, lease.protocol);
-    if (this.slots.delete(key)) this.byHolder = undefined;
+    if (this.slots.delete(key)) {
+      this.byHolder = undefined;
+      this.heldRuns.clear();
+    }
     if ('drop' in change) return;
     this.slots.set(key, lease);
     this.list(lease);
@@ -103,11 +119,8 @@ export class Snapshot implements LeaseView {
   nextFree(pool: string, from: number, protocol: Protocol, now: number): number {
     for (let port = from; ; ) {
       const index = blockIndex(port);
-      const block = this.byPool.get(pool)?.get(index);
-      for (; blockIndex(port) === index; port++) {
-        const lease = block?.at(port, protocol);
-        if (!lease || !isHeld(lease, now)) return port;
-      }
+      port = this.byPool.get(pool)?.get(index)?.nextFree(port, protocol, now) ?? port;
+      if (blockIndex(port) === index) return port;
     }
   }
 

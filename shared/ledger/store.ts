@@ -50,7 +50,8 @@ export class BlockStore {
   /** Writes the block over the version that it was read from, or creates it. */
   async write({ name, pool, index, leases, stored }: Block): Promise<Block> {
     const labels = { ...stored?.labels, [LEDGER_LABEL]: pool };
-    const metadata = { ...stored, managedFields: undefined, name, namespace: this.namespace, labels };
+    // One empty entry turns field tracking off, which would slow each write and swell each list.
+    const metadata = { ...stored, managedFields: stored && [{}], name, namespace: this.namespace, labels };
     const written = await writeConfigMap(this.api, { metadata, data: { [LEDGER_KEY]: formatBlock(leases) } }, QUICK);
     return new Block(pool, index, leases, written.metadata);
   }

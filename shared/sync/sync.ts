@@ -3,7 +3,7 @@ import type { Facts } from '../claims/facts.js';
 import { type Service, splitHolder } from '../claims/service.js';
 import { shownPorts } from '../claims/standing.js';
 import type { Cluster } from '../cluster.js';
-import type { DataPlane, Exposure, Forwarding, Helpers } from '../dataplanes/data-plane.js';
+import { type DataPlane, type Exposure, type Forwarding, type Helpers, isNewHelper } from '../dataplanes/data-plane.js';
 import { ApiError, isConflict } from '../kube/api-error.js';
 import { servicePath } from '../kube/paths.js';
 import { groupsOf } from '../leasing/claim.js';
@@ -88,11 +88,10 @@ class Sync {
     const marks = intent.releasing.map(versionOf);
     const readAfterMarks = marks.every((mark) => this.marks.has(mark));
     this.marks = new Set(marks);
-    // After a stall the config may have reserved one of these ports.
-    if (!readAfterMarks || (await cluster.config.get()) !== facts.config) return undefined;
+    if (!readAfterMarks || !(await this.sameConfig(facts))) return undefined;
 
     const { exposure, problem } = exposureOf(service, intent, facts);
-    const forwarding = await this.forward(exposure, helpers);
+    const forwarding = await this.forward(exposure, helpers, intent, facts);
     if (forwarding === 'again' || (exposure && this.mustChooseAgain(exposure, forwarding))) return undefined;
 
     const patch = service && statusPatch(service, intent, forwarding);
@@ -150,7 +149,12 @@ class Sync {
     return 'delegated';
   }
 
-  private async forward(exposure: Exposure | undefined, helpers: Helpers): Promise<Forwarding | 'again' | undefined> {
+  private async forward(
+    exposure: Exposure | undefined,
+    helpers: Helpers,
+    intent: Intent,
+    facts: Facts,
+  ): Promise<Forwarding | 'again' | undefined> {
     const chosen = exposure && this.cluster.planes[exposure.pool.dataPlane];
     for (const plane of otherPlanes(this.cluster, chosen, this.holder, helpers)) {
       this.changed = true;
@@ -158,8 +162,22 @@ class Sync {
     }
     if (!exposure || !chosen) return undefined;
     const inPlace = chosen.inspect(exposure, helpers);
-    this.changed ||= !inPlace;
-    return inPlace ?? chosen.expose(exposure, helpers);
+    if (inPlace) return inPlace;
+    this.changed = true;
+    const first = await chosen.expose(exposure, helpers);
+    if (!isNewHelper(first)) return first;
+
+    // A release that began before the helper was there has not seen it, so the leases must still be as they were.
+    const leases = await this.cluster.ledger.read();
+    const unchanged = [...intent.bound, ...intent.releasing].every((lease) => isCurrent(lease, leases));
+    if (!unchanged || !(await this.sameConfig(facts))) return 'again';
+    const second = await chosen.expose(exposure, { ...helpers, ...first.made });
+    return isNewHelper(second) ? 'again' : second;
+  }
+
+  /** After a stall the config may have reserved one of the ports. */
+  private async sameConfig({ config }: Facts): Promise<boolean> {
+    return (await this.cluster.config.get()) === config;
   }
 
   /** Notes ports that the host denied and no status has shown, with those that move together with them. */
