@@ -50,17 +50,20 @@ const [pod] = await Promise.all([
   // What runs in a cluster must fit in a ConfigMap, and twice in a Helm release's record.
   build({ ...cjs, entryPoints: ['cli/pod.ts'], external: ['google-auth-library'], write: false }),
   build({ ...cjs, entryPoints: ['cli/main.ts'], outfile: 'dist/portlease.cjs', banner: { js: '#!/usr/bin/env node' } }),
-  // The framework stays outside, or the functions would register with a second copy of it.
+  // CommonJS, which the framework loads sooner. It stays outside, or the functions would register with a second copy.
   build({
-    ...esm,
+    ...cjs,
     entryPoints: ['functions/index.ts'],
-    outdir: 'dist/functions',
-    splitting: true,
-    external: ['@google-cloud/functions-framework'],
+    outfile: 'dist/functions/index.cjs',
+    alias: { 'google-auth-library': './google-auth.cjs' },
+    external: ['@google-cloud/functions-framework', './google-auth.cjs'],
   }),
+  build({ ...cjs, entryPoints: ['google-auth-library'], outfile: 'dist/functions/google-auth.cjs' }),
   build({ ...esm, entryPoints: ['shared/keys/index.ts'], outfile: 'dist/library.js' }),
 ]);
 chmodSync('dist/portlease.cjs', 0o755);
+// For a `--source` that names this file.
+writeFileSync('dist/functions/index.js', "import './index.cjs';\n");
 
 const source = pod.outputFiles[0]?.contents ?? new Uint8Array();
 const params = { [constants.BROTLI_PARAM_QUALITY]: 10, [constants.BROTLI_PARAM_SIZE_HINT]: source.length };

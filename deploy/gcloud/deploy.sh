@@ -31,12 +31,12 @@ done
 
 # The bundle, and a package.json whose one dependency is the framework.
 write_source() {
-  [ -f "$package/dist/functions/index.js" ] || fail "the functions are not built: run npm ci in $package"
+  [ -f "$package/dist/functions/index.cjs" ] || fail "the functions are not built: run npm ci in $package"
   mkdir -p "$1"
-  cp "$package"/dist/functions/*.js "$1"
+  cp "$package"/dist/functions/*.cjs "$1"
   node -e '
     const { version, dependencies } = require(process.argv[1]);
-    console.log(JSON.stringify({ name: "portlease-functions", version, type: "module", main: "index.js", dependencies }, null, 2));
+    console.log(JSON.stringify({ name: "portlease-functions", version, main: "index.cjs", dependencies }, null, 2));
   ' "$package/package.json" >"$1/package.json"
 }
 if [ -n "$stage" ]; then write_source "$stage"; exit; fi
