@@ -1,6 +1,7 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
@@ -41,6 +42,27 @@ test('a client that has finished sending still gets its answer', async () => {
   const data = randomBytes(8_000_000);
   const [answer] = await once(connect({ port, host, allowHalfOpen: true }).end(data), 'data');
   expect(`${answer}`).toBe(createHash('sha256').update(data).digest('hex'));
+});
+
+test('a backend that has finished sending still gets all that the client sends', async () => {
+  let received;
+  const { port } = await proxyToServer(async (socket) => {
+    received = await hashOf(socket.end(), true);
+  });
+  const client = connect({ port, host, allowHalfOpen: true }).resume();
+  await once(client, 'end');
+  const data = randomBytes(8_000_000);
+  client.end(data);
+  await expect.poll(() => received).toBe(createHash('sha256').update(data).digest('hex'));
+});
+
+test.runIf(process.platform === 'linux')('a connection that lasts gets keep-alive', async () => {
+  const { port } = await proxyToServer((socket) => socket.resume());
+  const client = connect(port, host);
+  onTestFinished(() => void client.destroy());
+  // In the kernel's table: the proxy's end of an established connection, with timer 2 running.
+  const probed = new RegExp(`: 0100007F:${port.toString(16).padStart(4, '0')} \\S+ 01 \\S+ 02:`, 'i');
+  await expect.poll(() => readFileSync('/proc/net/tcp', 'utf8')).toMatch(probed);
 });
 
 test('slow readers side by side each get their own bytes, whole', async () => {

@@ -1,29 +1,53 @@
 import { once } from 'node:events';
-import { connect, createServer, type Socket } from 'node:net';
+import { createServer, Socket } from 'node:net';
+import { join } from './carry.js';
 import { type Endpoint, gateFor, type Listener, type Route } from './route.js';
 
 /** Each connection holds a bounded buffer, so this bounds a port's memory. */
 const MAX_CONNECTIONS = 4096;
 const CONNECT_TIMEOUT_MS = 10_000;
+const TEND_MS = 1000;
+
+/**
+ * In Node 20, Socket's constructor copies its options in a way that is many times slower until V8 has seen options of
+ * several shapes. That would be a seventh of a short connection's cost.
+ */
+function primeSocketConstructor(): void {
+  for (let shape = 0; shape < 32; shape++) new Socket({ [`shape${shape}`]: true });
+}
 
 export async function listenTcp(at: Endpoint, first: Route): Promise<Listener> {
+  primeSocketConstructor();
   let route = first;
   let allows = gateFor(route);
   const clients = new Set<Socket>();
-  // Keep-alive finds clients that vanished. There is no idle limit, since SSH and MQTT sit idle for days.
-  const options = { allowHalfOpen: true, noDelay: true, keepAlive: true, keepAliveInitialDelay: 60_000 };
-  const server = createServer(options, (client) => {
+  // Most connections end within moments, so only those that last get a deadline and keep-alive.
+  const young = new Map<Socket, { backend: Socket; since: number }>();
+  let tending: NodeJS.Timeout | undefined;
+  const tend = (): void => {
+    for (const [client, { backend, since }] of young) {
+      if (!backend.connecting) {
+        // This finds clients that vanished. There is no idle limit, since SSH and MQTT sit idle for days.
+        client.setKeepAlive(true, 60_000);
+        young.delete(client);
+      } else if (performance.now() - since > CONNECT_TIMEOUT_MS) backend.destroy();
+    }
+    tending = young.size > 0 ? setTimeout(tend, TEND_MS) : undefined;
+  };
+
+  const server = createServer({ allowHalfOpen: true }, (client) => {
     if (route.sourceRanges.length > 0 && !allows(client.remoteAddress)) {
       client.destroy();
       return;
     }
+    const backend = join(client, route.backend);
     clients.add(client);
-    client.on('close', () => clients.delete(client));
-    const backend = connect({ ...route.backend, allowHalfOpen: true, noDelay: true });
-    const giveUp = setTimeout(() => backend.destroy(), CONNECT_TIMEOUT_MS);
-    backend.once('connect', () => clearTimeout(giveUp)).once('close', () => clearTimeout(giveUp));
-    carry(client, backend);
-    carry(backend, client);
+    young.set(client, { backend, since: performance.now() });
+    tending ??= setTimeout(tend, TEND_MS);
+    client.on('close', () => {
+      clients.delete(client);
+      young.delete(client);
+    });
   });
   server.maxConnections = MAX_CONNECTIONS;
   await once(server.listen({ ...at, backlog: 1024 }), 'listening');
@@ -37,26 +61,10 @@ export async function listenTcp(at: Endpoint, first: Route): Promise<Listener> {
       for (const client of clients) if (!allows(client.remoteAddress)) client.destroy();
     },
     async close() {
+      clearTimeout(tending);
       const closed = once(server.close(), 'close');
       for (const client of clients) client.destroy();
       await closed;
     },
   };
-}
-
-/** One direction, with back-pressure. A half-close is passed on as one, and any other ending as a reset. */
-function carry(from: Socket, to: Socket): void {
-  // `pipe` would pause after every large chunk, even one that the kernel took at once.
-  from.on('data', (chunk) => {
-    if (!to.write(chunk) && to.writableLength > 0) from.pause();
-  });
-  to.on('drain', () => from.resume());
-  from.on('end', () => to.end());
-  from.on('error', () => {});
-  from.on('close', () => {
-    if (to.destroyed || (from.readableEnded && from.writableFinished)) return;
-    // A reset can't be sent while connecting or after a half-close has begun.
-    if (to.connecting || to.writableEnded) to.destroy();
-    else to.resetAndDestroy();
-  });
 }
