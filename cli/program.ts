@@ -6,7 +6,7 @@ import type { AgentOptions } from './host/agent.js';
 import { keepHeapSmall } from './host/memory.js';
 import type { ServeOptions } from './host/serve.js';
 
-export const NAME = basename(process.argv[1] ?? '').startsWith('kubectl-') ? 'kubectl portlease' : 'portlease';
+const NAME = basename(process.argv[1] ?? '').startsWith('kubectl-') ? 'kubectl portlease' : 'portlease';
 
 export function examples(...lines: string[]): string {
   return `\nExamples:\n${lines.map((line) => `  ${line.replace('portlease ', `${NAME} `)}`).join('\n')}`;

@@ -74,9 +74,10 @@ export async function agent(options: AgentOptions): Promise<void> {
     await listen(app, { port: options.port, host: '127.0.0.1' });
   }
 
-  let addresses = JSON.stringify([...hostInterfaces()]);
+  const addressesNow = (): string => JSON.stringify([...hostInterfaces()].filter(([, held]) => held.length > 0));
+  let addresses = addressesNow();
   const followInterfaces = (): void => {
-    const now = JSON.stringify([...hostInterfaces()].filter(([, held]) => held.length > 0));
+    const now = addressesNow();
     if (now !== addresses) controller.sweep();
     addresses = now;
   };

@@ -20,10 +20,8 @@ export function orElse(problems: Problem[], allWell: string): CheckResult {
   return problems.length > 0 ? problems : allWell;
 }
 
-/** For a message of the form "what is wrong: what to do". */
-export function fromMessage(level: Problem['level'], text: string, fallback: string): Problem {
-  const at = text.lastIndexOf(': ', text.search(/: (set|upgrade) /) + 1);
-  return at > 0
-    ? { level, message: text.slice(0, at), remedy: text.slice(at + 2) }
-    : { level, message: text, remedy: fallback };
+/** For a message of the form "what is wrong: set ..." or "...: upgrade ...". */
+export function failureFrom(text: string): Problem {
+  const [message = text, remedy = ''] = text.split(/: (?=set |upgrade )/);
+  return failure(message, remedy);
 }

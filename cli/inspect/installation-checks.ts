@@ -4,14 +4,14 @@ import { pathOf } from '../../shared/kube/paths.js';
 import { type Secret, TLS_SECRET } from '../host/own-certificate.js';
 import { baseObjects, POLICY_NAME, serviceAccountUser } from '../install/objects.js';
 import { certificatesIn, WEBHOOK_PATH, type WebhookConfiguration } from '../webhook.js';
-import { type CheckResult, failure, fromMessage, orElse, warning } from './check.js';
+import { type CheckResult, failure, failureFrom, orElse, warning } from './check.js';
 import { probeWebhook } from './probe.js';
 
 const REINSTALL = 'run portlease install';
 
 export async function checkKubernetes({ api }: Cluster): Promise<CheckResult> {
   const complaint = await checkVersion(api);
-  return complaint ? [fromMessage('failure', complaint, '')] : '1.30 or later';
+  return complaint ? [failureFrom(complaint)] : '1.30 or later';
 }
 
 export async function checkWebhook({ api, namespace }: Cluster): Promise<CheckResult> {

@@ -1,6 +1,5 @@
 import { namesInterfaces } from '../../shared/claims/addresses.js';
-import type { Service } from '../../shared/claims/service.js';
-import { annotationOf, holderOf, isCompanion, OUR_CLASS, portsOf } from '../../shared/claims/service.js';
+import { annotationOf, holderOf, OUR_CLASS, portsOf, type Service } from '../../shared/claims/service.js';
 import { shownPorts, showsAnyOf, standingOf } from '../../shared/claims/standing.js';
 import type { Cluster } from '../../shared/cluster.js';
 import { whyUnsafe } from '../../shared/dataplanes/abilities.js';
@@ -11,14 +10,14 @@ import { isHeld } from '../../shared/leasing/lease.js';
 import { ownNumber, poolNamed } from '../../shared/leasing/pool.js';
 import { formatSpans, inSpans, portName } from '../../shared/leasing/ports.js';
 import type { Survey } from '../../shared/sync/survey.js';
-import { type CheckResult, failure, fromMessage, orElse, type Problem, warning } from './check.js';
+import { type CheckResult, failure, failureFrom, orElse, type Problem, warning } from './check.js';
 import { findRivals } from './rivals.js';
 
 export function checkNetwork({ facts }: Survey): CheckResult {
   const { config, network, addresses } = facts;
   const problems = config.pools.flatMap((pool): Problem | Problem[] => {
     const unsafe = whyUnsafe(pool, network);
-    if (unsafe) return fromMessage('failure', unsafe, '');
+    if (unsafe) return failureFrom(unsafe);
     if (namesInterfaces(pool) || addresses.servingFor(pool).length > 0) return [];
     return failure(`pool ${pool.name} has no address`, 'check its addresses, and that a node is Ready');
   });
@@ -118,9 +117,7 @@ export async function checkBypasses({ api }: Cluster, { facts, leases, services 
     }
   }
   for (const pool of config.pools) {
-    for (const service of services.filter(
-      (each) => !isCompanion(each) && showsAnyOf(each, addresses.coveredBy(pool)),
-    )) {
+    for (const service of services.filter((each) => showsAnyOf(each, addresses.coveredBy(pool)))) {
       // A VIP opens the Service's own ports, whatever its status lists.
       const vip = service.status?.loadBalancer?.ingress?.some(({ ipMode }) => ipMode !== 'Proxy');
       for (const port of vip ? portsOf(service) : shownPorts(service)) {

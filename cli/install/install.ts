@@ -18,7 +18,6 @@ import { BUNDLE_LABEL, objectsOf, PATH_SECRET, pathOfObject, STOCK_IMAGE } from 
 export interface InstallOptions {
   image?: string;
   wait: boolean;
-  dryRun?: boolean;
 }
 
 interface Deployment extends KubeObject {

@@ -2,8 +2,8 @@ import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { ROOT, succeed } from '../support/processes.js';
 
-export const RESULTS = join(ROOT, 'docs/benchmark.json');
-export const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 5);
+const RESULTS = join(ROOT, 'docs/benchmark.json');
+const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 5);
 
 export const percentile = (values, share) =>
   values.toSorted((a, b) => a - b)[Math.min(Math.floor(values.length * share), values.length - 1)];

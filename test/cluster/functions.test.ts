@@ -118,6 +118,12 @@ describe.each(['serve', 'the Functions Framework'])('under %s', (host) => {
   );
 });
 
+test('the functions also load from dist/functions/index.js', async () => {
+  await k.configure(onePool());
+  const { url } = await k.framework('sweep', { source: join(ROOT, 'dist/functions/index.js') });
+  expect(await (await fetch(url, { method: 'POST' })).json()).toEqual({ repairs: 0, pending: 0 });
+});
+
 test('with no credentials a function admits with a warning, and says so in one line', async () => {
   const running = await k.framework('assign-ports', {
     env: { KUBECONFIG: '', HOME: folder, KUBERNETES_SERVICE_HOST: '' },

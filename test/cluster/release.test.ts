@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeEach, expect, test } from 'vitest';
 import { pathOf } from '../../shared/kube/paths.js';
 import { assigned, ingress, knativeEvent, pinned, portsOf, service } from '../support/services.js';
@@ -114,6 +115,21 @@ test.each([
   stalled.release();
   await sync;
   expect([seen, await k.companion('b'), await k.forwarded('c')]).toEqual([[], undefined, [443]]);
+});
+
+test('a sync that stalls while making a companion never forwards a port that was reserved meanwhile', async () => {
+  await k.create(service('b', [443]));
+  const stalled = relay.stall((call) => call.method === 'POST' && call.url.endsWith('/services'));
+  const sync = sendSlow('add', 'b');
+  await expect.poll(stalled.reached).toBe(true);
+  await k.configure(onePool({ reserved: [443] }));
+  // As long as a process may keep the config.
+  await sleep(2100);
+  const seen = new Set();
+  relay.intercept = async () => void seen.add(`${await k.forwarded('b')}`);
+  stalled.release();
+  await sync;
+  expect([...seen]).toEqual(['', '20000']);
 });
 
 test('a sync that stalls before adding a port to a live companion never forwards it once it has changed hands', async () => {

@@ -179,6 +179,24 @@ test('one create writes only the blocks that it uses', async () => {
   ]);
 });
 
+test('a write that loses its race reads only its own block again', async () => {
+  const relay = await k.relay();
+  await k.configure(onePool());
+  await k.register([await k.serve(['--no-watch']), await k.serve(['--no-watch'], { env: relay.env })]);
+  for (const name of ['a', 'b']) await k.create(service(name));
+  const stalled = relay.stall(({ method }) => method === 'PUT');
+  const loser = k.create(service('loser', [80], { labels: { replica: '1' } }));
+  await expect.poll(stalled.reached).toBe(true);
+  await k.create(service('winner'));
+  relay.calls.length = 0;
+  stalled.release();
+  expect(assigned(await loser)).toBe('80/TCP=20002');
+  expect(relay.calls.map(({ method, url }) => `${method} ${url.split('/').at(-1)}`)).toEqual([
+    'GET portlease-ledger-default-19968',
+    'PUT portlease-ledger-default-19968',
+  ]);
+});
+
 test('with nothing to change a sync writes nothing, and a sweep makes no call for a Service that is right', async () => {
   const relay = await k.relay();
   await k.configure(onePool());

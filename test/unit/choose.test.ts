@@ -3,6 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { parseConfig } from '../../shared/config/parse.js';
 import { formatAssigned, parseAssigned, parsePins } from '../../shared/leasing/annotations.js';
 import { choosePorts } from '../../shared/leasing/choose.js';
+import { isHeld } from '../../shared/leasing/lease.js';
 import { inSpans, portName } from '../../shared/leasing/ports.js';
 import { Draft } from '../../shared/ledger/snapshot.js';
 import { portsOf } from '../support/services.js';
@@ -144,6 +145,28 @@ test.each([
 test('a move names the bound leases that it rests on, and no reservation', () => {
   const { blockers } = choose({ ports: [80, 443], leases: ['80 a', '443 b 443 reserved'] });
   expect(blockers.map((lease) => lease.holder)).toEqual(['ns/a']);
+});
+
+test('the search for a free port agrees with a plain scan, through changes and expiry', () => {
+  const port = fc.integer({ min: 250, max: 262 });
+  const state = fc.constantFrom('bound', 'bound', 'reserved', 'reserved', 'remembered');
+  const step = fc.record({ port, state, drop: fc.boolean(), from: port, seconds: fc.nat(8) });
+  const property = fc.property(fc.array(step, { size: 'large' }), (steps) => {
+    const ledger = new Draft();
+    let now = NOW;
+    for (const { port, state, drop, from, seconds } of steps) {
+      const lease = { pool: 'p', port, protocol: 'TCP', state, holder: 'ns/a', servicePort: 80, uid: '', since: now };
+      if (!ledger.at('p', port, 'TCP')) ledger.apply([{ put: lease }]);
+      else if (seconds === 0) ledger.apply([drop ? { drop: lease } : { put: lease }]);
+      now += seconds * 1000;
+      for (const start of [250, from]) {
+        let free = start;
+        while (ledger.at('p', free, 'TCP') && isHeld(ledger.at('p', free, 'TCP'), now)) free++;
+        expect(ledger.nextFree('p', start, 'TCP', now)).toBe(free);
+      }
+    }
+  });
+  fc.assert(property, { seed: 1, numRuns: 300 });
 });
 
 describe('for any sequence of claims', () => {

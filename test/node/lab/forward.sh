@@ -1,4 +1,4 @@
-# Stands in for klipper-lb, which can't be pulled here. It takes the same variables, for IPv4 only.
+# Stands in for klipper-lb, since the lab reaches no registry. It takes the same variables, for IPv4 only.
 set -eu
 trap 'exit 0' TERM
 [ "$(cat /proc/sys/net/ipv4/ip_forward)" = 1 ]

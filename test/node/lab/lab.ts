@@ -12,7 +12,7 @@ import { call } from '../../support/traffic.js';
 
 export const NODE = '192.0.2.10';
 export const CLIENT = '192.0.2.1';
-export const BACKEND = join(import.meta.dirname, 'backend.cjs');
+const BACKEND = join(import.meta.dirname, 'backend.cjs');
 const { LAB_DIR, LAB_NAME, KUBEBUILDER_ASSETS } = process.env;
 if (!LAB_DIR) throw new Error('these tests call addresses of their own lab: start them with npm run test:node');
 
@@ -35,7 +35,7 @@ export async function whoAnswers(port, protocol = 'TCP', host = NODE) {
 export const answers = (name, ...target) =>
   expect.poll(() => whoAnswers(...target), { message: `${target}`, timeout: 60_000, interval: 200 }).toBe(name);
 
-export class Lab extends Client {
+class Lab extends Client {
   constructor() {
     super(join(LAB_DIR, 'kubeconfig'), join(KUBEBUILDER_ASSETS, 'kubectl'));
   }
