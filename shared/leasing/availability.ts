@@ -29,10 +29,18 @@ export class Availability {
   kept(): Grant[] {
     const shown = new Set(this.claim.shown.map(outsideName));
     const wished = new Set(this.claim.wishes.map(outsideName));
+    const promised = this.promised();
     // Racing calls can leave two leases for one port. Every caller must then pick the same one.
-    const rank = (grant: Grant): number => (shown.has(outsideName(grant)) ? 0 : wished.has(outsideName(grant)) ? 1 : 2);
+    const tiers = [promised, shown, wished];
+    const rank = (grant: Grant): number => {
+      const tier = tiers.findIndex((ports) => ports.has(outsideName(grant)));
+      return tier < 0 ? tiers.length : tier;
+    };
     const held = this.ownLeases()
-      .map(({ servicePort, protocol, port }): Grant => ({ port: servicePort, protocol, outside: port }))
+      .map((lease): Grant => {
+        const port = promised.get(portName(lease)) ?? lease.servicePort;
+        return { port, protocol: lease.protocol, outside: lease.port };
+      })
       .sort((a, b) => rank(a) - rank(b) || a.outside - b.outside);
     const unrecorded = this.claim.shown.filter((grant) => !this.leaseOn(grant.outside, grant.protocol));
 
@@ -78,6 +86,20 @@ export class Availability {
 
   isRemembered(lease: Lease | undefined): boolean {
     return lease?.state === 'remembered' && this.circumstances.now - lease.since < this.pool.rememberForMs;
+  }
+
+  /**
+   * By outside port, the Service's own port, where its status and its annotation agree. That outranks what a lease
+   * says, since a late sync of an older version may have bound the lease to another of its ports.
+   */
+  private promised(): Map<string, number> {
+    const { wants, shown, wishes } = this.claim;
+    const wanted = new Set(wants.map(portName));
+    const wished = new Map(wishes.map((wish) => [portName(wish), wish.outside]));
+    const agreed = shown.filter(
+      (grant) => wanted.has(portName(grant)) && wished.get(portName(grant)) === grant.outside,
+    );
+    return new Map(agreed.map((grant) => [outsideName(grant), grant.port]));
   }
 
   private retiredLeaseOn(port: number, protocol: Protocol): Lease | undefined {

@@ -146,6 +146,25 @@ test('a sync that stalls before adding a port to a live companion never forwards
   expect([...seen]).toEqual(['80']);
 });
 
+test.each([
+  ['given', {}, { spec: { ports: portsOf([20000]) } }, { spec: { ports: portsOf([80, 81]) } }],
+  ['pinned, with no webhook,', { replica: 'none' }, { metadata: pinned('81=20000') }, { metadata: pinned(null) }],
+])(
+  'a shown port %s to another of its ports and back stays, though a sync lands late',
+  async (_, labels, edit, back) => {
+    await k.create(service('b', [80, 81], { labels }));
+    await send('add', 'b');
+    await k.edit('b', edit);
+    const stalled = relay.stall(({ url }) => url.includes('ledger'));
+    const sync = sendSlow('update', 'b');
+    await expect.poll(stalled.reached).toBe(true);
+    expect(assigned(await k.edit('b', back))).toBe('80/TCP=20000,81/TCP=20001');
+    stalled.release();
+    await sync;
+    expect([assigned(await k.get('b')), await k.forwarded('b')]).toEqual(['80/TCP=20000,81/TCP=20001', [20000, 20001]]);
+  },
+);
+
 test('an event about a deleted companion brings it back', async () => {
   const { name } = (await k.companion('a')).metadata;
   await k.delete(name);

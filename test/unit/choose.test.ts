@@ -66,6 +66,21 @@ test.each([
     { ports: [80], leases: ['20000 me 80', '20300 me 80'], shown: '80/TCP=20300' },
     [20300],
   ],
+  [
+    'what it shows and notes, though the lease names another of its ports',
+    {
+      ports: [80, 81],
+      leases: ['20000 me 81', '20001 me 81'],
+      shown: '80/TCP=20000,81/TCP=20001',
+      wish: '80/TCP=20000,81/TCP=20001',
+    },
+    [20000, 20001],
+  ],
+  [
+    "not a dropped port's lease, which it only shows",
+    { ports: [443], leases: ['20000 me 80'], shown: '443/TCP=20000', wish: '443/TCP=443' },
+    [443],
+  ],
   ['what it shows, where the ledger forgot it', { ports: [80], shown: '80/TCP=999' }, [999]],
   ['the port in its annotation', { ports: [80], wish: '80/TCP=20007' }, [20007]],
   ['no wish that the pool could not have given', { ports: [80], wish: '80/TCP=443' }, [80]],
