@@ -8,11 +8,15 @@ const MAX_CONNECTIONS = 4096;
 const CONNECT_TIMEOUT_MS = 10_000;
 const TEND_MS = 1000;
 
+let primed = false;
+
 /**
  * In Node 20, Socket's constructor copies its options in a way that is many times slower until V8 has seen options of
  * several shapes. That would be a seventh of a short connection's cost.
  */
 function primeSocketConstructor(): void {
+  if (primed) return;
+  primed = true;
   for (let shape = 0; shape < 32; shape++) new Socket({ [`shape${shape}`]: true });
 }
 
