@@ -4,7 +4,6 @@ import { messageOf } from '../leasing/input-error.js';
 
 export interface Job<Task> {
   task: Task;
-  settled: boolean;
   resolve(result: unknown): void;
   reject(error: unknown): void;
 }
@@ -23,22 +22,21 @@ export class Batches<Task> {
   private running = false;
   private lastError: unknown;
 
-  constructor(
-    private readonly round: Round<Task>,
-    private readonly onConflict: () => void = () => {},
-  ) {}
+  constructor(private readonly round: Round<Task>) {}
+
+  isOpen(job: Job<Task>): boolean {
+    return this.open.has(job);
+  }
 
   submit<Result>(task: Task, deadline: number): Promise<Result> {
     return new Promise((resolve, reject) => {
       const settle = (finish: () => void): void => {
         clearTimeout(timer);
         this.open.delete(job);
-        job.settled = true;
         finish();
       };
       const job: Job<Task> = {
         task,
-        settled: false,
         resolve: (result) => settle(() => resolve(result as Result)),
         reject: (error) => settle(() => reject(error)),
       };
@@ -66,8 +64,7 @@ export class Batches<Task> {
         if (writers > 1 || (writers === 1 && this.open.size > 1)) await this.gather(writers, performance.now() - began);
       } catch (error) {
         this.lastError = error;
-        if (isConflict(error)) this.onConflict();
-        else if (!isPassing(error)) for (const job of jobs) job.reject(error);
+        if (!isConflict(error) && !isPassing(error)) for (const job of jobs) job.reject(error);
         // Scaled by the round, since that is how long a rival needs to get through.
         const window = Math.min(Math.max(performance.now() - began, 5) * 2 ** failures++, 500);
         await sleep(Math.random() * window + (isPassing(error) ? Math.min(error.retryAfterMs, 2000) : 0));

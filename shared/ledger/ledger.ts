@@ -45,15 +45,13 @@ export function assertWritable(changes: Change[], leases: Snapshot): void {
 /** Who holds which port. Only a conditional write to a port's block decides that. */
 export class Ledger implements LedgerAccess {
   cached = new Snapshot();
-  private readonly batches: Batches<Task>;
+  private readonly batches = new Batches<Task>((jobs) => this.round(jobs));
 
   constructor(
     private readonly store: BlockStore,
     private readonly recovery: Recovery,
     private readonly onConflict?: () => void,
-  ) {
-    this.batches = new Batches((jobs) => this.round(jobs), onConflict);
-  }
+  ) {}
 
   read(deadline: number = Date.now() + PATIENCE_MS): Promise<Snapshot> {
     return this.batches.submit({ attempted: [] }, deadline);
@@ -73,17 +71,16 @@ export class Ledger implements LedgerAccess {
     if (damaged.length > 0 && jobs.some((job) => job.task.transaction)) await this.rebuild(damaged);
     // These jobs have had their fresh read, so after a lost race only the blocks to be written are read again.
     for (let tries = 0; ; tries++) {
-      const { draft, writers, settle } = this.decide(jobs.filter((job) => !job.settled));
+      const { draft, writers, settle } = this.decide(jobs.filter((job) => this.batches.isOpen(job)));
       const unsound = draft.changed.filter((block) => !block.sound);
       try {
         if (unsound.length > 0) {
           await this.rebuild(unsound);
           continue;
         }
-        for (const block of draft.changed) this.cached = this.cached.with(await this.store.write(block));
+        for (const block of draft.changed) await this.write(block);
       } catch (error) {
         if (!isConflict(error) || tries >= QUICK_TRIES) throw error;
-        this.onConflict?.();
         for (const block of draft.changed) this.cached = this.cached.with(await this.fetch(block));
         continue;
       }
@@ -124,6 +121,15 @@ export class Ledger implements LedgerAccess {
     return { draft, writers, settle };
   }
 
+  private async write(block: Block): Promise<void> {
+    try {
+      this.cached = this.cached.with(await this.store.write(block));
+    } catch (error) {
+      if (isConflict(error)) this.onConflict?.();
+      throw error;
+    }
+  }
+
   private async fetch({ pool, index }: Block): Promise<Block> {
     return (await this.store.fetch(this.cached.block(pool, index))) ?? new Block(pool, index, []);
   }
@@ -138,7 +144,7 @@ export class Ledger implements LedgerAccess {
       if (fault?.kind === 'unknown-format') throw new InputError(fault.message);
       if (fault) await this.store.setAside(block, fault.text);
       const leases = block.sound ? block.leases : leasesOf(pool).filter((lease) => blockIndex(lease.port) === index);
-      this.cached = this.cached.with(await this.store.write(new Block(pool, index, leases, stored)));
+      await this.write(new Block(pool, index, leases, stored));
     }
   }
 }
