@@ -159,13 +159,10 @@ export async function storm({ seed, operations, program = PORTLEASE, restartEver
     await k.api.create(pathOf('ConfigMap', NAMESPACE), { metadata: { name: 'end-of-history' } });
 
     const observer = new Observer({ range: RANGE, reserved: [22, 6443, 20226], neverMove: [53] });
-    for (const change of await historyOf(
-      { port: k.plane.port, token: k.plane.token, ca: k.plane.pair.cert },
-      firstVersion,
-    ))
-      observer.see(change);
+    const history = await historyOf({ port: k.plane.port, token: k.plane.token, ca: k.plane.pair.cert }, firstVersion);
+    for (const change of history) observer.see(change);
     observer.checkSettled(sweptAt);
-    return { violations: observer.violations, swept, ...tally, ...observer.counts };
+    return { violations: observer.violations, history, swept, ...tally, ...observer.counts };
   } finally {
     await k.stop();
   }
