@@ -1,6 +1,8 @@
 import { X509Certificate } from 'node:crypto';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
+import { get } from 'node:https';
+import { text as textOf } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { connect } from 'node:tls';
 import { expect, onTestFinished, test } from 'vitest';
@@ -179,10 +181,11 @@ test('one create writes only the blocks that it uses', async () => {
   ]);
 });
 
-test('a write that loses its race reads only its own block again', async () => {
+test('a write that loses its race is counted, and reads only its own block again', async () => {
   const relay = await k.relay();
   await k.configure(onePool());
-  await k.register([await k.serve(['--no-watch']), await k.serve(['--no-watch'], { env: relay.env })]);
+  const slow = await k.serve(['--no-watch'], { env: relay.env });
+  await k.register([await k.serve(['--no-watch']), slow]);
   for (const name of ['a', 'b']) await k.create(service(name));
   const stalled = relay.stall(({ method }) => method === 'PUT');
   const loser = k.create(service('loser', [80], { labels: { replica: '1' } }));
@@ -195,6 +198,8 @@ test('a write that loses its race reads only its own block again', async () => {
     'GET portlease-ledger-default-19968',
     'PUT portlease-ledger-default-19968',
   ]);
+  const [metrics] = await once(get(`${slow.url}/metrics`, { ca: k.plane.pair.cert }), 'response');
+  expect(await textOf(metrics)).toMatch(/^portlease_ledger_conflicts_total 1$/m);
 });
 
 test('with nothing to change a sync writes nothing, and a sweep makes no call for a Service that is right', async () => {
