@@ -2,6 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { chmodSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { brotliCompressSync, constants } from 'node:zlib';
 import { build } from 'esbuild';
+import { precompiledSchemas } from './precompile.mjs';
 
 const { version } = JSON.parse(readFileSync('package.json', 'utf8'));
 
@@ -24,7 +25,7 @@ const leaveOutUnused = {
 
 /** @type {import('esbuild').BuildOptions} */
 const common = {
-  plugins: [leaveOutUnused],
+  plugins: [leaveOutUnused, await precompiledSchemas()],
   bundle: true,
   minify: true,
   platform: 'node',

@@ -1,24 +1,15 @@
-import { Ajv, type ErrorObject, type ValidateFunction } from 'ajv';
+import type { ErrorObject, ValidateFunction } from 'ajv';
 import { InputError } from './leasing/input-error.js';
+import { validatorFor } from './validator.js';
 
-let ajv: Ajv | undefined;
-
-/** A JSON Schema that is compiled at first use, so that a cold start pays only for those it needs. */
+/** Make each one at the top level of a module in `shared/`, where the build finds it and compiles it ahead of time. */
 export class Schema<T> {
   private compiled?: ValidateFunction<T>;
 
   constructor(private readonly definition: object) {}
 
   firstError(value: unknown): ErrorObject | undefined {
-    ajv ??= new Ajv({
-      meta: false,
-      inlineRefs: false,
-      validateSchema: false,
-      allowUnionTypes: true,
-      verbose: true,
-      code: { optimize: false },
-    });
-    this.compiled ??= ajv.compile<T>(this.definition);
+    this.compiled ??= validatorFor<T>(this.definition);
     return this.compiled(value) ? undefined : this.compiled.errors?.[0];
   }
 

@@ -117,6 +117,18 @@ test('plan --config tries a config that is not stored', async () => {
   ]);
 });
 
+// The unit tests compile the schemas as they run. The bundle's are compiled by the build.
+test.each([
+  ['pools: [{ rnage: 1-2 }]', 'pools[0].rnage: there is no such field. Did you mean range?'],
+  ['pools: [{ dataPlane: KubeProxy }]', 'Did you mean kube-proxy?'],
+  ['pools: [{ name: My Pool }]', /"My Pool" has the wrong form\. \w/],
+  ['takeOver: yes', 'takeOver: it must be true or false'],
+])('the bundle names the fault in the config %j', async (text, message) => {
+  const { code, stderr } = await k.cli(`plan --config ${k.file('try.yaml', text)} -f -`, stringify(service('a')));
+  expect(code).toBe(1);
+  expect(stderr).toMatch(message);
+});
+
 test('doctor finds what passes the ledger by, each with a remedy, and prints no colour into a pipe', async () => {
   await k.run();
   await k.create(service('plex', [32400], { allocateLoadBalancerNodePorts: false }));
