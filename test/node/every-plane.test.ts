@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { ingress } from '../support/services.js';
-import { answers, CLIENT, exposing, NODE, whoAnswers, withLab } from './lab/lab.js';
+import { answers, CLIENT, exposing, keepCalling, NODE, whoAnswers, withLab } from './lab/lab.js';
 
 const k = withLab();
 
@@ -51,11 +51,7 @@ describe.each(['kube-proxy', 'svclb', 'proxy', 'rootlesskit', 'status-only'])('%
   test("the node's own port 22 answers throughout, even after an edit while portlease is down", async () => {
     await k.listenOnNode('sshd', 22);
     const running = await k.runPlane(plane);
-    const heard = new Set();
-    let listening = true;
-    const probe = (async () => {
-      for (; listening; await sleep(30)) heard.add(await whoAnswers(22));
-    })();
+    const stopCalling = keepCalling(22);
 
     if (moves) {
       await k.create(exposing('a', [22]));
@@ -71,9 +67,7 @@ describe.each(['kube-proxy', 'svclb', 'proxy', 'rootlesskit', 'status-only'])('%
       await answers('b', 20001);
     } else await expect(k.create(exposing('a', [22]))).rejects.toThrow('22/TCP is reserved');
 
-    listening = false;
-    await probe;
-    expect([...heard]).toEqual(['sshd']);
+    expect(await stopCalling()).toEqual(['sshd']);
   });
 
   test('source ranges are enforced, or nothing is forwarded', async () => {

@@ -1,23 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { afterEach, beforeEach, expect, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { pathOf } from '../../shared/kube/paths.js';
 import { NAMESPACE } from '../support/client.js';
 import { HELM, ROOT, succeed } from '../support/processes.js';
 import { assigned, ingress, service, shown } from '../support/services.js';
-import { answers, exposing, withLab } from './lab/lab.js';
+import { answers, exposing, withInstallableLab } from './lab/lab.js';
 
-const k = withLab();
-
-async function removeAll() {
-  await k.cli('uninstall --yes');
-  await k.kubectl(`delete namespace ${NAMESPACE} --ignore-not-found --timeout=120s`);
-}
-beforeEach(removeAll);
-afterEach(async ({ task }) => {
-  if (task.result?.state === 'fail')
-    console.error((await k.kubectl(`-n ${NAMESPACE} logs -l app.kubernetes.io/name=portlease --tail=30`)).stdout);
-  await removeAll();
-});
+const k = withInstallableLab();
 
 async function bothAnswer() {
   for (const name of ['a', 'b']) {
@@ -51,7 +40,7 @@ test('install serves two Deployments on port 80, loses nothing to a restart or a
     for (; streaming; await sleep(300))
       created.push(await k.create(service(`s${created.length}`, [80], { allocateLoadBalancerNodePorts: false })));
   })();
-  const pods = () => k.api.list(pathOf('Pod', NAMESPACE));
+  const pods = () => k.serverPods();
   await k.kubectl(`-n ${NAMESPACE} rollout restart deployment/portlease`);
   expect(await k.kubectl(`-n ${NAMESPACE} rollout status deployment/portlease --timeout=120s`)).toMatchObject({
     code: 0,

@@ -5,6 +5,7 @@ import { findBinaries } from '../../cli/dev/binaries.js';
 import { ControlPlane, freePorts, kubeconfigText } from '../../cli/dev/control-plane.js';
 import { webhookConfiguration } from '../../cli/install/objects.js';
 import { WEBHOOK_PATH } from '../../cli/webhook.js';
+import { ignoring } from '../../shared/kube/api-error.js';
 import { pathOf } from '../../shared/kube/paths.js';
 import { Client, MERGE, NAMESPACE } from './client.js';
 import { FRAMEWORK, PORTLEASE, ROOT } from './processes.js';
@@ -126,14 +127,19 @@ export class TestCluster extends Client {
     return join(this.plane.folder, name);
   }
 
-  async node(name, addresses, { ready = true, annotations = undefined } = {}) {
+  async node(name, addresses, { ready = true, annotations = undefined, labels = undefined } = {}) {
     const path = pathOf('Node', undefined, name);
-    await this.api.apply(path, { apiVersion: 'v1', kind: 'Node', metadata: { name, annotations } });
+    await this.api.apply(path, { apiVersion: 'v1', kind: 'Node', metadata: { name, annotations, labels } });
     const status = {
       addresses: addresses.map((address) => ({ type: 'InternalIP', address })),
       conditions: [{ type: 'Ready', status: ready ? 'True' : 'False' }],
     };
     await this.api.call('PATCH', `${path}/status`, { body: { status }, contentType: MERGE });
+  }
+
+  /** A pod can't be created without one, and no controller makes it here. */
+  async defaultServiceAccount(namespace) {
+    await this.api.create(pathOf('ServiceAccount', namespace), { metadata: { name: 'default' } }).catch(ignoring(409));
   }
 
   async reset() {
@@ -146,6 +152,9 @@ export class TestCluster extends Client {
       await clear(`${pathOf('Service', namespace)}?fieldSelector=metadata.name!=kubernetes`);
       await clear(pathOf('Event', namespace));
     }
+    const pods = await this.api.list(pathOf('Pod'));
+    for (const namespace of new Set(pods.map(({ metadata }) => metadata.namespace)))
+      await clear(`${pathOf('Pod', namespace)}?gracePeriodSeconds=0`);
     await Promise.all(
       [pathOf('Node'), ...['ConfigMap', 'Lease', 'DaemonSet', 'Secret'].map((kind) => pathOf(kind, NAMESPACE))].map(
         clear,

@@ -1,6 +1,7 @@
 import { existsSync, mkdtempSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterAll, afterEach, beforeAll, expect } from 'vitest';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { afterAll, afterEach, beforeAll, beforeEach, expect } from 'vitest';
 import { selfSigned } from '../../../cli/certificate.js';
 import { baseObjects, pathOfObject, webhookConfiguration } from '../../../cli/install/objects.js';
 import { WEBHOOK_PATH } from '../../../cli/webhook.js';
@@ -34,6 +35,20 @@ export async function whoAnswers(port, protocol = 'TCP', host = NODE) {
 
 export const answers = (name, ...target) =>
   expect.poll(() => whoAnswers(...target), { message: `${target}`, timeout: 60_000, interval: 200 }).toBe(name);
+
+/** Calls a port again and again. The function that it returns stops that, and lists who answered. */
+export function keepCalling(...target) {
+  const heard = new Set();
+  let calling = true;
+  const calls = (async () => {
+    for (; calling; await sleep(30)) heard.add(await whoAnswers(...target));
+  })();
+  return async () => {
+    calling = false;
+    await calls;
+    return [...heard];
+  };
+}
 
 class Lab extends Client {
   constructor() {
@@ -104,6 +119,10 @@ class Lab extends Client {
       .poll(async () => (await this.create(service('probe', [9]), { dryRun: 'All' })).metadata.annotations)
       .toBeDefined();
     return replica;
+  }
+
+  serverPods() {
+    return this.api.list(pathOf('Pod', NAMESPACE), { query: { labelSelector: 'app.kubernetes.io/component=server' } });
   }
 
   agent(...args) {
@@ -181,5 +200,21 @@ export function withLab() {
     await lab.reset();
   });
   afterAll(() => lab.stopAll());
+  return lab;
+}
+
+/** The lab for tests that install portlease as pods. Each starts and ends with none installed. */
+export function withInstallableLab() {
+  const lab = withLab();
+  const uninstall = async () => {
+    await lab.cli('uninstall --yes');
+    await lab.kubectl(`delete namespace ${NAMESPACE} --ignore-not-found --timeout=120s`);
+  };
+  beforeEach(uninstall);
+  afterEach(async ({ task }) => {
+    if (task.result?.state === 'fail')
+      console.error((await lab.kubectl(`-n ${NAMESPACE} logs -l app.kubernetes.io/name=portlease --tail=30`)).stdout);
+    await uninstall();
+  });
   return lab;
 }

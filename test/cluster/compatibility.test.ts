@@ -1,0 +1,88 @@
+import { readFileSync } from 'node:fs';
+import { beforeEach, expect, test } from 'vitest';
+import { baseObjects, pathOfObject } from '../../cli/install/objects.js';
+import { BindingRecord } from '../../shared/dataplanes/rootlesskit/record.js';
+import { pathOf } from '../../shared/kube/paths.js';
+import { MERGE, NAMESPACE } from '../support/client.js';
+import { publicInterface } from '../support/public-interface.js';
+import { ADDRESS, withCluster } from '../support/test-cluster.js';
+
+const fixture = (name) =>
+  JSON.parse(readFileSync(new URL(`../fixtures/release-0.1.0/${name}`, import.meta.url), 'utf8'));
+const OBJECTS = fixture('objects.json');
+
+let k;
+withCluster(
+  (cluster) => {
+    k = cluster;
+  },
+  // The fixture's ClusterIPs. No packet is sent to them.
+  () => ['--service-cluster-ip-range=10.43.0.0/16'],
+);
+
+/** Stores the release's objects. The API server gives each a new uid, so references to the old one are rewritten. */
+beforeEach(async () => {
+  await k.namespace(NAMESPACE);
+  await k.node('node', [ADDRESS], { labels: { 'kubernetes.io/os': 'linux' } });
+  const uids = new Map();
+  for (const object of OBJECTS) {
+    const text = JSON.stringify(object).replace(/[0-9a-f]{8}-[-0-9a-f]{27}/g, (uid) => uids.get(uid) ?? uid);
+    const { status, ...body } = JSON.parse(text);
+    const { namespace, name, uid } = body.metadata;
+    body.metadata.resourceVersion = undefined;
+    if (body.kind === 'Pod') await k.defaultServiceAccount(namespace);
+    uids.set(uid, (await k.api.create(pathOf(body.kind, namespace), body)).metadata.uid);
+    const query = { fieldManager: name === 'theirs' ? 'other' : 'portlease' };
+    const path = `${pathOf(body.kind, namespace, name)}/status`;
+    if (status) await k.api.call('PATCH', path, { body: { status }, query, contentType: MERGE });
+  }
+});
+
+/** All that decides where traffic goes. A DaemonSet's pods restart if its `spec` changes. */
+async function stored() {
+  const read = async ({ kind, metadata }) => {
+    const { metadata: now, spec, status, data } = await k.api.get(pathOf(kind, metadata.namespace, metadata.name));
+    return { name: now.name, uid: now.uid, annotations: now.annotations, spec, status, data };
+  };
+  return Promise.all(OBJECTS.map(read));
+}
+
+test('what release 0.1.0 stored opens whole, and a sweep changes none of it', async () => {
+  const before = await stored();
+  expect(await k.cliJson('repair')).toMatchObject({ failures: [] });
+  expect(await stored()).toEqual(before);
+
+  const leases = (await k.cliJson('list --all')).filter(({ namespace }) => namespace === 'default');
+  expect(leases.map(({ name, outsidePort, pool, state }) => `${name} ${outsidePort} ${pool} ${state}`)).toEqual([
+    'blog 53 default bound',
+    'blog 80 default bound',
+    'blog 443 default bound',
+    'by-binding 10080 rootless bound',
+    'by-binding 5000 rootless bound',
+    'by-network 8443 direct bound',
+    'by-pod 8080 pods bound',
+    'game 2222 default bound',
+    'game 2456 default bound',
+    'game 2457 default bound',
+    'gone 20001 default remembered',
+    'shop 20000 default bound',
+    'theirs 8000 default foreign',
+  ]);
+  const bindings = await new BindingRecord(k.api, NAMESPACE, 'rootless').load();
+  expect(bindings.map(({ holder, spec }) => `${holder} ${spec.parentPort}/${spec.proto}`).sort()).toEqual([
+    ' 7443/tcp',
+    'default/by-binding 10080/tcp',
+    'default/by-binding 5000/udp',
+  ]);
+});
+
+test('every command, flag, route, JSON field, exit code, metric, Helm value and export of 0.1.0 is still there', async () => {
+  // With these and the webhook, doctor has no finding.
+  for (const object of baseObjects(NAMESPACE)) await k.api.apply(pathOfObject(object), object);
+  const [{ url }] = await Promise.all([k.serve(['--no-watch'], { tls: [] }), k.run(null, ['--no-watch'])]);
+  const current = await publicInterface(k, url);
+  const missing = Object.entries(fixture('interface.json')).flatMap(([part, names]) =>
+    names.filter((name) => !current[part].includes(name)).map((name) => `${part}: ${name}`),
+  );
+  expect(missing).toEqual([]);
+});
