@@ -1,8 +1,8 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { Cluster } from '../shared/cluster.js';
-import { parseKeyRange } from '../shared/keys/format.js';
-import type { KeyPorts, KeyPortsOptions } from '../shared/keys/index.js';
-import { messageOf } from '../shared/leasing/input-error.js';
+import { messageOf } from '../shared/errors.js';
+import { parseKeyRange } from '../shared/k3k/format.js';
+import type { KeyPorts, KeyPortsOptions } from '../shared/k3k/index.js';
 import type { Format } from './output.js';
 import { createProgram, examples, portArgument, run } from './program.js';
 
@@ -23,7 +23,7 @@ function onCluster<Options>(
   act: (cluster: Cluster, options: Options, ...args: string[]) => Promise<unknown>,
 ): (this: Command) => Promise<void> {
   return async function () {
-    const cluster = (await import('./connect.js')).connect(program.opts());
+    const cluster = (await import('../server/connect.js')).connect(program.opts());
     if ((await act(cluster, this.opts() as Options, ...this.args)) === false) process.exitCode = 1;
   };
 }
@@ -116,7 +116,7 @@ async function keyPorts({
   configmap,
   range,
 }: { configmap: string } & Pick<KeyPortsOptions, 'range'>): Promise<KeyPorts> {
-  return new (await import('../shared/keys/index.js')).KeyPorts({ ...program.opts(), configMap: configmap, range });
+  return new (await import('../shared/k3k/index.js')).KeyPorts({ ...program.opts(), configMap: configmap, range });
 }
 
 keyCommand('lease', "print the key's port, leasing one if it has none")
@@ -152,7 +152,7 @@ program
   .action(async (options) => {
     const [{ install, printInstallation }, { connect }] = await Promise.all([
       import('./install/install.js'),
-      import('./connect.js'),
+      import('../server/connect.js'),
     ]);
     if (options.dryRun) await printInstallation(() => connect(program.opts()), options);
     else if (!(await install(connect(program.opts()), options))) process.exitCode = 1;

@@ -2,12 +2,13 @@ import { readdir, readFile, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { serviceSchema } from '../shared/admission/review.js';
-import { isLabelName, type Service } from '../shared/claims/service.js';
-import { complaintOf } from '../shared/config/complaints.js';
+import { isPortNumber, PROTOCOLS } from '../shared/allocator/ports.js';
 import { decodeText, type FieldPath, formatPath, parseDocuments } from '../shared/config/documents.js';
+import { describeSchemaError } from '../shared/config/schema-errors.js';
+import { InputError, quote } from '../shared/errors.js';
 import type { KubeObject } from '../shared/kube/api.js';
-import { InputError, quote } from '../shared/leasing/input-error.js';
-import { isPortNumber, PROTOCOLS } from '../shared/leasing/ports.js';
+import type { Service } from '../shared/kube/service.js';
+import { isLabelName } from '../shared/kube/service.js';
 
 const MAX_BYTES = 32 * 1024 * 1024;
 const TYPES = ['ClusterIP', 'NodePort', 'LoadBalancer', 'ExternalName'];
@@ -16,7 +17,7 @@ const FIELDS =
     ' ',
   );
 
-type Complain = (path: FieldPath, message: string) => InputError;
+type ErrorAt = (path: FieldPath, message: string) => InputError;
 
 /** A file, or standard input for `-`. */
 export async function readText(file: string): Promise<string> {
@@ -64,76 +65,76 @@ export function isService(object: KubeObject): object is KubeObject & Service {
   return object.kind === 'Service' && object.apiVersion === 'v1';
 }
 
-function objectsIn(value: unknown, path: FieldPath, complain: Complain): KubeObject[] {
+function objectsIn(value: unknown, path: FieldPath, errorAt: ErrorAt): KubeObject[] {
   if (typeof value !== 'object' || value === null || Array.isArray(value))
-    throw complain(path, 'this is not a Kubernetes object');
-  checkCase(value, path, complain);
+    throw errorAt(path, 'this is not a Kubernetes object');
+  checkCase(value, path, errorAt);
   const object = value as KubeObject & { items?: unknown };
   // Helm prints a few lines about the release or the pulled chart before the first object.
   if (object.kind === undefined && ['NAME', 'Pulled', 'Release'].some((key) => key in object)) return [];
-  if (typeof object.kind !== 'string') throw complain(path, 'it has no kind: add one, such as kind: Service');
+  if (typeof object.kind !== 'string') throw errorAt(path, 'it has no kind: add one, such as kind: Service');
   if (typeof object.apiVersion !== 'string')
-    throw complain(path, 'it has no apiVersion: add one, such as apiVersion: v1');
+    throw errorAt(path, 'it has no apiVersion: add one, such as apiVersion: v1');
   // A garbled one would be passed over as some other kind of object.
   for (const key of ['kind', 'apiVersion'] as const) {
     const word = object[key] ?? '';
     if (!(key === 'kind' ? /^[a-z]\w*$/i : /^([\w.-]+\/)?v\d\w*$/i).test(word))
-      throw complain([...path, key], `${quote(word)} has stray characters: type it again`);
+      throw errorAt([...path, key], `${quote(word)} has stray characters: type it again`);
   }
-  checkWord(object.kind, ['Service', 'List'], [...path, 'kind'], complain);
+  checkWord(object.kind, ['Service', 'List'], [...path, 'kind'], errorAt);
   if (object.kind.endsWith('List') && Array.isArray(object.items)) {
     const implied = object.kind === 'List' ? {} : { apiVersion: object.apiVersion, kind: object.kind.slice(0, -4) };
     return object.items.flatMap((item, index) =>
-      objectsIn({ ...implied, ...item }, [...path, 'items', index], complain),
+      objectsIn({ ...implied, ...item }, [...path, 'items', index], errorAt),
     );
   }
-  if (object.kind === 'Service') checkWord(object.apiVersion, ['v1'], [...path, 'apiVersion'], complain);
-  if (isService(object)) checkService(object, (field, message) => complain([...path, ...field], message));
+  if (object.kind === 'Service') checkWord(object.apiVersion, ['v1'], [...path, 'apiVersion'], errorAt);
+  if (isService(object)) checkService(object, (field, message) => errorAt([...path, ...field], message));
   return [object];
 }
 
-function checkService(service: Service, complain: Complain): void {
+function checkService(service: Service, errorAt: ErrorAt): void {
   const error = serviceSchema.firstError(service);
   if (error) {
-    const { path, message } = complaintOf(error);
-    throw complain(path, message);
+    const { path, message } = describeSchemaError(error);
+    throw errorAt(path, message);
   }
   const { metadata, spec } = service;
-  checkCase(metadata, ['metadata'], complain);
-  checkCase(spec, ['spec'], complain);
+  checkCase(metadata, ['metadata'], errorAt);
+  checkCase(spec, ['spec'], errorAt);
   for (const key of metadata.generateName && !metadata.name
     ? (['namespace'] as const)
     : (['name', 'namespace'] as const)) {
     if (!isLabelName(metadata[key] || (key === 'name' ? '' : 'default'))) {
-      throw complain(['metadata', key], 'it must be up to 63 lower-case letters, digits and dashes');
+      throw errorAt(['metadata', key], 'it must be up to 63 lower-case letters, digits and dashes');
     }
   }
   if (spec.type && !TYPES.includes(spec.type))
-    throw complain(['spec', 'type'], `${quote(spec.type)} is not one of ${TYPES.join(', ')}`);
+    throw errorAt(['spec', 'type'], `${quote(spec.type)} is not one of ${TYPES.join(', ')}`);
   if (spec.type === 'LoadBalancer' && !spec.ports?.length)
-    throw complain(['spec'], 'a LoadBalancer needs ports: add spec.ports');
+    throw errorAt(['spec'], 'a LoadBalancer needs ports: add spec.ports');
   const seen = new Set<string>();
   for (const [index, port] of (spec.ports ?? []).entries()) {
     const path = ['spec', 'ports', index];
     const protocol = port.protocol ?? 'TCP';
-    checkCase(port, path, complain);
-    if (!isPortNumber(port.port)) throw complain([...path, 'port'], 'it must be a number from 1 to 65535');
+    checkCase(port, path, errorAt);
+    if (!isPortNumber(port.port)) throw errorAt([...path, 'port'], 'it must be a number from 1 to 65535');
     if (!PROTOCOLS.includes(protocol))
-      throw complain([...path, 'protocol'], `${quote(protocol)} is not one of ${PROTOCOLS.join(', ')}`);
-    if (!port.name && spec.ports?.length !== 1) throw complain(path, 'each of several ports needs a name: add one');
+      throw errorAt([...path, 'protocol'], `${quote(protocol)} is not one of ${PROTOCOLS.join(', ')}`);
+    if (!port.name && spec.ports?.length !== 1) throw errorAt(path, 'each of several ports needs a name: add one');
     if (seen.has(`${port.port}/${protocol}`))
-      throw complain(path, `${port.port}/${protocol} is listed twice: remove one`);
+      throw errorAt(path, `${port.port}/${protocol} is listed twice: remove one`);
     seen.add(`${port.port}/${protocol}`);
   }
 }
 
 /** Kubernetes would refuse a word in other letter case, and to pass over it here would hide the Service. */
-function checkWord(word: string, known: string[], path: FieldPath, complain: Complain): void {
+function checkWord(word: string, known: string[], path: FieldPath, errorAt: ErrorAt): void {
   const meant = known.find((each) => each !== word && each.toLowerCase() === word.trim().toLowerCase());
-  if (meant) throw complain(path, `Kubernetes does not know ${quote(word)}. Did you mean ${meant}?`);
+  if (meant) throw errorAt(path, `Kubernetes does not know ${quote(word)}. Did you mean ${meant}?`);
 }
 
-function checkCase(object: object, path: FieldPath, complain: Complain): void {
+function checkCase(object: object, path: FieldPath, errorAt: ErrorAt): void {
   if ('NAME' in object && 'REVISION' in object) return;
-  for (const key of Object.keys(object)) checkWord(key, FIELDS, [...path, key], complain);
+  for (const key of Object.keys(object)) checkWord(key, FIELDS, [...path, key], errorAt);
 }

@@ -1,10 +1,10 @@
 import { basename } from 'node:path';
 import { Command, CommanderError, InvalidArgumentError, Option } from 'commander';
-import { messageOf } from '../shared/leasing/input-error.js';
-import { portNumberIn } from '../shared/leasing/ports.js';
-import type { AgentOptions } from './host/agent.js';
-import { keepHeapSmall } from './host/memory.js';
-import type { ServeOptions } from './host/serve.js';
+import type { AgentOptions } from '../server/agent.js';
+import { keepHeapSmall } from '../server/memory.js';
+import type { ServeOptions } from '../server/serve.js';
+import { portNumberIn } from '../shared/allocator/ports.js';
+import { messageOf } from '../shared/errors.js';
 
 const NAME = basename(process.argv[1] ?? '').startsWith('kubectl-') ? 'kubectl portlease' : 'portlease';
 
@@ -64,7 +64,7 @@ export function createProgram(): Command {
       if (Boolean(options.tlsCert) !== Boolean(options.tlsKey))
         command.error('error: --tls-cert and --tls-key go together');
       keepHeapSmall();
-      await (await import('./host/serve.js')).serve(options);
+      await (await import('../server/serve.js')).serve(options);
     });
 
   program
@@ -79,7 +79,7 @@ export function createProgram(): Command {
       examples('portlease agent', 'portlease agent --pool rootless --socket /run/user/1000/rootlesskit/api.sock'),
     )
     .action(async (_options, command: Command) =>
-      (await import('./host/agent.js')).agent(command.optsWithGlobals<AgentOptions>()),
+      (await import('../server/agent.js')).agent(command.optsWithGlobals<AgentOptions>()),
     );
   return program;
 }

@@ -2,11 +2,11 @@ import { createHash, timingSafeEqual } from 'node:crypto';
 import { type Admission, admit } from '../shared/admission/admit.js';
 import { type AdmissionRequest, parseReview, reviewReply } from '../shared/admission/review.js';
 import type { Cluster } from '../shared/cluster.js';
-import { messageOf } from '../shared/leasing/input-error.js';
-import type { Call, Host, Reply } from './http.js';
+import { messageOf } from '../shared/errors.js';
+import type { FunctionHost, HttpRequest, HttpResponse } from './http.js';
 
 /** The mutating webhook: chooses a Service's ports and reserves them, or refuses it. */
-export async function assignPorts(call: Call, host: Host): Promise<Reply> {
+export async function assignPorts(call: HttpRequest, host: FunctionHost): Promise<HttpResponse> {
   const [path = '', query] = call.url.split('?');
   if (!hasSecret(path)) return { status: 403, body: { error: "the path lacks the webhook's secret" } };
   let request: AdmissionRequest;
@@ -21,7 +21,7 @@ export async function assignPorts(call: Call, host: Host): Promise<Reply> {
 }
 
 /** Its own failure never denies a request: status-sync assigns the ports later. */
-async function admitInTime(request: AdmissionRequest, host: Host, allowedMs: number): Promise<Admission> {
+async function admitInTime(request: AdmissionRequest, host: FunctionHost, allowedMs: number): Promise<Admission> {
   const began = performance.now();
   let timer: NodeJS.Timeout | undefined;
   const late = new Promise<never>((_, reject) => {

@@ -5,27 +5,27 @@ import type { Log } from '../shared/log.js';
 /** A review holds two objects of up to 3 MB each. */
 export const MAX_BODY_BYTES = 7 * 1024 * 1024;
 
-export interface Call {
+export interface HttpRequest {
   /** Path and query. */
   url: string;
   headers: IncomingHttpHeaders;
   body: Buffer;
 }
 
-export interface Reply {
+export interface HttpResponse {
   status: number;
   body: object;
 }
 
 /** What a host gives a function. `cluster` throws when there are no credentials. */
-export interface Host {
+export interface FunctionHost {
   log: Log;
   cluster(): Cluster;
 }
 
-export type Handler = (call: Call, host: Host) => Promise<Reply>;
+export type Handler = (call: HttpRequest, host: FunctionHost) => Promise<HttpResponse>;
 
-export const TOO_LARGE: Reply = {
+export const TOO_LARGE: HttpResponse = {
   status: 413,
   body: { error: 'the body is over 7 MB, which no review or event needs' },
 };

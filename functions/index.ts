@@ -5,11 +5,11 @@ import { loadCredentials } from '../shared/kube/credentials.js';
 import { namespaceFromEnv } from '../shared/kube/paths.js';
 import { createLog } from '../shared/log.js';
 import { HANDLERS } from './handlers.js';
-import { type Host, MAX_BODY_BYTES, TOO_LARGE } from './http.js';
+import { type FunctionHost, MAX_BODY_BYTES, TOO_LARGE } from './http.js';
 
 const log = createLog('info');
 let cluster: Cluster | undefined;
-const host: Host = {
+const host: FunctionHost = {
   log,
   cluster() {
     cluster ??= new Cluster(new Api(loadCredentials({})), namespaceFromEnv(), log);

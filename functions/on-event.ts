@@ -1,11 +1,12 @@
-import { mentionsIn } from '../shared/events/read.js';
-import { type Subjects, subjectsOf } from '../shared/events/subjects.js';
+import { messageOf } from '../shared/errors.js';
 import { namespaceFromEnv } from '../shared/kube/paths.js';
-import { messageOf } from '../shared/leasing/input-error.js';
-import type { Call, Host, Reply } from './http.js';
+import { objectsInEvent } from '../shared/triggers/read.js';
+import type { Targets } from '../shared/triggers/subjects.js';
+import { targetsOf } from '../shared/triggers/subjects.js';
+import type { FunctionHost, HttpRequest, HttpResponse } from './http.js';
 
 /** Answers 503 if the work fails, which every event source takes as "try again". */
-export async function retriable(host: Host, work: () => Promise<object>): Promise<Reply> {
+export async function retriable(host: FunctionHost, work: () => Promise<object>): Promise<HttpResponse> {
   try {
     return { status: 200, body: await work() };
   } catch (error) {
@@ -14,18 +15,22 @@ export async function retriable(host: Host, work: () => Promise<object>): Promis
   }
 }
 
-export function onEvent(call: Call, host: Host, handle: (subjects: Subjects) => Promise<void>): Promise<Reply> {
+export function onEvent(
+  call: HttpRequest,
+  host: FunctionHost,
+  handle: (targets: Targets) => Promise<void>,
+): Promise<HttpResponse> {
   return retriable(host, async () => {
     const namespace = namespaceFromEnv();
-    let subjects: Subjects;
+    let targets: Targets;
     try {
-      subjects = subjectsOf(mentionsIn(call.headers, call.body, process.env.PORTLEASE_CLUSTER), namespace);
+      targets = targetsOf(objectsInEvent(call.headers, call.body, process.env.PORTLEASE_CLUSTER), namespace);
     } catch (error) {
       // A success, since Pub/Sub would send it again after anything else.
       host.log.warn({ error: messageOf(error) }, 'ignored a malformed event');
       return { ignored: messageOf(error) };
     }
-    await handle(subjects);
-    return subjects;
+    await handle(targets);
+    return targets;
   });
 }

@@ -1,9 +1,9 @@
-import { sweepOnce } from '../shared/sync/respond.js';
-import type { Call, Host, Reply } from './http.js';
+import { sweepOnce } from '../shared/reconcile/dispatch.js';
+import type { FunctionHost, HttpRequest, HttpResponse } from './http.js';
 import { retriable } from './on-event.js';
 
 /** A scheduler called, with any body: mend every difference. */
-export function sweep(_call: Call, host: Host): Promise<Reply> {
+export function sweep(_call: HttpRequest, host: FunctionHost): Promise<HttpResponse> {
   return retriable(host, async () => {
     const { repairs, pending } = await sweepOnce(host.cluster());
     for (const { subject, action } of repairs) host.log.info({ subject }, action);

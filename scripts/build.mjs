@@ -60,7 +60,7 @@ const [pod] = await Promise.all([
     external: ['@google-cloud/functions-framework', './google-auth.cjs'],
   }),
   build({ ...cjs, entryPoints: ['google-auth-library'], outfile: 'dist/functions/google-auth.cjs' }),
-  build({ ...esm, entryPoints: ['shared/keys/index.ts'], outfile: 'dist/library.js' }),
+  build({ ...esm, entryPoints: ['shared/k3k/index.ts'], outfile: 'dist/library.js' }),
 ]);
 chmodSync('dist/portlease.cjs', 0o755);
 // For a `--source` that names this file.

@@ -1,7 +1,8 @@
-import { Addresses, type Interfaces, type Network, needsAgent } from './claims/addresses.js';
-import type { Facts } from './claims/facts.js';
-import { recoverLeases } from './claims/recover.js';
-import type { Service } from './claims/service.js';
+import type { Interfaces, Network } from './allocator/addresses.js';
+import { Addresses, needsAgent } from './allocator/addresses.js';
+import type { ClusterState } from './allocator/cluster-state.js';
+import type { Lease } from './allocator/lease.js';
+import type { DataPlaneName, Pool } from './allocator/pool.js';
 import { ConfigSource } from './config/source.js';
 import { CompanionPlane } from './dataplanes/companion.js';
 import type { DataPlane } from './dataplanes/data-plane.js';
@@ -9,13 +10,13 @@ import { statusOnly } from './dataplanes/status-only.js';
 import { SvclbPlane } from './dataplanes/svclb.js';
 import { type Api, type KubeObject, METADATA_LIST, METADATA_ONLY } from './kube/api.js';
 import { Cached, coalesced } from './kube/cached.js';
+import { listLoadBalancers } from './kube/list-services.js';
 import { readNetwork } from './kube/network.js';
 import { pathOf, servicePath } from './kube/paths.js';
-import { listLoadBalancers } from './kube/services.js';
-import type { Lease } from './leasing/lease.js';
-import type { DataPlaneName, Pool } from './leasing/pool.js';
+import type { Service } from './kube/service.js';
+import { DryRunLedger } from './ledger/dry-run.js';
 import { Ledger } from './ledger/ledger.js';
-import { Rehearsal } from './ledger/rehearsal.js';
+import { recoverLeases } from './ledger/recover.js';
 import { BlockStore } from './ledger/store.js';
 import type { Log } from './log.js';
 
@@ -86,7 +87,7 @@ export class Cluster {
   }
 
   /** For Services of one namespace, or of all. */
-  async facts({ namespace, readOnly }: { namespace?: string; readOnly?: boolean } = {}): Promise<Facts> {
+  async state({ namespace, readOnly }: { namespace?: string; readOnly?: boolean } = {}): Promise<ClusterState> {
     const [config, network] = await Promise.all([this.config.get(readOnly), this.network.get()]);
     const addresses = new Addresses(config, network.nodes, this.agent?.interfaces());
     const selects = config.pools.some((pool) => pool.namespaceSelector);
@@ -94,9 +95,9 @@ export class Cluster {
   }
 
   /** A copy of the ledger to try things on. */
-  async rehearsal(): Promise<Rehearsal> {
+  async dryRunLedger(): Promise<DryRunLedger> {
     const [stored, leasesOf, config] = await Promise.all([this.ledger.read(), this.recovery(), this.config.get(true)]);
-    return new Rehearsal(
+    return new DryRunLedger(
       stored,
       config.pools.flatMap((pool) => leasesOf(pool.name)),
     );
@@ -104,11 +105,11 @@ export class Cluster {
 
   private async recovery(): Promise<(pool: string) => Lease[]> {
     this.network.forget();
-    const [services, facts] = await Promise.all([listLoadBalancers(this.api), this.facts({ readOnly: true })]);
-    return (pool) => recoverLeases(pool, services, facts, Date.now());
+    const [services, state] = await Promise.all([listLoadBalancers(this.api), this.state({ readOnly: true })]);
+    return (pool) => recoverLeases(pool, services, state, Date.now());
   }
 
-  private async namespaceLabels(name?: string): Promise<Facts['namespaceLabels']> {
+  private async namespaceLabels(name?: string): Promise<ClusterState['namespaceLabels']> {
     const path = pathOf('Namespace', undefined, name);
     const namespaces = name
       ? [(await this.api.get<KubeObject>(path, { accept: METADATA_ONLY })) ?? { metadata: { name } }]

@@ -1,5 +1,5 @@
 import type { ErrorObject, ValidateFunction } from 'ajv';
-import { InputError } from './leasing/input-error.js';
+import { InputError } from './errors.js';
 import { validatorFor } from './validator.js';
 
 /** Make each one at the top level of a module in `shared/`, where the build finds it and compiles it ahead of time. */

@@ -5,11 +5,12 @@ import { closeSync, mkdtempSync, openSync, readFileSync, rmSync, writeFileSync }
 import { type AddressInfo, createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
+import type { KeyPair } from '../../server/certificate.js';
+import { selfSigned } from '../../server/certificate.js';
+import { poll } from '../../server/waiting.js';
 import { Api } from '../../shared/kube/api.js';
 import { loadCredentials } from '../../shared/kube/credentials.js';
 import { pathOf } from '../../shared/kube/paths.js';
-import { type KeyPair, selfSigned } from '../certificate.js';
-import { poll } from '../waiting.js';
 import type { Binaries } from './binaries.js';
 
 export async function freePorts(count: number): Promise<number[]> {

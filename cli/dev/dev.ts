@@ -1,29 +1,30 @@
 import { HANDLERS } from '../../functions/handlers.js';
-import { annotationOf, holderOf, portsOf, type Service } from '../../shared/claims/service.js';
-import { shownPorts } from '../../shared/claims/standing.js';
+import { createApp } from '../../server/app.js';
+import { Controller } from '../../server/controller.js';
+import { hostInterfaces } from '../../server/interfaces.js';
+import { listen } from '../../server/listen.js';
+import { Metrics } from '../../server/metrics.js';
+import { aborted, pause, poll, stopSignal } from '../../server/waiting.js';
+import { WEBHOOK_PATH } from '../../server/webhook.js';
+import { ASSIGNED_PORTS } from '../../shared/allocator/annotations.js';
+import { statusPorts } from '../../shared/allocator/ownership.js';
 import { Cluster } from '../../shared/cluster.js';
 import { CONFIG_KEY, CONFIG_NAME, defaultConfigText } from '../../shared/config/source.js';
 import { type BackendOf, ProxyPlane } from '../../shared/dataplanes/proxy/plane.js';
+import { InputError } from '../../shared/errors.js';
 import type { Api } from '../../shared/kube/api.js';
 import { hasCode, ignoring } from '../../shared/kube/api-error.js';
 import { writeConfigMap } from '../../shared/kube/config-maps.js';
 import { namespaceFromEnv, pathOf, servicePath } from '../../shared/kube/paths.js';
-import { ASSIGNED_PORTS } from '../../shared/leasing/annotations.js';
-import { InputError } from '../../shared/leasing/input-error.js';
+import type { Service } from '../../shared/kube/service.js';
+import { annotationOf, keyOf, portsOf } from '../../shared/kube/service.js';
 import { createLog } from '../../shared/log.js';
-import { createApp } from '../host/app.js';
-import { Controller } from '../host/controller.js';
-import { hostInterfaces } from '../host/interfaces.js';
-import { Metrics } from '../host/metrics.js';
-import { listen } from '../host/server.js';
 import { heldPorts, listRows } from '../inspect/list.js';
 import { probeWebhook } from '../inspect/probe.js';
 import { webhookConfiguration } from '../install/objects.js';
 import { isService, readManifests } from '../manifests.js';
 import { table } from '../output.js';
 import { packaged } from '../package-root.js';
-import { aborted, pause, poll, stopSignal } from '../waiting.js';
-import { WEBHOOK_PATH } from '../webhook.js';
 import { callBackend, LOOPBACK, startBackend } from './backends.js';
 import { findBinaries } from './binaries.js';
 import { ControlPlane } from './control-plane.js';
@@ -96,9 +97,9 @@ async function demonstrate(
   }
 }
 
-async function shownBy(cluster: Cluster, holder: string): Promise<ReturnType<typeof shownPorts>> {
+async function shownBy(cluster: Cluster, holder: string): Promise<ReturnType<typeof statusPorts>> {
   const service = await cluster.service(holder);
-  return service && annotationOf(service, ASSIGNED_PORTS) ? shownPorts(service) : [];
+  return service && annotationOf(service, ASSIGNED_PORTS) ? statusPorts(service) : [];
 }
 
 function shellWord(text: string): string {
@@ -145,12 +146,12 @@ async function applyService(api: Api, service: Service): Promise<string | undefi
   try {
     await api.create(pathOf('Namespace'), { metadata: { name: namespace } }).catch(ignoring(409));
     const stored = name
-      ? api.apply<Service>(servicePath(holderOf(service)), service)
+      ? api.apply<Service>(servicePath(keyOf(service)), service)
       : api.create<Service>(pathOf('Service', namespace), service);
-    return holderOf(await stored);
+    return keyOf(await stored);
   } catch (error) {
     if (!hasCode(error, 400, 403, 422, 500)) throw error;
-    console.error(`${holderOf(service)} was not applied: ${error.message}`);
+    console.error(`${keyOf(service)} was not applied: ${error.message}`);
     return undefined;
   }
 }

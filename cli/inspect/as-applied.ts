@@ -1,4 +1,5 @@
-import { annotationOf, portsOf, type Service } from '../../shared/claims/service.js';
+import type { Service } from '../../shared/kube/service.js';
+import { annotationOf, portsOf } from '../../shared/kube/service.js';
 
 type Fields = { [key: string]: Fields | undefined };
 

@@ -1,12 +1,13 @@
 import type { Cluster } from '../../shared/cluster.js';
 import { ConfigError } from '../../shared/config/parse.js';
 import { CONFIG_NAME } from '../../shared/config/source.js';
-import { messageOf } from '../../shared/leasing/input-error.js';
-import { type Survey, survey } from '../../shared/sync/survey.js';
+import { messageOf } from '../../shared/errors.js';
+import type { DriftReport } from '../../shared/reconcile/drift.js';
+import { findDrift } from '../../shared/reconcile/drift.js';
 import { type Format, printable } from '../output.js';
 import { type CheckResult, failure, type Problem } from './check.js';
-import { checkCertificate, checkKubernetes, checkPolicy, checkRights, checkWebhook } from './installation-checks.js';
-import { checkBypasses, checkLedger, checkNetwork, checkRivals, checkServices } from './state-checks.js';
+import { checkCertificate, checkKubernetes, checkPolicy, checkRbac, checkWebhook } from './installation-checks.js';
+import { checkBypasses, checkLedger, checkNetwork, checkOtherLoadBalancers, checkServices } from './state-checks.js';
 
 export interface Diagnosis {
   check: string;
@@ -20,9 +21,9 @@ const MARKS = { ok: ['ok  ', 32], warning: ['WARN', 33], failure: ['FAIL', 31] }
 export async function diagnose(cluster: Cluster): Promise<Diagnosis[]> {
   // With no API server there is one thing to say, not ten.
   const kubernetes = await checkKubernetes(cluster);
-  let surveyed: Promise<Survey> | undefined;
-  const state = (): Promise<Survey> => {
-    surveyed ??= survey(cluster);
+  let surveyed: Promise<DriftReport> | undefined;
+  const state = (): Promise<DriftReport> => {
+    surveyed ??= findDrift(cluster);
     return surveyed;
   };
   const checks: Record<string, () => Promise<CheckResult>> = {
@@ -30,13 +31,13 @@ export async function diagnose(cluster: Cluster): Promise<Diagnosis[]> {
     config: async () => `pools: ${(await cluster.config.get(true)).pools.map((pool) => pool.name).join(', ')}`,
     webhook: () => checkWebhook(cluster),
     certificate: () => checkCertificate(cluster),
-    rights: () => checkRights(cluster),
+    rights: () => checkRbac(cluster),
     policy: () => checkPolicy(cluster),
     network: async () => checkNetwork(await state()),
     ledger: async () => checkLedger(await state()),
     services: async () => checkServices(await state()),
     bypasses: async () => checkBypasses(cluster, await state()),
-    rivals: async () => checkRivals(cluster, await state()),
+    rivals: async () => checkOtherLoadBalancers(cluster, await state()),
   };
   const results = await Promise.all(
     Object.entries(checks).map(async ([check, run]): Promise<Diagnosis[]> => {

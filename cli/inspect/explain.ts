@@ -1,14 +1,15 @@
-import { assignedTo, ingressOf, isCompanion, OUR_CLASS, type Service } from '../../shared/claims/service.js';
-import { rivalOf, shownPorts } from '../../shared/claims/standing.js';
+import { otherStatusWriter, statusPorts } from '../../shared/allocator/ownership.js';
+import { outsideName, portName } from '../../shared/allocator/ports.js';
 import type { Cluster } from '../../shared/cluster.js';
-import { parseHolder } from '../../shared/config/values.js';
+import { parseServiceKey } from '../../shared/config/values.js';
+import { InputError } from '../../shared/errors.js';
+import { listNodePorts } from '../../shared/kube/list-services.js';
 import { pathOf } from '../../shared/kube/paths.js';
-import { listNodePorts } from '../../shared/kube/services.js';
-import { InputError } from '../../shared/leasing/input-error.js';
-import { outsideName, portName } from '../../shared/leasing/ports.js';
-import { readHelpers } from '../../shared/sync/helper-objects.js';
-import { warningsOf } from '../../shared/sync/report.js';
-import { compare } from '../../shared/sync/survey.js';
+import type { Service } from '../../shared/kube/service.js';
+import { assignedTo, ingressOf, isCompanion, OUR_CLASS } from '../../shared/kube/service.js';
+import { compare } from '../../shared/reconcile/drift.js';
+import { readHelpers } from '../../shared/reconcile/observe.js';
+import { warningsOf } from '../../shared/reconcile/report.js';
 import { endpoint, type Format, printable, table } from '../output.js';
 
 interface ServiceEvent {
@@ -24,12 +25,12 @@ export async function explain(
   options: { namespace?: string; output: Format },
 ): Promise<boolean> {
   const namespace = options.namespace ?? cluster.api.credentials.namespace ?? 'default';
-  const holder = parseHolder(name.includes('/') ? name : `${namespace}/${name}`);
-  const [service, helpers, facts, leases, nodePorts] = await Promise.all([
+  const holder = parseServiceKey(name.includes('/') ? name : `${namespace}/${name}`);
+  const [service, helpers, clusterState, leases, nodePorts] = await Promise.all([
     cluster.service(holder),
     readHelpers(cluster, holder),
-    cluster.facts({ readOnly: true }),
-    cluster.rehearsal(),
+    cluster.state({ readOnly: true }),
+    cluster.dryRunLedger(),
     listNodePorts(cluster.api),
   ]);
   if (!service) {
@@ -44,12 +45,12 @@ export async function explain(
     holder,
     service,
     helpers,
-    { ...facts, nodePorts },
+    { ...clusterState, nodePorts },
     leases.cached,
   );
   const { decision } = intent;
   const addresses = ingressOf(service).flatMap(({ ip }) => ip ?? []);
-  const shown = new Set(shownPorts(service).map(portName));
+  const shown = new Set(statusPorts(service).map(portName));
   const unavailable = (ingressOf(service)[0]?.ports ?? []).filter((port) => port.error).map(portName);
   const ports = (decision?.reasons ?? []).map(({ grant, why }) => ({
     port: grant.port,
@@ -105,7 +106,7 @@ function whyNotOurs(service: Service): string {
   if (service.metadata.deletionTimestamp) return 'it is being deleted';
   if (isCompanion(service)) return "it is a companion, which carries another Service's leased ports";
   if (loadBalancerClass) return `its class is ${loadBalancerClass}, and portlease serves ${OUR_CLASS}`;
-  const rival = rivalOf(service);
+  const rival = otherStatusWriter(service);
   if (rival)
     return `another load balancer (${rival}) wrote its status: stop that one, then set takeOver and defaultClass to true`;
   return `defaultClass is false: create it with loadBalancerClass: ${OUR_CLASS}, or set defaultClass: true`;

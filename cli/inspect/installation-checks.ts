@@ -1,9 +1,11 @@
+import type { Secret } from '../../server/own-certificate.js';
+import { TLS_SECRET } from '../../server/own-certificate.js';
+import type { WebhookConfiguration } from '../../server/webhook.js';
+import { certificatesIn, WEBHOOK_PATH } from '../../server/webhook.js';
 import type { Cluster } from '../../shared/cluster.js';
 import { checkVersion } from '../../shared/kube/network.js';
 import { pathOf } from '../../shared/kube/paths.js';
-import { type Secret, TLS_SECRET } from '../host/own-certificate.js';
 import { baseObjects, POLICY_NAME, serviceAccountUser } from '../install/objects.js';
-import { certificatesIn, WEBHOOK_PATH, type WebhookConfiguration } from '../webhook.js';
 import { type CheckResult, failure, failureFrom, orElse, warning } from './check.js';
 import { probeWebhook } from './probe.js';
 
@@ -57,7 +59,7 @@ interface Rule {
 }
 
 /** Asks the API server about each right that the shipped roles give. */
-export async function checkRights({ api, namespace }: Cluster): Promise<CheckResult> {
+export async function checkRbac({ api, namespace }: Cluster): Promise<CheckResult> {
   const installed = await api.get(pathOf('ServiceAccount', namespace, 'portlease'));
   const who = installed
     ? { user: serviceAccountUser(namespace), groups: ['system:serviceaccounts', 'system:authenticated'] }

@@ -1,10 +1,12 @@
-import { holderOf, ingressOf, splitHolder } from '../../shared/claims/service.js';
+import type { LeaseState } from '../../shared/allocator/lease.js';
+import { isHeld } from '../../shared/allocator/lease.js';
+import { poolNamed } from '../../shared/allocator/pool.js';
+import type { Protocol } from '../../shared/allocator/ports.js';
+import { portName } from '../../shared/allocator/ports.js';
 import type { Cluster } from '../../shared/cluster.js';
 import { ConfigError } from '../../shared/config/parse.js';
-import { listLoadBalancers } from '../../shared/kube/services.js';
-import { isHeld, type LeaseState } from '../../shared/leasing/lease.js';
-import { poolNamed } from '../../shared/leasing/pool.js';
-import { type Protocol, portName } from '../../shared/leasing/ports.js';
+import { listLoadBalancers } from '../../shared/kube/list-services.js';
+import { ingressOf, keyOf, splitKey } from '../../shared/kube/service.js';
 import { endpoint, type Format, printData } from '../output.js';
 
 export interface HeldPort {
@@ -24,19 +26,17 @@ export interface ListOptions {
 }
 
 export async function heldPorts(cluster: Cluster, { namespace, all }: ListOptions): Promise<HeldPort[]> {
-  const [leases, services, facts] = await Promise.all([
+  const [leases, services, clusterState] = await Promise.all([
     cluster.ledger.read(),
     listLoadBalancers(cluster.api),
     // The ledger is worth seeing even while the config is broken.
-    cluster.facts({ readOnly: true }).catch((error: unknown) => {
+    cluster.state({ readOnly: true }).catch((error: unknown) => {
       if (!(error instanceof ConfigError)) throw error;
       console.error(`Warning: ${error.message}`);
     }),
   ]);
   for (const { fault } of leases.blocks) if (fault) console.error(`Warning: ${fault.message}`);
-  const shown = new Map(
-    services.map((service) => [holderOf(service), ingressOf(service).flatMap(({ ip }) => ip ?? [])]),
-  );
+  const shown = new Map(services.map((service) => [keyOf(service), ingressOf(service).flatMap(({ ip }) => ip ?? [])]));
   const now = Date.now();
   return leases
     .all()
@@ -46,11 +46,11 @@ export async function heldPorts(cluster: Cluster, { namespace, all }: ListOption
         a.holder.localeCompare(b.holder) || a.servicePort - b.servicePort || a.protocol.localeCompare(b.protocol),
     )
     .map(({ holder, servicePort, protocol, port, pool, state }): HeldPort => {
-      const configured = facts ? poolNamed(facts.config, pool) : undefined;
+      const configured = clusterState ? poolNamed(clusterState.config, pool) : undefined;
       const live = state === 'bound' || state === 'foreign';
-      const addresses = live ? shown.get(holder) : configured && facts?.addresses.servingFor(configured, holder);
+      const addresses = live ? shown.get(holder) : configured && clusterState?.addresses.servingFor(configured, holder);
       return {
-        ...splitHolder(holder),
+        ...splitKey(holder),
         port: servicePort,
         protocol,
         outsidePort: port,

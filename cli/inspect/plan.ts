@@ -1,15 +1,17 @@
-import { type Admission, admissionOf, admit, type Trial } from '../../shared/admission/admit.js';
-import { rehearsing, reserve } from '../../shared/admission/reserve.js';
-import { assignedTo, holderOf, portsOf, type Service } from '../../shared/claims/service.js';
-import { byAdoptionOrder, standingOf } from '../../shared/claims/standing.js';
+import { type Admission, admissionOf, admit, type DryRun } from '../../shared/admission/admit.js';
+import { dryRunOptions, reserve } from '../../shared/admission/reserve.js';
+import { ASSIGNED_POOL, ASSIGNED_PORTS, parseAssigned } from '../../shared/allocator/annotations.js';
+import { byAdoptionOrder, ownershipOf } from '../../shared/allocator/ownership.js';
+import type { Protocol } from '../../shared/allocator/ports.js';
+import { portName } from '../../shared/allocator/ports.js';
 import type { Cluster } from '../../shared/cluster.js';
 import { parseConfig } from '../../shared/config/parse.js';
 import { CONFIG_KEY, CONFIG_NAME } from '../../shared/config/source.js';
 import type { KubeObject } from '../../shared/kube/api.js';
 import type { ConfigMap } from '../../shared/kube/config-maps.js';
-import { listLoadBalancers, listNodePorts } from '../../shared/kube/services.js';
-import { ASSIGNED_POOL, ASSIGNED_PORTS, parseAssigned } from '../../shared/leasing/annotations.js';
-import { type Protocol, portName } from '../../shared/leasing/ports.js';
+import { listLoadBalancers, listNodePorts } from '../../shared/kube/list-services.js';
+import type { Service } from '../../shared/kube/service.js';
+import { assignedTo, keyOf, portsOf } from '../../shared/kube/service.js';
 import { isService, readManifests, readText } from '../manifests.js';
 import { type Format, printData } from '../output.js';
 import { asApplied } from './as-applied.js';
@@ -38,16 +40,16 @@ export async function plan(cluster: Cluster, options: PlanOptions): Promise<bool
   if (options.config) cluster.config.assumed = parseConfig(await readText(options.config), options.config);
   else if (inline) cluster.config.assumed = parseConfig(inline.data?.[CONFIG_KEY] ?? '', CONFIG_NAME);
 
-  const [ledger, facts, nodePorts] = await Promise.all([
-    cluster.rehearsal(),
-    cluster.facts({ readOnly: true }),
+  const [ledger, state, nodePorts] = await Promise.all([
+    cluster.dryRunLedger(),
+    cluster.state({ readOnly: true }),
     listNodePorts(cluster.api),
   ]);
-  const trial = { ledger, facts: { ...facts, nodePorts } };
+  const dryRun = { ledger, state: { ...state, nodePorts } };
   const namespace = options.namespace ?? cluster.api.credentials.namespace ?? 'default';
   const planned = options.filename
-    ? await planManifests(cluster, objects, namespace, trial)
-    : await planAdoption(cluster, trial, options.namespace);
+    ? await planManifests(cluster, objects, namespace, dryRun)
+    : await planAdoption(cluster, dryRun, options.namespace);
 
   const rows = planned.flatMap(({ service, result, pool = '', ports, notes }) => {
     if (ports.length === 0) return [[service, '', result, pool, notes.join('; ')]];
@@ -70,14 +72,14 @@ async function planManifests(
   cluster: Cluster,
   objects: KubeObject[],
   fallback: string,
-  trial: Trial,
+  dryRun: DryRun,
 ): Promise<Planned[]> {
   const planned: Planned[] = [];
   for (const [index, object] of objects.entries()) {
     if (object.kind === 'Namespace' && object.metadata?.name) {
       const { name, labels } = object.metadata;
-      trial.facts.namespaceLabels?.set(name, {
-        ...trial.facts.namespaceLabels.get(name),
+      dryRun.state.namespaceLabels?.set(name, {
+        ...dryRun.state.namespaceLabels.get(name),
         ...labels,
         'kubernetes.io/metadata.name': name,
       });
@@ -96,24 +98,24 @@ async function planManifests(
         object: old ? asApplied(object, old) : object,
         oldObject: old,
       };
-      planned.push(plannedOf(holder, await admit(cluster, request, Date.now() + 60_000, trial)));
-    } else await rehearsing(trial.ledger).vacate?.(trial.ledger.cached.of(holder));
+      planned.push(plannedOf(holder, await admit(cluster, request, Date.now() + 60_000, dryRun)));
+    } else await dryRunOptions(dryRun.ledger).vacate?.(dryRun.ledger.cached.of(holder));
     for (const { nodePort, protocol = 'TCP' } of portsOf(object)) {
-      if (nodePort) trial.facts.nodePorts?.set(portName({ port: nodePort, protocol }), holder);
+      if (nodePort) dryRun.state.nodePorts?.set(portName({ port: nodePort, protocol }), holder);
     }
   }
   return planned;
 }
 
-async function planAdoption(cluster: Cluster, trial: Trial, namespace?: string): Promise<Planned[]> {
-  const { facts } = trial;
+async function planAdoption(cluster: Cluster, dryRun: DryRun, namespace?: string): Promise<Planned[]> {
+  const { state } = dryRun;
   const waiting = (service: Service): boolean =>
-    standingOf(service, facts.config) === 'ours' && assignedTo(service).length === 0;
+    ownershipOf(service, state.config) === 'ours' && assignedTo(service).length === 0;
   const planned: Planned[] = [];
   for (const service of (await listLoadBalancers(cluster.api)).filter(waiting).sort(byAdoptionOrder)) {
-    const decision = await reserve(cluster, service, facts, rehearsing(trial.ledger));
+    const decision = await reserve(cluster, service, state, dryRunOptions(dryRun.ledger));
     if (namespace && namespace !== service.metadata.namespace) continue;
-    planned.push(plannedOf(holderOf(service), admissionOf({ service }, decision, facts)));
+    planned.push(plannedOf(keyOf(service), admissionOf({ service }, decision, state)));
   }
   return planned;
 }

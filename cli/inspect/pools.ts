@@ -1,8 +1,8 @@
 import { isIP } from 'node:net';
-import { NODES } from '../../shared/claims/addresses.js';
+import { NODES } from '../../shared/allocator/addresses.js';
+import { formatSpans } from '../../shared/allocator/ports.js';
+import { usageOf } from '../../shared/allocator/usage.js';
 import type { Cluster } from '../../shared/cluster.js';
-import { formatSpans } from '../../shared/leasing/ports.js';
-import { usageOf } from '../../shared/leasing/usage.js';
 import { type Format, printData } from '../output.js';
 
 const WIDTH = 20;
@@ -15,7 +15,7 @@ export function fullness(used: number, size: number): string {
 }
 
 export async function pools(cluster: Cluster, { output }: { output: Format }): Promise<void> {
-  const [{ config, addresses }, leases] = await Promise.all([cluster.facts({ readOnly: true }), cluster.ledger.read()]);
+  const [{ config, addresses }, leases] = await Promise.all([cluster.state({ readOnly: true }), cluster.ledger.read()]);
   const data = config.pools.map((pool) => ({
     name: pool.name,
     dataPlane: pool.dataPlane,

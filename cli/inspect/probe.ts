@@ -1,9 +1,10 @@
 import { json } from 'node:stream/consumers';
-import { annotationOf, OUR_CLASS, type Service } from '../../shared/claims/service.js';
+import { ASSIGNED_PORTS } from '../../shared/allocator/annotations.js';
 import type { Api } from '../../shared/kube/api.js';
 import { hasCode } from '../../shared/kube/api-error.js';
 import { pathOf } from '../../shared/kube/paths.js';
-import { ASSIGNED_PORTS } from '../../shared/leasing/annotations.js';
+import type { Service } from '../../shared/kube/service.js';
+import { annotationOf, OUR_CLASS } from '../../shared/kube/service.js';
 
 /** Creates a Service as a dry run, to see whether the API server really reaches the webhook. */
 export async function probeWebhook(api: Api): Promise<{ called: boolean; failure?: string }> {

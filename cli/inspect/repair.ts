@@ -1,7 +1,7 @@
 import { Cluster } from '../../shared/cluster.js';
 import { ignoring } from '../../shared/kube/api-error.js';
 import { pathOf } from '../../shared/kube/paths.js';
-import { sweepCluster } from '../../shared/sync/sweep.js';
+import { sweepCluster } from '../../shared/reconcile/sweep.js';
 import { POLICY_NAME, serviceAccountUser } from '../install/objects.js';
 import { type Format, printData } from '../output.js';
 
@@ -12,14 +12,14 @@ export async function repair(
 ): Promise<boolean> {
   const report = await sweepCluster(dryRun ? own : await allowedToWriteCompanions(own), { dryRun });
   const failed = new Map(report.failures.map(({ subject, error }) => [subject, `failed: ${error}`]));
-  const subjects = new Set(report.repairs.map(({ subject }) => subject));
+  const targets = new Set(report.repairs.map(({ subject }) => subject));
   const rows = [
     ...report.repairs.map(({ subject, action }) => [
       subject,
       action,
       dryRun ? 'dry run' : (failed.get(subject) ?? 'done'),
     ]),
-    ...[...failed].filter(([subject]) => !subjects.has(subject)).map(([subject, error]) => [subject, 'sync', error]),
+    ...[...failed].filter(([subject]) => !targets.has(subject)).map(([subject, error]) => [subject, 'sync', error]),
   ];
   printData(output, report, [['SUBJECT', 'REPAIR', 'RESULT'], ...rows], 'Nothing needs repair.');
   return dryRun ? report.repairs.length === 0 : failed.size === 0;

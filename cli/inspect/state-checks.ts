@@ -1,20 +1,21 @@
-import { namesInterfaces } from '../../shared/claims/addresses.js';
-import { annotationOf, holderOf, OUR_CLASS, portsOf, type Service } from '../../shared/claims/service.js';
-import { shownPorts, showsAnyOf, standingOf } from '../../shared/claims/standing.js';
+import { namesInterfaces } from '../../shared/allocator/addresses.js';
+import { PIN } from '../../shared/allocator/annotations.js';
+import { isHeld } from '../../shared/allocator/lease.js';
+import { ownershipOf, showsAnyOf, statusPorts } from '../../shared/allocator/ownership.js';
+import { ownNumber, poolNamed } from '../../shared/allocator/pool.js';
+import { formatSpans, inSpans, portName } from '../../shared/allocator/ports.js';
 import type { Cluster } from '../../shared/cluster.js';
-import { whyUnsafe } from '../../shared/dataplanes/abilities.js';
+import { whyUnsafe } from '../../shared/dataplanes/capabilities.js';
+import { listNodePorts } from '../../shared/kube/list-services.js';
 import { pathOf } from '../../shared/kube/paths.js';
-import { listNodePorts } from '../../shared/kube/services.js';
-import { PIN } from '../../shared/leasing/annotations.js';
-import { isHeld } from '../../shared/leasing/lease.js';
-import { ownNumber, poolNamed } from '../../shared/leasing/pool.js';
-import { formatSpans, inSpans, portName } from '../../shared/leasing/ports.js';
-import type { Survey } from '../../shared/sync/survey.js';
+import type { Service } from '../../shared/kube/service.js';
+import { annotationOf, keyOf, OUR_CLASS, portsOf } from '../../shared/kube/service.js';
+import type { DriftReport } from '../../shared/reconcile/drift.js';
 import { type CheckResult, failure, failureFrom, orElse, type Problem, warning } from './check.js';
-import { findRivals } from './rivals.js';
+import { findOtherLoadBalancers } from './other-load-balancers.js';
 
-export function checkNetwork({ facts }: Survey): CheckResult {
-  const { config, network, addresses } = facts;
+export function checkNetwork({ state }: DriftReport): CheckResult {
+  const { config, network, addresses } = state;
   const problems = config.pools.flatMap((pool): Problem | Problem[] => {
     const unsafe = whyUnsafe(pool, network);
     if (unsafe) return failureFrom(unsafe);
@@ -29,16 +30,16 @@ export function checkNetwork({ facts }: Survey): CheckResult {
   return orElse(problems, "each pool has an address, and a data plane that suits kube-proxy's mode");
 }
 
-export function checkLedger({ leases, facts, services }: Survey): CheckResult {
+export function checkLedger({ leases, state, services }: DriftReport): CheckResult {
   const problems = leases.blocks.flatMap(({ fault }) =>
     fault
       ? failure(fault.message, fault.kind === 'damaged' ? 'run portlease repair' : 'run the release that wrote it')
       : [],
   );
-  const pinning = new Set(services.filter((service) => annotationOf(service, PIN)).map(holderOf));
+  const pinning = new Set(services.filter((service) => annotationOf(service, PIN)).map(keyOf));
   const held = leases.all().filter((lease) => isHeld(lease, Date.now()));
   for (const lease of held.filter(({ state }) => state === 'bound')) {
-    const pool = poolNamed(facts.config, lease.pool);
+    const pool = poolNamed(state.config, lease.pool);
     const what = `${lease.holder} holds ${portName(lease)}`;
     if (!pool) {
       problems.push(
@@ -67,7 +68,7 @@ export function checkLedger({ leases, facts, services }: Survey): CheckResult {
   return orElse(problems, `${held.length} leases in ${leases.blocks.length} blocks`);
 }
 
-export function checkServices({ findings, strays, services, facts }: Survey): CheckResult {
+export function checkServices({ findings, strays, services, state }: DriftReport): CheckResult {
   const problems = findings.flatMap(({ holder, differences, troubles }) => [
     ...troubles.map(({ message }) => warning(`${holder}: ${message}`, `see portlease explain ${holder}`)),
     ...(differences.length > 0
@@ -84,20 +85,20 @@ export function checkServices({ findings, strays, services, facts }: Survey): Ch
   }
   return orElse(
     problems,
-    `${services.filter((service) => standingOf(service, facts.config) === 'ours').length} served, none pending`,
+    `${services.filter((service) => ownershipOf(service, state.config) === 'ours').length} served, none pending`,
   );
 }
 
 /** Ways onto a pool's address that pass by the ledger. */
-export async function checkBypasses({ api }: Cluster, { facts, leases, services }: Survey): Promise<CheckResult> {
-  const { config, addresses } = facts;
+export async function checkBypasses({ api }: Cluster, { state, leases, services }: DriftReport): Promise<CheckResult> {
+  const { config, addresses } = state;
   const covered = config.pools.flatMap((pool) => addresses.coveredBy(pool));
   const external = await api.list(pathOf('Service'), {}, (service: Service) =>
     (service.spec.externalIPs ?? [])
       .filter((ip) => covered.includes(ip))
       .map((ip) =>
         warning(
-          `${holderOf(service)} takes ports on ${ip} by spec.externalIPs, unknown to the ledger`,
+          `${keyOf(service)} takes ports on ${ip} by spec.externalIPs, unknown to the ledger`,
           'make it a LoadBalancer Service, or reserve its ports',
         ),
       ),
@@ -120,12 +121,12 @@ export async function checkBypasses({ api }: Cluster, { facts, leases, services 
     for (const service of services.filter((each) => showsAnyOf(each, addresses.coveredBy(pool)))) {
       // A VIP opens the Service's own ports, whatever its status lists.
       const vip = service.status?.loadBalancer?.ingress?.some(({ ipMode }) => ipMode !== 'Proxy');
-      for (const port of vip ? portsOf(service) : shownPorts(service)) {
+      for (const port of vip ? portsOf(service) : statusPorts(service)) {
         const holder = leases.at(pool.name, port.port, port.protocol)?.holder;
-        const what = `${holderOf(service)} answers on ${portName(port)} of pool ${pool.name}`;
+        const what = `${keyOf(service)} answers on ${portName(port)} of pool ${pool.name}`;
         if (inSpans(pool.reserved, port.port))
           problems.push(failure(`${what}, which is reserved`, 'remove that port from the Service'));
-        else if (holder && holder !== holderOf(service))
+        else if (holder && holder !== keyOf(service))
           problems.push(failure(`${what}, which ${holder} holds`, 'change the port of one of them'));
       }
     }
@@ -133,9 +134,12 @@ export async function checkBypasses({ api }: Cluster, { facts, leases, services 
   return orElse(problems, 'no externalIP, node port or VIP collides with a pool');
 }
 
-export async function checkRivals({ api }: Cluster, { services, facts }: Survey): Promise<CheckResult> {
-  const { defaultClass, takeOver } = facts.config;
-  const rivals = (await findRivals(api, services, !takeOver)).join(', ');
+export async function checkOtherLoadBalancers(
+  { api }: Cluster,
+  { services, state }: DriftReport,
+): Promise<CheckResult> {
+  const { defaultClass, takeOver } = state.config;
+  const rivals = (await findOtherLoadBalancers(api, services, !takeOver)).join(', ');
   if (!rivals) return 'no other load balancer serves Services with no class';
   if (!defaultClass) return `${rivals} serves Services with no class, and portlease those of class ${OUR_CLASS}`;
   return [

@@ -1,18 +1,18 @@
 import { randomBytes } from 'node:crypto';
 import { stringify } from 'yaml';
-import { OUR_CLASS } from '../../shared/claims/service.js';
+import type { Secret } from '../../server/own-certificate.js';
+import { poll } from '../../server/waiting.js';
 import type { Cluster } from '../../shared/cluster.js';
 import { CONFIG_NAME, defaultConfigText } from '../../shared/config/source.js';
+import { InputError, messageOf } from '../../shared/errors.js';
 import { type Api, type KubeObject, METADATA_LIST } from '../../shared/kube/api.js';
+import { listLoadBalancers } from '../../shared/kube/list-services.js';
 import { checkVersion } from '../../shared/kube/network.js';
 import { namespaceFromEnv, pathOf } from '../../shared/kube/paths.js';
-import { listLoadBalancers } from '../../shared/kube/services.js';
-import { InputError, messageOf } from '../../shared/leasing/input-error.js';
-import type { Secret } from '../host/own-certificate.js';
+import { OUR_CLASS } from '../../shared/kube/service.js';
 import { diagnose, printDiagnoses } from '../inspect/doctor.js';
+import { findOtherLoadBalancers } from '../inspect/other-load-balancers.js';
 import { probeWebhook } from '../inspect/probe.js';
-import { findRivals } from '../inspect/rivals.js';
-import { poll } from '../waiting.js';
 import { BUNDLE_LABEL, objectsOf, PATH_SECRET, pathOfObject, STOCK_IMAGE } from './objects.js';
 
 export interface InstallOptions {
@@ -112,7 +112,7 @@ export async function install(cluster: Cluster, options: InstallOptions): Promis
 
 /** Whether no other load balancer is there. If one is, this says how to switch. */
 async function isAlone(api: Api): Promise<boolean> {
-  const rivals = await findRivals(api, await listLoadBalancers(api));
+  const rivals = await findOtherLoadBalancers(api, await listLoadBalancers(api));
   if (rivals.length === 0) return true;
   console.error(`Found another load balancer: ${rivals.join(', ')}.
 So defaultClass is false, and portlease serves only Services with loadBalancerClass: ${OUR_CLASS}.

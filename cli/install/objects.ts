@@ -1,11 +1,11 @@
 import { createHash } from 'node:crypto';
 import { readdirSync, readFileSync } from 'node:fs';
 import { parseAllDocuments } from 'yaml';
+import type { WebhookConfiguration } from '../../server/webhook.js';
 import { CONFIG_KEY, CONFIG_NAME } from '../../shared/config/source.js';
 import type { KubeObject } from '../../shared/kube/api.js';
 import { type Kind, pathOf } from '../../shared/kube/paths.js';
 import { packaged } from '../package-root.js';
-import type { WebhookConfiguration } from '../webhook.js';
 
 export const POLICY_NAME = 'portlease-companions';
 export const PATH_SECRET = 'portlease-webhook';

@@ -1,31 +1,25 @@
 import { createInterface } from 'node:readline';
-import { HELPER_LABEL } from '../../shared/claims/helper-names.js';
-import {
-  annotationOf,
-  FIELD_MANAGER,
-  holderOf,
-  ingressOf,
-  isCompanion,
-  type Service,
-} from '../../shared/claims/service.js';
-import { rivalOf, shownPorts, statusManagersOf } from '../../shared/claims/standing.js';
+import { TLS_SECRET } from '../../server/own-certificate.js';
+import { poll } from '../../server/waiting.js';
+import { WEBHOOK_PATH } from '../../server/webhook.js';
+import { ASSIGNED_POOL, ASSIGNED_PORTS } from '../../shared/allocator/annotations.js';
+import { otherStatusWriter, statusManagersOf, statusPorts } from '../../shared/allocator/ownership.js';
 import type { Cluster } from '../../shared/cluster.js';
 import { CONFIG_NAME } from '../../shared/config/source.js';
 import { removeCompanion } from '../../shared/dataplanes/companion.js';
+import { HELPER_LABEL } from '../../shared/dataplanes/helpers.js';
 import { RECORD_LABEL } from '../../shared/dataplanes/rootlesskit/record.js';
+import { InputError } from '../../shared/errors.js';
 import { type Api, type KubeObject, METADATA_LIST } from '../../shared/kube/api.js';
 import { isConflict } from '../../shared/kube/api-error.js';
 import { LEADER_LEASE } from '../../shared/kube/election.js';
+import { listLoadBalancers } from '../../shared/kube/list-services.js';
 import { type Kind, pathOf, servicePath } from '../../shared/kube/paths.js';
-import { listLoadBalancers } from '../../shared/kube/services.js';
-import { ASSIGNED_POOL, ASSIGNED_PORTS } from '../../shared/leasing/annotations.js';
-import { InputError } from '../../shared/leasing/input-error.js';
+import type { Service } from '../../shared/kube/service.js';
+import { annotationOf, FIELD_MANAGER, ingressOf, isCompanion, keyOf } from '../../shared/kube/service.js';
 import { LEDGER_LABEL } from '../../shared/ledger/format.js';
 import { DAMAGED_LABEL } from '../../shared/ledger/store.js';
-import { TLS_SECRET } from '../host/own-certificate.js';
 import { endpoint, table } from '../output.js';
-import { poll } from '../waiting.js';
-import { WEBHOOK_PATH } from '../webhook.js';
 import { BUNDLE_LABEL, baseObjects, LABELS, PATH_SECRET, pathOfObject } from './objects.js';
 
 const OURS = Object.entries(LABELS)
@@ -38,9 +32,9 @@ export async function uninstall({ api, namespace }: Cluster, { yes }: { yes?: bo
   const madeNamespace =
     (await api.get<KubeObject>(namespacePath))?.metadata.labels?.['app.kubernetes.io/name'] === 'portlease';
   const rows = (await listLoadBalancers(api)).filter(showsOurStatus).map((service) => [
-    `  ${holderOf(service)}`,
+    `  ${keyOf(service)}`,
     ingressOf(service)
-      .flatMap(({ ip = '' }) => shownPorts(service).map(({ port, protocol }) => `${endpoint(ip, port)}/${protocol}`))
+      .flatMap(({ ip = '' }) => statusPorts(service).map(({ port, protocol }) => `${endpoint(ip, port)}/${protocol}`))
       .join(' '),
   ]);
   console.log(
@@ -93,7 +87,7 @@ function showsOurStatus(service: Service): boolean {
   if (isCompanion(service) || ingressOf(service).length === 0) return false;
   return (
     statusManagersOf(service).includes(FIELD_MANAGER) ||
-    (Boolean(annotationOf(service, ASSIGNED_PORTS)) && !rivalOf(service))
+    (Boolean(annotationOf(service, ASSIGNED_PORTS)) && !otherStatusWriter(service))
   );
 }
 
@@ -115,7 +109,7 @@ async function clearServices(api: Api): Promise<boolean> {
     const status = showsOurStatus(service) ? { loadBalancer: { ingress: null } } : undefined;
     try {
       if (isCompanion(service)) await removeCompanion(api, service);
-      else await api.patch(`${servicePath(holderOf(service))}/status`, service, { metadata, status });
+      else await api.patch(`${servicePath(keyOf(service))}/status`, service, { metadata, status });
     } catch (error) {
       if (!isConflict(error)) throw error;
     }

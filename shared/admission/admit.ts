@@ -1,19 +1,21 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Decision } from '../claims/decide.js';
-import type { Facts } from '../claims/facts.js';
-import { annotationOf, assignedTo, portsOf, type Service } from '../claims/service.js';
-import { standingOf } from '../claims/standing.js';
+import { ASSIGNED_POOL, ASSIGNED_PORTS, formatAssigned } from '../allocator/annotations.js';
+import type { ClusterState } from '../allocator/cluster-state.js';
+import type { Decision } from '../allocator/decide.js';
+import { ownershipOf } from '../allocator/ownership.js';
+import type { Grant } from '../allocator/ports.js';
+import { outsideName, portName } from '../allocator/ports.js';
+import { describeMove } from '../allocator/reasons.js';
 import type { AdmissionResult, Cluster } from '../cluster.js';
-import { whyUnable, whyUnsafe } from '../dataplanes/abilities.js';
-import { ASSIGNED_POOL, ASSIGNED_PORTS, formatAssigned } from '../leasing/annotations.js';
-import { type Grant, outsideName, portName } from '../leasing/ports.js';
-import { describeMove } from '../leasing/reasons.js';
-import type { Rehearsal } from '../ledger/rehearsal.js';
-import { notify } from '../sync/notices.js';
-import { warningsOf } from '../sync/report.js';
-import { vacate } from '../sync/sync.js';
+import { whyUnable, whyUnsafe } from '../dataplanes/capabilities.js';
+import type { Service } from '../kube/service.js';
+import { annotationOf, assignedTo, portsOf } from '../kube/service.js';
+import type { DryRunLedger } from '../ledger/dry-run.js';
+import { recordEvent } from '../reconcile/events.js';
+import { vacate } from '../reconcile/reconcile.js';
+import { warningsOf } from '../reconcile/report.js';
 import { type Candidate, candidateOf, changeIn } from './candidate.js';
-import { rehearsing, reserve } from './reserve.js';
+import { dryRunOptions, reserve } from './reserve.js';
 import { type AdmissionRequest, serviceSchema, type Verdict } from './review.js';
 
 export interface Admission extends Verdict {
@@ -23,16 +25,16 @@ export interface Admission extends Verdict {
 const IGNORED: Admission = { result: 'ignored', warnings: [] };
 
 /** For dry runs that build on each other. */
-export interface Trial {
-  ledger: Rehearsal;
-  facts: Facts;
+export interface DryRun {
+  ledger: DryRunLedger;
+  state: ClusterState;
 }
 
 export async function admit(
   cluster: Cluster,
   request: AdmissionRequest,
   deadline: number,
-  trial?: Trial,
+  dryRun?: DryRun,
 ): Promise<Admission> {
   const candidate = candidateIn(request);
   if (!candidate) return IGNORED;
@@ -40,16 +42,16 @@ export async function admit(
   if (old && changeIn(candidate) === 'same')
     return { result: 'unchanged', warnings: [], annotations: carriedOver(service, old) };
 
-  const facts =
-    trial?.facts ?? (await cluster.facts({ namespace: service.metadata.namespace, readOnly: request.dryRun }));
-  if (standingOf(service, facts.config) !== 'ours') return IGNORED;
+  const state =
+    dryRun?.state ?? (await cluster.state({ namespace: service.metadata.namespace, readOnly: request.dryRun }));
+  if (ownershipOf(service, state.config) !== 'ours') return IGNORED;
   const checks = request.dryRun
-    ? rehearsing(trial?.ledger ?? (await cluster.rehearsal()))
+    ? dryRunOptions(dryRun?.ledger ?? (await cluster.dryRunLedger()))
     : { ledger: cluster.ledger, deadline, vacate: vacate.bind(undefined, cluster) };
-  const admission = admissionOf(candidate, await reserve(cluster, service, facts, checks), facts);
+  const admission = admissionOf(candidate, await reserve(cluster, service, state, checks), state);
   if (admission.denial && !request.dryRun && !service.metadata.name.includes('*')) {
     // A slow Event must not turn a refusal into a timeout, which admits.
-    const told = notify(cluster, service, { reason: 'PortRefused', message: admission.denial }, false);
+    const told = recordEvent(cluster, service, { reason: 'PortRefused', message: admission.denial }, false);
     await Promise.race([told, sleep(Math.max((deadline - Date.now()) / 2, 0), undefined, { ref: false })]);
   }
   return admission;
@@ -66,7 +68,7 @@ function candidateIn(request: AdmissionRequest): Candidate | undefined {
   return candidateOf(service, old, request.namespace ?? service.metadata.namespace ?? '', uid);
 }
 
-export function admissionOf(candidate: Candidate, decision: Decision, facts: Facts): Admission {
+export function admissionOf(candidate: Candidate, decision: Decision, state: ClusterState): Admission {
   const { service, old } = candidate;
   const { kind, pool, grants, message = '' } = decision;
   if (kind === 'refused' && changeIn(candidate) === 'more') return { result: 'refused', denial: message, warnings: [] };
@@ -75,7 +77,7 @@ export function admissionOf(candidate: Candidate, decision: Decision, facts: Fac
 
   const had = new Set(old?.spec.type === 'LoadBalancer' ? assignedTo(old).map(outsideName) : []);
   const moves = decision.reasons.filter(({ moved, grant }) => moved && !had.has(outsideName(grant))).map(describeMove);
-  const problem = whyUnsafe(pool, facts.network) ?? whyUnable(service, pool);
+  const problem = whyUnsafe(pool, state.network) ?? whyUnable(service, pool);
   return {
     result: moves.length > 0 ? 'moved' : 'granted',
     warnings: [...(problem ? [problem] : []), ...warningsOf(service, decision), ...moves],

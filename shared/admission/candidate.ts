@@ -1,7 +1,8 @@
-import { digest } from '../claims/helper-names.js';
-import { annotationOf, isLabelName, portsOf, type Service } from '../claims/service.js';
-import { ASSIGNED_POOL, ASSIGNED_PORTS, PIN, POOL } from '../leasing/annotations.js';
-import { isPortNumber, isProtocol, portName } from '../leasing/ports.js';
+import { ASSIGNED_POOL, ASSIGNED_PORTS, PIN, POOL } from '../allocator/annotations.js';
+import { isPortNumber, isProtocol, portName } from '../allocator/ports.js';
+import { digest } from '../dataplanes/helpers.js';
+import type { Service } from '../kube/service.js';
+import { annotationOf, isLabelName, portsOf } from '../kube/service.js';
 
 /** A Service that someone wants to store. */
 export interface Candidate {

@@ -1,29 +1,38 @@
-import { type Decision, decide } from '../claims/decide.js';
-import type { Facts } from '../claims/facts.js';
-import { holderOf, portsOf, type Service } from '../claims/service.js';
+import type { ClusterState } from '../allocator/cluster-state.js';
+import type { Decision } from '../allocator/decide.js';
+import { decide } from '../allocator/decide.js';
+import type { Change, LeaseView } from '../allocator/lease.js';
+import { stamped } from '../allocator/lease.js';
+import { outsideOf } from '../allocator/ports.js';
 import type { Cluster } from '../cluster.js';
-import { type Change, type LeaseView, stamped } from '../leasing/lease.js';
-import { outsideOf } from '../leasing/ports.js';
-import type { Rehearsal } from '../ledger/rehearsal.js';
-import { type Checks, transactChecked } from '../sync/checked.js';
+import type { Service } from '../kube/service.js';
+import { keyOf, portsOf } from '../kube/service.js';
+import type { AllocateOptions } from '../ledger/allocate.js';
+import { allocate } from '../ledger/allocate.js';
+import type { DryRunLedger } from '../ledger/dry-run.js';
 
 /** Chooses the Service's ports and reserves those that it does not hold yet. */
-export async function reserve(cluster: Cluster, service: Service, given: Facts, checks: Checks): Promise<Decision> {
+export async function reserve(
+  cluster: Cluster,
+  service: Service,
+  given: ClusterState,
+  checks: AllocateOptions,
+): Promise<Decision> {
   const { cached } = checks.ledger;
-  const suspects = cached
+  const likelyHolders = cached
     .pools()
     .flatMap((pool) => portsOf(service).flatMap(({ port, protocol }) => cached.at(pool, port, protocol) ?? []))
     .flatMap(({ state, holder }) => (state === 'bound' || state === 'foreign' ? holder : []));
-  const { decision } = await transactChecked(cluster, given, { ...checks, suspects }, (facts, leases) => {
+  const { decision } = await allocate(cluster, given, { ...checks, likelyHolders }, (state, leases) => {
     const now = Date.now();
-    const decision = decide(service, facts, leases, now);
-    return { decision, changes: reservations(holderOf(service), decision, leases, now) };
+    const decision = decide(service, state, leases, now);
+    return { decision, changes: reservations(keyOf(service), decision, leases, now) };
   });
   return decision;
 }
 
-/** Checks under which nothing is written: a lease that would be released is dropped from the rehearsal only. */
-export function rehearsing(ledger: Rehearsal): Checks {
+/** AllocateOptions under which nothing is written: a lease that would be released is dropped from the dryRunLedger only. */
+export function dryRunOptions(ledger: DryRunLedger): AllocateOptions {
   return {
     ledger,
     vacate: (unused) => ledger.transact(() => ({ changes: unused.map((drop) => ({ drop })), result: undefined })),

@@ -1,4 +1,4 @@
-import type { Service } from '../claims/service.js';
+import type { Service } from '../kube/service.js';
 import { parseJson, Schema } from '../schema.js';
 
 export interface AdmissionRequest {

@@ -1,5 +1,5 @@
 import { type Document, isMap, isNode, isScalar, isSeq, LineCounter, parseAllDocuments } from 'yaml';
-import { InputError, messageOf } from '../leasing/input-error.js';
+import { InputError, messageOf } from '../errors.js';
 
 export type FieldPath = (string | number)[];
 

@@ -1,12 +1,13 @@
 import definition from '../../config.schema.json' with { type: 'json' };
-import { entriesOf } from '../claims/addresses.js';
-import { InputError } from '../leasing/input-error.js';
-import type { Config, Pool } from '../leasing/pool.js';
-import { inSpans, mergeSpans, numbersIn, parseSpans, type Span } from '../leasing/ports.js';
+import { entriesOf } from '../allocator/addresses.js';
+import type { Config, Pool } from '../allocator/pool.js';
+import type { Span } from '../allocator/ports.js';
+import { inSpans, mergeSpans, numbersIn, parseSpans } from '../allocator/ports.js';
+import { InputError } from '../errors.js';
 import { Schema } from '../schema.js';
-import { complaintOf } from './complaints.js';
 import { type FieldPath, formatPath, parseDocuments } from './documents.js';
-import { parseAddress, parseDuration, parseHolder, parseNamespace } from './values.js';
+import { describeSchemaError } from './schema-errors.js';
+import { parseAddress, parseDuration, parseNamespace, parseServiceKey } from './values.js';
 
 type Ports = number | string | (number | string)[];
 type AsWritten = 'name' | 'dataPlane' | 'ownPorts' | 'onConflict' | 'image' | 'nodeSelector' | 'addresses';
@@ -47,7 +48,7 @@ export function parseConfig(text: string, source = 'config.yaml'): Config {
     const value = document?.value ?? {};
     const error = schema.firstError(value);
     if (error) {
-      const { path, message } = complaintOf(error);
+      const { path, message } = describeSchemaError(error);
       throw new FieldError(path, message);
     }
     const { pools: written = [{}], ...switches } = { ...defaultsOf<Written>(definition.properties), ...value };
@@ -107,7 +108,7 @@ function poolFrom(written: WrittenPool, path: FieldPath): Pool {
   for (const [key, entries] of Object.entries(written.addressesFor ?? {})) {
     const field = [...path, 'addressesFor', key];
     addressesFor.set(
-      at(field, () => parseHolder(key)),
+      at(field, () => parseServiceKey(key)),
       addressesAt(field, entries),
     );
   }
@@ -131,7 +132,7 @@ function keepForAt(path: FieldPath, written: Record<string, Ports>, reserved: Sp
   const keepFor = new Map<number, string>();
   for (const [key, ports] of Object.entries(written)) {
     const field = [...path, key];
-    const holder = at(field, () => parseHolder(key));
+    const holder = at(field, () => parseServiceKey(key));
     for (const port of numbersIn(spansAt(field, ports))) {
       if (keepFor.has(port))
         throw new FieldError(field, `port ${port} is kept for ${keepFor.get(port)} too: choose one`);

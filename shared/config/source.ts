@@ -1,10 +1,10 @@
+import type { Config } from '../allocator/pool.js';
+import { messageOf } from '../errors.js';
 import { type Api, type KubeObject, METADATA_LIST } from '../kube/api.js';
 import { ignoring } from '../kube/api-error.js';
 import { Cached } from '../kube/cached.js';
 import { type ConfigMap, writeConfigMap } from '../kube/config-maps.js';
 import { pathOf } from '../kube/paths.js';
-import { messageOf } from '../leasing/input-error.js';
-import type { Config } from '../leasing/pool.js';
 import { LEDGER_LABEL } from '../ledger/format.js';
 import { ConfigError, parseConfig } from './parse.js';
 

@@ -1,8 +1,8 @@
 import { isIP } from 'node:net';
 import ipaddr from 'ipaddr.js';
-import { NODES } from '../claims/addresses.js';
-import { isHolder, isLabelName } from '../claims/service.js';
-import { InputError, quote } from '../leasing/input-error.js';
+import { NODES } from '../allocator/addresses.js';
+import { InputError, quote } from '../errors.js';
+import { isLabelName, isServiceKey } from '../kube/service.js';
 
 const UNIT_MS: Record<string, number> = { s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
 
@@ -31,9 +31,9 @@ export function parseAddress(value: string): string {
   throw new InputError(`${quote(text)} is not an address: write nodes, one IP address or an interface's name`);
 }
 
-export function parseHolder(value: string): string {
+export function parseServiceKey(value: string): string {
   const holder = value.trim().toLowerCase();
-  if (!isHolder(holder)) throw new InputError(`${quote(value)} does not name a Service: write namespace/name`);
+  if (!isServiceKey(holder)) throw new InputError(`${quote(value)} does not name a Service: write namespace/name`);
   return holder;
 }
 

@@ -1,29 +1,28 @@
-import { HELPER_LABEL, HELPER_POOL, helperName } from '../claims/helper-names.js';
+import { portName } from '../allocator/ports.js';
+import type { Api } from '../kube/api.js';
+import { hasCode } from '../kube/api-error.js';
+import { contains, exactly } from '../kube/merge-patch.js';
+import { pathOf, servicePath } from '../kube/paths.js';
+import type { Ingress, Service } from '../kube/service.js';
 import {
   annotationOf,
   COMPANION_CLASS,
-  holderOf,
-  type Ingress,
   ingressOf,
   isCompanion,
+  keyOf,
   portsOf,
-  type Service,
   SOURCE_RANGES,
   sourceRangesOf,
-} from '../claims/service.js';
-import type { Api } from '../kube/api.js';
-import { hasCode } from '../kube/api-error.js';
-import { pathOf, servicePath } from '../kube/paths.js';
-import { portName } from '../leasing/ports.js';
-import { contains, exactly } from './contains.js';
+} from '../kube/service.js';
 import {
   type DataPlane,
-  type Exposure,
-  type Forwarding,
+  type ForwardingSpec,
+  type ForwardingStatus,
   type Helpers,
   helperMetadata,
   type NewHelper,
 } from './data-plane.js';
+import { HELPER_LABEL, HELPER_POOL, helperName } from './helpers.js';
 
 /** Either mark will do, since anyone may remove the label and a change of type drops the class. */
 function isOurCompanion(service: Service): boolean {
@@ -34,7 +33,7 @@ function isOurCompanion(service: Service): boolean {
 export class CompanionPlane implements DataPlane {
   constructor(private readonly api: Api) {}
 
-  inspect(exposure: Exposure, { companion }: Helpers): Forwarding | undefined {
+  inspect(exposure: ForwardingSpec, { companion }: Helpers): ForwardingStatus | undefined {
     const right =
       companion &&
       !companion.metadata.deletionTimestamp &&
@@ -43,27 +42,27 @@ export class CompanionPlane implements DataPlane {
     return right ? { addresses: exposure.addresses } : undefined;
   }
 
-  async expose(exposure: Exposure, helpers: Helpers): Promise<Forwarding | NewHelper | 'again'> {
+  async expose(exposure: ForwardingSpec, helpers: Helpers): Promise<ForwardingStatus | NewHelper | 'again'> {
     let { companion } = helpers;
     if (!companion) return this.create(exposure);
     if (!isOurCompanion(companion)) {
       return {
         addresses: [],
-        problem: `the Service ${holderOf(companion)} has the name of its companion: rename that one`,
+        problem: `the Service ${keyOf(companion)} has the name of its companion: rename that one`,
       };
     }
     if (companion.metadata.deletionTimestamp) {
       await this.withdraw(exposure.holder, helpers);
       return {
         addresses: [],
-        problem: `its companion ${holderOf(companion)} is being deleted: remove any finalizer from it`,
+        problem: `its companion ${keyOf(companion)} is being deleted: remove any finalizer from it`,
       };
     }
     if (mustBeRemade(companion, exposure)) {
       await this.withdraw(exposure.holder, helpers);
       return 'again';
     }
-    const path = servicePath(holderOf(companion));
+    const path = servicePath(keyOf(companion));
     const patch = wanted(exposure, companion);
     if (!contains(companion, patch)) companion = await this.api.patch<Service>(path, companion, patch);
     const ingress = vips(exposure);
@@ -82,7 +81,7 @@ export class CompanionPlane implements DataPlane {
   }
 
   /** With no status it forwards nothing yet. */
-  private async create(exposure: Exposure): Promise<Forwarding | NewHelper> {
+  private async create(exposure: ForwardingSpec): Promise<ForwardingStatus | NewHelper> {
     const { metadata, spec } = wanted(exposure);
     const annotations = helperMetadata(exposure).annotations;
     const body = { metadata: { ...metadata, annotations, name: helperName(exposure.holder) }, spec };
@@ -98,7 +97,7 @@ export class CompanionPlane implements DataPlane {
 }
 
 export async function removeCompanion(api: Api, companion: Service): Promise<void> {
-  const path = servicePath(holderOf(companion));
+  const path = servicePath(keyOf(companion));
   // Someone's finalizer would keep it, and with it the VIP.
   const lingers = companion.metadata.finalizers?.length && ingressOf(companion).length > 0;
   const cleared = { status: { loadBalancer: { ingress: null } } };
@@ -107,7 +106,7 @@ export async function removeCompanion(api: Api, companion: Service): Promise<voi
 }
 
 /** Class and first family can't be changed, and a change of pool would put new ports on the old addresses for a moment. */
-function mustBeRemade(companion: Service, { service, pool, addresses }: Exposure): boolean {
+function mustBeRemade(companion: Service, { service, pool, addresses }: ForwardingSpec): boolean {
   const elsewhere = ingressOf(companion).some(({ ip = '' }) => !addresses.includes(ip));
   return (
     !isCompanion(companion) ||
@@ -116,12 +115,12 @@ function mustBeRemade(companion: Service, { service, pool, addresses }: Exposure
   );
 }
 
-function vips({ addresses }: Exposure): Ingress[] {
+function vips({ addresses }: ForwardingSpec): Ingress[] {
   return addresses.map((ip) => ({ ip, ipMode: 'VIP' }));
 }
 
 /** The companion, as a merge patch over `existing`. */
-function wanted(exposure: Exposure, existing?: Service): { metadata: object; spec: object } {
+function wanted(exposure: ForwardingSpec, existing?: Service): { metadata: object; spec: object } {
   const { service, grants } = exposure;
   const { spec, metadata } = service;
   const targets = new Map(portsOf(service).map((port) => [portName(port), port.targetPort ?? port.port]));

@@ -1,9 +1,9 @@
-import type { ClusterNode } from '../claims/addresses.js';
-import { HELPER_FOR, HELPER_LABEL, HELPER_POOL, helperName } from '../claims/helper-names.js';
-import type { Metadata, Service } from '../claims/service.js';
+import type { ClusterNode } from '../allocator/addresses.js';
+import type { Pool } from '../allocator/pool.js';
+import type { Grant } from '../allocator/ports.js';
 import type { KubeObject } from '../kube/api.js';
-import type { Pool } from '../leasing/pool.js';
-import type { Grant } from '../leasing/ports.js';
+import type { Metadata, Service } from '../kube/service.js';
+import { HELPER_FOR, HELPER_LABEL, HELPER_POOL, helperName } from './helpers.js';
 
 export interface LeasedGrant extends Grant {
   /** Its lease's `since`. Of two that claim one port, the later is the holder. */
@@ -11,7 +11,7 @@ export interface LeasedGrant extends Grant {
 }
 
 /** All that is to be forwarded for one Service. */
-export interface Exposure {
+export interface ForwardingSpec {
   holder: string;
   service: Service;
   pool: Pool;
@@ -22,7 +22,7 @@ export interface Exposure {
   fence: Record<string, string>;
 }
 
-export interface Forwarding {
+export interface ForwardingStatus {
   /** Where traffic is now carried. */
   addresses: string[];
   /** Why some or all addresses are missing. */
@@ -58,7 +58,7 @@ export interface NewHelper {
   made: Partial<Helpers>;
 }
 
-export function isNewHelper(result: Forwarding | NewHelper | 'again'): result is NewHelper {
+export function isNewHelper(result: ForwardingStatus | NewHelper | 'again'): result is NewHelper {
   return result !== 'again' && 'made' in result;
 }
 
@@ -69,9 +69,9 @@ export function isNewHelper(result: Forwarding | NewHelper | 'again'): result is
  */
 export interface DataPlane {
   /** What is forwarded, if there is nothing to change. No I/O. */
-  inspect(exposure: Exposure, helpers: Helpers): Forwarding | undefined;
+  inspect(exposure: ForwardingSpec, helpers: Helpers): ForwardingStatus | undefined;
   /** Forwards these ports and no others for the Service. `again` asks for a fresh look at helpers and leases. */
-  expose(exposure: Exposure, helpers: Helpers): Promise<Forwarding | NewHelper | 'again'>;
+  expose(exposure: ForwardingSpec, helpers: Helpers): Promise<ForwardingStatus | NewHelper | 'again'>;
   /** Whether there is anything to withdraw. No I/O. */
   carries(holder: string, helpers: Helpers): boolean;
   withdraw(holder: string, helpers: Helpers): Promise<void>;
@@ -80,7 +80,11 @@ export interface DataPlane {
 }
 
 /** The fence makes every change of a lease a change of the helper, even one that leaves its ports as they are. */
-export function helperMetadata({ holder, pool, fence }: Exposure): Required<Pick<Metadata, 'labels' | 'annotations'>> {
+export function helperMetadata({
+  holder,
+  pool,
+  fence,
+}: ForwardingSpec): Required<Pick<Metadata, 'labels' | 'annotations'>> {
   return {
     labels: { [HELPER_LABEL]: helperName(holder), 'app.kubernetes.io/managed-by': 'portlease' },
     annotations: { [HELPER_FOR]: holder, [HELPER_POOL]: pool.name, ...fence },

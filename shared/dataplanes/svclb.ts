@@ -1,20 +1,20 @@
-import { familyOf } from '../claims/addresses.js';
-import { digest, HELPER_FOR, HELPER_LABEL, helperName } from '../claims/helper-names.js';
-import { annotationOf, sourceRangesOf } from '../claims/service.js';
+import { familyOf } from '../allocator/addresses.js';
 import type { Api } from '../kube/api.js';
 import { hasCode } from '../kube/api-error.js';
+import { contains } from '../kube/merge-patch.js';
 import { pathOf } from '../kube/paths.js';
-import { contains } from './contains.js';
+import { annotationOf, sourceRangesOf } from '../kube/service.js';
 import {
   type DaemonSet,
   type DataPlane,
-  type Exposure,
-  type Forwarding,
+  type ForwardingSpec,
+  type ForwardingStatus,
   type Helpers,
   helperMetadata,
   type NewHelper,
   type Pod,
 } from './data-plane.js';
+import { digest, HELPER_FOR, HELPER_LABEL, helperName } from './helpers.js';
 
 const TEMPLATE_DIGEST = 'portlease.dev/template';
 const NO_NODE = { 'portlease.dev/not-yet': 'true' };
@@ -26,14 +26,14 @@ export class SvclbPlane implements DataPlane {
     private readonly namespace: string,
   ) {}
 
-  inspect(exposure: Exposure, { daemonSet, pods }: Helpers): Forwarding | undefined {
+  inspect(exposure: ForwardingSpec, { daemonSet, pods }: Helpers): ForwardingStatus | undefined {
     const wanted = daemonSetFor(exposure);
     const selectors = Object.keys(daemonSet?.spec.template.spec.nodeSelector ?? {});
     const right = contains(daemonSet, wanted) && selectors.length === Object.keys(exposure.pool.nodeSelector).length;
     return right ? this.forwarding(exposure, wanted, pods) : undefined;
   }
 
-  async expose(exposure: Exposure, { daemonSet, pods }: Helpers): Promise<Forwarding | NewHelper> {
+  async expose(exposure: ForwardingSpec, { daemonSet, pods }: Helpers): Promise<ForwardingStatus | NewHelper> {
     if (daemonSet) {
       const wanted = daemonSetFor(exposure);
       const metadata = { ...daemonSet.metadata, ...wanted.metadata, managedFields: undefined };
@@ -59,7 +59,7 @@ export class SvclbPlane implements DataPlane {
     if (daemonSet) await this.api.delete(pathOf('DaemonSet', this.namespace, daemonSet.metadata.name), daemonSet);
   }
 
-  private forwarding({ holder, nodes, addresses }: Exposure, wanted: DaemonSet, pods: Pod[]): Forwarding {
+  private forwarding({ holder, nodes, addresses }: ForwardingSpec, wanted: DaemonSet, pods: Pod[]): ForwardingStatus {
     const template = wanted.spec.template.metadata.annotations?.[TEMPLATE_DIGEST];
     const ready = pods.filter(
       (pod) =>
@@ -89,7 +89,7 @@ export class SvclbPlane implements DataPlane {
 }
 
 function daemonSetFor(
-  exposure: Exposure,
+  exposure: ForwardingSpec,
   nodeSelector: Record<string, string> = exposure.pool.nodeSelector,
 ): DaemonSet {
   const { holder, service, pool, grants } = exposure;

@@ -14,7 +14,7 @@ export function hasCode(error: unknown, ...codes: number[]): error is ApiError {
 }
 
 /** The same call may well work in a moment. */
-export function isPassing(error: unknown): error is ApiError {
+export function isRetryable(error: unknown): error is ApiError {
   return error instanceof ApiError && (error.code === 0 || error.code === 429 || error.code >= 500);
 }
 

@@ -1,11 +1,12 @@
 import { request as httpRequest, type IncomingMessage } from 'node:http';
 import { request as httpsRequest } from 'node:https';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { FIELD_MANAGER, type Metadata } from '../claims/service.js';
-import { messageOf } from '../leasing/input-error.js';
-import { ApiError, ignoring, isPassing } from './api-error.js';
+import { messageOf } from '../errors.js';
+import { ApiError, ignoring, isRetryable } from './api-error.js';
 import { Cached } from './cached.js';
 import type { Credentials } from './credentials.js';
+import type { Metadata } from './service.js';
+import { FIELD_MANAGER } from './service.js';
 
 export interface KubeObject {
   apiVersion?: string;
@@ -106,7 +107,7 @@ export class Api {
       try {
         return JSON.parse(await this.read(await this.open(method, path, options))) as T;
       } catch (error) {
-        if (!isPassing(error) || attempt >= (options.attempts ?? 4)) throw error;
+        if (!isRetryable(error) || attempt >= (options.attempts ?? 4)) throw error;
         await sleep(Math.min(error.retryAfterMs, 5000) + Math.random() * 25 * 2 ** attempt);
       }
     }

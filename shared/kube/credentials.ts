@@ -6,7 +6,7 @@ import { delimiter, dirname, join, resolve } from 'node:path';
 // The package's index loads every generated API class; only its kubeconfig handling is needed.
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { parse } from 'yaml';
-import { InputError, messageOf, quote } from '../leasing/input-error.js';
+import { InputError, messageOf, quote } from '../errors.js';
 
 export interface ClusterChoice {
   kubeconfig?: string;

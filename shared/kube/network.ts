@@ -1,4 +1,4 @@
-import type { ClusterNode, Network } from '../claims/addresses.js';
+import type { ClusterNode, Network } from '../allocator/addresses.js';
 import type { Api, KubeObject } from './api.js';
 import { ignoring } from './api-error.js';
 import type { ConfigMap } from './config-maps.js';

@@ -1,5 +1,5 @@
-import { isLabelName, splitHolder } from '../claims/service.js';
-import { InputError, quote } from '../leasing/input-error.js';
+import { InputError, quote } from '../errors.js';
+import { isLabelName, splitKey } from './service.js';
 
 const RBAC = '/apis/rbac.authorization.k8s.io/v1';
 const ADMISSION = '/apis/admissionregistration.k8s.io/v1';
@@ -37,7 +37,7 @@ export function pathOf(kind: Kind, namespace?: string, name?: string): string {
 }
 
 export function servicePath(holder: string): string {
-  const { namespace, name } = splitHolder(holder);
+  const { namespace, name } = splitKey(holder);
   return pathOf('Service', namespace, name);
 }
 

@@ -1,6 +1,8 @@
-import { InputError, quote } from '../leasing/input-error.js';
-import { LEASE_STATES, type Lease, type LeaseState } from '../leasing/lease.js';
-import { isPortNumber, PROTOCOLS, type Protocol, portName } from '../leasing/ports.js';
+import type { Lease, LeaseState } from '../allocator/lease.js';
+import { LEASE_STATES } from '../allocator/lease.js';
+import type { Protocol } from '../allocator/ports.js';
+import { isPortNumber, PROTOCOLS, portName } from '../allocator/ports.js';
+import { InputError, quote } from '../errors.js';
 
 export const LEDGER_LABEL = 'portlease.dev/ledger';
 export const LEDGER_KEY = 'leases';

@@ -1,8 +1,10 @@
+import type { Change, Lease } from '../allocator/lease.js';
+import { isCurrent, leaseIn } from '../allocator/lease.js';
+import { InputError } from '../errors.js';
 import { isConflict } from '../kube/api-error.js';
-import { InputError } from '../leasing/input-error.js';
-import { type Change, isCurrent, type Lease, leaseIn } from '../leasing/lease.js';
-import { Batches, type Job } from './batches.js';
 import { blockIndex } from './format.js';
+import type { Job } from './group-commit.js';
+import { GroupCommit } from './group-commit.js';
 import { Block, Draft, Snapshot } from './snapshot.js';
 import type { BlockStore } from './store.js';
 
@@ -45,7 +47,7 @@ export function assertWritable(changes: Change[], leases: Snapshot): void {
 /** Who holds which port. Only a conditional write to a port's block decides that. */
 export class Ledger implements LedgerAccess {
   cached = new Snapshot();
-  private readonly batches = new Batches<Task>((jobs) => this.round(jobs));
+  private readonly batches = new GroupCommit<Task>((jobs) => this.round(jobs));
 
   constructor(
     private readonly store: BlockStore,

@@ -1,6 +1,7 @@
-import type { Metadata } from '../claims/service.js';
-import { type Change, heldUntil, isHeld, type Lease, type LeaseView, leaseIn } from '../leasing/lease.js';
-import type { Protocol } from '../leasing/ports.js';
+import type { Change, Lease, LeaseView } from '../allocator/lease.js';
+import { heldUntil, isHeld, leaseIn } from '../allocator/lease.js';
+import type { Protocol } from '../allocator/ports.js';
+import type { Metadata } from '../kube/service.js';
 import { blockIndex, blockName } from './format.js';
 
 function slot(port: number, protocol: Protocol): number {

@@ -1,9 +1,9 @@
-import { digest } from '../claims/helper-names.js';
+import { digest } from '../dataplanes/helpers.js';
+import { messageOf } from '../errors.js';
 import { type Api, type KubeObject, METADATA_LIST } from '../kube/api.js';
 import { ignoring } from '../kube/api-error.js';
 import { type ConfigMap, writeConfigMap } from '../kube/config-maps.js';
 import { pathOf } from '../kube/paths.js';
-import { messageOf } from '../leasing/input-error.js';
 import { formatBlock, LEDGER_KEY, LEDGER_LABEL, parseBlock, parseBlockName, UnknownFormat } from './format.js';
 import { Block, Snapshot } from './snapshot.js';
 

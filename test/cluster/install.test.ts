@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { afterEach, expect, test } from 'vitest';
 import { parse, parseAllDocuments } from 'yaml';
-import { WEBHOOK_PATH } from '../../cli/webhook.js';
+import { WEBHOOK_PATH } from '../../server/webhook.js';
 import { parseConfig } from '../../shared/config/parse.js';
 import { pathOf } from '../../shared/kube/paths.js';
 import { NAMESPACE } from '../support/client.js';

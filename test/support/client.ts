@@ -1,7 +1,7 @@
 import { json } from 'node:stream/consumers';
 import { expect } from 'vitest';
 import { stringify } from 'yaml';
-import { helperName } from '../../shared/claims/helper-names.js';
+import { helperName } from '../../shared/dataplanes/helpers.js';
 import { Api } from '../../shared/kube/api.js';
 import { ignoring } from '../../shared/kube/api-error.js';
 import { loadCredentials } from '../../shared/kube/credentials.js';

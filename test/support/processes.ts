@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { resolve } from 'node:path';
 import { expect } from 'vitest';
-import { poll } from '../../cli/waiting.js';
+import { poll } from '../../server/waiting.js';
 
 export const ROOT = resolve(import.meta.dirname, '../..');
 export const PORTLEASE = resolve(ROOT, 'dist/portlease.cjs');

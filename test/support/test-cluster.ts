@@ -4,7 +4,7 @@ import { afterAll, afterEach, beforeAll, expect } from 'vitest';
 import { findBinaries } from '../../cli/dev/binaries.js';
 import { ControlPlane, freePorts, kubeconfigText } from '../../cli/dev/control-plane.js';
 import { webhookConfiguration } from '../../cli/install/objects.js';
-import { WEBHOOK_PATH } from '../../cli/webhook.js';
+import { WEBHOOK_PATH } from '../../server/webhook.js';
 import { ignoring } from '../../shared/kube/api-error.js';
 import { pathOf } from '../../shared/kube/paths.js';
 import { Client, MERGE, NAMESPACE } from './client.js';

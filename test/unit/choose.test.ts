@@ -1,10 +1,10 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { formatAssigned, parseAssigned, parsePins } from '../../shared/allocator/annotations.js';
+import { choosePorts } from '../../shared/allocator/choose.js';
+import { isHeld } from '../../shared/allocator/lease.js';
+import { inSpans, portName } from '../../shared/allocator/ports.js';
 import { parseConfig } from '../../shared/config/parse.js';
-import { formatAssigned, parseAssigned, parsePins } from '../../shared/leasing/annotations.js';
-import { choosePorts } from '../../shared/leasing/choose.js';
-import { isHeld } from '../../shared/leasing/lease.js';
-import { inSpans, portName } from '../../shared/leasing/ports.js';
 import { Draft } from '../../shared/ledger/snapshot.js';
 import { portsOf } from '../support/services.js';
 
@@ -37,8 +37,8 @@ function ledgerOf(leases) {
 
 function claimOf({ ports, pin = '', wish = '', shown = '', name = 'me' }) {
   const pins = parsePins(pin, portsOf(ports));
-  const wants = portsOf(ports).map((port) => ({ ...port, pin: pins.get(portName(port)) }));
-  return { holder: `ns/${name}`, wants, wishes: parseAssigned(wish), shown: parseAssigned(shown) };
+  const requested = portsOf(ports).map((port) => ({ ...port, pin: pins.get(portName(port)) }));
+  return { holder: `ns/${name}`, requested, annotated: parseAssigned(wish), shown: parseAssigned(shown) };
 }
 
 const choose = ({ pool, leases = [], around, ...claim }) =>

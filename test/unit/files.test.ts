@@ -3,10 +3,10 @@ import { stringify } from 'yaml';
 import { fullness } from '../../cli/inspect/pools.js';
 import { parseManifests } from '../../cli/manifests.js';
 import { csv, table } from '../../cli/output.js';
+import { matches } from '../../shared/allocator/pool.js';
 import { decodeText } from '../../shared/config/documents.js';
 import { parseConfig } from '../../shared/config/parse.js';
 import { defaultConfigText } from '../../shared/config/source.js';
-import { matches } from '../../shared/leasing/pool.js';
 import { service } from '../support/services.js';
 
 const SAVED = [

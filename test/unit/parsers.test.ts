@@ -2,16 +2,16 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { parseManifests } from '../../cli/manifests.js';
 import { parseReview } from '../../shared/admission/review.js';
+import { formatAssigned, parseAssigned, parsePins } from '../../shared/allocator/annotations.js';
+import { LEASE_STATES } from '../../shared/allocator/lease.js';
+import { formatSpans, inSpans, PROTOCOLS, parseSpans, portName } from '../../shared/allocator/ports.js';
 import { parseConfig } from '../../shared/config/parse.js';
 import { parseDuration } from '../../shared/config/values.js';
-import { mentionsIn } from '../../shared/events/read.js';
-import { subjectsOf } from '../../shared/events/subjects.js';
-import { formatBitmap, parseBitmap, parseKeyRange, readTable, withTable } from '../../shared/keys/format.js';
-import { formatAssigned, parseAssigned, parsePins } from '../../shared/leasing/annotations.js';
-import { InputError } from '../../shared/leasing/input-error.js';
-import { LEASE_STATES } from '../../shared/leasing/lease.js';
-import { formatSpans, inSpans, PROTOCOLS, parseSpans, portName } from '../../shared/leasing/ports.js';
+import { InputError } from '../../shared/errors.js';
+import { formatBitmap, parseBitmap, parseKeyRange, readTable, withTable } from '../../shared/k3k/format.js';
 import { formatBlock, parseBlock } from '../../shared/ledger/format.js';
+import { objectsInEvent } from '../../shared/triggers/read.js';
+import { targetsOf } from '../../shared/triggers/subjects.js';
 import { knativeEvent, portsOf, service } from '../support/services.js';
 
 const check = (...args) => fc.assert(fc.property(...args), { seed: 2026, numRuns: 300 });
@@ -83,7 +83,7 @@ describe('a value survives the round trip', () => {
     check(holder, (named) => {
       const [namespace, name] = named.split('/');
       const { headers, body } = knativeEvent('add', name, namespace);
-      expect(subjectsOf(mentionsIn(headers, Buffer.from(body)), 'own').services).toEqual([named]);
+      expect(targetsOf(objectsInEvent(headers, Buffer.from(body)), 'own').services).toEqual([named]);
     }));
 });
 
@@ -101,7 +101,7 @@ describe('any input gives a value or a clear error', () => {
         )
         .map(([at, cut, text]) => sample.slice(0, at) + text + sample.slice(at + cut)),
     );
-  const event = (text, headers = {}) => subjectsOf(mentionsIn(headers, Buffer.from(text)), 'own');
+  const event = (text, headers = {}) => targetsOf(objectsInEvent(headers, Buffer.from(text)), 'own');
   const audit = {
     kind: 'EventList',
     items: [{ verb: 'create', objectRef: { resource: 'services', namespace: 'a', name: 'b' } }],

@@ -1,9 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import PQueue from 'p-queue';
-import { familyOf } from '../../claims/addresses.js';
-import { type Service, sourceRangesOf } from '../../claims/service.js';
-import { type Grant, outsideName } from '../../leasing/ports.js';
-import type { DataPlane, Exposure, Forwarding, LeasedGrant } from '../data-plane.js';
+import { familyOf } from '../../allocator/addresses.js';
+import type { Grant } from '../../allocator/ports.js';
+import { outsideName } from '../../allocator/ports.js';
+import type { Service } from '../../kube/service.js';
+import { sourceRangesOf } from '../../kube/service.js';
+import type { DataPlane, ForwardingSpec, ForwardingStatus, LeasedGrant } from '../data-plane.js';
 import type { Endpoint, Listener, Route } from './route.js';
 import { listenTcp } from './tcp.js';
 import { listenUdp } from './udp.js';
@@ -43,7 +45,7 @@ export class ProxyPlane implements DataPlane {
 
   constructor(private readonly backendOf: BackendOf = clusterIpBackend) {}
 
-  inspect(exposure: Exposure): Forwarding | undefined {
+  inspect(exposure: ForwardingSpec): ForwardingStatus | undefined {
     const wanted = this.wanted(exposure);
     const right = wanted.every(({ key, route, grant }) => {
       const open = this.open.get(key);
@@ -54,7 +56,7 @@ export class ProxyPlane implements DataPlane {
       : undefined;
   }
 
-  expose(exposure: Exposure): Promise<Forwarding | 'again'> {
+  expose(exposure: ForwardingSpec): Promise<ForwardingStatus | 'again'> {
     return this.turns.add(async () => {
       const { holder } = exposure;
       const wanted = this.wanted(exposure);
@@ -92,7 +94,7 @@ export class ProxyPlane implements DataPlane {
     return [...this.keysOf.keys()];
   }
 
-  private wanted({ service, grants, addresses }: Exposure): Wanted[] {
+  private wanted({ service, grants, addresses }: ForwardingSpec): Wanted[] {
     const sourceRanges = sourceRangesOf(service);
     return addresses.flatMap((host) =>
       grants.map((grant) => ({

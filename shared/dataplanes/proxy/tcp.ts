@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { createServer, Socket } from 'node:net';
-import { join } from './carry.js';
+import { join } from './relay.js';
 import { type Endpoint, gateFor, type Listener, type Route } from './route.js';
 
 /** Each connection holds a bounded buffer, so this bounds a port's memory. */

@@ -1,7 +1,7 @@
 import { type IncomingMessage, request } from 'node:http';
 import { text } from 'node:stream/consumers';
+import { messageOf } from '../../errors.js';
 import { ApiError } from '../../kube/api-error.js';
-import { messageOf } from '../../leasing/input-error.js';
 
 export interface PortSpec {
   proto: string;
@@ -17,7 +17,7 @@ export interface Binding {
 }
 
 /** RootlessKit answered, and would not do it. */
-export class Declined extends Error {}
+export class RootlessKitError extends Error {}
 
 export function sameSpec(a: PortSpec, b: PortSpec): boolean {
   const fields = (spec: PortSpec): string =>
@@ -44,7 +44,7 @@ export class RootlessKitClient {
 
   async remove({ id }: Binding): Promise<void> {
     await this.call('DELETE', `/v1/ports/${id}`).catch((error: unknown) => {
-      if (!(error instanceof Declined && error.message.includes('unknown id'))) throw error;
+      if (!(error instanceof RootlessKitError && error.message.includes('unknown id'))) throw error;
     });
   }
 
@@ -58,7 +58,8 @@ export class RootlessKitClient {
         .end(body && JSON.stringify(body));
     });
     const reply = await text(response);
-    if ((response.statusCode ?? 500) >= 300) throw new Declined(/"message":"(.*)"/.exec(reply)?.[1] ?? reply.trim());
+    if ((response.statusCode ?? 500) >= 300)
+      throw new RootlessKitError(/"message":"(.*)"/.exec(reply)?.[1] ?? reply.trim());
     return reply;
   }
 }

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import PQueue from 'p-queue';
-import type { DataPlane, Exposure, Forwarding } from '../data-plane.js';
-import { type Binding, Declined, type PortSpec, type RootlessKitClient, sameSpec } from './client.js';
-import type { BindingRecord, Made } from './record.js';
+import type { DataPlane, ForwardingSpec, ForwardingStatus } from '../data-plane.js';
+import { type Binding, type PortSpec, type RootlessKitClient, RootlessKitError, sameSpec } from './client.js';
+import type { BindingRecord, RecordedBinding } from './record.js';
 
 const STATIC = '';
 
@@ -12,7 +12,7 @@ function portOf({ parentPort, proto }: PortSpec): string {
 
 /** The `rootlesskit` data plane: each lease is a RootlessKit binding, straight to the ClusterIP. */
 export class RootlessKitPlane implements DataPlane {
-  private made: Made[] = [];
+  private made: RecordedBinding[] = [];
   private live: Binding[] = [];
   private childPid?: number;
   private readonly vanished = new Set<string>();
@@ -52,13 +52,13 @@ export class RootlessKitPlane implements DataPlane {
     });
   }
 
-  inspect(exposure: Exposure): Forwarding | undefined {
+  inspect(exposure: ForwardingSpec): ForwardingStatus | undefined {
     const wanted = wantedFor(exposure);
     const right = isDeepStrictEqual(this.of(exposure.holder), wanted) && wanted.every((made) => this.bindingOf(made));
     return right ? { addresses: exposure.addresses } : undefined;
   }
 
-  expose(exposure: Exposure): Promise<Forwarding | 'again'> {
+  expose(exposure: ForwardingSpec): Promise<ForwardingStatus | 'again'> {
     return this.turns.add(async () => {
       const wanted = wantedFor(exposure);
       const outranked = this.made.some(
@@ -88,9 +88,9 @@ export class RootlessKitPlane implements DataPlane {
   }
 
   /** Leaves `holder` with just these bindings. One that is there already is not touched, as that would cut its connections. */
-  private async bind(holder: string, wanted: Made[]): Promise<Map<string, string>> {
+  private async bind(holder: string, wanted: RecordedBinding[]): Promise<Map<string, string>> {
     const ports = new Set(wanted.map(({ spec }) => portOf(spec)));
-    const replaced = (made: Made): boolean => made.holder === holder || ports.has(portOf(made.spec));
+    const replaced = (made: RecordedBinding): boolean => made.holder === holder || ports.has(portOf(made.spec));
     for (const made of this.made.filter(replaced)) {
       const binding = this.bindingOf(made);
       if (!binding || wanted.some(({ spec }) => sameSpec(spec, made.spec))) continue;
@@ -108,7 +108,7 @@ export class RootlessKitPlane implements DataPlane {
       try {
         this.live.push(await this.client.add(made.spec));
       } catch (error) {
-        if (!(error instanceof Declined)) throw error;
+        if (!(error instanceof RootlessKitError)) throw error;
         denied.set(portOf(made.spec), denialIn(error.message));
       }
     }
@@ -123,16 +123,16 @@ export class RootlessKitPlane implements DataPlane {
     this.childPid = childPid;
   }
 
-  private of(holder: string): Made[] {
+  private of(holder: string): RecordedBinding[] {
     return this.made.filter((made) => made.holder === holder);
   }
 
-  private bindingOf(made: Made): Binding | undefined {
+  private bindingOf(made: RecordedBinding): Binding | undefined {
     return this.live.find((binding) => sameSpec(binding.spec, made.spec));
   }
 }
 
-function wantedFor({ holder, service, grants }: Exposure): Made[] {
+function wantedFor({ holder, service, grants }: ForwardingSpec): RecordedBinding[] {
   const childIP = service.spec.clusterIPs?.[0];
   return grants.map(({ port, protocol, outside, since }) => ({
     holder,

@@ -1,21 +1,21 @@
+import { InputError } from '../../errors.js';
 import type { Api } from '../../kube/api.js';
 import { type ConfigMap, writeConfigMap } from '../../kube/config-maps.js';
 import { pathOf } from '../../kube/paths.js';
-import { InputError } from '../../leasing/input-error.js';
 import { parseJson, Schema } from '../../schema.js';
 import type { PortSpec } from './client.js';
 
 export const RECORD_LABEL = 'portlease.dev/rootlesskit';
 const KEY = 'bindings.v1.json';
 
-export interface Made {
+export interface RecordedBinding {
   /** Empty for a static port. */
   holder: string;
   since: number;
   spec: PortSpec;
 }
 
-const schema = new Schema<Made[]>({
+const schema = new Schema<RecordedBinding[]>({
   type: 'array',
   items: {
     type: 'object',
@@ -36,7 +36,7 @@ export class BindingRecord {
     this.name = `portlease-rootlesskit-${pool}`;
   }
 
-  async load(): Promise<Made[]> {
+  async load(): Promise<RecordedBinding[]> {
     const text = (await this.read())?.data?.[KEY] ?? '[]';
     try {
       return schema.check(parseJson(text, 'a list of bindings'), 'a list of bindings');
@@ -47,7 +47,7 @@ export class BindingRecord {
     }
   }
 
-  async save(made: Made[]): Promise<void> {
+  async save(made: RecordedBinding[]): Promise<void> {
     const { name, namespace } = this;
     const metadata = (await this.read())?.metadata ?? { name, namespace, labels: { [RECORD_LABEL]: this.pool } };
     await writeConfigMap(this.api, {

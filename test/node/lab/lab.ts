@@ -2,9 +2,9 @@ import { existsSync, mkdtempSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, afterEach, beforeAll, beforeEach, expect } from 'vitest';
-import { selfSigned } from '../../../cli/certificate.js';
 import { baseObjects, pathOfObject, webhookConfiguration } from '../../../cli/install/objects.js';
-import { WEBHOOK_PATH } from '../../../cli/webhook.js';
+import { selfSigned } from '../../../server/certificate.js';
+import { WEBHOOK_PATH } from '../../../server/webhook.js';
 import { pathOf } from '../../../shared/kube/paths.js';
 import { Client, NAMESPACE } from '../../support/client.js';
 import { PORTLEASE, succeed } from '../../support/processes.js';
@@ -88,7 +88,7 @@ class Lab extends Client {
   }
 
   /** The shipped rights and policy, and a kubeconfig with no more than those rights. */
-  async grantRights() {
+  async grantRbac() {
     await this.namespace(NAMESPACE);
     for (const object of baseObjects(NAMESPACE)) await this.api.apply(pathOfObject(object), object);
     const { status } = await this.api.create(`${pathOf('ServiceAccount', NAMESPACE, 'portlease')}/token`, { spec: {} });
@@ -104,7 +104,7 @@ class Lab extends Client {
 
   /** Starts `serve` with its webhook, for one pool on the node's address. */
   async run(pool = {}) {
-    this.limited = await this.grantRights();
+    this.limited = await this.grantRbac();
     await this.configure({ pools: [{ image: 'lab.invalid/forward:1', ...pool }] });
     const pair = await selfSigned([CLIENT]);
     const tls = ['--tls-cert', this.file('webhook.crt', pair.cert), '--tls-key', this.file('webhook.key', pair.key)];

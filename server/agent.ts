@@ -1,0 +1,104 @@
+import { needsAgent } from '../shared/allocator/addresses.js';
+import type { Config, Pool } from '../shared/allocator/pool.js';
+import { poolNamed } from '../shared/allocator/pool.js';
+import type { Agent } from '../shared/cluster.js';
+import { Cluster } from '../shared/cluster.js';
+import { ProxyPlane } from '../shared/dataplanes/proxy/plane.js';
+import { RootlessKitClient } from '../shared/dataplanes/rootlesskit/client.js';
+import { RootlessKitPlane } from '../shared/dataplanes/rootlesskit/plane.js';
+import { BindingRecord } from '../shared/dataplanes/rootlesskit/record.js';
+import { rootlessKitSocket, tendBindings } from '../shared/dataplanes/rootlesskit/upkeep.js';
+import { InputError, messageOf, quote } from '../shared/errors.js';
+import { isRetryable } from '../shared/kube/api-error.js';
+import type { ClusterChoice } from '../shared/kube/credentials.js';
+import { createApp } from './app.js';
+import { connect } from './connect.js';
+import { Controller } from './controller.js';
+import { hostInterfaces } from './interfaces.js';
+import { listen } from './listen.js';
+import { Metrics } from './metrics.js';
+import { warnOfOldKubernetes } from './serve.js';
+import { pause, repeat, stopSignal } from './waiting.js';
+
+export interface AgentOptions extends ClusterChoice {
+  pool?: string;
+  socket?: string;
+  port?: number;
+  sweepSeconds: number;
+}
+
+export async function agent(options: AgentOptions): Promise<void> {
+  const plain = connect(options, 'info');
+  const { api, namespace, log } = plain;
+  const stop = stopSignal();
+  const onError = (error: unknown): void => log.error(messageOf(error));
+
+  /** On a booting host the agent may well start before what it talks to. */
+  const waitFor = async <T>(what: string, attempt: () => Promise<T>): Promise<T | undefined> => {
+    for (let tries = 0; !stop.aborted; tries++) {
+      try {
+        return await attempt();
+      } catch (error) {
+        if (!isRetryable(error)) throw error;
+        if (tries % 60 === 0) log.warn({ error: messageOf(error) }, `waiting for ${what}`);
+        await pause(500, stop);
+      }
+    }
+    return undefined;
+  };
+
+  const config = await waitFor('the API server', () => plain.config.get());
+  if (!config) return;
+  warnOfOldKubernetes(plain);
+  const { name, dataPlane } = choosePool(config, options.pool);
+  const planes: Agent['planes'] = { proxy: new ProxyPlane() };
+  const socket = rootlessKitSocket(options.socket);
+  const client = socket ? new RootlessKitClient(socket) : undefined;
+  const rootless = client && new RootlessKitPlane(client, new BindingRecord(api, namespace, name));
+  if (dataPlane === 'rootlesskit') {
+    if (!client)
+      throw new InputError("the agent needs RootlessKit's socket: pass --socket, or set ROOTLESSKIT_STATE_DIR");
+    await waitFor("RootlessKit's socket", () => client.childPid());
+  }
+  if (rootless) await waitFor('the API server', () => rootless.start());
+  if (rootless) planes.rootlesskit = rootless;
+
+  const runs = (pool?: Pool): boolean => pool?.name === name && needsAgent(pool);
+  const cluster = new Cluster(api, namespace, log, { runs, planes, interfaces: hostInterfaces });
+  const controller = new Controller(cluster, options.sweepSeconds);
+  if (options.port !== undefined) {
+    const app = createApp({
+      host: { log, cluster: () => cluster },
+      handlers: {},
+      metrics: new Metrics(cluster, controller),
+      draining: stop,
+    });
+    await listen(app, { port: options.port, host: '127.0.0.1' });
+  }
+
+  const addressesNow = (): string => JSON.stringify([...hostInterfaces()].filter(([, held]) => held.length > 0));
+  let addresses = addressesNow();
+  const followInterfaces = (): void => {
+    const now = addressesNow();
+    if (now !== addresses) controller.sweep();
+    addresses = now;
+  };
+  log.info({ pool: name, dataPlane }, 'forwarding');
+  await Promise.all([
+    controller.run(stop),
+    repeat(1000, stop, followInterfaces, onError),
+    rootless && repeat(1000, stop, tendBindings(cluster, name, rootless, controller), onError),
+  ]);
+}
+
+function choosePool(config: Config, asked?: string): Pool {
+  const candidates = config.pools.filter(needsAgent);
+  const names = candidates.map((pool) => pool.name).join(', ');
+  const pool = asked === undefined ? candidates[0] : poolNamed(config, asked);
+  if (asked === undefined && candidates.length > 1)
+    throw new InputError(`several pools need an agent: pass --pool with one of ${names}`);
+  if (asked !== undefined && !pool) throw new InputError(`there is no pool ${quote(asked)}: see portlease pools`);
+  if (pool && needsAgent(pool)) return pool;
+  const which = pool ? `pool ${pool.name} needs no agent` : 'no pool needs an agent';
+  throw new InputError(`${which}: set its dataPlane to proxy or rootlesskit, or name an interface in its addresses`);
+}

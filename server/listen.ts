@@ -1,0 +1,40 @@
+import { once } from 'node:events';
+import { createServer as createHttpServer, type RequestListener, type Server } from 'node:http';
+import { createServer as createHttpsServer } from 'node:https';
+import type { AddressInfo } from 'node:net';
+import { InputError, messageOf } from '../shared/errors.js';
+import type { KeyPair } from './certificate.js';
+
+export interface Listening {
+  port: number;
+  useCertificate(pair: KeyPair): void;
+  /** Takes no more connections, and lets the requests under way finish. */
+  close(): Promise<void>;
+}
+
+export async function listen(
+  app: RequestListener,
+  at: { port: number; host?: string },
+  pair?: KeyPair,
+): Promise<Listening> {
+  const secure = pair && createHttpsServer(pair, app);
+  const server: Server = secure ?? createHttpServer(app);
+  // Longer than the API server keeps an idle connection, so that it never sends a review into one that is closing.
+  server.keepAliveTimeout = 120_000;
+  try {
+    await once(server.listen(at), 'listening');
+  } catch (error) {
+    throw new InputError(`can't listen on port ${at.port} (${messageOf(error)}): choose another with --port`);
+  }
+  return {
+    port: (server.address() as AddressInfo).port,
+    useCertificate: (next) => secure?.setSecureContext(next),
+    async close() {
+      const idle = setInterval(() => server.closeIdleConnections(), 50);
+      const limit = setTimeout(() => server.closeAllConnections(), 10_000);
+      await once(server.close(), 'close');
+      clearInterval(idle);
+      clearTimeout(limit);
+    },
+  };
+}

@@ -1,0 +1,77 @@
+import { Counter, Gauge, Histogram, Registry } from 'prom-client';
+import { usageOf } from '../shared/allocator/usage.js';
+import type { AdmissionResult, Cluster, Meter } from '../shared/cluster.js';
+import { messageOf } from '../shared/errors.js';
+import type { Controller } from './controller.js';
+
+export class Metrics implements Meter {
+  readonly registry = new Registry();
+  private readonly used = this.gauge('ports_used', "Port numbers of the pool's range that are held.", ['pool']);
+  private readonly free = this.gauge('ports_free', "Port numbers of the pool's range that can be leased.", ['pool']);
+  private readonly pending = this.gauge(
+    'pending_services',
+    'Services that are not served in full. The leader counts them.',
+  );
+  private readonly swept = this.gauge(
+    'last_sweep_timestamp_seconds',
+    'When this process last finished a sweep with no failure.',
+  );
+  private readonly admissions = new Counter({
+    name: 'portlease_admissions_total',
+    help: 'Reviews answered, by result.',
+    labelNames: ['result'],
+    registers: [this.registry],
+  });
+  private readonly latency = new Histogram({
+    name: 'portlease_admission_duration_seconds',
+    help: 'Time to answer a review.',
+    buckets: [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10],
+    registers: [this.registry],
+  });
+  private readonly conflicts = new Counter({
+    name: 'portlease_ledger_conflicts_total',
+    help: 'Ledger writes that lost a race and were decided again.',
+    registers: [this.registry],
+  });
+
+  constructor(
+    private readonly cluster: Cluster,
+    private readonly controller: Controller,
+  ) {
+    cluster.meter = this;
+  }
+
+  admission(result: AdmissionResult, seconds: number): void {
+    this.admissions.inc({ result });
+    this.latency.observe(seconds);
+  }
+
+  ledgerConflict(): void {
+    this.conflicts.inc();
+  }
+
+  sweepSucceeded(): void {
+    this.swept.setToCurrentTime();
+  }
+
+  /** The rest is still reported when the ledger can't be read, which is when it is most wanted. */
+  async render(): Promise<string> {
+    const { config, ledger, log } = this.cluster;
+    const read = await Promise.all([config.get(true), ledger.read(Date.now() + 3000)]).catch((error: unknown) => {
+      log.warn({ error: messageOf(error) }, 'the pool metrics are left out');
+    });
+    this.used.reset();
+    this.free.reset();
+    for (const pool of read?.[0].pools ?? []) {
+      const { used, free } = usageOf(pool, read?.[1].all() ?? [], Date.now());
+      this.used.set({ pool: pool.name }, used);
+      this.free.set({ pool: pool.name }, free);
+    }
+    this.pending.set(this.controller.pending.size);
+    return this.registry.metrics();
+  }
+
+  private gauge(name: string, help: string, labelNames: string[] = []): Gauge {
+    return new Gauge({ name: `portlease_${name}`, help, labelNames, registers: [this.registry] });
+  }
+}

@@ -1,0 +1,94 @@
+import { createPrivateKey, type X509Certificate } from 'node:crypto';
+import { isIP } from 'node:net';
+import type { Api, KubeObject } from '../shared/kube/api.js';
+import { isConflict } from '../shared/kube/api-error.js';
+import { pathOf } from '../shared/kube/paths.js';
+import type { KeyPair } from './certificate.js';
+import { BACKDATE_MS, selfSigned } from './certificate.js';
+import type { WebhookConfiguration } from './webhook.js';
+import { certificatesIn, hostOf, WEBHOOK_PATH } from './webhook.js';
+
+export const TLS_SECRET = 'portlease-tls';
+
+export interface Secret extends KubeObject {
+  data?: Record<string, string>;
+}
+
+/** How long the certificates before a new one stay trusted, for replicas that have not changed over yet. */
+const OVERLAP_MS = 600_000;
+
+const encode = (text: string): string => Buffer.from(text).toString('base64');
+const decode = (base64 = ''): string => Buffer.from(base64, 'base64').toString();
+
+/**
+ * The replicas' shared certificate. A renewal fails no call because it goes in three steps: store the new one, add it
+ * to the webhook's caBundle beside the old, and only at a later look begin to serve it.
+ */
+export class OwnCertificate {
+  private trusted?: string;
+
+  constructor(
+    private readonly api: Api,
+    private readonly namespace: string,
+  ) {}
+
+  /** Mends the Secret and the caBundle. Gives the certificate once it is safe to serve. */
+  async look(): Promise<KeyPair | undefined> {
+    try {
+      const webhook = await this.api.get<WebhookConfiguration>(WEBHOOK_PATH);
+      const host = webhook ? hostOf(webhook.webhooks[0].clientConfig) : `portlease.${this.namespace}.svc`;
+      const { data } = await this.validSecret(host);
+      const [current] = certificatesIn(data?.['tls.crt']);
+      if (webhook && current) await this.publish(webhook, current);
+      const pair = { cert: decode(data?.['tls.crt']), key: decode(data?.['tls.key']) };
+      const settled = this.trusted === pair.cert;
+      this.trusted = pair.cert;
+      return settled ? pair : undefined;
+    } catch (error) {
+      // Another replica got there first.
+      if (isConflict(error)) return undefined;
+      throw error;
+    }
+  }
+
+  private async validSecret(host: string): Promise<Secret> {
+    const path = pathOf('Secret', this.namespace, TLS_SECRET);
+    const stored = await this.api.get<Secret>(path);
+    if (stored && isGood(stored, host)) return stored;
+    const { cert, key } = await selfSigned([host]);
+    const data = { 'tls.crt': encode(cert), 'tls.key': encode(key) };
+    if (stored) return this.api.replace(path, { ...stored, data } as Secret);
+    return this.api.create(pathOf('Secret', this.namespace), {
+      metadata: { name: TLS_SECRET },
+      type: 'kubernetes.io/tls',
+      data,
+    });
+  }
+
+  private async publish(webhook: WebhookConfiguration, current: X509Certificate): Promise<void> {
+    const stored = webhook.webhooks[0].clientConfig.caBundle;
+    const bundle = certificatesIn(stored);
+    const isCurrent = (certificate: X509Certificate): boolean => certificate.fingerprint256 === current.fingerprint256;
+    const young = Date.now() - Date.parse(current.validFrom) < BACKDATE_MS + OVERLAP_MS;
+    if (bundle.some(isCurrent) && (young || bundle.length === 1)) return;
+    const caBundle = encode([current, ...(bundle.some(isCurrent) ? [] : bundle.slice(0, 3))].join(''));
+    // A JSON Patch, so that portlease manages this one field and the rest stays its installer's.
+    const body = [
+      { op: 'replace', path: '/metadata/resourceVersion', value: webhook.metadata.resourceVersion },
+      { op: 'add', path: '/webhooks/0/clientConfig/caBundle', value: caBundle },
+    ];
+    await this.api.call('PATCH', WEBHOOK_PATH, { body, contentType: 'application/json-patch+json' });
+  }
+}
+
+/** Whether it is for this host, matches its key, and has a month left. */
+function isGood({ data }: Secret, host: string): boolean {
+  const [certificate] = certificatesIn(data?.['tls.crt']);
+  if (!certificate || Date.parse(certificate.validTo) - Date.now() < 30 * 86_400_000) return false;
+  try {
+    const named = isIP(host) ? certificate.checkIP(host) : certificate.checkHost(host);
+    return named !== undefined && certificate.checkPrivateKey(createPrivateKey(decode(data?.['tls.key'])));
+  } catch {
+    return false;
+  }
+}

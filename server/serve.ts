@@ -1,0 +1,100 @@
+import { randomBytes } from 'node:crypto';
+import { hostname } from 'node:os';
+import { HANDLERS } from '../functions/handlers.js';
+import type { Cluster } from '../shared/cluster.js';
+import { messageOf } from '../shared/errors.js';
+import type { ClusterChoice } from '../shared/kube/credentials.js';
+import { campaign } from '../shared/kube/election.js';
+import { checkVersion } from '../shared/kube/network.js';
+import { createApp } from './app.js';
+import type { KeyPair } from './certificate.js';
+import { readKeyPair } from './certificate-files.js';
+import { connect } from './connect.js';
+import { Controller } from './controller.js';
+import { listen } from './listen.js';
+import { Metrics } from './metrics.js';
+import { aborted, pause, repeat, stopSignal } from './waiting.js';
+
+export interface ServeOptions extends ClusterChoice {
+  port: number;
+  host?: string;
+  tlsCert?: string;
+  tlsKey?: string;
+  selfSigned?: boolean;
+  watch: boolean;
+  sweepSeconds: number;
+  leaderSeconds: number;
+  drainSeconds: number;
+}
+
+type CertificateSource = (last?: KeyPair) => Promise<KeyPair | undefined>;
+
+export async function serve(options: ServeOptions): Promise<void> {
+  const cluster = connect(options, 'info');
+  const { log, api, namespace } = cluster;
+  const draining = stopSignal();
+  const onError = (error: unknown): void => log.error(messageOf(error));
+  warnOfOldKubernetes(cluster);
+
+  const source = await certificateSource(options, cluster);
+  let pair = options.selfSigned ? undefined : await source?.();
+  while (source && !pair) {
+    if (draining.aborted) return;
+    pair = await source().catch((error: unknown) => void onError(error));
+    if (!pair) await pause(1000, draining);
+  }
+
+  const controller = new Controller(cluster, options.sweepSeconds);
+  const app = createApp({
+    host: { log, cluster: () => cluster },
+    handlers: HANDLERS,
+    metrics: new Metrics(cluster, controller),
+    draining,
+  });
+  const server = await listen(app, { port: options.port, host: options.host }, pair);
+  log.info({ port: server.port, tls: pair !== undefined, watch: options.watch }, 'serving');
+
+  const reload = async (): Promise<void> => {
+    const next = await source?.(pair);
+    if (!next || next.cert === pair?.cert) return;
+    server.useCertificate(next);
+    pair = next;
+    log.info('serving a new certificate');
+  };
+  const identity = `${hostname()}-${randomBytes(3).toString('hex')}`;
+  const lead = (signal: AbortSignal): Promise<void> => {
+    log.info({ identity }, 'leading');
+    return controller.run(signal);
+  };
+  const background = Promise.all([
+    source && repeat(options.selfSigned ? 5000 : 1000, draining, reload, onError),
+    options.watch && campaign(api, { namespace, identity, seconds: options.leaderSeconds, lead, onError }, draining),
+    // The first use stores the config, and with it the namespace in which the election is held.
+    cluster.config.get().catch(onError),
+  ]);
+
+  await aborted(draining);
+  log.info('draining');
+  // Calls keep coming until the Service's endpoints have caught up.
+  await pause(options.drainSeconds * 1000);
+  await server.close();
+  await Promise.race([background, pause(10_000)]);
+}
+
+export function warnOfOldKubernetes({ api, log }: Cluster): void {
+  checkVersion(api).then(
+    (complaint) => complaint && log.error(complaint),
+    (error: unknown) => log.warn(messageOf(error)),
+  );
+}
+
+async function certificateSource(
+  options: ServeOptions,
+  { api, namespace }: Cluster,
+): Promise<CertificateSource | undefined> {
+  const { tlsCert, tlsKey } = options;
+  if (tlsCert && tlsKey) return (last) => readKeyPair(tlsCert, tlsKey, last);
+  if (!options.selfSigned) return undefined;
+  const own = new (await import('./own-certificate.js')).OwnCertificate(api, namespace);
+  return () => own.look();
+}

@@ -1,0 +1,91 @@
+import { isIP } from 'node:net';
+import type { Config, Pool } from './pool.js';
+
+export interface ClusterNode {
+  name: string;
+  ready: boolean;
+  internalIPs: string[];
+}
+
+/** What the cluster's objects say of its network. */
+export interface Network {
+  nodes: ClusterNode[];
+  ipvs: boolean;
+  ovn: boolean;
+}
+
+/** This host's addresses by interface name. Only an agent has them. */
+export type Interfaces = Map<string, string[]>;
+
+export const NODES = 'nodes';
+
+export function entriesOf(pool: Pool): string[] {
+  return [...pool.addresses, ...[...pool.addressesFor.values()].flat()];
+}
+
+export function namesInterfaces(pool: Pool): boolean {
+  return entriesOf(pool).some((entry) => entry !== NODES && !isIP(entry));
+}
+
+export function needsAgent(pool: Pool): boolean {
+  return pool.dataPlane === 'proxy' || pool.dataPlane === 'rootlesskit' || namesInterfaces(pool);
+}
+
+export function familyOf(addressOrRange: string): 'IPv4' | 'IPv6' {
+  return addressOrRange.includes(':') ? 'IPv6' : 'IPv4';
+}
+
+/** The config's address entries as IP addresses. Each belongs to one pool, since a lease covers only its own pool. */
+export class Addresses {
+  private readonly owners = new Map<string, string>();
+  /** Addresses that a pool names and another pool has. */
+  readonly contested: { address: string; pool: string; owner: string }[] = [];
+
+  constructor(
+    config: Config,
+    private readonly nodes: ClusterNode[],
+    private readonly interfaces?: Interfaces,
+  ) {
+    // Interfaces come last: only the agent sees them, and every process must agree on who has the rest.
+    for (const known of [undefined, interfaces]) {
+      for (const pool of config.pools) {
+        for (const address of resolve(entriesOf(pool), nodes, known)) {
+          const owner = this.owners.get(address);
+          if (!owner) this.owners.set(address, pool.name);
+          else if (owner !== pool.name && known === interfaces)
+            this.contested.push({ address, pool: pool.name, owner });
+        }
+      }
+    }
+  }
+
+  /** Every address that the pool's leases cover, those of nodes that aren't Ready included. */
+  coveredBy(pool: Pool): string[] {
+    return [...this.owners].filter(([, owner]) => owner === pool.name).map(([address]) => address);
+  }
+
+  /** Whether this process can tell all of the pool's addresses. */
+  knows(pool: Pool): boolean {
+    return this.interfaces !== undefined || !namesInterfaces(pool);
+  }
+
+  /** The name of the pool that has this address, by what every process can see. */
+  poolWith(address: string, config: Config): Pool | undefined {
+    return config.pools.find((pool) => resolve(entriesOf(pool), this.nodes).includes(address));
+  }
+
+  /** The addresses on which to serve, for one Service or for any. */
+  servingFor(pool: Pool, holder = ''): string[] {
+    const ready = this.nodes.filter((node) => node.ready);
+    const entries = pool.addressesFor.get(holder) ?? pool.addresses;
+    return resolve(entries, ready, this.interfaces).filter((address) => this.owners.get(address) === pool.name);
+  }
+}
+
+function resolve(entries: string[], nodes: ClusterNode[], interfaces?: Interfaces): string[] {
+  const addresses = entries.flatMap((entry) => {
+    if (entry === NODES) return nodes.flatMap((node) => node.internalIPs);
+    return isIP(entry) ? [entry] : (interfaces?.get(entry) ?? []);
+  });
+  return [...new Set(addresses)];
+}

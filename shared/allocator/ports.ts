@@ -1,0 +1,81 @@
+import { InputError, quote } from '../errors.js';
+
+export const PROTOCOLS = ['TCP', 'UDP', 'SCTP'] as const;
+export type Protocol = (typeof PROTOCOLS)[number];
+
+export interface Port {
+  port: number;
+  protocol: Protocol;
+}
+
+/** One of a Service's ports, and the outside port that leads to it. */
+export interface Grant extends Port {
+  outside: number;
+}
+
+/** Port numbers from `from` to `to`, both included. */
+export interface Span {
+  from: number;
+  to: number;
+}
+
+export function isPortNumber(value: unknown): value is number {
+  return typeof value === 'number' && Number.isInteger(value) && value >= 1 && value <= 65535;
+}
+
+export function isProtocol(value: unknown): value is Protocol {
+  return PROTOCOLS.includes(value as Protocol);
+}
+
+export function portNumberIn(text: string): number | undefined {
+  const number = /^\d{1,5}$/.test(text.trim()) ? Number(text) : undefined;
+  return isPortNumber(number) ? number : undefined;
+}
+
+export function portName({ port, protocol }: Port): string {
+  return `${port}/${protocol}`;
+}
+
+export function outsideOf({ outside, protocol }: Grant): Port {
+  return { port: outside, protocol };
+}
+
+export function outsideName(grant: Grant): string {
+  return portName(outsideOf(grant));
+}
+
+/** Reads `80`, `20000-29999` or `80, 8000-8099` into ascending spans that don't touch. */
+export function parseSpans(text: string): Span[] {
+  const spans = text.split(',').map((part): Span => {
+    const ends = part.split('-').map(portNumberIn);
+    const from = ends[0];
+    const to = ends.at(-1);
+    if (ends.length > 2 || from === undefined || to === undefined || from > to) {
+      throw new InputError(`${quote(part.trim())} is not a port or a range: write 8080 or 20000-29999, within 1-65535`);
+    }
+    return { from, to };
+  });
+  return mergeSpans(spans);
+}
+
+export function mergeSpans(spans: Span[]): Span[] {
+  const merged: Span[] = [];
+  for (const span of spans.toSorted((a, b) => a.from - b.from)) {
+    const last = merged.at(-1);
+    if (last && span.from <= last.to + 1) last.to = Math.max(last.to, span.to);
+    else merged.push({ ...span });
+  }
+  return merged;
+}
+
+export function formatSpans(spans: Span[]): string {
+  return spans.map(({ from, to }) => (from === to ? `${from}` : `${from}-${to}`)).join(',');
+}
+
+export function inSpans(spans: Span[], port: number): boolean {
+  return spans.some(({ from, to }) => from <= port && port <= to);
+}
+
+export function* numbersIn(spans: Span[]): Generator<number> {
+  for (const { from, to } of spans) for (let port = from; port <= to; port++) yield port;
+}

@@ -1,0 +1,40 @@
+import { statusManagersOf } from '../allocator/ownership.js';
+import { portName } from '../allocator/ports.js';
+import type { Api } from './api.js';
+import { pathOf } from './paths.js';
+import type { Service } from './service.js';
+import { FIELD_MANAGER, keyOf, portsOf, SOURCE_RANGES } from './service.js';
+
+export const LOAD_BALANCERS = { fieldSelector: 'spec.type=LoadBalancer' };
+
+const WROTE_STATUS = { 'f:status': { 'f:loadBalancer': { 'f:ingress': {} } } };
+const WE_WROTE_STATUS = [{ manager: FIELD_MANAGER, fieldsV1: WROTE_STATUS }];
+
+/** Drops the bulk that portlease never reads, so that ten thousand Services fit in little memory. */
+function trimmed(service: Service): Service {
+  const { metadata } = service;
+  const managers = statusManagersOf(service);
+  metadata.managedFields = managers.includes(FIELD_MANAGER)
+    ? WE_WROTE_STATUS
+    : managers.map((manager) => ({ manager, fieldsV1: WROTE_STATUS }));
+  metadata.annotations &&= Object.fromEntries(
+    Object.entries(metadata.annotations).filter(([key]) => key.startsWith('portlease.dev/') || key === SOURCE_RANGES),
+  );
+  return service;
+}
+
+/** Every LoadBalancer Service, companions included. */
+export function listLoadBalancers(api: Api): Promise<Service[]> {
+  return api.list(pathOf('Service'), { query: LOAD_BALANCERS }, trimmed);
+}
+
+/** Each node port in use, by `portName`, with its Service. */
+export async function listNodePorts(api: Api): Promise<Map<string, string>> {
+  const perService = await api.list(pathOf('Service'), {}, (service: Service) =>
+    [...portsOf(service), { nodePort: service.spec.healthCheckNodePort, protocol: 'TCP' as const }].flatMap(
+      ({ nodePort, protocol }): [string, string][] =>
+        nodePort ? [[portName({ port: nodePort, protocol }), keyOf(service)]] : [],
+    ),
+  );
+  return new Map(perService.flat());
+}

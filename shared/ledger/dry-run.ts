@@ -1,0 +1,21 @@
+import type { Lease } from '../allocator/lease.js';
+import { assertWritable, type LedgerAccess, type Transaction } from './ledger.js';
+import { Draft, type Snapshot } from './snapshot.js';
+
+/** The ledger in memory only, for dry runs and plans. Lost blocks are filled in as a real write would fill them. */
+export class DryRunLedger implements LedgerAccess {
+  readonly cached: Draft;
+
+  constructor(stored: Snapshot, recovered: Lease[]) {
+    this.cached = new Draft(stored.blocks);
+    const lost = recovered.filter((lease) => !stored.blockFor(lease).sound);
+    this.cached.apply(lost.map((lease) => ({ put: lease })));
+  }
+
+  async transact<Result>(transaction: Transaction<Result>): Promise<Result> {
+    const { changes, result } = transaction(this.cached);
+    assertWritable(changes, this.cached);
+    this.cached.apply(changes);
+    return result;
+  }
+}

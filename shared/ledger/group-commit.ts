@@ -1,0 +1,89 @@
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
+import { messageOf } from '../errors.js';
+import { ApiError, isConflict, isRetryable } from '../kube/api-error.js';
+
+export interface Job<Task> {
+  task: Task;
+  resolve(result: unknown): void;
+  reject(error: unknown): void;
+}
+
+/**
+ * Reads, decides for every job, writes, and settles them. Jobs that it leaves unsettled, or throws on, go into the
+ * next round. It returns how many of them shared its write.
+ */
+export type Round<Task> = (jobs: Job<Task>[]) => Promise<number>;
+
+const LONGEST_PAUSE_MS = 250;
+
+/** Optimistic concurrency with group commit: one round at a time, shared by all who are waiting. */
+export class GroupCommit<Task> {
+  private readonly open = new Set<Job<Task>>();
+  private running = false;
+  private lastError: unknown;
+
+  constructor(private readonly round: Round<Task>) {}
+
+  isOpen(job: Job<Task>): boolean {
+    return this.open.has(job);
+  }
+
+  submit<Result>(task: Task, deadline: number): Promise<Result> {
+    return new Promise((resolve, reject) => {
+      const settle = (finish: () => void): void => {
+        clearTimeout(timer);
+        this.open.delete(job);
+        finish();
+      };
+      const job: Job<Task> = {
+        task,
+        resolve: (result) => settle(() => resolve(result as Result)),
+        reject: (error) => settle(() => reject(error)),
+      };
+      const timer = setTimeout(() => {
+        const cause = this.lastError ? messageOf(this.lastError) : 'the API server is slow';
+        job.reject(new ApiError(0, `the ledger was not reached in time: ${cause}`));
+      }, deadline - Date.now());
+      this.open.add(job);
+      if (!this.running) void this.run();
+    });
+  }
+
+  private async run(): Promise<void> {
+    this.running = true;
+    let failures = 0;
+    await nextTurn();
+    while (this.open.size > 0) {
+      const jobs = [...this.open];
+      const began = performance.now();
+      try {
+        const writers = await this.round(jobs);
+        failures = 0;
+        this.lastError = undefined;
+        // A lone request never waits.
+        if (writers > 1 || (writers === 1 && this.open.size > 1)) await this.gather(writers, performance.now() - began);
+      } catch (error) {
+        this.lastError = error;
+        if (!isConflict(error) && !isRetryable(error)) for (const job of jobs) job.reject(error);
+        // Scaled by the round, since that is how long a rival needs to get through.
+        const window = Math.min(Math.max(performance.now() - began, 5) * 2 ** failures++, 500);
+        await sleep(Math.random() * window + (isRetryable(error) ? Math.min(error.retryAfterMs, 2000) : 0));
+      }
+    }
+    this.running = false;
+  }
+
+  /**
+   * In a burst, lets more jobs share the next round: the larger the last one, the longer it waits, but only while
+   * jobs keep coming. It counts in rounds, so that it suits a slow machine as well as a fast one.
+   */
+  private async gather(writers: number, roundMs: number): Promise<void> {
+    const lull = Math.max(2 * roundMs, 40);
+    const longest = Math.min(Math.max(0.6 * roundMs * writers, lull), LONGEST_PAUSE_MS);
+    const until = performance.now() + longest * (0.75 + Math.random() / 2);
+    for (let before = -1; before < this.open.size && performance.now() < until; ) {
+      before = this.open.size;
+      await sleep(Math.min(lull, Math.max(until - performance.now(), 1)));
+    }
+  }
+}

@@ -1,0 +1,95 @@
+import { ASSIGNED_POOL } from '../allocator/annotations.js';
+import { Availability } from '../allocator/availability.js';
+import type { ClusterState } from '../allocator/cluster-state.js';
+import { claimOf } from '../allocator/decide.js';
+import type { Lease, LeaseState, LeaseView } from '../allocator/lease.js';
+import { byAdoptionOrder, ownershipOf, showsAnyOf, statusGrants, statusPorts } from '../allocator/ownership.js';
+import type { Pool } from '../allocator/pool.js';
+import type { Grant, Port } from '../allocator/ports.js';
+import { outsideName, portName } from '../allocator/ports.js';
+import { poolInStatus, selectPool } from '../allocator/select-pool.js';
+import { HELPER_POOL, ownerOfHelper } from '../dataplanes/helpers.js';
+import type { Service } from '../kube/service.js';
+import { annotationOf, ingressOf, isCompanion, keyOf, portsOf } from '../kube/service.js';
+
+const NO_LEASES: LeaseView = {
+  at: () => undefined,
+  nextFree: (_pool, port) => port,
+  of: () => [],
+  all: () => [],
+  pools: () => [],
+};
+
+/** A pool's leases as the Services alone tell them. A status outranks a companion, and both an annotation. */
+export function recoverLeases(poolName: string, services: Service[], state: ClusterState, now: number): Lease[] {
+  const pool = state.config.pools.find(({ name }) => name === poolName);
+  const leases = new Map<string, Lease>();
+  const add = (holder: string, uid: string | undefined, state: LeaseState, grants: Grant[]): void => {
+    for (const grant of grants) {
+      if (leases.has(outsideName(grant))) continue;
+      const { outside: port, protocol, port: servicePort } = grant;
+      leases.set(outsideName(grant), {
+        pool: poolName,
+        port,
+        protocol,
+        state,
+        holder,
+        servicePort,
+        uid: uid ?? '',
+        since: now,
+      });
+    }
+  };
+  const ordered = services.toSorted(byAdoptionOrder);
+  const ours = new Set(ordered.filter((service) => ownershipOf(service, state.config) === 'ours'));
+  const covered = pool ? state.addresses.coveredBy(pool) : [];
+
+  for (const service of ours) {
+    if (poolInStatus(service, state) !== poolName) continue;
+    add(keyOf(service), service.metadata.uid, 'bound', [...statusGrants(service), ...unmoved(statusPorts(service))]);
+  }
+  // A companion may forward a port that no status shows, so it must be withdrawn before the port is given away.
+  for (const companion of ordered.filter((service) => isCompanion(service) && ingressOf(service).length > 0)) {
+    const owner = ownerOfHelper(companion);
+    if (owner && annotationOf(companion, HELPER_POOL) === poolName) {
+      add(owner, undefined, 'releasing', unmoved(portsOf(companion)));
+    }
+  }
+  for (const service of ordered.filter((each) => !isCompanion(each) && showsAnyOf(each, covered))) {
+    add(keyOf(service), service.metadata.uid, 'foreign', unmoved(statusPorts(service)));
+  }
+  for (const service of ours) {
+    if (pool && ingressOf(service).length === 0) {
+      add(keyOf(service), service.metadata.uid, 'bound', believableWishes(service, pool, state, now, leases));
+    }
+  }
+  return [...leases.values()];
+}
+
+function unmoved(ports: Port[]): Grant[] {
+  return ports.map(({ port, protocol }) => ({ port, protocol, outside: port }));
+}
+
+/** All of the annotation's ports if the pool could have given them and they are free, else none. */
+function believableWishes(
+  service: Service,
+  pool: Pool,
+  state: ClusterState,
+  now: number,
+  taken: Map<string, Lease>,
+): Grant[] {
+  if (annotationOf(service, ASSIGNED_POOL) !== pool.name) return [];
+  try {
+    if (selectPool(service, undefined, state, NO_LEASES) !== pool.name) return [];
+  } catch {
+    return [];
+  }
+  const claim = claimOf(service, pool, state);
+  const wanted = new Set(claim.requested.map(portName));
+  const availability = new Availability(claim, pool, NO_LEASES, { now });
+  const annotated = claim.annotated.filter(
+    (wish) => wanted.has(portName(wish)) && availability.couldGive(wish, wish.outside),
+  );
+  const free = (wish: Grant): boolean => !taken.has(outsideName(wish)) && !availability.obstacle(wish, wish.outside);
+  return annotated.every(free) ? annotated : [];
+}
