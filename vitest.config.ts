@@ -18,6 +18,7 @@ export default defineConfig({
     projects: [
       project('unit', 60, []),
       project('cluster', 180),
+      project('extended', 600),
       project('node', 400),
       project('soak', 3600),
       project('bench', 3600),

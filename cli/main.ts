@@ -80,7 +80,9 @@ program
       'portlease plan --config config.yaml',
     ),
   )
-  .action(onCluster(async (cluster, options: never) => (await import('./inspect/plan.js')).plan(cluster, options)));
+  .action(
+    onCluster(async (cluster, options: never) => (await import('./inspect/plan.js')).planCommand(cluster, options)),
+  );
 
 program
   .command('doctor')
@@ -99,7 +101,7 @@ program
 program
   .command('repair')
   .description('run one sweep now')
-  .option('--dry-run', 'only say what it would mend')
+  .option('--dry-run', 'only say what it would repair')
   .addOption(output())
   .addHelpText('after', examples('portlease repair --dry-run', 'portlease repair'))
   .action(onCluster(async (cluster, options: never) => (await import('./inspect/repair.js')).repair(cluster, options)));

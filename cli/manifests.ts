@@ -1,14 +1,14 @@
 import { readdir, readFile, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
-import { serviceSchema } from '../shared/admission/review.js';
 import { isPortNumber, PROTOCOLS } from '../shared/allocator/ports.js';
-import { decodeText, type FieldPath, formatPath, parseDocuments } from '../shared/config/documents.js';
+import { type FieldPath, formatPath, parseDocuments } from '../shared/config/documents.js';
 import { describeSchemaError } from '../shared/config/schema-errors.js';
 import { InputError, quote } from '../shared/errors.js';
-import type { KubeObject } from '../shared/kube/api.js';
-import type { Service } from '../shared/kube/service.js';
+import type { KubeObject, Service } from '../shared/kube/objects.js';
 import { isLabelName } from '../shared/kube/service.js';
+import { schemaError } from '../shared/schemas/validate.js';
+import { decodeText } from '../shared/text.js';
 
 const MAX_BYTES = 32 * 1024 * 1024;
 const TYPES = ['ClusterIP', 'NodePort', 'LoadBalancer', 'ExternalName'];
@@ -75,7 +75,7 @@ function objectsIn(value: unknown, path: FieldPath, errorAt: ErrorAt): KubeObjec
   if (typeof object.kind !== 'string') throw errorAt(path, 'it has no kind: add one, such as kind: Service');
   if (typeof object.apiVersion !== 'string')
     throw errorAt(path, 'it has no apiVersion: add one, such as apiVersion: v1');
-  // A garbled one would be passed over as some other kind of object.
+  // A garbled one would be skipped as some other kind of object.
   for (const key of ['kind', 'apiVersion'] as const) {
     const word = object[key] ?? '';
     if (!(key === 'kind' ? /^[a-z]\w*$/i : /^([\w.-]+\/)?v\d\w*$/i).test(word))
@@ -94,7 +94,7 @@ function objectsIn(value: unknown, path: FieldPath, errorAt: ErrorAt): KubeObjec
 }
 
 function checkService(service: Service, errorAt: ErrorAt): void {
-  const error = serviceSchema.firstError(service);
+  const error = schemaError('service', service);
   if (error) {
     const { path, message } = describeSchemaError(error);
     throw errorAt(path, message);
@@ -128,7 +128,7 @@ function checkService(service: Service, errorAt: ErrorAt): void {
   }
 }
 
-/** Kubernetes would refuse a word in other letter case, and to pass over it here would hide the Service. */
+/** Kubernetes would refuse a word in other letter case, and to skip it here would hide the Service. */
 function checkWord(word: string, known: string[], path: FieldPath, errorAt: ErrorAt): void {
   const meant = known.find((each) => each !== word && each.toLowerCase() === word.trim().toLowerCase());
   if (meant) throw errorAt(path, `Kubernetes does not know ${quote(word)}. Did you mean ${meant}?`);

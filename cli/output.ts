@@ -1,3 +1,5 @@
+import { stringify } from 'csv-stringify/sync';
+
 export type Format = 'table' | 'json' | 'csv';
 
 /** Control characters from the cluster must not reach a terminal. */
@@ -21,12 +23,8 @@ export function table(rows: string[][]): string {
 }
 
 export function csv(rows: string[][]): string {
-  const cell = (text: string): string => {
-    // A spreadsheet would run these as formulas.
-    const inert = /^[=+\-@\t\r]/.test(text) ? `'${text}` : text;
-    return /[",\r\n]/.test(inert) ? `"${inert.replaceAll('"', '""')}"` : inert;
-  };
-  return rows.map((row) => row.map(cell).join(',')).join('\n');
+  // A spreadsheet would run a cell that begins with = or the like as a formula.
+  return stringify(rows, { escape_formulas: true, eof: false });
 }
 
 /** `rows` begins with its header. As in kubectl, the note that there is nothing goes to standard error. */

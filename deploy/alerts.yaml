@@ -17,4 +17,4 @@ groups:
           severity: warning
         annotations:
           summary: No portlease sweep has succeeded for 10 minutes
-          description: Traffic still flows, but leaks and lost events are not mended. Run portlease doctor.
+          description: Traffic still flows, but leaks and lost events are not repaired. Run portlease doctor.

@@ -1,8 +1,12 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
-import { type Admission, admit } from '../shared/admission/admit.js';
+import { admit } from '../shared/admission/admit.js';
+import { isProbe, probeVerdict } from '../shared/admission/probe.js';
+import type { Verdict } from '../shared/admission/review.js';
 import { type AdmissionRequest, parseReview, reviewReply } from '../shared/admission/review.js';
+import { within } from '../shared/clock.js';
 import type { Cluster } from '../shared/cluster.js';
 import { messageOf } from '../shared/errors.js';
+import { logError } from '../shared/log.js';
 import type { FunctionHost, HttpRequest, HttpResponse } from './http.js';
 
 /** The mutating webhook: chooses a Service's ports and reserves them, or refuses it. */
@@ -20,36 +24,31 @@ export async function assignPorts(call: HttpRequest, host: FunctionHost): Promis
   return { status: 200, body: reviewReply(request, await admitInTime(request, host, Math.min(seconds, 30) * 800)) };
 }
 
-/** Its own failure never denies a request: status-sync assigns the ports later. */
-async function admitInTime(request: AdmissionRequest, host: FunctionHost, allowedMs: number): Promise<Admission> {
+/** A failure of portlease's never denies a request: the reconciler assigns the ports later. */
+async function admitInTime(request: AdmissionRequest, host: FunctionHost, allowedMs: number): Promise<Verdict> {
   const began = performance.now();
-  let timer: NodeJS.Timeout | undefined;
-  const late = new Promise<never>((_, reject) => {
-    timer = setTimeout(() => reject(new Error('the ledger was not reached in time')), allowedMs);
-  });
-  let admission: Admission;
+  const seconds = (): number => (performance.now() - began) / 1000;
   let meter: Cluster['meter'];
   try {
     const cluster = host.cluster();
+    const { clock } = cluster;
     meter = cluster.meter;
-    admission = await Promise.race([admit(cluster, request, Date.now() + allowedMs), late]);
+    const late = (): Promise<never> => Promise.reject(new Error('the ledger was not reached in time'));
+    const admission = await within(clock, allowedMs, admit(cluster, request, clock.now() + allowedMs), late);
+    meter?.admission(admission.result, seconds());
+    return isProbe(request) ? probeVerdict() : admission;
   } catch (error) {
-    host.log.error({ review: request.uid }, messageOf(error));
-    admission = {
-      result: 'deferred',
-      warnings: ['portlease could not assign ports now, and will when it can', messageOf(error)],
-    };
-  } finally {
-    clearTimeout(timer);
+    logError(host.log, error, { review: request.uid });
+    meter?.admission('deferred', seconds());
+    if (isProbe(request)) return probeVerdict(messageOf(error));
+    return { warnings: ['portlease could not assign ports now, and will when it can', messageOf(error)] };
   }
-  meter?.admission(admission.result, (performance.now() - began) / 1000);
-  return admission;
 }
 
 function hasSecret(path: string): boolean {
   const secret = process.env.PORTLEASE_WEBHOOK_SECRET?.trim();
   if (!secret) return true;
-  // Hashes have one length, so the comparison's time tells nothing of the secret's.
+  // Hashes have one length, so the time that the comparison takes reveals nothing about the secret.
   const hash = (text: string): Buffer => createHash('sha256').update(text).digest();
   return timingSafeEqual(hash(path.slice(path.lastIndexOf('/') + 1)), hash(secret));
 }

@@ -17,7 +17,7 @@ export interface HttpResponse {
   body: object;
 }
 
-/** What a host gives a function. `cluster` throws when there are no credentials. */
+/** What `serve` or the Functions Framework gives a function. `cluster` throws when there are no credentials. */
 export interface FunctionHost {
   log: Log;
   cluster(): Cluster;

@@ -1,7 +1,6 @@
 import { http } from '@google-cloud/functions-framework';
 import { Cluster } from '../shared/cluster.js';
-import { Api } from '../shared/kube/api.js';
-import { loadCredentials } from '../shared/kube/credentials.js';
+import { connectApi } from '../shared/kube/credentials.js';
 import { namespaceFromEnv } from '../shared/kube/paths.js';
 import { createLog } from '../shared/log.js';
 import { HANDLERS } from './handlers.js';
@@ -12,7 +11,7 @@ let cluster: Cluster | undefined;
 const host: FunctionHost = {
   log,
   cluster() {
-    cluster ??= new Cluster(new Api(loadCredentials({})), namespaceFromEnv(), log);
+    cluster ??= new Cluster(connectApi({}), namespaceFromEnv(), log);
     return cluster;
   },
 };

@@ -1,8 +1,9 @@
 import { messageOf } from '../shared/errors.js';
 import { namespaceFromEnv } from '../shared/kube/paths.js';
+import { logError } from '../shared/log.js';
 import { objectsInEvent } from '../shared/triggers/read.js';
-import type { Targets } from '../shared/triggers/subjects.js';
-import { targetsOf } from '../shared/triggers/subjects.js';
+import type { Targets } from '../shared/triggers/targets.js';
+import { targetsOf } from '../shared/triggers/targets.js';
 import type { FunctionHost, HttpRequest, HttpResponse } from './http.js';
 
 /** Answers 503 if the work fails, which every event source takes as "try again". */
@@ -10,7 +11,7 @@ export async function retriable(host: FunctionHost, work: () => Promise<object>)
   try {
     return { status: 200, body: await work() };
   } catch (error) {
-    host.log.error(messageOf(error));
+    logError(host.log, error);
     return { status: 503, body: { error: messageOf(error) } };
   }
 }
@@ -26,7 +27,7 @@ export function onEvent(
     try {
       targets = targetsOf(objectsInEvent(call.headers, call.body, process.env.PORTLEASE_CLUSTER), namespace);
     } catch (error) {
-      // A success, since Pub/Sub would send it again after anything else.
+      // Answered with 200, since Pub/Sub would redeliver it after any other status.
       host.log.warn({ error: messageOf(error) }, 'ignored a malformed event');
       return { ignored: messageOf(error) };
     }

@@ -2,11 +2,10 @@ import { sweepOnce } from '../shared/reconcile/dispatch.js';
 import type { FunctionHost, HttpRequest, HttpResponse } from './http.js';
 import { retriable } from './on-event.js';
 
-/** A scheduler called, with any body: mend every difference. */
+/** A scheduler called, with any body: repair all drift. */
 export function sweep(_call: HttpRequest, host: FunctionHost): Promise<HttpResponse> {
   return retriable(host, async () => {
     const { repairs, pending } = await sweepOnce(host.cluster());
-    for (const { subject, action } of repairs) host.log.info({ subject }, action);
     return { repairs: repairs.length, pending: pending.length };
   });
 }

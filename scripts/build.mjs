@@ -1,74 +1,42 @@
 import { execFileSync } from 'node:child_process';
-import { chmodSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { copyFileSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { brotliCompressSync, constants } from 'node:zlib';
-import { build } from 'esbuild';
-import { precompiledSchemas } from './precompile.mjs';
+import { bundle } from './bundle.mjs';
+import { compileSchemas } from './schemas.mjs';
 
-const { version } = JSON.parse(readFileSync('package.json', 'utf8'));
-
-/**
- * Libraries import these for features that portlease does not use: client-node's generated API classes and its fetch,
- * and the character sets of express's body parsers. They are over half of the bundle, and of a cold start.
- * @type {import('esbuild').Plugin}
- */
-const leaveOutUnused = {
-  name: 'leave-out-unused',
-  setup(plugin) {
-    plugin.onResolve({ filter: /^(\.\/gen\/index\.js|node-fetch|iconv-lite)$/ }, ({ path, importer }) =>
-      /[\\/](client-node[\\/]dist[\\/]config\.js|(body-parser|raw-body)[\\/].*)$/.test(importer)
-        ? { path, namespace: 'unused' }
-        : undefined,
-    );
-    plugin.onLoad({ filter: /./, namespace: 'unused' }, () => ({ contents: 'module.exports = {};' }));
-  },
-};
-
-/** @type {import('esbuild').BuildOptions} */
-const common = {
-  plugins: [leaveOutUnused, await precompiledSchemas()],
-  bundle: true,
-  minify: true,
-  platform: 'node',
-  target: 'node20',
-  logLevel: 'warning',
-  legalComments: 'eof',
-  define: { 'process.env.PORTLEASE_VERSION': JSON.stringify(version) },
-};
-/** @type {import('esbuild').BuildOptions} */
-const esm = {
-  ...common,
-  format: 'esm',
-  // Some of the bundled libraries are CommonJS, and call require for Node's own modules.
-  banner: {
-    js: "import{createRequire as __createRequire}from'node:module';const require=__createRequire(import.meta.url);",
-  },
-};
-/** @type {import('esbuild').BuildOptions} */
-const cjs = { ...common, format: 'cjs', define: { ...common.define, 'import.meta.dirname': '__dirname' } };
-
-rmSync('dist', { recursive: true, force: true });
-const [pod] = await Promise.all([
+await compileSchemas();
+const [pod, cli, functions, googleAuth, library] = await Promise.all([
   // What runs in a cluster must fit in a ConfigMap, and twice in a Helm release's record.
-  build({ ...cjs, entryPoints: ['cli/pod.ts'], external: ['google-auth-library'], write: false }),
-  build({ ...cjs, entryPoints: ['cli/main.ts'], outfile: 'dist/portlease.cjs', banner: { js: '#!/usr/bin/env node' } }),
-  // CommonJS, which the framework loads sooner. It stays outside, or the functions would register with a second copy.
-  build({
-    ...cjs,
-    entryPoints: ['functions/index.ts'],
-    outfile: 'dist/functions/index.cjs',
+  bundle('cli/pod.ts', { external: ['google-auth-library'] }),
+  bundle('cli/main.ts', { banner: { js: '#!/usr/bin/env node' } }),
+  // The framework stays outside, or the functions would register with a second copy of it.
+  bundle('functions/index.ts', {
     alias: { 'google-auth-library': './google-auth.cjs' },
     external: ['@google-cloud/functions-framework', './google-auth.cjs'],
   }),
-  build({ ...cjs, entryPoints: ['google-auth-library'], outfile: 'dist/functions/google-auth.cjs' }),
-  build({ ...esm, entryPoints: ['shared/k3k/index.ts'], outfile: 'dist/library.js' }),
+  bundle('google-auth-library'),
+  bundle('shared/k3k/index.ts', {
+    format: 'esm',
+    // Some of the bundled libraries are CommonJS, and call require for Node's own modules.
+    banner: {
+      js: "import{createRequire as __createRequire}from'node:module';const require=__createRequire(import.meta.url);",
+    },
+  }),
 ]);
-chmodSync('dist/portlease.cjs', 0o755);
+
+rmSync('dist', { recursive: true, force: true });
+mkdirSync('dist/functions', { recursive: true });
+writeFileSync('dist/portlease.cjs', cli, { mode: 0o755 });
+writeFileSync('dist/library.js', library);
+writeFileSync('dist/functions/index.cjs', functions);
+writeFileSync('dist/functions/google-auth.cjs', googleAuth);
 // For a `--source` that names this file.
 writeFileSync('dist/functions/index.js', "import './index.cjs';\n");
 
-const source = pod.outputFiles[0]?.contents ?? new Uint8Array();
-const params = { [constants.BROTLI_PARAM_QUALITY]: 10, [constants.BROTLI_PARAM_SIZE_HINT]: source.length };
-writeFileSync('deploy/chart/bundle/portlease.cjs.br', brotliCompressSync(source, { params }));
+const params = { [constants.BROTLI_PARAM_QUALITY]: 10, [constants.BROTLI_PARAM_SIZE_HINT]: pod.length };
+writeFileSync('deploy/chart/bundle/portlease.cjs.br', brotliCompressSync(pod, { params }));
+// A chart can read only files in its own folder.
+copyFileSync('webhook-config.yaml', 'deploy/chart/bundle/webhook-config.yaml');
 
 execFileSync(process.execPath, ['node_modules/typescript/bin/tsc', '-p', 'scripts/tsconfig.types.json'], {
   stdio: 'inherit',

@@ -1,16 +1,14 @@
 import { needsAgent } from '../shared/allocator/addresses.js';
 import type { Config, Pool } from '../shared/allocator/pool.js';
 import { poolNamed } from '../shared/allocator/pool.js';
-import type { Agent } from '../shared/cluster.js';
 import { Cluster } from '../shared/cluster.js';
+import type { AgentDataPlane } from '../shared/dataplanes/in-process.js';
 import { ProxyPlane } from '../shared/dataplanes/proxy/plane.js';
-import { RootlessKitClient } from '../shared/dataplanes/rootlesskit/client.js';
-import { RootlessKitPlane } from '../shared/dataplanes/rootlesskit/plane.js';
-import { BindingRecord } from '../shared/dataplanes/rootlesskit/record.js';
-import { rootlessKitSocket, tendBindings } from '../shared/dataplanes/rootlesskit/upkeep.js';
+import { startRootlessKit } from '../shared/dataplanes/rootlesskit/agent.js';
 import { InputError, messageOf, quote } from '../shared/errors.js';
 import { isRetryable } from '../shared/kube/api-error.js';
 import type { ClusterChoice } from '../shared/kube/credentials.js';
+import { logError } from '../shared/log.js';
 import { createApp } from './app.js';
 import { connect } from './connect.js';
 import { Controller } from './controller.js';
@@ -31,9 +29,8 @@ export async function agent(options: AgentOptions): Promise<void> {
   const plain = connect(options, 'info');
   const { api, namespace, log } = plain;
   const stop = stopSignal();
-  const onError = (error: unknown): void => log.error(messageOf(error));
+  const onError = (error: unknown): void => logError(log, error);
 
-  /** On a booting host the agent may well start before what it talks to. */
   const waitFor = async <T>(what: string, attempt: () => Promise<T>): Promise<T | undefined> => {
     for (let tries = 0; !stop.aborted; tries++) {
       try {
@@ -50,21 +47,15 @@ export async function agent(options: AgentOptions): Promise<void> {
   const config = await waitFor('the API server', () => plain.config.get());
   if (!config) return;
   warnOfOldKubernetes(plain);
-  const { name, dataPlane } = choosePool(config, options.pool);
-  const planes: Agent['planes'] = { proxy: new ProxyPlane() };
-  const socket = rootlessKitSocket(options.socket);
-  const client = socket ? new RootlessKitClient(socket) : undefined;
-  const rootless = client && new RootlessKitPlane(client, new BindingRecord(api, namespace, name));
-  if (dataPlane === 'rootlesskit') {
-    if (!client)
-      throw new InputError("the agent needs RootlessKit's socket: pass --socket, or set ROOTLESSKIT_STATE_DIR");
-    await waitFor("RootlessKit's socket", () => client.childPid());
-  }
-  if (rootless) await waitFor('the API server', () => rootless.start());
-  if (rootless) planes.rootlesskit = rootless;
-
-  const runs = (pool?: Pool): boolean => pool?.name === name && needsAgent(pool);
-  const cluster = new Cluster(api, namespace, log, { runs, planes, interfaces: hostInterfaces });
+  const pool = choosePool(config, options.pool);
+  const { name, dataPlane } = pool;
+  const rootlessKit = await startRootlessKit({ api, namespace, pool, socket: options.socket, waitFor });
+  const started: AgentDataPlane[] = [{ plane: new ProxyPlane() }, ...(rootlessKit ? [rootlessKit] : [])];
+  const cluster = new Cluster(api, namespace, log, {
+    manages: (each) => each?.name === name && needsAgent(each),
+    dataPlanes: started.map(({ plane }) => plane),
+    interfaces: hostInterfaces,
+  });
   const controller = new Controller(cluster, options.sweepSeconds);
   if (options.port !== undefined) {
     const app = createApp({
@@ -80,14 +71,14 @@ export async function agent(options: AgentOptions): Promise<void> {
   let addresses = addressesNow();
   const followInterfaces = (): void => {
     const now = addressesNow();
-    if (now !== addresses) controller.sweep();
+    if (now !== addresses) controller.sweep("the host's addresses changed");
     addresses = now;
   };
   log.info({ pool: name, dataPlane }, 'forwarding');
   await Promise.all([
     controller.run(stop),
     repeat(1000, stop, followInterfaces, onError),
-    rootless && repeat(1000, stop, tendBindings(cluster, name, rootless, controller), onError),
+    ...started.map(({ poll }) => poll && repeat(1000, stop, () => poll(cluster, controller), onError)),
   ]);
 }
 

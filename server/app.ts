@@ -1,4 +1,5 @@
 import express, { type Express, type Request } from 'express';
+import readBody from 'raw-body';
 import type { FunctionHost, Handler } from '../functions/http.js';
 import { MAX_BODY_BYTES, TOO_LARGE } from '../functions/http.js';
 import type { Metrics } from './metrics.js';
@@ -49,17 +50,8 @@ export function createApp({ host, handlers, metrics, draining }: AppOptions): Ex
   return app;
 }
 
-/** Gives nothing as soon as the body is known to be too large. express.raw would read it to the end first. */
+/** Returns nothing as soon as the body is known to be too large. express.raw would read it to the end first. */
 function bodyOf(request: Request): Promise<Buffer | undefined> {
-  return new Promise((resolve) => {
-    if (Number(request.headers['content-length']) > MAX_BODY_BYTES) return resolve(undefined);
-    const chunks: Buffer[] = [];
-    let size = 0;
-    request.on('data', (chunk: Buffer) => {
-      size += chunk.length;
-      if (size > MAX_BODY_BYTES) resolve(undefined);
-      else chunks.push(chunk);
-    });
-    request.on('end', () => resolve(Buffer.concat(chunks)));
-  });
+  const options = { length: request.headers['content-length'], limit: MAX_BODY_BYTES };
+  return readBody(request, options).catch(() => undefined);
 }

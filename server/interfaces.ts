@@ -1,7 +1,7 @@
 import { networkInterfaces } from 'node:os';
 import type { Interfaces } from '../shared/allocator/addresses.js';
 
-/** This host's addresses, less the link-local ones, which a client can't use without naming an interface. */
+/** This host's addresses, without the link-local ones, which a client can't use without naming an interface. */
 export function hostInterfaces(): Interfaces {
   return new Map(
     Object.entries(networkInterfaces()).map(([name, entries = []]) => [

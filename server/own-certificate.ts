@@ -1,18 +1,14 @@
 import { createPrivateKey, type X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
-import type { Api, KubeObject } from '../shared/kube/api.js';
+import type { Api } from '../shared/kube/api.js';
 import { isConflict } from '../shared/kube/api-error.js';
+import type { Secret, WebhookConfiguration } from '../shared/kube/objects.js';
 import { pathOf } from '../shared/kube/paths.js';
 import type { KeyPair } from './certificate.js';
 import { BACKDATE_MS, selfSigned } from './certificate.js';
-import type { WebhookConfiguration } from './webhook.js';
-import { certificatesIn, hostOf, WEBHOOK_PATH } from './webhook.js';
+import { certificatesIn, clientConfigOf, hostOf, WEBHOOK_PATH } from './webhook.js';
 
 export const TLS_SECRET = 'portlease-tls';
-
-export interface Secret extends KubeObject {
-  data?: Record<string, string>;
-}
 
 /** How long the certificates before a new one stay trusted, for replicas that have not changed over yet. */
 const OVERLAP_MS = 600_000;
@@ -22,7 +18,7 @@ const decode = (base64 = ''): string => Buffer.from(base64, 'base64').toString()
 
 /**
  * The replicas' shared certificate. A renewal fails no call because it goes in three steps: store the new one, add it
- * to the webhook's caBundle beside the old, and only at a later look begin to serve it.
+ * to the webhook's caBundle beside the old, and serve it only from the next refresh on.
  */
 export class OwnCertificate {
   private trusted?: string;
@@ -32,11 +28,11 @@ export class OwnCertificate {
     private readonly namespace: string,
   ) {}
 
-  /** Mends the Secret and the caBundle. Gives the certificate once it is safe to serve. */
-  async look(): Promise<KeyPair | undefined> {
+  /** Repairs the Secret and the caBundle. Returns the certificate once it is safe to serve. */
+  async refresh(): Promise<KeyPair | undefined> {
     try {
-      const webhook = await this.api.get<WebhookConfiguration>(WEBHOOK_PATH);
-      const host = webhook ? hostOf(webhook.webhooks[0].clientConfig) : `portlease.${this.namespace}.svc`;
+      const webhook = await this.api.get(WEBHOOK_PATH);
+      const host = webhook ? hostOf(clientConfigOf(webhook)) : `portlease.${this.namespace}.svc`;
       const { data } = await this.validSecret(host);
       const [current] = certificatesIn(data?.['tls.crt']);
       if (webhook && current) await this.publish(webhook, current);
@@ -53,11 +49,11 @@ export class OwnCertificate {
 
   private async validSecret(host: string): Promise<Secret> {
     const path = pathOf('Secret', this.namespace, TLS_SECRET);
-    const stored = await this.api.get<Secret>(path);
+    const stored = await this.api.get(path);
     if (stored && isGood(stored, host)) return stored;
     const { cert, key } = await selfSigned([host]);
     const data = { 'tls.crt': encode(cert), 'tls.key': encode(key) };
-    if (stored) return this.api.replace(path, { ...stored, data } as Secret);
+    if (stored) return this.api.replace(path, { ...stored, data });
     return this.api.create(pathOf('Secret', this.namespace), {
       metadata: { name: TLS_SECRET },
       type: 'kubernetes.io/tls',
@@ -66,7 +62,7 @@ export class OwnCertificate {
   }
 
   private async publish(webhook: WebhookConfiguration, current: X509Certificate): Promise<void> {
-    const stored = webhook.webhooks[0].clientConfig.caBundle;
+    const stored = clientConfigOf(webhook).caBundle;
     const bundle = certificatesIn(stored);
     const isCurrent = (certificate: X509Certificate): boolean => certificate.fingerprint256 === current.fingerprint256;
     const young = Date.now() - Date.parse(current.validFrom) < BACKDATE_MS + OVERLAP_MS;

@@ -4,8 +4,10 @@ import { HANDLERS } from '../functions/handlers.js';
 import type { Cluster } from '../shared/cluster.js';
 import { messageOf } from '../shared/errors.js';
 import type { ClusterChoice } from '../shared/kube/credentials.js';
-import { campaign } from '../shared/kube/election.js';
-import { checkVersion } from '../shared/kube/network.js';
+import { LEADER_LEASE, runElection } from '../shared/kube/election.js';
+import { checkVersion } from '../shared/kube/version.js';
+import { logError } from '../shared/log.js';
+import { describeProblem } from '../shared/messages/problems.js';
 import { createApp } from './app.js';
 import type { KeyPair } from './certificate.js';
 import { readKeyPair } from './certificate-files.js';
@@ -33,7 +35,7 @@ export async function serve(options: ServeOptions): Promise<void> {
   const cluster = connect(options, 'info');
   const { log, api, namespace } = cluster;
   const draining = stopSignal();
-  const onError = (error: unknown): void => log.error(messageOf(error));
+  const onError = (error: unknown): void => logError(log, error);
   warnOfOldKubernetes(cluster);
 
   const source = await certificateSource(options, cluster);
@@ -68,7 +70,12 @@ export async function serve(options: ServeOptions): Promise<void> {
   };
   const background = Promise.all([
     source && repeat(options.selfSigned ? 5000 : 1000, draining, reload, onError),
-    options.watch && campaign(api, { namespace, identity, seconds: options.leaderSeconds, lead, onError }, draining),
+    options.watch &&
+      runElection(
+        api,
+        { namespace, name: LEADER_LEASE, identity, seconds: options.leaderSeconds, lead, onError },
+        draining,
+      ),
     // The first use stores the config, and with it the namespace in which the election is held.
     cluster.config.get().catch(onError),
   ]);
@@ -83,7 +90,7 @@ export async function serve(options: ServeOptions): Promise<void> {
 
 export function warnOfOldKubernetes({ api, log }: Cluster): void {
   checkVersion(api).then(
-    (complaint) => complaint && log.error(complaint),
+    (problem) => problem && log.error(describeProblem(problem)),
     (error: unknown) => log.warn(messageOf(error)),
   );
 }
@@ -96,5 +103,5 @@ async function certificateSource(
   if (tlsCert && tlsKey) return (last) => readKeyPair(tlsCert, tlsKey, last);
   if (!options.selfSigned) return undefined;
   const own = new (await import('./own-certificate.js')).OwnCertificate(api, namespace);
-  return () => own.look();
+  return () => own.refresh();
 }

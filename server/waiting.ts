@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import { delay, systemClock } from '../shared/clock.js';
 
 /** Aborts on Ctrl-C, SIGTERM or a closed terminal. The handlers stay, since npm passes on a Ctrl-C that came already. */
 export function stopSignal(): AbortSignal {
@@ -15,7 +15,7 @@ export function aborted(signal: AbortSignal): Promise<void> {
 
 /** Ends early, and quietly, when `signal` aborts. */
 export function pause(ms: number, signal?: AbortSignal): Promise<void> {
-  return sleep(ms, undefined, { signal }).catch(() => undefined);
+  return delay(systemClock, ms, signal);
 }
 
 /** Calls `step` until `signal` aborts. An error goes to `onError` and stops nothing. */
@@ -42,6 +42,6 @@ export async function poll<T>(seconds: number, check: () => Promise<T>, everyMs 
     const answer = await check();
     if (answer) return answer;
     if (Date.now() > deadline) return undefined;
-    await sleep(everyMs);
+    await pause(everyMs);
   }
 }

@@ -1,17 +1,13 @@
 import { X509Certificate } from 'node:crypto';
-import type { KubeObject } from '../shared/kube/api.js';
+import type { AdmissionregistrationV1WebhookClientConfig as ClientConfig } from '@kubernetes/client-node';
+import type { WebhookConfiguration } from '../shared/kube/objects.js';
 import { pathOf } from '../shared/kube/paths.js';
 
 export const WEBHOOK_PATH = pathOf('MutatingWebhookConfiguration', undefined, 'portlease');
 
-export interface ClientConfig {
-  url?: string;
-  service?: { namespace: string; name: string; path?: string };
-  caBundle?: string;
-}
-
-export interface WebhookConfiguration extends KubeObject {
-  webhooks: [{ failurePolicy?: string; clientConfig: ClientConfig }];
+/** portlease's configuration has one webhook. */
+export function clientConfigOf({ webhooks }: WebhookConfiguration): ClientConfig {
+  return webhooks?.[0]?.clientConfig ?? {};
 }
 
 /** The name by which the API server calls the webhook. */
@@ -19,7 +15,7 @@ export function hostOf({ url, service }: ClientConfig): string {
   return url ? new URL(url).hostname.replace(/^\[|\]$/g, '') : `${service?.name}.${service?.namespace}.svc`;
 }
 
-/** Whatever in base64 PEM text is a certificate. */
+/** The valid certificates in base64-encoded PEM text. */
 export function certificatesIn(base64 = ''): X509Certificate[] {
   const blocks = Buffer.from(base64, 'base64')
     .toString()

@@ -1,4 +1,4 @@
-/** Something that a person wrote is wrong. The message names the cause and the remedy; trying again can't help. */
+/** Something that a person wrote is wrong. The message names the cause and the remedy; a retry can't help. */
 export class InputError extends Error {}
 
 /** A user's text as it goes into a message: quoted, on one line, and short. */

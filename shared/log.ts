@@ -1,4 +1,6 @@
 import { type Logger, pino } from 'pino';
+import { messageOf } from './errors.js';
+import { sourceStack } from './stack.js';
 
 export type Log = Pick<Logger, 'debug' | 'info' | 'warn' | 'error'>;
 
@@ -14,4 +16,8 @@ export function createLog(level: string): Log {
     },
     process.stderr,
   );
+}
+
+export function logError(log: Log, error: unknown, fields: object = {}): void {
+  log.error({ ...fields, stack: sourceStack(error) }, messageOf(error));
 }

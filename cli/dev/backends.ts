@@ -6,7 +6,7 @@ import type { Port, Protocol } from '../../shared/allocator/ports.js';
 
 export const LOOPBACK = '127.0.0.1';
 
-/** Starts a backend that answers with its name, on `port` or, if that is in use, on any. Gives its port. */
+/** Starts a backend that answers with its name, on `port` or, if that is in use, on any. Returns its port. */
 export async function startBackend(name: string, protocol: Protocol, port: number): Promise<number> {
   const reply = `hello from ${name}\n`;
   const socket = protocol === 'UDP' ? createSocket('udp4') : undefined;

@@ -8,8 +8,9 @@ import { basename, join } from 'node:path';
 import type { KeyPair } from '../../server/certificate.js';
 import { selfSigned } from '../../server/certificate.js';
 import { poll } from '../../server/waiting.js';
-import { Api } from '../../shared/kube/api.js';
-import { loadCredentials } from '../../shared/kube/credentials.js';
+import type { Api } from '../../shared/kube/api.js';
+import { ApiError } from '../../shared/kube/api-error.js';
+import { connectApi } from '../../shared/kube/credentials.js';
 import { pathOf } from '../../shared/kube/paths.js';
 import type { Binaries } from './binaries.js';
 
@@ -95,7 +96,7 @@ export class ControlPlane {
   }
 
   connect(): Api {
-    return new Api(loadCredentials({ kubeconfig: this.kubeconfig }));
+    return connectApi({ kubeconfig: this.kubeconfig });
   }
 
   /** Throws if etcd or the API server has ended. */
@@ -106,7 +107,7 @@ export class ControlPlane {
         .trim()
         .split('\n')
         .slice(-5);
-      throw new Error(`${program} ended. Its last words:\n${log.join('\n')}`);
+      throw new Error(`${program} ended. The end of its log:\n${log.join('\n')}`);
     }
   }
 
@@ -114,9 +115,10 @@ export class ControlPlane {
     this.spawn(this.binaries.apiServer, this.apiServerArgs);
     const api = this.connect();
     const answers = (path: string): Promise<boolean> =>
-      api.open('GET', path, { timeoutMs: 2000 }).then(
-        (reply) => Boolean(reply.resume()),
-        () => false,
+      api.transport.request('GET', path, { timeoutMs: 2000 }).then(
+        () => true,
+        // /readyz answers in plain text, so only an ApiError means that it is not ready.
+        (error: unknown) => !(error instanceof ApiError),
       );
     const ready = await poll(90, async () => {
       signal?.throwIfAborted();

@@ -6,8 +6,9 @@ import { listen } from '../../server/listen.js';
 import { Metrics } from '../../server/metrics.js';
 import { aborted, pause, poll, stopSignal } from '../../server/waiting.js';
 import { WEBHOOK_PATH } from '../../server/webhook.js';
+import { probeWebhook } from '../../shared/admission/probe.js';
 import { ASSIGNED_PORTS } from '../../shared/allocator/annotations.js';
-import { statusPorts } from '../../shared/allocator/ownership.js';
+import { statusPorts } from '../../shared/allocator/service-status.js';
 import { Cluster } from '../../shared/cluster.js';
 import { CONFIG_KEY, CONFIG_NAME, defaultConfigText } from '../../shared/config/source.js';
 import { type BackendOf, ProxyPlane } from '../../shared/dataplanes/proxy/plane.js';
@@ -15,12 +16,11 @@ import { InputError } from '../../shared/errors.js';
 import type { Api } from '../../shared/kube/api.js';
 import { hasCode, ignoring } from '../../shared/kube/api-error.js';
 import { writeConfigMap } from '../../shared/kube/config-maps.js';
+import type { Service } from '../../shared/kube/objects.js';
 import { namespaceFromEnv, pathOf, servicePath } from '../../shared/kube/paths.js';
-import type { Service } from '../../shared/kube/service.js';
 import { annotationOf, keyOf, portsOf } from '../../shared/kube/service.js';
 import { createLog } from '../../shared/log.js';
 import { heldPorts, listRows } from '../inspect/list.js';
-import { probeWebhook } from '../inspect/probe.js';
 import { webhookConfiguration } from '../install/objects.js';
 import { isService, readManifests } from '../manifests.js';
 import { table } from '../output.js';
@@ -115,7 +115,7 @@ async function startPortlease(plane: ControlPlane): Promise<Cluster> {
 
   // Only errors, or the broken watches of a Ctrl-C would fill the screen.
   const log = createLog('error');
-  const agent = { runs: () => true, planes: { proxy: new ProxyPlane(localBackend) }, interfaces: hostInterfaces };
+  const agent = { manages: () => true, dataPlanes: [new ProxyPlane(localBackend)], interfaces: hostInterfaces };
   const cluster = new Cluster(api, namespace, log, agent);
   const controller = new Controller(cluster, 60);
   const never = new AbortController().signal;
@@ -128,26 +128,25 @@ async function startPortlease(plane: ControlPlane): Promise<Cluster> {
   const { port } = await listen(app, { port: 0, host: LOOPBACK }, plane.pair);
   void controller.run(never);
 
-  const webhook = webhookConfiguration(namespace);
-  webhook.webhooks[0].clientConfig = {
+  const clientConfig = {
     url: `https://${LOOPBACK}:${port}/assign-ports/${process.env.PORTLEASE_WEBHOOK_SECRET ?? ''}`.replace(/\/$/, ''),
     caBundle: Buffer.from(plane.pair.cert).toString('base64'),
   };
-  await api.apply(WEBHOOK_PATH, webhook);
+  await api.apply(WEBHOOK_PATH, webhookConfiguration(namespace, clientConfig));
   if (!(await poll(20, async () => (await probeWebhook(api)).called)))
     throw new Error('the API server did not call the webhook');
   return cluster;
 }
 
-/** Gives its `namespace/name`, or says why it was not taken. */
+/** Returns its `namespace/name`, or prints why it was refused. */
 async function applyService(api: Api, service: Service): Promise<string | undefined> {
   service.metadata.namespace ||= 'default';
   const { namespace, name } = service.metadata;
   try {
     await api.create(pathOf('Namespace'), { metadata: { name: namespace } }).catch(ignoring(409));
     const stored = name
-      ? api.apply<Service>(servicePath(keyOf(service)), service)
-      : api.create<Service>(pathOf('Service', namespace), service);
+      ? api.apply(servicePath(keyOf(service)), service)
+      : api.create(pathOf('Service', namespace), service);
     return keyOf(await stored);
   } catch (error) {
     if (!hasCode(error, 400, 403, 422, 500)) throw error;

@@ -54,7 +54,7 @@ async function get(url: string): Promise<Response> {
   return response;
 }
 
-/** Gives the SHA-512 of what it saved. */
+/** Returns the SHA-512 of what it saved. */
 async function save(response: Response, file: string, say: (line: string) => void): Promise<string> {
   const total = Number(response.headers.get('content-length'));
   const hash = createHash('sha512');

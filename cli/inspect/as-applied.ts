@@ -1,7 +1,6 @@
-import type { Service } from '../../shared/kube/service.js';
+import type { FieldSet } from '../../shared/allocator/ownership.js';
+import type { Service } from '../../shared/kube/objects.js';
 import { annotationOf, portsOf } from '../../shared/kube/service.js';
-
-type Fields = { [key: string]: Fields | undefined };
 
 /**
  * What applying `manifest` over `live` would store. Ports, labels and annotations that came from elsewhere than an
@@ -9,10 +8,10 @@ type Fields = { [key: string]: Fields | undefined };
  */
 export function asApplied(manifest: Service, live: Service): Service {
   const last = lastApplied(live);
-  const managers = (live.metadata.managedFields ?? []) as { manager?: string; operation?: string; fieldsV1?: Fields }[];
+  const managers = live.metadata.managedFields ?? [];
   const applied = managers.filter(({ manager, operation }) => operation === 'Apply' || manager === 'helm');
   const wasApplied = (part: string, field: string, key: string): boolean =>
-    applied.some(({ fieldsV1 }) => fieldsV1?.[`f:${part}`]?.[`f:${field}`]?.[key]);
+    applied.some(({ fieldsV1 }) => (fieldsV1 as FieldSet | undefined)?.[`f:${part}`]?.[`f:${field}`]?.[key]);
 
   const merged = (field: 'labels' | 'annotations'): Record<string, string> => {
     const others = Object.entries(live.metadata[field] ?? {}).filter(

@@ -1,3 +1,4 @@
+import { styleText } from 'node:util';
 import type { Cluster } from '../../shared/cluster.js';
 import { ConfigError } from '../../shared/config/parse.js';
 import { CONFIG_NAME } from '../../shared/config/source.js';
@@ -5,26 +6,26 @@ import { messageOf } from '../../shared/errors.js';
 import type { DriftReport } from '../../shared/reconcile/drift.js';
 import { findDrift } from '../../shared/reconcile/drift.js';
 import { type Format, printable } from '../output.js';
-import { type CheckResult, failure, type Problem } from './check.js';
+import { type CheckResult, type Finding, failure } from './check.js';
 import { checkCertificate, checkKubernetes, checkPolicy, checkRbac, checkWebhook } from './installation-checks.js';
 import { checkBypasses, checkLedger, checkNetwork, checkOtherLoadBalancers, checkServices } from './state-checks.js';
 
 export interface Diagnosis {
   check: string;
-  level: Problem['level'] | 'ok';
+  level: Finding['level'] | 'ok';
   message: string;
   remedy?: string;
 }
 
-const MARKS = { ok: ['ok  ', 32], warning: ['WARN', 33], failure: ['FAIL', 31] } as const;
+const MARKS = { ok: ['ok  ', 'green'], warning: ['WARN', 'yellow'], failure: ['FAIL', 'red'] } as const;
 
 export async function diagnose(cluster: Cluster): Promise<Diagnosis[]> {
-  // With no API server there is one thing to say, not ten.
+  // This throws if the API server does not answer, so that every other check need not say so.
   const kubernetes = await checkKubernetes(cluster);
-  let surveyed: Promise<DriftReport> | undefined;
+  let report: Promise<DriftReport> | undefined;
   const state = (): Promise<DriftReport> => {
-    surveyed ??= findDrift(cluster);
-    return surveyed;
+    report ??= findDrift(cluster);
+    return report;
   };
   const checks: Record<string, () => Promise<CheckResult>> = {
     kubernetes: async () => kubernetes,
@@ -41,7 +42,7 @@ export async function diagnose(cluster: Cluster): Promise<Diagnosis[]> {
   };
   const results = await Promise.all(
     Object.entries(checks).map(async ([check, run]): Promise<Diagnosis[]> => {
-      const result = await run().catch((error: unknown): Problem[] => {
+      const result = await run().catch((error: unknown): Finding[] => {
         if (!(error instanceof ConfigError))
           return [failure(`it could not be checked: ${messageOf(error)}`, 'run doctor again as a cluster admin')];
         return check === 'config'
@@ -61,10 +62,9 @@ export function printDiagnoses(diagnoses: Diagnosis[], output: Format): void {
     console.log(JSON.stringify(diagnoses, null, 2));
     return;
   }
-  const coloured = process.stdout.isTTY && process.stdout.hasColors();
   for (const { check, level, message, remedy } of diagnoses) {
     const [mark, colour] = MARKS[level];
-    console.log(`${coloured ? `\x1b[${colour}m${mark}\x1b[0m` : mark}  ${check.padEnd(12)} ${printable(message)}`);
+    console.log(`${styleText(colour, mark, { stream: process.stdout })}  ${check.padEnd(12)} ${printable(message)}`);
     if (remedy) console.log(`${' '.repeat(19)}-> ${printable(remedy)}`);
   }
 }

@@ -1,78 +1,68 @@
-import { otherStatusWriter, statusPorts } from '../../shared/allocator/ownership.js';
+import { otherStatusWriter } from '../../shared/allocator/ownership.js';
 import { outsideName, portName } from '../../shared/allocator/ports.js';
+import { statusPorts } from '../../shared/allocator/service-status.js';
 import type { Cluster } from '../../shared/cluster.js';
 import { parseServiceKey } from '../../shared/config/values.js';
 import { InputError } from '../../shared/errors.js';
 import { listNodePorts } from '../../shared/kube/list-services.js';
+import type { Service } from '../../shared/kube/objects.js';
 import { pathOf } from '../../shared/kube/paths.js';
-import type { Service } from '../../shared/kube/service.js';
 import { assignedTo, ingressOf, isCompanion, OUR_CLASS } from '../../shared/kube/service.js';
-import { compare } from '../../shared/reconcile/drift.js';
-import { readHelpers } from '../../shared/reconcile/observe.js';
-import { warningsOf } from '../../shared/reconcile/report.js';
+import { describePlacement } from '../../shared/messages/ports.js';
+import { describeProblem } from '../../shared/messages/problems.js';
+import { driftOf } from '../../shared/reconcile/drift.js';
+import { observe } from '../../shared/reconcile/observe.js';
 import { endpoint, type Format, printable, table } from '../output.js';
 
-interface ServiceEvent {
-  reason: string;
-  message: string;
-  lastTimestamp?: string;
-}
-
-/** Gives whether the Service is served in full. */
+/** Returns whether the Service is served in full. */
 export async function explain(
   cluster: Cluster,
   name: string,
   options: { namespace?: string; output: Format },
 ): Promise<boolean> {
-  const namespace = options.namespace ?? cluster.api.credentials.namespace ?? 'default';
-  const holder = parseServiceKey(name.includes('/') ? name : `${namespace}/${name}`);
-  const [service, helpers, clusterState, leases, nodePorts] = await Promise.all([
-    cluster.service(holder),
-    readHelpers(cluster, holder),
-    cluster.state({ readOnly: true }),
+  const namespace = options.namespace ?? cluster.api.transport.defaultNamespace;
+  const key = parseServiceKey(name.includes('/') ? name : `${namespace}/${name}`);
+  const [observed, leases, nodePorts] = await Promise.all([
+    observe(cluster, key, { everyDataPlane: true, readOnly: true }),
     cluster.dryRunLedger(),
     listNodePorts(cluster.api),
   ]);
+  const { service } = observed;
   if (!service) {
-    const left = leases.cached.of(holder).map((lease) => `${portName(lease)} (${lease.state})`);
+    const left = leases.cached.of(key).map((lease) => `${portName(lease)} (${lease.state})`);
     const remedy =
       left.length > 0 ? `. The ledger still has ${left.join(', ')} under its name` : ': see portlease list';
-    throw new InputError(`there is no Service ${holder}${remedy}`);
+    throw new InputError(`there is no Service ${key}${remedy}`);
   }
 
-  const { intent, troubles, differences } = compare(
-    cluster,
-    holder,
-    service,
-    helpers,
-    { ...clusterState, nodePorts },
+  const { plan, problems, actions } = driftOf(
+    { ...observed, state: { ...observed.state, nodePorts } },
     leases.cached,
+    cluster.clock.now(),
   );
-  const { decision } = intent;
+  const { decision } = plan;
   const addresses = ingressOf(service).flatMap(({ ip }) => ip ?? []);
   const shown = new Set(statusPorts(service).map(portName));
   const unavailable = (ingressOf(service)[0]?.ports ?? []).filter((port) => port.error).map(portName);
-  const ports = (decision?.reasons ?? []).map(({ grant, why }) => ({
+  const ports = (decision?.placements ?? []).map(({ grant, why }) => ({
     port: grant.port,
     protocol: grant.protocol,
     outsidePort: grant.outside,
     shown: shown.has(outsideName(grant)) && !unavailable.includes(outsideName(grant)),
-    why,
+    why: describePlacement(why),
   }));
-  const served = decision?.kind === 'granted' && troubles.length === 0 && ports.every((port) => port.shown);
+  const served = decision !== undefined && problems.length === 0 && ports.every((port) => port.shown);
   const notes = [
-    ...(decision ? warningsOf(service, decision) : [whyNotOurs(service)]),
-    ...troubles.map(({ message }) => message),
-    ...(decision?.kind === 'stranded'
+    ...(decision ? decision.caveats.map(describeProblem) : [whyNotOurs(service)]),
+    ...problems.map(describeProblem),
+    ...(decision?.refusal?.code === 'pool-removed'
       ? assignedTo(service).map((grant) => `${portName(grant)} stays on port ${grant.outside}`)
       : []),
-    ...(differences.length > 0
-      ? [`portlease has yet to: ${differences.join(', ')}. If this lasts, run portlease doctor`]
-      : []),
+    ...(actions.length > 0 ? [`portlease has yet to: ${actions.join(', ')}. If this lasts, run portlease doctor`] : []),
   ];
   const query = { fieldSelector: `involvedObject.uid=${service.metadata.uid},source=portlease` };
-  const events = (await cluster.api.list<ServiceEvent>(pathOf('Event', service.metadata.namespace), { query }))
-    .map(({ lastTimestamp = '', reason, message }) => ({ time: lastTimestamp, reason, message }))
+  const events = (await cluster.api.list(pathOf('Event', service.metadata.namespace), { query }))
+    .map(({ lastTimestamp = '', reason = '', message = '' }) => ({ time: lastTimestamp, reason, message }))
     .sort((a, b) => a.time.localeCompare(b.time));
 
   const state = served ? 'served' : decision ? 'pending' : 'not served by portlease';
@@ -80,14 +70,14 @@ export async function explain(
   if (options.output === 'json') {
     console.log(
       JSON.stringify(
-        { service: holder, state, pool: pool?.name, dataPlane: pool?.dataPlane, addresses, ports, notes, events },
+        { service: key, state, pool: pool?.name, dataPlane: pool?.dataPlane, addresses, ports, notes, events },
         null,
         2,
       ),
     );
     return served;
   }
-  console.log(`${holder} is ${state}${pool ? ` in pool ${pool.name} (${pool.dataPlane})` : ''}.`);
+  console.log(`${key} is ${state}${pool ? ` in pool ${pool.name} (${pool.dataPlane})` : ''}.`);
   const rows = ports.map((port) => [
     portName(port),
     (port.shown ? addresses : ['<pending>']).map((address) => endpoint(address, port.outsidePort)).join(','),
@@ -106,8 +96,8 @@ function whyNotOurs(service: Service): string {
   if (service.metadata.deletionTimestamp) return 'it is being deleted';
   if (isCompanion(service)) return "it is a companion, which carries another Service's leased ports";
   if (loadBalancerClass) return `its class is ${loadBalancerClass}, and portlease serves ${OUR_CLASS}`;
-  const rival = otherStatusWriter(service);
-  if (rival)
-    return `another load balancer (${rival}) wrote its status: stop that one, then set takeOver and defaultClass to true`;
+  const other = otherStatusWriter(service);
+  if (other)
+    return `another load balancer (${other}) wrote its status: stop that one, then set takeOver and defaultClass to true`;
   return `defaultClass is false: create it with loadBalancerClass: ${OUR_CLASS}, or set defaultClass: true`;
 }

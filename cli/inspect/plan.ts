@@ -1,17 +1,19 @@
 import { type Admission, admissionOf, admit, type DryRun } from '../../shared/admission/admit.js';
-import { dryRunOptions, reserve } from '../../shared/admission/reserve.js';
+import { warningsOf } from '../../shared/admission/review.js';
 import { ASSIGNED_POOL, ASSIGNED_PORTS, parseAssigned } from '../../shared/allocator/annotations.js';
 import { byAdoptionOrder, ownershipOf } from '../../shared/allocator/ownership.js';
-import type { Protocol } from '../../shared/allocator/ports.js';
+import type { Port } from '../../shared/allocator/ports.js';
 import { portName } from '../../shared/allocator/ports.js';
 import type { Cluster } from '../../shared/cluster.js';
 import { parseConfig } from '../../shared/config/parse.js';
 import { CONFIG_KEY, CONFIG_NAME } from '../../shared/config/source.js';
-import type { KubeObject } from '../../shared/kube/api.js';
-import type { ConfigMap } from '../../shared/kube/config-maps.js';
 import { listLoadBalancers, listNodePorts } from '../../shared/kube/list-services.js';
-import type { Service } from '../../shared/kube/service.js';
+import type { ConfigMap, KubeObject, Service } from '../../shared/kube/objects.js';
+import type { ServiceKey } from '../../shared/kube/service.js';
 import { assignedTo, keyOf, portsOf } from '../../shared/kube/service.js';
+import { allocate, dryRunOptions } from '../../shared/ledger/allocate.js';
+import { describePlacement } from '../../shared/messages/ports.js';
+import { plan } from '../../shared/reconcile/plan.js';
 import { isService, readManifests, readText } from '../manifests.js';
 import { type Format, printData } from '../output.js';
 import { asApplied } from './as-applied.js';
@@ -24,15 +26,12 @@ export interface PlanOptions {
 }
 
 interface Planned {
-  service: string;
-  result: 'granted' | 'refused' | 'pending' | 'not ours';
-  pool?: string;
-  ports: { port: number; protocol: Protocol; outsidePort: number }[];
-  notes: string[];
+  service: ServiceKey;
+  admission: Admission;
 }
 
-/** Runs admission itself on a copy of the ledger. Gives whether nothing was refused. */
-export async function plan(cluster: Cluster, options: PlanOptions): Promise<boolean> {
+/** Runs admission, or the reconciler's plan, on a copy of the ledger. Returns whether nothing was refused. */
+export async function planCommand(cluster: Cluster, options: PlanOptions): Promise<boolean> {
   const objects = options.filename ? await readManifests(options.filename) : [];
   const inline = objects.find(
     (object): object is ConfigMap => object.kind === 'ConfigMap' && object.metadata?.name === CONFIG_NAME,
@@ -46,26 +45,15 @@ export async function plan(cluster: Cluster, options: PlanOptions): Promise<bool
     listNodePorts(cluster.api),
   ]);
   const dryRun = { ledger, state: { ...state, nodePorts } };
-  const namespace = options.namespace ?? cluster.api.credentials.namespace ?? 'default';
+  const namespace = options.namespace ?? cluster.api.transport.defaultNamespace;
   const planned = options.filename
     ? await planManifests(cluster, objects, namespace, dryRun)
     : await planAdoption(cluster, dryRun, options.namespace);
 
-  const rows = planned.flatMap(({ service, result, pool = '', ports, notes }) => {
-    if (ports.length === 0) return [[service, '', result, pool, notes.join('; ')]];
-    const about = (name: string): string[] => notes.filter((note) => note.startsWith(`${name} is served`));
-    const general = notes.filter((note) => !ports.some((port) => about(portName(port)).includes(note)));
-    return ports.map((port, index) => {
-      const said = [
-        ...about(portName(port)).map((note) => note.replace(/^.*?: /, '')),
-        ...(index === 0 ? general : []),
-      ];
-      return [service, portName(port), `${port.outsidePort}`, pool, said.join('; ')];
-    });
-  });
   const none = options.filename ? 'These manifests hold no LoadBalancer Service.' : 'No Service waits to be adopted.';
-  printData(options.output, planned, [['SERVICE', 'PORT', 'OUTSIDE', 'POOL', 'NOTE'], ...rows], none);
-  return planned.every(({ result }) => result !== 'refused');
+  const header = ['SERVICE', 'PORT', 'OUTSIDE', 'POOL', 'NOTE'];
+  printData(options.output, planned.map(toJson), [header, ...planned.flatMap(toRows)], none);
+  return planned.every(({ admission }) => !admission.denial);
 }
 
 async function planManifests(
@@ -98,8 +86,8 @@ async function planManifests(
         object: old ? asApplied(object, old) : object,
         oldObject: old,
       };
-      planned.push(plannedOf(holder, await admit(cluster, request, Date.now() + 60_000, dryRun)));
-    } else await dryRunOptions(dryRun.ledger).vacate?.(dryRun.ledger.cached.of(holder));
+      planned.push({ service: holder, admission: await admit(cluster, request, Date.now() + 60_000, dryRun) });
+    } else dryRun.ledger.drop(dryRun.ledger.cached.of(holder));
     for (const { nodePort, protocol = 'TCP' } of portsOf(object)) {
       if (nodePort) dryRun.state.nodePorts?.set(portName({ port: nodePort, protocol }), holder);
     }
@@ -108,19 +96,32 @@ async function planManifests(
 }
 
 async function planAdoption(cluster: Cluster, dryRun: DryRun, namespace?: string): Promise<Planned[]> {
-  const { state } = dryRun;
+  // The agents' pools are planned too.
+  const state = { ...dryRun.state, manages: () => true };
   const waiting = (service: Service): boolean =>
     ownershipOf(service, state.config) === 'ours' && assignedTo(service).length === 0;
   const planned: Planned[] = [];
   for (const service of (await listLoadBalancers(cluster.api)).filter(waiting).sort(byAdoptionOrder)) {
-    const decision = await reserve(cluster, service, state, dryRunOptions(dryRun.ledger));
-    if (namespace && namespace !== service.metadata.namespace) continue;
-    planned.push(plannedOf(keyOf(service), admissionOf({ service }, decision, state)));
+    const key = keyOf(service);
+    const { decision } = await allocate(cluster, state, dryRunOptions(dryRun.ledger), (current, leases) =>
+      plan({ key, service, state: current, forwarders: new Map() }, leases, cluster.clock.now()),
+    );
+    if (!decision || (namespace && namespace !== service.metadata.namespace)) continue;
+    planned.push({ service: key, admission: admissionOf({ service }, decision, state) });
   }
   return planned;
 }
 
-function plannedOf(service: string, { result, denial, warnings, annotations }: Admission): Planned {
+interface PlannedJson {
+  service: ServiceKey;
+  result: 'granted' | 'refused' | 'pending' | 'not ours';
+  pool?: string;
+  ports: (Port & { outsidePort: number })[];
+  notes: string[];
+}
+
+function toJson({ service, admission }: Planned): PlannedJson {
+  const { result, denial, annotations } = admission;
   const ports = parseAssigned(annotations?.[ASSIGNED_PORTS]).map(({ port, protocol, outside }) => ({
     port,
     protocol,
@@ -131,6 +132,17 @@ function plannedOf(service: string, { result, denial, warnings, annotations }: A
     result: denial ? 'refused' : result === 'ignored' ? 'not ours' : ports.length > 0 ? 'granted' : 'pending',
     pool: annotations?.[ASSIGNED_POOL],
     ports,
-    notes: denial ? [denial] : warnings,
+    notes: denial ? [denial] : warningsOf(admission),
   };
+}
+
+function toRows(planned: Planned): string[][] {
+  const { service, result, pool = '', ports, notes } = toJson(planned);
+  if (ports.length === 0) return [[service, '', result, pool, notes.join('; ')]];
+  const { moves = [], warnings } = planned.admission;
+  const reasons = new Map(moves.map(({ grant, why }) => [portName(grant), describePlacement(why)]));
+  return ports.map((port, index) => {
+    const note = [reasons.get(portName(port)) ?? [], index === 0 ? warnings : []].flat().join('; ');
+    return [service, portName(port), `${port.outsidePort}`, pool, note];
+  });
 }

@@ -5,7 +5,7 @@ import { sweepCluster } from '../../shared/reconcile/sweep.js';
 import { POLICY_NAME, serviceAccountUser } from '../install/objects.js';
 import { type Format, printData } from '../output.js';
 
-/** Gives whether all is well: nothing failed, or in a dry run nothing needs repair. */
+/** Returns whether nothing failed, or in a dry run nothing needs repair. */
 export async function repair(
   own: Cluster,
   { dryRun = false, output }: { dryRun?: boolean; output: Format },
@@ -19,7 +19,9 @@ export async function repair(
       action,
       dryRun ? 'dry run' : (failed.get(subject) ?? 'done'),
     ]),
-    ...[...failed].filter(([subject]) => !targets.has(subject)).map(([subject, error]) => [subject, 'sync', error]),
+    ...[...failed]
+      .filter(([subject]) => !targets.has(subject))
+      .map(([subject, error]) => [subject, 'reconcile', error]),
   ];
   printData(output, report, [['SUBJECT', 'REPAIR', 'RESULT'], ...rows], 'Nothing needs repair.');
   return dryRun ? report.repairs.length === 0 : failed.size === 0;

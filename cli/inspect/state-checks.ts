@@ -1,37 +1,39 @@
 import { namesInterfaces } from '../../shared/allocator/addresses.js';
 import { PIN } from '../../shared/allocator/annotations.js';
 import { isHeld } from '../../shared/allocator/lease.js';
-import { ownershipOf, showsAnyOf, statusPorts } from '../../shared/allocator/ownership.js';
+import { ownershipOf } from '../../shared/allocator/ownership.js';
 import { ownNumber, poolNamed } from '../../shared/allocator/pool.js';
 import { formatSpans, inSpans, portName } from '../../shared/allocator/ports.js';
+import { showsAnyOf, statusPorts } from '../../shared/allocator/service-status.js';
 import type { Cluster } from '../../shared/cluster.js';
-import { whyUnsafe } from '../../shared/dataplanes/capabilities.js';
+import { networkProblem } from '../../shared/dataplanes/capabilities.js';
 import { listNodePorts } from '../../shared/kube/list-services.js';
+import type { Service } from '../../shared/kube/objects.js';
 import { pathOf } from '../../shared/kube/paths.js';
-import type { Service } from '../../shared/kube/service.js';
 import { annotationOf, keyOf, OUR_CLASS, portsOf } from '../../shared/kube/service.js';
+import { describeProblem, explainProblem } from '../../shared/messages/problems.js';
 import type { DriftReport } from '../../shared/reconcile/drift.js';
-import { type CheckResult, failure, failureFrom, orElse, type Problem, warning } from './check.js';
+import { type CheckResult, type Finding, failure, orElse, warning } from './check.js';
 import { findOtherLoadBalancers } from './other-load-balancers.js';
 
 export function checkNetwork({ state }: DriftReport): CheckResult {
   const { config, network, addresses } = state;
-  const problems = config.pools.flatMap((pool): Problem | Problem[] => {
-    const unsafe = whyUnsafe(pool, network);
-    if (unsafe) return failureFrom(unsafe);
+  const findings = config.pools.flatMap((pool): Finding | Finding[] => {
+    const unsafe = networkProblem(pool, network);
+    if (unsafe) return failure(...explainProblem(unsafe));
     if (namesInterfaces(pool) || addresses.servingFor(pool).length > 0) return [];
     return failure(`pool ${pool.name} has no address`, 'check its addresses, and that a node is Ready');
   });
   for (const { address, pool, owner } of addresses.contested) {
-    problems.push(
+    findings.push(
       warning(`pool ${pool} does not serve on ${address}, which pool ${owner} has`, 'give each pool its own addresses'),
     );
   }
-  return orElse(problems, "each pool has an address, and a data plane that suits kube-proxy's mode");
+  return orElse(findings, "each pool has an address, and a data plane that suits kube-proxy's mode");
 }
 
 export function checkLedger({ leases, state, services }: DriftReport): CheckResult {
-  const problems = leases.blocks.flatMap(({ fault }) =>
+  const findings = leases.blocks.flatMap(({ fault }) =>
     fault
       ? failure(fault.message, fault.kind === 'damaged' ? 'run portlease repair' : 'run the release that wrote it')
       : [],
@@ -42,7 +44,7 @@ export function checkLedger({ leases, state, services }: DriftReport): CheckResu
     const pool = poolNamed(state.config, lease.pool);
     const what = `${lease.holder} holds ${portName(lease)}`;
     if (!pool) {
-      problems.push(
+      findings.push(
         warning(
           `${what} in pool ${lease.pool}, which left the config`,
           'restore the pool, or set portlease.dev/pool on the Service',
@@ -53,11 +55,11 @@ export function checkLedger({ leases, state, services }: DriftReport): CheckResu
     const asked = lease.port === ownNumber(pool, lease.servicePort) || pinning.has(lease.holder);
     const keptFor = pool.keepFor.get(lease.port);
     if (keptFor && keptFor !== lease.holder) {
-      problems.push(
+      findings.push(
         warning(`${what}, which is kept for ${keptFor}`, `it stays there until you pin another port with ${PIN}`),
       );
     } else if (!keptFor && !inSpans(pool.range, lease.port) && !(asked && pool.ownPorts)) {
-      problems.push(
+      findings.push(
         warning(
           `${what}, outside the range ${formatSpans(pool.range)} of pool ${pool.name}`,
           `it stays there: widen the range, or pin a port with ${PIN}`,
@@ -65,31 +67,28 @@ export function checkLedger({ leases, state, services }: DriftReport): CheckResu
       );
     }
   }
-  return orElse(problems, `${held.length} leases in ${leases.blocks.length} blocks`);
+  return orElse(findings, `${held.length} leases in ${leases.blocks.length} blocks`);
 }
 
-export function checkServices({ findings, strays, services, state }: DriftReport): CheckResult {
-  const problems = findings.flatMap(({ holder, differences, troubles }) => [
-    ...troubles.map(({ message }) => warning(`${holder}: ${message}`, `see portlease explain ${holder}`)),
-    ...(differences.length > 0
-      ? [
-          warning(
-            `${holder} is out of date (${differences.join(', ')})`,
-            'if this lasts, see that portlease runs, or run portlease repair',
-          ),
-        ]
-      : []),
-  ]);
-  for (const { metadata } of [...strays.companions, ...strays.daemonSets]) {
-    problems.push(warning(`${metadata.namespace}/${metadata.name} is a helper of no Service`, 'run portlease repair'));
+export function checkServices({ drifts, orphans, services, state }: DriftReport): CheckResult {
+  const findings: Finding[] = [];
+  for (const { key, actions, problems } of drifts) {
+    for (const problem of problems)
+      findings.push(warning(`${key}: ${describeProblem(problem)}`, `see portlease explain ${key}`));
+    if (actions.length > 0) {
+      const remedy = 'if this lasts, check that portlease is running, or run portlease repair';
+      findings.push(warning(`${key} is out of date (${actions.join(', ')})`, remedy));
+    }
   }
+  for (const { subject } of orphans)
+    findings.push(warning(`${subject} is a helper of no Service`, 'run portlease repair'));
   return orElse(
-    problems,
+    findings,
     `${services.filter((service) => ownershipOf(service, state.config) === 'ours').length} served, none pending`,
   );
 }
 
-/** Ways onto a pool's address that pass by the ledger. */
+/** Ways to take a port on a pool's address that bypass the ledger. */
 export async function checkBypasses({ api }: Cluster, { state, leases, services }: DriftReport): Promise<CheckResult> {
   const { config, addresses } = state;
   const covered = config.pools.flatMap((pool) => addresses.coveredBy(pool));
@@ -103,13 +102,13 @@ export async function checkBypasses({ api }: Cluster, { state, leases, services 
         ),
       ),
   );
-  const problems = external.flat();
+  const findings = external.flat();
 
   const nodePorts = await listNodePorts(api);
   for (const lease of leases.all()) {
     const owner = lease.state === 'bound' ? nodePorts.get(portName(lease)) : undefined;
     if (owner && owner !== lease.holder) {
-      problems.push(
+      findings.push(
         warning(
           `${portName(lease)} is leased to ${lease.holder} and is a node port of ${owner}`,
           'give that Service another nodePort',
@@ -125,13 +124,13 @@ export async function checkBypasses({ api }: Cluster, { state, leases, services 
         const holder = leases.at(pool.name, port.port, port.protocol)?.holder;
         const what = `${keyOf(service)} answers on ${portName(port)} of pool ${pool.name}`;
         if (inSpans(pool.reserved, port.port))
-          problems.push(failure(`${what}, which is reserved`, 'remove that port from the Service'));
+          findings.push(failure(`${what}, which is reserved`, 'remove that port from the Service'));
         else if (holder && holder !== keyOf(service))
-          problems.push(failure(`${what}, which ${holder} holds`, 'change the port of one of them'));
+          findings.push(failure(`${what}, which ${holder} holds`, 'change the port of one of them'));
       }
     }
   }
-  return orElse(problems, 'no externalIP, node port or VIP collides with a pool');
+  return orElse(findings, 'no externalIP, node port or VIP collides with a pool');
 }
 
 export async function checkOtherLoadBalancers(
@@ -139,12 +138,12 @@ export async function checkOtherLoadBalancers(
   { services, state }: DriftReport,
 ): Promise<CheckResult> {
   const { defaultClass, takeOver } = state.config;
-  const rivals = (await findOtherLoadBalancers(api, services, !takeOver)).join(', ');
-  if (!rivals) return 'no other load balancer serves Services with no class';
-  if (!defaultClass) return `${rivals} serves Services with no class, and portlease those of class ${OUR_CLASS}`;
+  const others = (await findOtherLoadBalancers(api, services, !takeOver)).join(', ');
+  if (!others) return 'no other load balancer serves Services with no class';
+  if (!defaultClass) return `${others} serves Services with no class, and portlease those of class ${OUR_CLASS}`;
   return [
     warning(
-      `${rivals} also serves Services with no class`,
+      `${others} also serves Services with no class`,
       'turn it off and set takeOver: true, or set defaultClass: false',
     ),
   ];

@@ -1,29 +1,24 @@
 import { randomBytes } from 'node:crypto';
 import { stringify } from 'yaml';
-import type { Secret } from '../../server/own-certificate.js';
 import { poll } from '../../server/waiting.js';
+import { probeWebhook } from '../../shared/admission/probe.js';
 import type { Cluster } from '../../shared/cluster.js';
 import { CONFIG_NAME, defaultConfigText } from '../../shared/config/source.js';
 import { InputError, messageOf } from '../../shared/errors.js';
-import { type Api, type KubeObject, METADATA_LIST } from '../../shared/kube/api.js';
+import type { Api } from '../../shared/kube/api.js';
 import { listLoadBalancers } from '../../shared/kube/list-services.js';
-import { checkVersion } from '../../shared/kube/network.js';
+import type { Deployment } from '../../shared/kube/objects.js';
 import { namespaceFromEnv, pathOf } from '../../shared/kube/paths.js';
 import { OUR_CLASS } from '../../shared/kube/service.js';
+import { checkVersion } from '../../shared/kube/version.js';
+import { describeProblem } from '../../shared/messages/problems.js';
 import { diagnose, printDiagnoses } from '../inspect/doctor.js';
 import { findOtherLoadBalancers } from '../inspect/other-load-balancers.js';
-import { probeWebhook } from '../inspect/probe.js';
 import { BUNDLE_LABEL, objectsOf, PATH_SECRET, pathOfObject, STOCK_IMAGE } from './objects.js';
 
 export interface InstallOptions {
   image?: string;
   wait: boolean;
-}
-
-interface Deployment extends KubeObject {
-  metadata: KubeObject['metadata'] & { generation: number };
-  spec: { replicas: number; template: { spec: { containers: { image: string }[] } } };
-  status: { observedGeneration?: number; replicas?: number; updatedReplicas?: number; availableReplicas?: number };
 }
 
 const WAIT_SECONDS = 300;
@@ -55,13 +50,13 @@ export async function printInstallation(
   );
 }
 
-/** Gives whether portlease works afterwards. */
+/** Returns whether portlease works afterwards. */
 export async function install(cluster: Cluster, options: InstallOptions): Promise<boolean> {
   const { api, namespace } = cluster;
   const tooOld = await checkVersion(api);
-  if (tooOld) throw new InputError(tooOld);
+  if (tooOld) throw new InputError(describeProblem(tooOld));
   const namespacePath = pathOf('Namespace', undefined, namespace);
-  if (!(await poll(60, async () => !(await api.get<KubeObject>(namespacePath))?.metadata.deletionTimestamp, 500))) {
+  if (!(await poll(60, async () => !(await api.get(namespacePath))?.metadata.deletionTimestamp, 500))) {
     throw new InputError(`the namespace ${namespace} is still being deleted: run this again once it is gone`);
   }
 
@@ -69,8 +64,8 @@ export async function install(cluster: Cluster, options: InstallOptions): Promis
   const [hasNamespace, hasConfig, stored, deployed] = await Promise.all([
     api.get(namespacePath),
     api.get(pathOf('ConfigMap', namespace, CONFIG_NAME)),
-    api.get<Secret>(pathOf('Secret', namespace, PATH_SECRET)),
-    api.get<Deployment>(deploymentPath),
+    api.get(pathOf('Secret', namespace, PATH_SECRET)),
+    api.get(deploymentPath),
   ]);
   if (deployed?.metadata.annotations?.['meta.helm.sh/release-name']) {
     throw new InputError('Helm installed this portlease: upgrade it with helm upgrade');
@@ -79,7 +74,7 @@ export async function install(cluster: Cluster, options: InstallOptions): Promis
   if (!hasConfig) await cluster.config.get(true);
   const objects = objectsOf({
     namespace,
-    image: options.image ?? deployed?.spec.template.spec.containers[0]?.image ?? STOCK_IMAGE,
+    image: options.image ?? deployed?.spec?.template.spec?.containers[0]?.image ?? STOCK_IMAGE,
     secret: Buffer.from(stored?.data?.secret ?? '', 'base64').toString() || newSecret(),
     config: defaultConfigText(Boolean(hasConfig) || (await isAlone(api))),
   });
@@ -92,14 +87,11 @@ export async function install(cluster: Cluster, options: InstallOptions): Promis
   if (!options.wait) return true;
 
   console.log('Waiting for the replicas...');
-  if (!(await poll(WAIT_SECONDS, async () => isRolledOut(await api.get<Deployment>(deploymentPath)), 500))) {
+  if (!(await poll(WAIT_SECONDS, async () => isRolledOut(await api.get(deploymentPath)), 500))) {
     throw new InputError(`the replicas were not ready in ${WAIT_SECONDS} s: see kubectl -n ${namespace} describe pods`);
   }
   const query = { labelSelector: BUNDLE_LABEL };
-  for (const { metadata } of await api.list<KubeObject>(pathOf('ConfigMap', namespace), {
-    query,
-    accept: METADATA_LIST,
-  })) {
+  for (const { metadata } of await api.listMetadata(pathOf('ConfigMap', namespace), { query })) {
     const inUse = objects.some((object) => object.metadata.name === metadata.name);
     if (!inUse) await api.delete(pathOf('ConfigMap', namespace, metadata.name));
   }
@@ -112,9 +104,9 @@ export async function install(cluster: Cluster, options: InstallOptions): Promis
 
 /** Whether no other load balancer is there. If one is, this says how to switch. */
 async function isAlone(api: Api): Promise<boolean> {
-  const rivals = await findOtherLoadBalancers(api, await listLoadBalancers(api));
-  if (rivals.length === 0) return true;
-  console.error(`Found another load balancer: ${rivals.join(', ')}.
+  const others = await findOtherLoadBalancers(api, await listLoadBalancers(api));
+  if (others.length === 0) return true;
+  console.error(`Found another load balancer: ${others.join(', ')}.
 So defaultClass is false, and portlease serves only Services with loadBalancerClass: ${OUR_CLASS}.
 To switch over, turn the other off, then set defaultClass: true and takeOver: true with
   kubectl -n ${namespaceFromEnv()} edit configmap ${CONFIG_NAME}`);
@@ -122,7 +114,7 @@ To switch over, turn the other off, then set defaultClass: true and takeOver: tr
 }
 
 function isRolledOut(deployment?: Deployment): boolean {
-  if (!deployment || deployment.status.observedGeneration !== deployment.metadata.generation) return false;
+  if (!deployment?.status || deployment.status.observedGeneration !== deployment.metadata.generation) return false;
   const { replicas, updatedReplicas, availableReplicas } = deployment.status;
-  return [replicas, updatedReplicas, availableReplicas].every((count) => count === deployment.spec.replicas);
+  return [replicas, updatedReplicas, availableReplicas].every((count) => count === deployment.spec?.replicas);
 }

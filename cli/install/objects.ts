@@ -1,9 +1,9 @@
 import { createHash } from 'node:crypto';
 import { readdirSync, readFileSync } from 'node:fs';
 import { parseAllDocuments } from 'yaml';
-import type { WebhookConfiguration } from '../../server/webhook.js';
+import { clientConfigOf } from '../../server/webhook.js';
 import { CONFIG_KEY, CONFIG_NAME } from '../../shared/config/source.js';
-import type { KubeObject } from '../../shared/kube/api.js';
+import type { Deployment, KubeObject, WebhookConfiguration } from '../../shared/kube/objects.js';
 import { type Kind, pathOf } from '../../shared/kube/paths.js';
 import { packaged } from '../package-root.js';
 
@@ -29,9 +29,14 @@ export function pathOfObject({ kind, metadata }: KubeObject): string {
   return pathOf(kind as Kind, metadata.namespace, metadata.name);
 }
 
-function readObjects<T extends KubeObject>(file: string, namespace: string): T[] {
-  const text = readFileSync(file, 'utf8').replaceAll('portlease-system', namespace);
-  return parseAllDocuments(text).map((document) => document.toJS() as T);
+function parseObjects(text: string, namespace: string): KubeObject[] {
+  return parseAllDocuments(text.replaceAll('portlease-system', namespace)).map(
+    (document) => document.toJS() as KubeObject,
+  );
+}
+
+function readObjects(file: string, namespace: string): KubeObject[] {
+  return parseObjects(readFileSync(file, 'utf8'), namespace);
 }
 
 /** The objects that need only the namespace filled in. The chart renders the same files. */
@@ -42,15 +47,31 @@ export function baseObjects(namespace: string): KubeObject[] {
     .flatMap((name) => readObjects(packaged(...folder, name), namespace));
 }
 
-export function webhookConfiguration(namespace: string, secret?: string): WebhookConfiguration {
-  const [webhook] = readObjects(packaged('webhook-config.yaml'), namespace) as [WebhookConfiguration];
-  const { service } = webhook.webhooks[0].clientConfig;
-  if (service && secret) service.path += `/${secret}`;
-  return webhook;
+/** `client` replaces the way in which the API server reaches the webhook. */
+export function webhookConfiguration(namespace: string, client?: object): WebhookConfiguration {
+  const [configuration] = readObjects(packaged('webhook-config.yaml'), namespace) as [WebhookConfiguration];
+  for (const webhook of configuration.webhooks ?? []) webhook.clientConfig = client ?? webhook.clientConfig;
+  return configuration;
+}
+
+function webhookWithSecret(namespace: string, secret: string): WebhookConfiguration {
+  const configuration = webhookConfiguration(namespace);
+  const { service } = clientConfigOf(configuration);
+  if (service) service.path += `/${secret}`;
+  return configuration;
+}
+
+/** A workload that runs the bundle. The chart fills in the same file with its own values. */
+function workload(file: string, { namespace, image }: Installation, bundleName: string): KubeObject {
+  const text = readFileSync(packaged('deploy/chart/workloads', file), 'utf8').replaceAll('BUNDLE', bundleName);
+  const [object] = parseObjects(text, namespace) as [Deployment];
+  for (const container of object.spec?.template.spec?.containers ?? []) container.image = image;
+  return object;
 }
 
 /** In the order in which to apply them. */
-export function objectsOf({ namespace, image, secret, config }: Installation): KubeObject[] {
+export function objectsOf(installation: Installation): KubeObject[] {
+  const { namespace, secret, config } = installation;
   const named = (kind: string, name: string, labels = {}): KubeObject => ({
     apiVersion: 'v1',
     kind,
@@ -72,59 +93,8 @@ export function objectsOf({ namespace, image, secret, config }: Installation): K
       binaryData: { 'portlease.cjs.br': bundle.toString('base64') },
     },
     { ...named('Secret', PATH_SECRET), data: { secret: Buffer.from(secret).toString('base64') } },
-    webhookConfiguration(namespace, secret),
-    { ...named('Deployment', 'portlease'), apiVersion: 'apps/v1', spec: deploymentSpec(image, bundleName) },
+    webhookWithSecret(namespace, secret),
+    workload('server.yaml', installation, bundleName),
   ];
   return objects;
-}
-
-function deploymentSpec(image: string, bundleName: string): object {
-  const labels = { ...LABELS, 'app.kubernetes.io/component': 'server' };
-  const probe = (path: string): object => ({ httpGet: { path, port: 'https', scheme: 'HTTPS' }, timeoutSeconds: 5 });
-  const container = {
-    name: 'portlease',
-    image,
-    imagePullPolicy: 'IfNotPresent',
-    command: ['node', '/bundle/start.cjs'],
-    args: ['serve', '--port=8443', '--drain-seconds=5', '--self-signed'],
-    env: [
-      { name: 'PORTLEASE_NAMESPACE', valueFrom: { fieldRef: { fieldPath: 'metadata.namespace' } } },
-      { name: 'PORTLEASE_WEBHOOK_SECRET', valueFrom: { secretKeyRef: { name: PATH_SECRET, key: 'secret' } } },
-    ],
-    ports: [{ name: 'https', containerPort: 8443 }],
-    startupProbe: { ...probe('/healthz'), periodSeconds: 1, failureThreshold: 120 },
-    readinessProbe: { ...probe('/readyz'), periodSeconds: 5 },
-    livenessProbe: { ...probe('/healthz'), periodSeconds: 20 },
-    resources: { requests: { cpu: '20m', memory: '128Mi' } },
-    securityContext: { readOnlyRootFilesystem: true, allowPrivilegeEscalation: false, capabilities: { drop: ['ALL'] } },
-    volumeMounts: [{ name: 'bundle', mountPath: '/bundle', readOnly: true }],
-  };
-  return {
-    replicas: 2,
-    selector: { matchLabels: labels },
-    strategy: { rollingUpdate: { maxUnavailable: 0, maxSurge: 1 } },
-    template: {
-      metadata: { labels },
-      spec: {
-        serviceAccountName: 'portlease',
-        enableServiceLinks: false,
-        securityContext: {
-          runAsNonRoot: true,
-          runAsUser: 1000,
-          runAsGroup: 1000,
-          seccompProfile: { type: 'RuntimeDefault' },
-        },
-        topologySpreadConstraints: [
-          {
-            maxSkew: 1,
-            topologyKey: 'kubernetes.io/hostname',
-            whenUnsatisfiable: 'ScheduleAnyway',
-            labelSelector: { matchLabels: labels },
-          },
-        ],
-        containers: [container],
-        volumes: [{ name: 'bundle', configMap: { name: bundleName } }],
-      },
-    },
-  };
 }

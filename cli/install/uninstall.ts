@@ -3,20 +3,20 @@ import { TLS_SECRET } from '../../server/own-certificate.js';
 import { poll } from '../../server/waiting.js';
 import { WEBHOOK_PATH } from '../../server/webhook.js';
 import { ASSIGNED_POOL, ASSIGNED_PORTS } from '../../shared/allocator/annotations.js';
-import { otherStatusWriter, statusManagersOf, statusPorts } from '../../shared/allocator/ownership.js';
+import { otherStatusWriter, statusManagersOf } from '../../shared/allocator/ownership.js';
+import { statusPorts } from '../../shared/allocator/service-status.js';
 import type { Cluster } from '../../shared/cluster.js';
 import { CONFIG_NAME } from '../../shared/config/source.js';
-import { removeCompanion } from '../../shared/dataplanes/companion.js';
-import { HELPER_LABEL } from '../../shared/dataplanes/helpers.js';
 import { RECORD_LABEL } from '../../shared/dataplanes/rootlesskit/record.js';
 import { InputError } from '../../shared/errors.js';
-import { type Api, type KubeObject, METADATA_LIST } from '../../shared/kube/api.js';
+import type { Api } from '../../shared/kube/api.js';
 import { isConflict } from '../../shared/kube/api-error.js';
 import { LEADER_LEASE } from '../../shared/kube/election.js';
 import { listLoadBalancers } from '../../shared/kube/list-services.js';
-import { type Kind, pathOf, servicePath } from '../../shared/kube/paths.js';
-import type { Service } from '../../shared/kube/service.js';
-import { annotationOf, FIELD_MANAGER, ingressOf, isCompanion, keyOf } from '../../shared/kube/service.js';
+import type { Service } from '../../shared/kube/objects.js';
+import { type Kind, pathOf, servicePath, statusPath } from '../../shared/kube/paths.js';
+import { annotationOf, ingressOf, isCompanion, keyOf } from '../../shared/kube/service.js';
+import { FIELD_MANAGER } from '../../shared/kube/transport.js';
 import { LEDGER_LABEL } from '../../shared/ledger/format.js';
 import { DAMAGED_LABEL } from '../../shared/ledger/store.js';
 import { endpoint, table } from '../output.js';
@@ -26,11 +26,11 @@ const OURS = Object.entries(LABELS)
   .map((label) => label.join('='))
   .join();
 
-/** Gives whether it went ahead. */
-export async function uninstall({ api, namespace }: Cluster, { yes }: { yes?: boolean }): Promise<boolean> {
+/** Returns whether it went ahead. */
+export async function uninstall(cluster: Cluster, { yes }: { yes?: boolean }): Promise<boolean> {
+  const { api, namespace } = cluster;
   const namespacePath = pathOf('Namespace', undefined, namespace);
-  const madeNamespace =
-    (await api.get<KubeObject>(namespacePath))?.metadata.labels?.['app.kubernetes.io/name'] === 'portlease';
+  const madeNamespace = (await api.get(namespacePath))?.metadata.labels?.['app.kubernetes.io/name'] === 'portlease';
   const rows = (await listLoadBalancers(api)).filter(showsOurStatus).map((service) => [
     `  ${keyOf(service)}`,
     ingressOf(service)
@@ -60,13 +60,12 @@ export async function uninstall({ api, namespace }: Cluster, { yes }: { yes?: bo
   );
   if (!stopped)
     throw new InputError(`portlease's pods did not stop: see kubectl -n ${namespace} get pods, then run this again`);
-  if (!(await poll(30, () => clearServices(api), 200))) {
+  if (!(await poll(30, () => clearServices(cluster), 200))) {
     throw new InputError(
       "something keeps putting portlease's objects back: stop any portlease agent or function, then run this again",
     );
   }
 
-  await deleteAll(api, 'DaemonSet', namespace, { labelSelector: HELPER_LABEL });
   await deleteAll(api, 'Event', undefined, { fieldSelector: 'source=portlease' });
   for (const labelSelector of [LEDGER_LABEL, DAMAGED_LABEL, RECORD_LABEL, BUNDLE_LABEL])
     await deleteAll(api, 'ConfigMap', namespace, { labelSelector });
@@ -97,24 +96,26 @@ async function confirmed(): Promise<boolean> {
   return false;
 }
 
-/** Removes companions, statuses and annotations. Gives whether there were none left to remove. */
-async function clearServices(api: Api): Promise<boolean> {
-  const marked = (service: Service): boolean =>
-    isCompanion(service)
-      ? !service.metadata.deletionTimestamp
-      : showsOurStatus(service) || Boolean(annotationOf(service, ASSIGNED_PORTS));
-  const services = (await api.list<Service>(pathOf('Service'))).filter(marked);
-  for (const service of services) {
+/** Removes helpers, statuses and annotations. Returns whether there were none left to remove. */
+async function clearServices({ api, dataPlanes }: Cluster): Promise<boolean> {
+  const all = await api.list(pathOf('Service'));
+  // A companion that a finalizer keeps has no status by now, and is left to that finalizer's owner.
+  const live = all.filter((service) => !service.metadata.deletionTimestamp || ingressOf(service).length > 0);
+  const inventories = await Promise.all(dataPlanes.map((plane) => plane.list(live)));
+  const removals = inventories.flatMap((inventory) => inventory.orphans([])).map(({ remove }) => remove);
+  for (const service of all.filter((each) => showsOurStatus(each) || annotationOf(each, ASSIGNED_PORTS))) {
     const metadata = { annotations: { [ASSIGNED_PORTS]: null, [ASSIGNED_POOL]: null } };
     const status = showsOurStatus(service) ? { loadBalancer: { ingress: null } } : undefined;
-    try {
-      if (isCompanion(service)) await removeCompanion(api, service);
-      else await api.patch(`${servicePath(keyOf(service))}/status`, service, { metadata, status });
-    } catch (error) {
-      if (!isConflict(error)) throw error;
-    }
+    removals.push(
+      async () => void (await api.patch(statusPath(servicePath(keyOf(service))), service, { metadata, status })),
+    );
   }
-  return services.length === 0;
+  for (const remove of removals) {
+    await remove().catch((error: unknown) => {
+      if (!isConflict(error)) throw error;
+    });
+  }
+  return removals.length === 0;
 }
 
 async function deleteAll(
@@ -123,7 +124,7 @@ async function deleteAll(
   namespace: string | undefined,
   query: Record<string, string>,
 ): Promise<void> {
-  for (const { metadata } of await api.list<KubeObject>(pathOf(kind, namespace), { query, accept: METADATA_LIST })) {
+  for (const { metadata } of await api.listMetadata(pathOf(kind, namespace), { query })) {
     await api.delete(pathOf(kind, metadata.namespace, metadata.name));
   }
 }

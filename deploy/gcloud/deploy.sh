@@ -77,7 +77,7 @@ if ! exists secrets describe "$prefix-webhook"; then
 fi
 run gcloud secrets add-iam-policy-binding "$prefix-webhook" --member="serviceAccount:$account" --role=roles/secretmanager.secretAccessor
 
-# The functions get the rights, and the say over companions, that the ServiceAccount has in a cluster.
+# The functions get the RBAC, and the permission to write companions, that the ServiceAccount has in a cluster.
 run gcloud container clusters get-credentials "$cluster" --location="$location"
 {
   printf 'apiVersion: v1\nkind: Namespace\nmetadata: { name: portlease-system }\n---\n'

@@ -1,8 +1,10 @@
 import { ASSIGNED_POOL, ASSIGNED_PORTS, PIN, POOL } from '../allocator/annotations.js';
 import { isPortNumber, isProtocol, portName } from '../allocator/ports.js';
-import { digest } from '../dataplanes/helpers.js';
-import type { Service } from '../kube/service.js';
+import { digest } from '../digest.js';
+import type { Service } from '../kube/objects.js';
 import { annotationOf, isLabelName, portsOf } from '../kube/service.js';
+import { schemaError } from '../schemas/validate.js';
+import type { AdmissionRequest } from './review.js';
 
 /** A Service that someone wants to store. */
 export interface Candidate {
@@ -12,8 +14,20 @@ export interface Candidate {
   old?: Service;
 }
 
-/** Gives nothing for a Service that the API server is going to refuse in its own words. */
-export function candidateOf(
+/** The LoadBalancer Service that a request creates or updates. */
+export function candidateIn(request: AdmissionRequest): Candidate | undefined {
+  const { operation, kind, subResource, object, oldObject, uid } = request;
+  const aboutService = !kind?.group && (kind?.kind ?? 'Service') === 'Service' && !subResource;
+  if (!aboutService || (operation !== 'CREATE' && operation !== 'UPDATE') || schemaError('service', object))
+    return undefined;
+  const service = object as Service;
+  if (service.spec.type !== 'LoadBalancer') return undefined;
+  const old = operation === 'UPDATE' && !schemaError('service', oldObject) ? (oldObject as Service) : undefined;
+  return candidateOf(service, old, request.namespace ?? service.metadata.namespace ?? '', uid);
+}
+
+/** Returns nothing for an invalid Service, which the API server will refuse with its own message. */
+function candidateOf(
   object: Service,
   old: Service | undefined,
   namespace: string,
@@ -30,7 +44,7 @@ export function candidateOf(
     new Set(ports.map(portName)).size === ports.length;
   if (!valid) return undefined;
 
-  // `kubectl replace` sends neither the uid nor our annotations, and what a manifest says of them is no fact.
+  // `kubectl replace` sends neither the uid nor our annotations, and a manifest's own values for them can't be trusted.
   const annotations = { ...object.metadata.annotations };
   for (const key of [ASSIGNED_PORTS, ASSIGNED_POOL]) {
     const stored = old && annotationOf(old, key);

@@ -1,85 +1,39 @@
-import type { Service } from '../kube/service.js';
-import { parseJson, Schema } from '../schema.js';
+import type { Placement } from '../allocator/placement.js';
+import type { Service } from '../kube/objects.js';
+import { describeMove } from '../messages/ports.js';
+import type { Valid } from '../schemas/validate.js';
+import { validate } from '../schemas/validate.js';
+import { decodeText, parseJson } from '../text.js';
 
-export interface AdmissionRequest {
-  uid: string;
-  operation: string;
-  kind?: { group?: string; kind?: string };
-  subResource?: string;
-  namespace?: string;
-  dryRun?: boolean;
-  object?: unknown;
-  oldObject?: unknown;
-}
+export type AdmissionRequest = Valid<'admissionReview'>['request'];
 
 export interface Verdict {
   /** The message of a denial. */
   denial?: string;
   warnings: string[];
+  /** Ports that this request moves. Each becomes a warning too. */
+  moves?: Placement[];
   /** portlease's annotations as they should be stored. `undefined` removes one. */
   annotations?: Record<string, string | undefined>;
 }
 
-const text = { type: 'string' };
-const texts = { type: 'object', additionalProperties: text };
-
-const review = new Schema<{ request: AdmissionRequest }>({
-  type: 'object',
-  required: ['apiVersion', 'kind', 'request'],
-  properties: {
-    apiVersion: { const: 'admission.k8s.io/v1' },
-    kind: { const: 'AdmissionReview' },
-    request: {
-      type: 'object',
-      required: ['uid', 'operation'],
-      properties: {
-        uid: text,
-        operation: text,
-        namespace: text,
-        subResource: text,
-        kind: { type: 'object' },
-        dryRun: { type: 'boolean' },
-      },
-    },
-  },
-});
-
-export const serviceSchema = new Schema<Service>({
-  type: 'object',
-  required: ['metadata', 'spec'],
-  properties: {
-    metadata: {
-      type: 'object',
-      properties: { name: text, generateName: text, namespace: text, labels: texts, annotations: texts },
-    },
-    spec: {
-      type: 'object',
-      properties: {
-        type: text,
-        loadBalancerClass: text,
-        loadBalancerIP: text,
-        loadBalancerSourceRanges: { type: 'array', items: text },
-        selector: texts,
-        ports: {
-          type: 'array',
-          items: { type: 'object', properties: { name: text, port: { type: 'integer' }, protocol: text } },
-        },
-      },
-    },
-  },
-});
-
 export function parseReview(body: Buffer): AdmissionRequest {
-  return review.check(parseJson(body, 'an AdmissionReview'), 'an AdmissionReview').request;
+  return validate('admissionReview', parseJson(decodeText(body), 'an AdmissionReview'), 'an AdmissionReview').request;
 }
 
 const MAX_WARNINGS = 10;
 const WARNING_LENGTH = 119;
 
-export function reviewReply(request: AdmissionRequest, { denial, warnings, annotations }: Verdict): object {
+export function warningsOf({ warnings, moves = [] }: Verdict): string[] {
+  return [...warnings, ...moves.map(describeMove)];
+}
+
+export function reviewReply(request: AdmissionRequest, verdict: Verdict): object {
+  const { denial, annotations } = verdict;
+  const warnings = warningsOf(verdict);
   const patch = annotations ? annotationPatch((request.object as Service).metadata.annotations, annotations) : [];
   const more = warnings.length - MAX_WARNINGS;
-  const told = more > 0 ? [...warnings.slice(0, MAX_WARNINGS), `and ${more} more: see portlease explain`] : warnings;
+  const listed = more > 0 ? [...warnings.slice(0, MAX_WARNINGS), `and ${more} more: see portlease explain`] : warnings;
   return {
     apiVersion: 'admission.k8s.io/v1',
     kind: 'AdmissionReview',
@@ -87,7 +41,7 @@ export function reviewReply(request: AdmissionRequest, { denial, warnings, annot
       uid: request.uid,
       allowed: denial === undefined,
       ...(denial !== undefined && { status: { code: 403, reason: 'Forbidden', message: denial } }),
-      ...(told.length > 0 && { warnings: told.map(shortened) }),
+      ...(listed.length > 0 && { warnings: listed.map(shortened) }),
       ...(patch.length > 0 && { patchType: 'JSONPatch', patch: Buffer.from(JSON.stringify(patch)).toString('base64') }),
     },
   };

@@ -28,7 +28,7 @@ export function namesInterfaces(pool: Pool): boolean {
 }
 
 export function needsAgent(pool: Pool): boolean {
-  return pool.dataPlane === 'proxy' || pool.dataPlane === 'rootlesskit' || namesInterfaces(pool);
+  return pool.capabilities.needsAgent || namesInterfaces(pool);
 }
 
 export function familyOf(addressOrRange: string): 'IPv4' | 'IPv6' {
@@ -69,7 +69,7 @@ export class Addresses {
     return this.interfaces !== undefined || !namesInterfaces(pool);
   }
 
-  /** The name of the pool that has this address, by what every process can see. */
+  /** The pool that has this address, leaving out interfaces, which only an agent can resolve. */
   poolWith(address: string, config: Config): Pool | undefined {
     return config.pools.find((pool) => resolve(entriesOf(pool), this.nodes).includes(address));
   }

@@ -1,175 +1,168 @@
-import { PIN } from './annotations.js';
-import { Availability, describeObstacle, type Obstacle } from './availability.js';
-import { type AllocationContext, type Claim, groupsOf, type RequestedPort } from './claim.js';
-import type { Lease, LeaseView } from './lease.js';
-import { canRenumber, ownNumber, type Pool } from './pool.js';
-import { formatSpans, type Grant, inSpans, outsideName, type Port, portName } from './ports.js';
+import type { Availability } from './availability.js';
+import type { Claim } from './claim.js';
+import { groupsOf } from './claim.js';
+import type { Lease } from './lease.js';
+import type { Pool } from './pool.js';
+import { ownNumber } from './pool.js';
+import type { Grant, Port } from './ports.js';
+import { inSpans, outsideName, outsideOf, portName } from './ports.js';
+import type { Conflict, Refusal } from './refusal.js';
 
-/** `blockers` are the leases that the outcome rests on: their holders must be known to exist before it is acted on. */
+/** `blockers` are others' leases that changed the outcome. Their holders must be seen to exist before it is acted on. */
 export type Choice =
-  { kind: 'granted'; grants: Grant[]; blockers: Lease[] } | { kind: 'refused'; message: string; blockers: Lease[] };
+  { kind: 'granted'; grants: Grant[]; blockers: Lease[] } | { kind: 'refused'; refusal: Refusal; blockers: Lease[] };
 
-/** The whole claim's ports, or a refusal. The webhook, the sync and `plan` all decide here. */
-export function choosePorts(claim: Claim, pool: Pool, leases: LeaseView, context: AllocationContext): Choice {
-  return new Chooser(claim, pool, leases, new Availability(claim, pool, leases, context)).choose();
+/** Outside ports for the whole claim, or a refusal. The rules are in docs/configuration.md. */
+export function choosePorts(availability: Availability): Choice {
+  return new Chooser(availability).choose();
 }
 
 class Chooser {
+  private readonly claim: Claim;
+  private readonly pool: Pool;
   private readonly chosen = new Map<string, Grant>();
   private readonly used = new Set<string>();
   private readonly blockers: Lease[] = [];
 
-  constructor(
-    private readonly claim: Claim,
-    private readonly pool: Pool,
-    private readonly leases: LeaseView,
-    private readonly availability: Availability,
-  ) {}
+  constructor(private readonly availability: Availability) {
+    this.claim = availability.claim;
+    this.pool = availability.pool;
+  }
 
   choose(): Choice {
     const kept = this.availability.kept();
-    const refusal = this.placePins(kept) ?? this.placeTheRest(kept);
+    const refusal = this.placePins(kept) ?? this.placeUnpinned(kept);
     const { blockers } = this;
-    if (refusal) return { kind: 'refused', message: refusal, blockers };
-    return {
-      kind: 'granted',
-      grants: this.claim.requested.flatMap((requested) => this.chosen.get(portName(requested)) ?? []),
-      blockers,
-    };
+    if (refusal) return { kind: 'refused', refusal, blockers };
+    const grants = this.claim.requested.flatMap((port) => this.chosen.get(portName(port)) ?? []);
+    return { kind: 'granted', grants, blockers };
   }
 
-  private placePins(kept: Grant[]): string | undefined {
+  private placePins(kept: Grant[]): Refusal | undefined {
     const has = new Map(kept.map((grant) => [portName(grant), grant.outside]));
-    for (const requested of this.claim.requested) {
-      if (requested.pin === undefined) continue;
-      const grant = grantOf(requested, requested.pin);
-      if (has.get(portName(requested)) === requested.pin) this.take([grant]);
+    for (const port of this.claim.requested) {
+      if (port.pin === undefined) continue;
+      const grant = grantOf(port, port.pin);
+      if (has.get(portName(port)) === port.pin) this.take([grant]);
       else {
-        const problem = this.tryToTake([grant]);
-        if (problem) return `the pinned port ${problem}: free it, or change ${PIN}`;
+        const conflict = this.tryToTake([grant]);
+        if (conflict) return { code: 'pin-unavailable', conflict };
       }
     }
     return undefined;
   }
 
-  private placeTheRest(kept: Grant[]): string | undefined {
+  private placeUnpinned(kept: Grant[]): Refusal | undefined {
     this.take(kept.filter((grant) => !this.chosen.has(portName(grant)) && !this.used.has(outsideName(grant))));
-    this.placeWishes(this.claim.shown);
-    this.placeWishes(this.claim.annotated);
-    this.placeWishes(this.remembered());
+    this.placeAsBefore(this.claim.inStatus);
+    this.placeAsBefore(this.claim.annotated);
+    this.placeAsBefore(this.remembered());
 
-    // Every own number is settled first, so that a moved port can't land on a sibling's.
-    const moving: RequestedPort[][] = [];
-    for (const group of this.openGroups()) {
-      const problem = this.tryToTake(
-        group.map((requested) => grantOf(requested, ownNumber(this.pool, requested.port))),
-      );
-      if (!problem) continue;
-      const refusal = this.whyNotMove(group, problem);
+    // All own numbers are settled first, so that a moved port can't land on the number of another of its ports.
+    const moving: Port[][] = [];
+    for (const group of this.unplacedGroups()) {
+      const conflict = this.tryToTake(group.map((port) => grantOf(port, ownNumber(this.pool, port.port))));
+      if (!conflict) continue;
+      const refusal = this.refusalToMove(group, conflict);
       if (refusal) return refusal;
       moving.push(group);
     }
     for (const group of moving.sort((a, b) => b.length - a.length)) {
-      if (!this.placeInRange(group, false) && !this.placeInRange(group, true)) return this.exhausted(group);
+      if (!this.placeInRange(group, false) && !this.placeInRange(group, true)) return this.poolFull(group);
     }
     return undefined;
   }
 
   private remembered(): Grant[] {
-    return this.leases
+    return this.availability.leases
       .of(this.claim.holder)
       .filter((lease) => lease.pool === this.pool.name && this.availability.isRemembered(lease))
       .sort((a, b) => a.since - b.since)
       .map((lease) => ({ port: lease.servicePort, protocol: lease.protocol, outside: lease.port }));
   }
 
-  private placeWishes(annotated: Grant[]): void {
-    const wished = new Map(annotated.map((wish) => [portName(wish), wish]));
-    for (const group of wished.size > 0 ? this.openGroups() : []) {
-      const grants = group.flatMap((requested) => wished.get(portName(requested)) ?? []);
-      if (grants.every((grant) => this.mayWishFor(grant))) this.tryToTake(grants);
+  /** Gives ports the outside numbers that they had before, where those are free. */
+  private placeAsBefore(previous: Grant[]): void {
+    const byPort = new Map(previous.map((grant) => [portName(grant), grant]));
+    for (const group of byPort.size > 0 ? this.unplacedGroups() : []) {
+      const grants = group.flatMap((port) => byPort.get(portName(port)) ?? []);
+      if (grants.every((grant) => this.mayHaveAgain(grant))) this.tryToTake(grants);
     }
   }
 
-  private mayWishFor(grant: Grant): boolean {
+  private mayHaveAgain(grant: Grant): boolean {
     if (grant.outside === ownNumber(this.pool, grant.port)) return true;
     if (inSpans(this.pool.neverMove, grant.port)) return false;
-    // A port that it holds for another of its ports is on its way out, and is no wish of this one.
+    // If the claim holds it, then it does so for a port that was removed, and the lease is about to be released.
     const lease = this.availability.leaseOn(grant.outside, grant.protocol);
-    return lease?.holder !== this.claim.holder && this.availability.couldGive(grant, grant.outside);
+    return lease?.holder !== this.claim.holder && this.availability.couldGrant(grant);
   }
 
-  private whyNotMove(group: RequestedPort[], problem: string): string | undefined {
-    if (!canRenumber(this.pool)) return `${problem}, and status-only can't move a port: free it, or change the port`;
-    const remedy = `free it, or pin one with ${PIN}`;
-    if (group.some((requested) => inSpans(this.pool.neverMove, requested.port))) {
-      return `${problem} and is useless on another port: ${remedy}`;
-    }
-    if (this.pool.onConflict === 'refuse') return `${problem}, and pool ${this.pool.name} moves no port: ${remedy}`;
+  private refusalToMove(group: Port[], conflict: Conflict): Refusal | undefined {
+    const { pool } = this;
+    if (!pool.capabilities.movesPorts) return { code: 'data-plane-moves-no-port', conflict, pool };
+    if (group.some(({ port }) => inSpans(pool.neverMove, port))) return { code: 'never-move', conflict };
+    if (pool.onConflict === 'refuse') return { code: 'pool-moves-no-port', conflict, pool };
     return undefined;
   }
 
-  private placeInRange(group: RequestedPort[], takeRemembered: boolean): boolean {
+  private placeInRange(group: Port[], takeRemembered: boolean): boolean {
+    const { availability, pool } = this;
     const { port: first = 0, protocol = 'TCP' } = group[0] ?? {};
-    const nextFree = (port: number): number => this.availability.nextFree(port, protocol);
+    const nextFree = (port: number): number => availability.nextFree(port, protocol);
     const width = (group.at(-1)?.port ?? 0) - first;
-    const isOpen = (requested: RequestedPort, outside: number): boolean =>
-      !this.availability.leaseOn(outside, requested.protocol) &&
-      (takeRemembered ||
-        !this.availability.isRemembered(this.leases.at(this.pool.name, outside, requested.protocol))) &&
-      !this.obstacle(grantOf(requested, outside));
-    // From the top down, so that the search can usually jump past a taken port and stay linear.
+    const isFree = (port: Port, outside: number): boolean =>
+      !availability.leaseOn(outside, port.protocol) &&
+      (takeRemembered || !availability.isRemembered(availability.leases.at(pool.name, outside, port.protocol))) &&
+      !this.conflict(grantOf(port, outside));
+    // Checked from the top down, so that the search can usually jump past a taken port and stay linear.
     const downward = group.toReversed();
-    const uniform = new Set(group.map((requested) => requested.protocol)).size * (width + 1) === group.length;
-    for (const { from, to } of this.pool.range) {
+    const uniform = new Set(group.map((port) => port.protocol)).size * (width + 1) === group.length;
+    for (const { from, to } of pool.range) {
       for (let base = nextFree(from); base + width <= to; base = nextFree(base + 1)) {
-        const stuck = downward.find((requested) => !isOpen(requested, base + requested.port - first));
-        if (!stuck) {
-          this.take(group.map((requested) => grantOf(requested, base + requested.port - first)));
+        const blocked = downward.find((port) => !isFree(port, base + port.port - first));
+        if (!blocked) {
+          this.take(group.map((port) => grantOf(port, base + port.port - first)));
           return true;
         }
-        if (uniform) base += stuck.port - first;
+        if (uniform) base += blocked.port - first;
       }
     }
     return false;
   }
 
-  private exhausted(group: RequestedPort[]): string {
-    const { name, range } = this.pool;
-    for (const lease of this.leases.all()) {
-      if (lease.pool === name && inSpans(range, lease.port)) this.noteBlocker(lease);
+  private poolFull(ports: Port[]): Refusal {
+    const { pool } = this;
+    for (const lease of this.availability.leases.all()) {
+      if (lease.pool === pool.name && inSpans(pool.range, lease.port)) this.addBlocker(lease);
     }
-    const numbers = new Set(group.map((requested) => requested.port)).size;
-    const need = numbers === 1 ? 'free port' : `${numbers} consecutive free ports`;
-    const ports = `${group.slice(0, 4).map(portName).join(', ')}${group.length > 4 ? ', ...' : ''}`;
-    return `pool ${name} has no ${need} in ${formatSpans(range)} for ${ports}: widen its range, or delete a Service`;
+    return { code: 'pool-full', pool, ports };
   }
 
-  private openGroups(): RequestedPort[][] {
-    const open = this.claim.requested.filter((requested) => !this.chosen.has(portName(requested)));
-    return groupsOf(open, (port) => inSpans(this.pool.neverMove, port));
+  private unplacedGroups(): Port[][] {
+    const unplaced = this.claim.requested.filter((port) => !this.chosen.has(portName(port)));
+    return groupsOf(unplaced, (port) => inSpans(this.pool.neverMove, port));
   }
 
-  /** Takes all of these, or none and says what is in the way. */
-  private tryToTake(grants: Grant[]): string | undefined {
-    if (new Set(grants.map(outsideName)).size < grants.length) return 'is asked for twice';
+  /** Takes all of these grants, or takes none and returns the first conflict. */
+  private tryToTake(grants: Grant[]): Conflict | undefined {
+    const seen = new Set<string>();
     for (const grant of grants) {
-      const obstacle = this.obstacle(grant);
-      if (!obstacle) continue;
-      if (typeof obstacle !== 'string') this.noteBlocker(obstacle);
-      return `${outsideName(grant)} ${describeObstacle(obstacle)}`;
+      const conflict = seen.has(outsideName(grant)) ? usedByOwnPort(grant) : this.conflict(grant);
+      if (conflict?.obstacle.code === 'held') this.addBlocker(conflict.obstacle.lease);
+      if (conflict) return conflict;
+      seen.add(outsideName(grant));
     }
     this.take(grants);
     return undefined;
   }
 
-  private obstacle(grant: Grant): Obstacle | undefined {
-    if (this.used.has(outsideName(grant))) return 'is used by another port of this Service';
-    return this.availability.obstacle(grant, grant.outside);
+  private conflict(grant: Grant): Conflict | undefined {
+    return this.used.has(outsideName(grant)) ? usedByOwnPort(grant) : this.availability.conflict(grant);
   }
 
-  private noteBlocker(lease: Lease): void {
-    // A reservation's Service may not exist yet, so there is nothing to ask about.
+  private addBlocker(lease: Lease): void {
+    // A reservation's Service may not exist yet, so looking it up would prove nothing.
     const checkable = lease.state !== 'reserved' && lease.state !== 'remembered';
     if (checkable && lease.holder !== this.claim.holder) this.blockers.push(lease);
   }
@@ -184,4 +177,8 @@ class Chooser {
 
 function grantOf({ port, protocol }: Port, outside: number): Grant {
   return { port, protocol, outside };
+}
+
+function usedByOwnPort(grant: Grant): Conflict {
+  return { port: outsideOf(grant), obstacle: { code: 'used-by-own-port' } };
 }

@@ -1,4 +1,6 @@
+import type { ServiceKey } from '../kube/service.js';
 import type { Grant, Port } from './ports.js';
+import type { HostRefusal } from './refusal.js';
 
 export const MAX_PORTS = 2000;
 
@@ -8,25 +10,25 @@ export interface RequestedPort extends Port {
 
 /** What one Service asks of one pool. */
 export interface Claim {
-  holder: string;
+  holder: ServiceKey;
   requested: RequestedPort[];
   /** What its status shows in this pool. */
-  shown: Grant[];
+  inStatus: Grant[];
   /** What its annotation says, which anyone can write. */
   annotated: Grant[];
-  /** For a stored Service made with `generateName`: how the holder of its reservations begins. */
+  /** For a stored Service made with `generateName`: the prefix of the holder of its reservations. */
   reservedAs?: string;
 }
 
-/** What bears on a choice beside the claim, the pool and the ledger. Maps are keyed by `portName`. */
+/** The inputs of a choice other than the claim, the pool and the ledger. Maps are keyed by `portName`. */
 export interface AllocationContext {
   now: number;
   /** Pools that left the config. Their addresses are unknown, so their leases hold in every pool. */
-  retired?: string[];
+  removedPools?: string[];
   /** Each node port in use, with its Service. */
-  nodePorts?: Map<string, string>;
-  /** Ports that the host would not give, with the reason. */
-  denied?: Map<string, string>;
+  nodePorts?: Map<string, ServiceKey>;
+  /** Ports that the agent's host would not let it listen on. */
+  hostRefused?: Map<string, HostRefusal>;
 }
 
 /** Splits ports into those that move together: the protocols of one number, and runs of consecutive numbers. */

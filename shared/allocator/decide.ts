@@ -1,85 +1,73 @@
-import { InputError, quote } from '../errors.js';
-import type { Service } from '../kube/service.js';
+import { ignoredByDataPlane } from '../dataplanes/capabilities.js';
+import type { Service } from '../kube/objects.js';
 import { annotationOf, assignedTo, keyOf, portsOf } from '../kube/service.js';
-import { PIN, POOL, parsePins } from './annotations.js';
+import { PIN, parsePins } from './annotations.js';
 import { Availability } from './availability.js';
 import { choosePorts } from './choose.js';
-import type { AllocationContext, Claim } from './claim.js';
+import type { Claim } from './claim.js';
 import { MAX_PORTS } from './claim.js';
 import type { ClusterState } from './cluster-state.js';
 import type { Lease, LeaseView } from './lease.js';
-import { statusGrants } from './ownership.js';
+import type { Placement } from './placement.js';
+import { placementsOf } from './placement.js';
 import type { Pool } from './pool.js';
 import { poolNamed } from './pool.js';
 import type { Grant } from './ports.js';
 import { portName } from './ports.js';
-import type { Reason } from './reasons.js';
-import { reasonsFor } from './reasons.js';
+import type { Caveat, Refusal } from './refusal.js';
 import { currentPool, poolByAddress, poolInStatus, selectPool } from './select-pool.js';
+import { statusGrants } from './service-status.js';
 
 export interface Decision {
-  /**
-   * `refused`: `grants` are only the ports that it keeps. `homeless`: no pool admits it.
-   * `stranded`: its pool left the config, and it stays as it is.
-   */
-  kind: 'granted' | 'refused' | 'homeless' | 'stranded';
+  /** The pool that the Service is in or, if it was refused and is in none, the one that it asked for. */
   pool?: Pool;
+  /** After a refusal, only the ports that it keeps. */
   grants: Grant[];
-  reasons: Reason[];
-  /** Why it was not granted. */
-  message?: string;
-  warnings: string[];
+  /** One for each grant. */
+  placements: Placement[];
+  refusal?: Refusal;
+  caveats: Caveat[];
+  /** See `Choice`. */
   blockers: Lease[];
 }
 
-/** The pool and the ports for a Service that is portlease's to serve. */
+/** The pool and the ports for a Service that portlease serves. Admission and the reconciler both decide here. */
 export function decide(service: Service, state: ClusterState, leases: LeaseView, now: number): Decision {
-  const { config } = state;
-  const retired = leases.pools().filter((name) => !poolNamed(config, name));
-  const context: AllocationContext = { now, retired, nodePorts: state.nodePorts, denied: state.denied };
+  const { config, nodePorts, hostRefused } = state;
+  const removedPools = leases.pools().filter((name) => !poolNamed(config, name));
+  const availabilityIn = (pool: Pool, pins?: Map<string, number>): Availability =>
+    new Availability(claimOf(service, pool, state, pins), pool, leases, { now, removedPools, nodePorts, hostRefused });
   const current = currentPool(service, state, leases);
-  const nothing = { grants: [], reasons: [], warnings: [], blockers: [] };
 
-  const refuse = (message: string, asked?: Pool, blockers: Lease[] = []): Decision => {
+  // A refused Service keeps what it has in its current pool.
+  const refuse = (refusal: Refusal, asked?: Pool, blockers: Lease[] = []): Decision => {
     const pool = poolNamed(config, current);
-    if (!pool) return { ...nothing, kind: current ? 'stranded' : 'refused', pool: asked, message, blockers };
-    const claim = claimOf(service, pool, state);
-    const grants = new Availability(claim, pool, leases, context).kept();
-    const reasons = reasonsFor(grants, claim, pool, leases, context);
-    return { ...nothing, kind: 'refused', pool, grants, reasons, message, blockers };
+    const nothing = { grants: [], placements: [], caveats: [], blockers };
+    if (current && !pool) return { ...nothing, refusal: { code: 'pool-removed', pool: current } };
+    if (!pool) return { ...nothing, pool: asked, refusal };
+    const availability = availabilityIn(pool);
+    const grants = availability.kept();
+    return { ...nothing, pool, grants, placements: placementsOf(grants, availability), refusal };
   };
 
-  try {
-    const wanted = selectPool(service, current, state, leases);
-    if (wanted === undefined) {
-      return {
-        ...nothing,
-        kind: 'homeless',
-        message: 'no pool admits this Service: see the selectors in portlease-config',
-      };
-    }
-    const pool = poolNamed(config, wanted);
-    if (!pool) {
-      const message = `pool ${quote(wanted)} left the config, so its ports stay as they are: restore it, or set ${POOL}`;
-      return { ...nothing, kind: 'stranded', message };
-    }
-    const claim = claimOf(service, pool, state, pinsOf(service));
-    const choice = choosePorts(claim, pool, leases, context);
-    if (choice.kind === 'refused') return refuse(choice.message, pool, choice.blockers);
-    const reasons = reasonsFor(choice.grants, claim, pool, leases, context);
-    return { ...choice, pool, reasons, warnings: addressWarnings(service, pool, state) };
-  } catch (error) {
-    if (error instanceof InputError) return refuse(error.message);
-    throw error;
-  }
+  const pool = selectPool(service, current, state, leases);
+  if ('code' in pool) return refuse(pool);
+  const ports = portsOf(service);
+  if (ports.length > MAX_PORTS) return refuse({ code: 'too-many-ports', count: ports.length });
+  const pins = parsePins(annotationOf(service, PIN) ?? '', ports);
+  if ('code' in pins) return refuse(pins);
+
+  const availability = availabilityIn(pool, pins);
+  const choice = choosePorts(availability);
+  if (choice.kind === 'refused') return refuse(choice.refusal, pool, choice.blockers);
+  const { grants, blockers } = choice;
+  const caveats = [...addressCaveats(service, pool, state), ...ignoredByDataPlane(service, pool)];
+  return { pool, grants, placements: placementsOf(grants, availability), caveats, blockers };
 }
 
-function pinsOf(service: Service): Map<string, number> {
-  const ports = portsOf(service);
-  if (ports.length > MAX_PORTS) {
-    throw new InputError(`a Service may have ${MAX_PORTS} ports, and this one has ${ports.length}: split it`);
-  }
-  return parsePins(annotationOf(service, PIN) ?? '', ports);
+/** Whether the Service waits for an operator to change the config, rather than for a port or an edit. */
+export function lacksPool({ refusal }: Decision): boolean {
+  return refusal?.code === 'no-pool' || refusal?.code === 'pool-removed';
 }
 
 export function claimOf(service: Service, pool: Pool, state: ClusterState, pins?: Map<string, number>): Claim {
@@ -91,14 +79,14 @@ export function claimOf(service: Service, pool: Pool, state: ClusterState, pins?
       protocol,
       pin: pins?.get(portName({ port, protocol })),
     })),
-    shown: poolInStatus(service, state) === pool.name ? statusGrants(service) : [],
+    inStatus: poolInStatus(service, state) === pool.name ? statusGrants(service) : [],
     annotated: assignedTo(service),
     reservedAs: generateName && uid ? `${namespace}/${generateName}*` : undefined,
   };
 }
 
-function addressWarnings(service: Service, pool: Pool, state: ClusterState): string[] {
+function addressCaveats(service: Service, pool: Pool, state: ClusterState): Caveat[] {
   const address = service.spec.loadBalancerIP;
   if (!address || poolByAddress(service, pool.name, state) === pool) return [];
-  return [`spec.loadBalancerIP ${quote(address)} is ignored: this Service is in pool ${pool.name}, which lacks it`];
+  return [{ code: 'address-ignored', address, pool: pool.name }];
 }

@@ -14,7 +14,7 @@ export interface Lease extends Port {
   servicePort: number;
   /** Empty until the lease is bound. */
   uid: string;
-  /** When it entered this state, in ms. It grows with each change, so it also tells one mark from a later one. */
+  /** When it entered this state, in ms. It grows with each change, so it also serves as the lease's version. */
   since: number;
 }
 
@@ -42,7 +42,7 @@ export function isHeld(lease: Lease, now: number): boolean {
   return now < heldUntil(lease);
 }
 
-/** Names one lease in one state: any change to it gives another version. */
+/** Identifies one version of a lease. Any change to the lease gives another. */
 export function versionOf(lease: Lease): string {
   return `${lease.pool} ${lease.port}/${lease.protocol} ${lease.state} ${lease.holder} ${lease.since}`;
 }
@@ -52,7 +52,7 @@ export function isCurrent(lease: Lease, leases: LeaseView): boolean {
   return current !== undefined && versionOf(current) === versionOf(lease);
 }
 
-/** The lease that takes the place of whatever is on its port. */
+/** Sets `since` on a lease that replaces whatever is on its port. */
 export function stamped(lease: Omit<Lease, 'since'>, leases: LeaseView, now: number): Lease {
   const previous = leases.at(lease.pool, lease.port, lease.protocol);
   return { ...lease, since: Math.max(now, (previous?.since ?? 0) + 1) };

@@ -1,19 +1,11 @@
-import type { Service } from '../kube/service.js';
-import {
-  annotationOf,
-  assignedTo,
-  FIELD_MANAGER,
-  ingressOf,
-  isCompanion,
-  OUR_CLASS,
-  portsOf,
-} from '../kube/service.js';
+import type { Service } from '../kube/objects.js';
+import { annotationOf, assignedTo, ingressOf, isCompanion, OUR_CLASS } from '../kube/service.js';
+import { FIELD_MANAGER } from '../kube/transport.js';
 import { ASSIGNED_PORTS } from './annotations.js';
 import type { Config } from './pool.js';
-import type { Grant, Port } from './ports.js';
 import { outsideName, portName } from './ports.js';
 
-/** `foreign` is a LoadBalancer Service that is not portlease's to serve. `none` needs no load balancer. */
+/** `foreign` is a LoadBalancer Service that portlease does not serve. `none` needs no load balancer. */
 export type Ownership = 'ours' | 'foreign' | 'none';
 
 export function ownershipOf(service: Service, config: Config): Ownership {
@@ -25,9 +17,12 @@ export function ownershipOf(service: Service, config: Config): Ownership {
   return config.defaultClass || ingressOf(service).length > 0 ? 'ours' : 'foreign';
 }
 
+/** The fields that one entry of `managedFields` owns. */
+export type FieldSet = { [field: string]: FieldSet | undefined };
+
 export function statusManagersOf(service: Service): string[] {
   return (service.metadata.managedFields ?? [])
-    .filter((entry) => entry.fieldsV1?.['f:status']?.['f:loadBalancer']?.['f:ingress'])
+    .filter((entry) => (entry.fieldsV1 as FieldSet | undefined)?.['f:status']?.['f:loadBalancer']?.['f:ingress'])
     .map((entry) => entry.manager ?? 'unknown');
 }
 
@@ -42,35 +37,6 @@ export function otherStatusWriter(service: Service): string | undefined {
   const assigned = assignedTo(service).map(outsideName).join();
   const restored = ingressOf(service).every((entry) => entry.ports?.map(portName).join() === assigned);
   return restored || manager.startsWith('kubectl') ? undefined : manager;
-}
-
-export function showsAnyOf(service: Service, addresses: string[]): boolean {
-  return ingressOf(service).some((entry) => entry.ip !== undefined && addresses.includes(entry.ip));
-}
-
-/** The outside ports in its status. A status that lists none means the Service's own. */
-export function statusPorts(service: Service): Port[] {
-  const [first] = ingressOf(service);
-  if (!first) return [];
-  return (first.ports?.length ? first.ports : portsOf(service)).map(({ port, protocol }) => ({ port, protocol }));
-}
-
-/** Pairs the outside ports in its status with the Service's ports: by its annotation, else by their order. */
-export function statusGrants(service: Service): Grant[] {
-  const shown = statusPorts(service);
-  if (shown.length === 0) return [];
-  const unpaired = new Set(shown.map(portName));
-  const paired = new Map<string, Grant>();
-  const ports = portsOf(service);
-  const inOrder = shown.length === ports.length ? shown : [];
-  const guesses: Grant[] = [
-    ...assignedTo(service),
-    ...ports.map(({ port, protocol }, index) => ({ port, protocol, outside: inOrder[index]?.port ?? port })),
-  ];
-  for (const grant of guesses) {
-    if (!paired.has(portName(grant)) && unpaired.delete(outsideName(grant))) paired.set(portName(grant), grant);
-  }
-  return [...paired.values()];
 }
 
 /** Who goes first when Services compete: those that show an address, then those assigned ports, then the oldest. */

@@ -1,11 +1,7 @@
+import type { V1LabelSelector } from '@kubernetes/client-node';
+import type { Capabilities } from '../dataplanes/capabilities.js';
+import type { DataPlaneName, DataPlaneSettings } from '../dataplanes/registry.js';
 import { inSpans, type Span } from './ports.js';
-
-export type DataPlaneName = 'kube-proxy' | 'svclb' | 'proxy' | 'rootlesskit' | 'status-only';
-
-export interface LabelSelector {
-  matchLabels?: Record<string, string>;
-  matchExpressions?: { key: string; operator: 'In' | 'NotIn' | 'Exists' | 'DoesNotExist'; values?: string[] }[];
-}
 
 export interface Pool {
   name: string;
@@ -13,19 +9,19 @@ export interface Pool {
   addresses: string[];
   addressesFor: Map<string, string[]>;
   dataPlane: DataPlaneName;
+  capabilities: Capabilities;
+  settings: DataPlaneSettings;
   ownPorts: boolean;
   onConflict: 'remap' | 'refuse';
   neverMove: Span[];
-  /** Every port that is never leased: the built-in ones, the config's, and RootlessKit's static ports. */
+  /** Every port that is never leased: the built-in ones, the config's, and the data plane's. */
   reserved: Span[];
   keepFor: Map<number, string>;
   rememberForMs: number;
   namespaces?: string[];
-  namespaceSelector?: LabelSelector;
-  serviceSelector?: LabelSelector;
-  image: string;
+  namespaceSelector?: V1LabelSelector;
+  serviceSelector?: V1LabelSelector;
   nodeSelector: Record<string, string>;
-  staticPorts: number[];
 }
 
 export interface Config {
@@ -40,16 +36,10 @@ export function poolNamed(config: Config, name: string | undefined): Pool | unde
 
 /** The outside port that a Service's port asks for first. */
 export function ownNumber(pool: Pool, port: number): number {
-  const shifted = pool.dataPlane === 'rootlesskit' && port <= 1024 && !inSpans(pool.neverMove, port);
-  return shifted ? port + 10_000 : port;
+  return port <= 1024 && !inSpans(pool.neverMove, port) ? port + pool.capabilities.lowPortOffset : port;
 }
 
-/** Under `status-only` the cluster's network forwards the Service's own ports and no others. */
-export function canRenumber(pool: Pool): boolean {
-  return pool.dataPlane !== 'status-only';
-}
-
-export function matches(selector: LabelSelector | undefined, labels: Record<string, string> = {}): boolean {
+export function matches(selector: V1LabelSelector | undefined, labels: Record<string, string> = {}): boolean {
   const { matchLabels = {}, matchExpressions = [] } = selector ?? {};
   const label = (key: string): string | undefined => (Object.hasOwn(labels, key) ? labels[key] : undefined);
   return (

@@ -1,13 +1,14 @@
 import ipaddr from 'ipaddr.js';
-import { InputError, quote } from '../errors.js';
-import type { Service } from '../kube/service.js';
+import type { Service } from '../kube/objects.js';
 import { annotationOf, ingressOf, keyOf } from '../kube/service.js';
 import { ASSIGNED_POOL, POOL } from './annotations.js';
 import type { ClusterState } from './cluster-state.js';
 import type { LeaseView } from './lease.js';
-import { otherStatusWriter, showsAnyOf } from './ownership.js';
+import { otherStatusWriter } from './ownership.js';
 import type { Pool } from './pool.js';
 import { matches, poolNamed } from './pool.js';
+import type { Refusal } from './refusal.js';
+import { showsAnyOf } from './service-status.js';
 
 function admits(pool: Pool, { metadata }: Service, state: ClusterState): boolean {
   const namespace = metadata.namespace ?? '';
@@ -18,17 +19,17 @@ function admits(pool: Pool, { metadata }: Service, state: ClusterState): boolean
   );
 }
 
-/** The pool whose addresses the Service's status stands for. It may have left the config. */
+/** The pool whose addresses are in the Service's status. It may have been removed from the config. */
 export function poolInStatus(service: Service, state: ClusterState): string | undefined {
   if (ingressOf(service).length === 0) return undefined;
   const assigned = otherStatusWriter(service) ? undefined : annotationOf(service, ASSIGNED_POOL);
   // The address outranks the annotation, which admission changes first when a Service changes pool.
   const byAddress = state.config.pools.find((pool) => showsAnyOf(service, state.addresses.coveredBy(pool)));
-  const retired = assigned !== undefined && !poolNamed(state.config, assigned);
-  return retired ? assigned : (byAddress?.name ?? assigned);
+  const removed = assigned !== undefined && !poolNamed(state.config, assigned);
+  return removed ? assigned : (byAddress?.name ?? assigned);
 }
 
-/** The pool that the Service is in. Anyone can write the annotation, so a lease or a status must bear it out. */
+/** The pool that the Service is in. Anyone can write the annotation, so a lease or a status must confirm it. */
 export function currentPool(service: Service, state: ClusterState, leases: LeaseView): string | undefined {
   const { uid } = service.metadata;
   if (!uid) return undefined;
@@ -47,31 +48,29 @@ export function poolByAddress(service: Service, current: string | undefined, sta
   return pool && (pool.name === current || admits(pool, service, state)) ? pool : undefined;
 }
 
-/** The name of the pool that the Service should be in, which is not in the config if its current one has left. */
+/** The pool that the Service should be in. The rules are in docs/configuration.md. */
 export function selectPool(
   service: Service,
   current: string | undefined,
   state: ClusterState,
   leases: LeaseView,
-): string | undefined {
+): Pool | Refusal {
   const { pools } = state.config;
   const asked = annotationOf(service, POOL)?.toLowerCase();
   if (asked !== undefined && asked !== current) {
     const pool = poolNamed(state.config, asked);
-    const names = pools.map(({ name }) => name).join(', ');
-    if (!pool) throw new InputError(`${POOL}: there is no pool ${quote(asked)}. Write one of: ${names}`);
-    if (!admits(pool, service, state)) {
-      throw new InputError(`${POOL}: pool ${asked} does not admit this Service. See its namespaces and selectors`);
-    }
+    if (!pool) return { code: 'unknown-pool', asked, known: pools.map(({ name }) => name) };
+    if (!admits(pool, service, state)) return { code: 'pool-does-not-admit', pool: asked };
   }
   const settled = asked ?? poolByAddress(service, current, state)?.name ?? current;
-  if (settled !== undefined) return settled;
+  if (settled !== undefined) return poolNamed(state.config, settled) ?? { code: 'pool-removed', pool: settled };
 
-  const admitting = pools.filter((pool) => admits(pool, service, state)).map((pool) => pool.name);
+  const admitting = pools.filter((pool) => admits(pool, service, state));
   const earlier = leases
     .of(keyOf(service))
     .filter((lease) => lease.state !== 'foreign')
     .sort((a, b) => b.since - a.since);
-  const wished = [annotationOf(service, ASSIGNED_POOL), ...earlier.map((lease) => lease.pool)];
-  return wished.find((name) => name !== undefined && admitting.includes(name)) ?? admitting[0];
+  const previous = [annotationOf(service, ASSIGNED_POOL), ...earlier.map((lease) => lease.pool)];
+  const returning = previous.map((name) => admitting.find((pool) => pool.name === name)).find(Boolean);
+  return returning ?? admitting[0] ?? { code: 'no-pool' };
 }

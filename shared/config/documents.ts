@@ -8,13 +8,7 @@ export interface YamlDocument {
   lineOf(path: FieldPath): number;
 }
 
-/** Text as editors save it. Windows PowerShell's `>` writes UTF-16. */
-export function decodeText(bytes: Buffer): string {
-  const mark = bytes.subarray(0, 2).toString('hex');
-  return new TextDecoder(mark === 'fffe' ? 'utf-16le' : mark === 'feff' ? 'utf-16be' : 'utf-8').decode(bytes);
-}
-
-/** The documents of a YAML or JSON text, less the empty ones. A key with no value counts as left out. */
+/** The documents of a YAML or JSON text, without the empty ones. A key with no value counts as left out. */
 export function parseDocuments(text: string, source: string): YamlDocument[] {
   const lineCounter = new LineCounter();
   // Files that were joined end to end keep each one's byte order mark.
@@ -24,10 +18,7 @@ export function parseDocuments(text: string, source: string): YamlDocument[] {
     (document) => {
       const [error] = document.errors;
       if (error) {
-        const line = lineAt(error.pos[0]);
-        throw new InputError(
-          `${source}, line ${line}: this is not valid YAML: ${pasteDamage(clean.split('\n')[line - 1]) ?? error.message}`,
-        );
+        throw new InputError(`${source}, line ${lineAt(error.pos[0])}: this is not valid YAML: ${error.message}`);
       }
       try {
         const value: unknown = document.toJS({ reviver: (_key, item) => item ?? undefined });
@@ -39,12 +30,6 @@ export function parseDocuments(text: string, source: string): YamlDocument[] {
       }
     },
   );
-}
-
-/** What copying from a web page leaves in a line, which the parser's own words would not point to. */
-function pasteDamage(line = ''): string | undefined {
-  if (line.startsWith('```')) return 'remove the Markdown fence around it';
-  return line.includes('\u00A0') ? 'it has a no-break space: type a plain one' : undefined;
 }
 
 /** Where the field is, or the nearest field around it. */

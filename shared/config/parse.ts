@@ -1,35 +1,25 @@
-import definition from '../../config.schema.json' with { type: 'json' };
 import { entriesOf } from '../allocator/addresses.js';
 import type { Config, Pool } from '../allocator/pool.js';
 import type { Span } from '../allocator/ports.js';
 import { inSpans, mergeSpans, numbersIn, parseSpans } from '../allocator/ports.js';
+import { DATA_PLANES, readSettings } from '../dataplanes/registry.js';
 import { InputError } from '../errors.js';
-import { Schema } from '../schema.js';
+import type { Valid } from '../schemas/validate.js';
+import { schemaError } from '../schemas/validate.js';
 import { type FieldPath, formatPath, parseDocuments } from './documents.js';
 import { describeSchemaError } from './schema-errors.js';
 import { parseAddress, parseDuration, parseNamespace, parseServiceKey } from './values.js';
 
-type Ports = number | string | (number | string)[];
-type AsWritten = 'name' | 'dataPlane' | 'ownPorts' | 'onConflict' | 'image' | 'nodeSelector' | 'addresses';
+export type WrittenPool = Valid<'config'>['pools'][number];
+type Ports = WrittenPool['range'];
 
-interface WrittenPool
-  extends Pick<Pool, AsWritten | 'namespaces' | 'namespaceSelector' | 'serviceSelector'>,
-    Record<'range' | 'neverMove' | 'reserved' | 'unreserved' | 'staticPorts', Ports> {
-  rememberFor: string | number;
-  keepFor?: Record<string, Ports>;
-  addressesFor?: Record<string, string[]>;
-}
-
-interface Written extends Omit<Config, 'pools'> {
-  pools?: Partial<WrittenPool>[];
-}
+/** Parses a field of the pool that holds ports. */
+export type ReadPorts = (key: 'range' | 'neverMove' | 'reserved' | 'unreserved' | 'staticPorts') => Span[];
 
 /** SSH, etcd, the API server, and the kubelet's and control plane's own ports. */
 const ALWAYS_RESERVED = parseSpans('22,2379-2380,6443,10248-10260');
 
-const schema = new Schema<Partial<Written>>(definition);
-
-/** The config is wrong or missing, so nothing is granted or withdrawn until someone mends it. */
+/** The config is wrong or missing, so nothing is granted or withdrawn until someone corrects it. */
 export class ConfigError extends InputError {}
 
 class FieldError extends Error {
@@ -46,28 +36,20 @@ export function parseConfig(text: string, source = 'config.yaml'): Config {
   if (extra) throw new InputError(`${source}, line ${extra.lineOf([])}: the config is one YAML document: join the two`);
   try {
     const value = document?.value ?? {};
-    const error = schema.firstError(value);
+    const error = schemaError('config', value);
     if (error) {
       const { path, message } = describeSchemaError(error);
       throw new FieldError(path, message);
     }
-    const { pools: written = [{}], ...switches } = { ...defaultsOf<Written>(definition.properties), ...value };
-    const defaults = defaultsOf<WrittenPool>(definition.definitions.pool.properties);
-    const pools = written.map((pool, index) => poolFrom({ ...defaults, ...pool }, ['pools', index]));
-    checkApart(pools);
+    const { pools: written, ...switches } = value as Valid<'config'>;
+    const pools = written.map((pool, index) => poolFrom(pool, ['pools', index]));
+    checkNoOverlap(pools);
     return { ...switches, pools };
   } catch (error) {
     if (!(error instanceof FieldError)) throw error;
     const field = error.path.length > 0 ? `, ${formatPath(error.path)}` : '';
     throw new InputError(`${source}, line ${document?.lineOf(error.path) ?? 1}${field}: ${error.message}`);
   }
-}
-
-function defaultsOf<T>(properties: Record<string, object>): T {
-  const entries = Object.entries(properties).flatMap(([key, field]) =>
-    'default' in field ? [[key, field.default]] : [],
-  );
-  return Object.fromEntries(entries) as T;
 }
 
 function at<T>(path: FieldPath, read: () => T): T {
@@ -88,20 +70,19 @@ function addressesAt(path: FieldPath, entries: string[]): string[] {
 }
 
 function poolFrom(written: WrittenPool, path: FieldPath): Pool {
-  const { rememberFor, unreserved: _, ...rest } = written;
-  const spans = (key: 'range' | 'neverMove' | 'reserved' | 'unreserved' | 'staticPorts'): Span[] =>
-    spansAt([...path, key], written[key]);
+  const spans: ReadPorts = (key) => spansAt([...path, key], written[key]);
 
   const range = spans('range');
   if (range.length === 0) throw new FieldError([...path, 'range'], 'it needs at least one port');
   const unreserved = spans('unreserved');
-  const staticPorts = spans('staticPorts');
+  const definition = DATA_PLANES[written.dataPlane];
+  const settings = readSettings(written, spans);
   const reserved = mergeSpans([
     ...[...numbersIn(ALWAYS_RESERVED)]
       .filter((port) => !inSpans(unreserved, port))
       .map((port) => ({ from: port, to: port })),
     ...spans('reserved'),
-    ...(written.dataPlane === 'rootlesskit' ? staticPorts : []),
+    ...(definition.reservedPorts?.(settings) ?? []),
   ]);
 
   const addressesFor = new Map<string, string[]>();
@@ -113,15 +94,22 @@ function poolFrom(written: WrittenPool, path: FieldPath): Pool {
     );
   }
   return {
-    ...rest,
+    name: written.name,
+    dataPlane: written.dataPlane,
+    capabilities: definition.capabilities,
+    settings,
+    ownPorts: written.ownPorts,
+    onConflict: written.onConflict,
+    nodeSelector: written.nodeSelector,
+    namespaceSelector: written.namespaceSelector,
+    serviceSelector: written.serviceSelector,
     range,
     reserved,
     neverMove: spans('neverMove'),
-    staticPorts: [...numbersIn(staticPorts)],
     addresses: addressesAt([...path, 'addresses'], written.addresses),
     addressesFor,
     keepFor: keepForAt([...path, 'keepFor'], written.keepFor ?? {}, reserved),
-    rememberForMs: at([...path, 'rememberFor'], () => parseDuration(rememberFor)),
+    rememberForMs: at([...path, 'rememberFor'], () => parseDuration(written.rememberFor)),
     namespaces: written.namespaces?.map((name, index) =>
       at([...path, 'namespaces', index], () => parseNamespace(name)),
     ),
@@ -144,7 +132,7 @@ function keepForAt(path: FieldPath, written: Record<string, Ports>, reserved: Sp
   return keepFor;
 }
 
-function checkApart(pools: Pool[]): void {
+function checkNoOverlap(pools: Pool[]): void {
   for (const [index, pool] of pools.entries()) {
     for (const other of pools.slice(0, index)) {
       if (other.name === pool.name) {

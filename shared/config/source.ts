@@ -1,9 +1,10 @@
 import type { Config } from '../allocator/pool.js';
 import { messageOf } from '../errors.js';
-import { type Api, type KubeObject, METADATA_LIST } from '../kube/api.js';
+import type { Api } from '../kube/api.js';
 import { ignoring } from '../kube/api-error.js';
 import { Cached } from '../kube/cached.js';
-import { type ConfigMap, writeConfigMap } from '../kube/config-maps.js';
+import { writeConfigMap } from '../kube/config-maps.js';
+import type { ConfigMap } from '../kube/objects.js';
 import { pathOf } from '../kube/paths.js';
 import { LEDGER_LABEL } from '../ledger/format.js';
 import { ConfigError, parseConfig } from './parse.js';
@@ -29,15 +30,17 @@ pools:
 
 /** The cluster's config, at most two seconds old. The same text always gives the same object. */
 export class ConfigSource {
-  private readonly text = new Cached(2000, () => this.read());
-  /** Stands in for the cluster's config, to plan with one that is not stored. */
+  private readonly text: Cached<string | undefined>;
+  /** Replaces the cluster's config, so that `plan` can try one that is not stored. */
   assumed?: Config;
   private parsed?: { text: string; config: Config };
 
   constructor(
     private readonly api: Api,
     private readonly namespace: string,
-  ) {}
+  ) {
+    this.text = new Cached(api.clock, 2000, () => this.read());
+  }
 
   /** The first use stores the defaults, unless it is `readOnly`. */
   async get(readOnly = false): Promise<Config> {
@@ -66,10 +69,10 @@ export class ConfigSource {
     const fetch = (): Promise<ConfigMap | undefined> => this.api.get(pathOf('ConfigMap', this.namespace, CONFIG_NAME));
     let configMap = await fetch();
     if (!configMap) {
-      const options = { query: { labelSelector: LEDGER_LABEL }, accept: METADATA_LIST };
-      const blocks = await this.api.list<KubeObject>(pathOf('ConfigMap', this.namespace), options);
+      const query = { labelSelector: LEDGER_LABEL };
+      const blocks = await this.api.listMetadata(pathOf('ConfigMap', this.namespace), { query });
       if (blocks.length === 0) return undefined;
-      // Another replica may have made both since the first look.
+      // Another replica may have created both since the first read.
       configMap = await fetch();
     }
     // The defaults might open a port that the lost config reserved.

@@ -1,59 +1,74 @@
 import type { Network } from '../allocator/addresses.js';
-import type { DataPlaneName, Pool } from '../allocator/pool.js';
-import type { Service } from '../kube/service.js';
+import type { Pool } from '../allocator/pool.js';
+import type { Caveat } from '../allocator/refusal.js';
+import type { Service } from '../kube/objects.js';
 import { portsOf, sourceRangesOf } from '../kube/service.js';
+import type { ForwardingProblem } from './problem.js';
 
-interface Abilities {
+/** What a data plane can do and what it needs. Code outside a data plane asks these, and never compares its name. */
+export interface Capabilities {
   sourceRanges: boolean;
+  /** `externalTrafficPolicy: Local`. */
   localPolicy: boolean;
   sessionAffinity: boolean;
   sctp: boolean;
-  /** Whether it has kube-proxy take the pool's address as a VIP. */
-  vip: boolean;
+  /** Whether an outside port can differ from the Service's own. If not, the Service's own status holds the VIP. */
+  movesPorts: boolean;
+  /** Added to a port up to 1024 to give the outside number that it asks for first. */
+  lowPortOffset: number;
+  /** Whether kube-proxy takes the pool's address as a VIP. */
+  usesVip: boolean;
+  usesCompanions: boolean;
+  needsAgent: boolean;
 }
 
-const ABILITIES: Record<DataPlaneName, Abilities> = {
-  'kube-proxy': { sourceRanges: true, localPolicy: true, sessionAffinity: true, sctp: true, vip: true },
-  'status-only': { sourceRanges: true, localPolicy: true, sessionAffinity: true, sctp: true, vip: true },
-  svclb: { sourceRanges: true, localPolicy: false, sessionAffinity: false, sctp: true, vip: false },
-  proxy: { sourceRanges: true, localPolicy: false, sessionAffinity: false, sctp: false, vip: false },
-  rootlesskit: { sourceRanges: false, localPolicy: false, sessionAffinity: false, sctp: false, vip: false },
+/** When kube-proxy forwards a VIP. */
+export const KERNEL_FORWARDING: Capabilities = {
+  sourceRanges: true,
+  localPolicy: true,
+  sessionAffinity: true,
+  sctp: true,
+  movesPorts: true,
+  lowPortOffset: 0,
+  usesVip: true,
+  usesCompanions: false,
+  needsAgent: false,
+};
+
+/** When a program on the host accepts the client and calls the ClusterIP. */
+export const USERSPACE_FORWARDING: Capabilities = {
+  ...KERNEL_FORWARDING,
+  sourceRanges: false,
+  localPolicy: false,
+  sessionAffinity: false,
+  sctp: false,
+  usesVip: false,
+  needsAgent: true,
 };
 
 /** Why this pool's data plane would do harm on this network. */
-export function whyUnsafe({ name, dataPlane }: Pool, network: Network): string | undefined {
-  if (network.ovn) {
-    if (dataPlane === 'status-only') return undefined;
-    return `OVN-Kubernetes ignores ipMode and would forward each Service's own ports: set dataPlane: status-only in pool ${name}`;
-  }
-  if (!network.ipvs || !ABILITIES[dataPlane].vip) return undefined;
-  return `kube-proxy runs in IPVS mode, where a VIP cuts off the node: set dataPlane: svclb or proxy in pool ${name}`;
+export function networkProblem({ name, capabilities }: Pool, network: Network): ForwardingProblem | undefined {
+  // A data plane that moves ports relies on `ipMode: Proxy` to keep the Service's own ports closed.
+  if (network.ovn) return capabilities.movesPorts ? { code: 'ovn', pool: name } : undefined;
+  return network.ipvs && capabilities.usesVip ? { code: 'ipvs', pool: name } : undefined;
 }
 
-/** Why this pool's data plane forwards nothing for this Service. */
-export function whyUnable(service: Service, { dataPlane }: Pool): string | undefined {
-  const can = ABILITIES[dataPlane];
-  if (!can.sourceRanges && sourceRangesOf(service).length > 0) {
-    return `${dataPlane} can't enforce loadBalancerSourceRanges, so nothing is forwarded: remove them, or use another pool`;
-  }
-  if (!can.sctp && portsOf(service).some((port) => port.protocol === 'SCTP')) {
-    return `${dataPlane} can't carry SCTP, so nothing is forwarded: remove that port, or use a kube-proxy pool`;
-  }
-  if (dataPlane === 'kube-proxy' && Object.keys(service.spec.selector ?? {}).length === 0) {
-    return 'with no selector its companion would get no endpoints: add a selector, or use an svclb or proxy pool';
-  }
+/** Why this pool's data plane can forward nothing for this Service. */
+export function unsupportedProblem(service: Service, { dataPlane, capabilities }: Pool): ForwardingProblem | undefined {
+  if (!capabilities.sourceRanges && sourceRangesOf(service).length > 0)
+    return { code: 'source-ranges-unsupported', dataPlane };
+  if (!capabilities.sctp && portsOf(service).some((port) => port.protocol === 'SCTP'))
+    return { code: 'sctp-unsupported', dataPlane };
+  if (capabilities.usesCompanions && Object.keys(service.spec.selector ?? {}).length === 0)
+    return { code: 'no-selector' };
   return undefined;
 }
 
-/** What the Service asks for, and is forwarded without. */
-export function notHonoured({ spec }: Service, { dataPlane }: Pool): string[] {
-  const can = ABILITIES[dataPlane];
-  const warnings: string[] = [];
-  if (!can.localPolicy && spec.externalTrafficPolicy === 'Local') {
-    warnings.push(`${dataPlane} does not honour externalTrafficPolicy: Local, so pods won't see the client's address`);
-  }
-  if (!can.sessionAffinity && spec.sessionAffinity === 'ClientIP') {
-    warnings.push(`${dataPlane} does not honour sessionAffinity, since all clients seem to come from one address`);
-  }
-  return warnings;
+export function ignoredByDataPlane({ spec }: Service, { dataPlane, capabilities }: Pool): Caveat[] {
+  const caveats: Caveat[] = [];
+  if (!capabilities.localPolicy && spec.externalTrafficPolicy === 'Local')
+    caveats.push({ code: 'local-policy-ignored', dataPlane });
+  if (!capabilities.sessionAffinity && spec.sessionAffinity === 'ClientIP')
+    caveats.push({ code: 'affinity-ignored', dataPlane });
+  return caveats;
 }

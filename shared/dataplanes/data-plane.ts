@@ -1,92 +1,93 @@
 import type { ClusterNode } from '../allocator/addresses.js';
 import type { Pool } from '../allocator/pool.js';
 import type { Grant } from '../allocator/ports.js';
-import type { KubeObject } from '../kube/api.js';
-import type { Metadata, Service } from '../kube/service.js';
-import { HELPER_FOR, HELPER_LABEL, HELPER_POOL, helperName } from './helpers.js';
+import type { HostRefusal } from '../allocator/refusal.js';
+import type { Service } from '../kube/objects.js';
+import type { ServiceKey } from '../kube/service.js';
+import type { Retry } from '../reconcile/result.js';
+import type { ForwardingProblem } from './problem.js';
+import type { DataPlaneName } from './registry.js';
 
 export interface LeasedGrant extends Grant {
-  /** Its lease's `since`. Of two that claim one port, the later is the holder. */
+  /** Its lease's `since`. If two Services ask an agent for one port, the later lease is the valid one. */
   since: number;
 }
 
-/** All that is to be forwarded for one Service. */
+/** What should be forwarded for one Service. */
 export interface ForwardingSpec {
-  holder: string;
+  key: ServiceKey;
   service: Service;
   pool: Pool;
   grants: LeasedGrant[];
   addresses: string[];
   nodes: ClusterNode[];
-  /** Annotations that change with the Service's leases. See `helperMetadata`. */
-  fence: Record<string, string>;
+  /** Annotations that change whenever the Service's leases do. See `helperMetadata`. */
+  leaseDigests: Record<string, string>;
 }
 
+/** What is forwarded for one Service. */
 export interface ForwardingStatus {
-  /** Where traffic is now carried. */
   addresses: string[];
   /** Why some or all addresses are missing. */
-  problem?: string;
-  /** It is on its way, and nothing is wrong. */
-  starting?: boolean;
-  /** Ports that the host would not give, by `portName`, with the reason. */
-  denied?: Map<string, string>;
+  problem?: ForwardingProblem;
+  /** By `portName`. */
+  hostRefused?: Map<string, HostRefusal>;
 }
 
-export interface DaemonSet extends KubeObject {
-  spec: {
-    selector: object;
-    updateStrategy: object;
-    template: { metadata: Partial<Metadata>; spec: { nodeSelector?: Record<string, string> } };
-  };
+export type Applied =
+  | { kind: 'applied'; status: ForwardingStatus }
+  /** A helper was created that forwards nothing yet. Applying again through `forwarder` turns it on. */
+  | { kind: 'created'; forwarder: Forwarder }
+  | Retry;
+
+export function applied(status: ForwardingStatus): Applied {
+  return { kind: 'applied', status };
 }
 
-export interface Pod extends KubeObject {
-  spec: { nodeName?: string };
-  status?: { reason?: string; conditions?: { type: string; status: string }[] };
-}
-
-/** A Service's helper objects, as read before its leases were. */
-export interface Helpers {
-  companion?: Service;
-  daemonSet?: DaemonSet;
-  pods: Pod[];
-}
-
-/** A helper that was just made, and forwards nothing yet. */
-export interface NewHelper {
-  made: Partial<Helpers>;
-}
-
-export function isNewHelper(result: ForwardingStatus | NewHelper | 'again'): result is NewHelper {
-  return result !== 'again' && 'made' in result;
+export function failed(problem: ForwardingProblem): Applied {
+  return applied({ addresses: [], problem });
 }
 
 /**
- * A call can stall anywhere, so a data plane writes a helper only on the condition that it is still as in `helpers`,
- * and creates one only in a form that forwards nothing. A release always writes the helper before it frees a port,
- * so a stalled call's write fails and can't forward a port that has changed hands.
+ * One Service's forwarding in one data plane, as it was read.
+ *
+ * A call can stall anywhere. So a forwarder writes a helper only on the condition that it is still as it was read, and
+ * creates one only in a form that forwards nothing. A release always writes the helper before it frees a port, which
+ * makes a stalled write fail instead of forwarding a port that another Service now holds.
  */
-export interface DataPlane {
-  /** What is forwarded, if there is nothing to change. No I/O. */
-  inspect(exposure: ForwardingSpec, helpers: Helpers): ForwardingStatus | undefined;
-  /** Forwards these ports and no others for the Service. `again` asks for a fresh look at helpers and leases. */
-  expose(exposure: ForwardingSpec, helpers: Helpers): Promise<ForwardingStatus | NewHelper | 'again'>;
-  /** Whether there is anything to withdraw. No I/O. */
-  carries(holder: string, helpers: Helpers): boolean;
-  withdraw(holder: string, helpers: Helpers): Promise<void>;
-  /** For a data plane in this process: whom it forwards for. */
-  holders?(): string[];
+export interface Forwarder {
+  /** Whether there is anything to withdraw. */
+  readonly exists: boolean;
+  /** Whether it forwards from this process, so that no other process can withdraw it. */
+  readonly inProcess?: boolean;
+  /** The status, if it matches `spec` already. No I/O. */
+  inspect(spec: ForwardingSpec): ForwardingStatus | undefined;
+  /** Forwards these ports and no others. */
+  apply(spec: ForwardingSpec): Promise<Applied>;
+  withdraw(): Promise<void>;
 }
 
-/** The fence makes every change of a lease a change of the helper, even one that leaves its ports as they are. */
-export function helperMetadata({
-  holder,
-  pool,
-  fence,
-}: ForwardingSpec): Required<Pick<Metadata, 'labels' | 'annotations'>> {
-  return {
-    labels: { [HELPER_LABEL]: helperName(holder), 'app.kubernetes.io/managed-by': 'portlease' },
-    annotations: { [HELPER_FOR]: holder, [HELPER_POOL]: pool.name, ...fence },
-  };
+/** A helper that belongs to no Service. */
+export interface Orphan {
+  /** `namespace/name`. */
+  subject: string;
+  remove(): Promise<void>;
+}
+
+/** All of a data plane's forwarding at one time. */
+export interface Inventory {
+  /** The Services that it forwards for, which may no longer exist. */
+  keys: ServiceKey[];
+  forwarder(key: ServiceKey): Forwarder;
+  /** The helpers that belong to none of these Services. */
+  orphans(keys: ServiceKey[]): Orphan[];
+}
+
+export interface DataPlane {
+  readonly name: DataPlaneName;
+  /** Where its helpers are, other than LoadBalancer Services. A change to one reconciles its Service. */
+  readonly watches?: { path: string; query: Record<string, string> }[];
+  read(key: ServiceKey): Promise<Forwarder>;
+  /** `loadBalancers` is the sweep's list of LoadBalancer Services, so that it is not made twice. */
+  list(loadBalancers: Service[]): Promise<Inventory>;
 }

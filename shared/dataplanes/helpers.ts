@@ -1,6 +1,8 @@
-import { createHash } from 'node:crypto';
-import type { Metadata } from '../kube/service.js';
-import { annotationOf, isServiceKey, splitKey } from '../kube/service.js';
+import { digest } from '../digest.js';
+import type { KubeObject, Metadata } from '../kube/objects.js';
+import type { ServiceKey } from '../kube/service.js';
+import { annotationOf, isServiceKey, keyOf, splitKey } from '../kube/service.js';
+import type { Forwarder, ForwardingSpec, Inventory } from './data-plane.js';
 
 /** On every helper object and helper pod: the helper's name. */
 export const HELPER_LABEL = 'portlease.dev/helper';
@@ -8,13 +10,9 @@ export const HELPER_LABEL = 'portlease.dev/helper';
 export const HELPER_FOR = 'portlease.dev/helper-for';
 export const HELPER_POOL = 'portlease.dev/helper-pool';
 
-export function digest(text: string, length: number): string {
-  return createHash('sha256').update(text).digest('hex').slice(0, length);
-}
-
 /** The name of a Service's companion or DaemonSet. It leaves room for a pod's suffix within 63 characters. */
-export function helperName(holder: string): string {
-  return `portlease-${splitKey(holder).name.slice(0, 34)}-${digest(holder, 12)}`;
+export function helperName(key: ServiceKey): string {
+  return `portlease-${splitKey(key).name.slice(0, 34)}-${digest(key, 12)}`;
 }
 
 /** The helper's name, if this could be the name of a helper or of one of its pods. */
@@ -22,10 +20,39 @@ export function helperNameIn(name: string): string | undefined {
   return /^(portlease-.+-[0-9a-f]{12})(-[a-z0-9]{5})?$/.exec(name)?.[1];
 }
 
-/** The Service that a helper says it is for, if its name bears that out. */
-export function ownerOfHelper(helper: { metadata: Metadata }): string | undefined {
-  const holder = annotationOf(helper, HELPER_FOR);
-  return holder && isServiceKey(holder) && helperName(holder) === helperNameIn(helper.metadata.name)
-    ? holder
-    : undefined;
+/** The Service that a helper says it is for, if the helper's name matches that Service. */
+export function ownerOfHelper(helper: KubeObject): ServiceKey | undefined {
+  const key = annotationOf(helper, HELPER_FOR);
+  return key && isServiceKey(key) && helperName(key) === helperNameIn(helper.metadata.name) ? key : undefined;
+}
+
+/** The digests make every change of a lease a change of the helper, even one that leaves its ports as they are. */
+export function helperMetadata({
+  key,
+  pool,
+  leaseDigests,
+}: ForwardingSpec): Required<Pick<Metadata, 'labels' | 'annotations'>> {
+  return {
+    labels: { [HELPER_LABEL]: helperName(key), 'app.kubernetes.io/managed-by': 'portlease' },
+    annotations: { [HELPER_FOR]: key, [HELPER_POOL]: pool.name, ...leaseDigests },
+  };
+}
+
+/** The inventory of a data plane with one helper for each Service, at the `namespace/name` that `locate` gives. */
+export function inventoryOf<Helper extends KubeObject>(
+  helpers: Helper[],
+  locate: (key: ServiceKey) => string,
+  forwarderOf: (helper: Helper | undefined) => Forwarder,
+): Inventory {
+  const byLocation = new Map(helpers.map((helper) => [keyOf(helper), helper]));
+  return {
+    keys: helpers.flatMap((helper) => ownerOfHelper(helper) ?? []),
+    forwarder: (key) => forwarderOf(helpers.length > 0 ? byLocation.get(locate(key)) : undefined),
+    orphans(keys) {
+      const expected = new Set(helpers.length > 0 ? keys.map(locate) : []);
+      return helpers
+        .filter((helper) => !expected.has(keyOf(helper)))
+        .map((helper) => ({ subject: keyOf(helper), remove: () => forwarderOf(helper).withdraw() }));
+    },
+  };
 }

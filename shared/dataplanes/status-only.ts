@@ -1,9 +1,21 @@
-import type { DataPlane } from './data-plane.js';
+import { KERNEL_FORWARDING } from './capabilities.js';
+import type { Forwarder } from './data-plane.js';
+import { applied } from './data-plane.js';
+import type { DataPlaneDefinition } from './registry.js';
+
+export const statusOnly: DataPlaneDefinition = {
+  capabilities: { ...KERNEL_FORWARDING, movesPorts: false },
+  connect: () => ({
+    name: 'status-only',
+    read: async () => forwarder,
+    list: async () => ({ keys: [], forwarder: () => forwarder, orphans: () => [] }),
+  }),
+};
 
 /** The cluster's network forwards whatever the status shows, so there is nothing to set up. */
-export const statusOnly: DataPlane = {
+const forwarder: Forwarder = {
+  exists: false,
   inspect: ({ addresses }) => ({ addresses }),
-  expose: async ({ addresses }) => ({ addresses }),
-  carries: () => false,
+  apply: async ({ addresses }) => applied({ addresses }),
   withdraw: async () => {},
 };

@@ -1,99 +1,131 @@
 import { familyOf } from '../allocator/addresses.js';
+import type { WrittenPool } from '../config/parse.js';
+import { digest } from '../digest.js';
 import type { Api } from '../kube/api.js';
 import { hasCode } from '../kube/api-error.js';
-import { contains } from '../kube/merge-patch.js';
+import { satisfiesPatch } from '../kube/merge-patch.js';
+import type { DaemonSet, Pod } from '../kube/objects.js';
+import { isReady } from '../kube/objects.js';
 import { pathOf } from '../kube/paths.js';
 import { annotationOf, sourceRangesOf } from '../kube/service.js';
-import {
-  type DaemonSet,
-  type DataPlane,
-  type ForwardingSpec,
-  type ForwardingStatus,
-  type Helpers,
-  helperMetadata,
-  type NewHelper,
-  type Pod,
-} from './data-plane.js';
-import { digest, HELPER_FOR, HELPER_LABEL, helperName } from './helpers.js';
+import { KERNEL_FORWARDING } from './capabilities.js';
+import type { Applied, Forwarder, ForwardingSpec, ForwardingStatus } from './data-plane.js';
+import { applied, failed } from './data-plane.js';
+import { HELPER_FOR, HELPER_LABEL, helperMetadata, helperName, inventoryOf } from './helpers.js';
+import type { DataPlaneDefinition } from './registry.js';
 
 const TEMPLATE_DIGEST = 'portlease.dev/template';
 const NO_NODE = { 'portlease.dev/not-yet': 'true' };
 
-/** The `svclb` data plane: a pod on each node takes the leased ports as host ports, and forwards to the ClusterIP. */
-export class SvclbPlane implements DataPlane {
+export interface SvclbSettings {
+  /** The forwarding pods' image. */
+  image: string;
+}
+
+export function readSvclbSettings({ image }: WrittenPool): SvclbSettings {
+  return { image };
+}
+
+/** A DaemonSet's pod on each node takes the leased ports as host ports, and forwards them to the ClusterIP. */
+export const svclb: DataPlaneDefinition = {
+  capabilities: { ...KERNEL_FORWARDING, localPolicy: false, sessionAffinity: false, usesVip: false },
+  connect(api, namespace) {
+    const query = { labelSelector: HELPER_LABEL };
+    return {
+      name: 'svclb',
+      watches: [pathOf('DaemonSet', namespace), pathOf('Pod', namespace)].map((path) => ({ path, query })),
+      async read(key) {
+        const daemonSet = await api.get(pathOf('DaemonSet', namespace, helperName(key)));
+        const own = { labelSelector: `${HELPER_LABEL}=${helperName(key)}` };
+        const pods = daemonSet && (await api.list(pathOf('Pod', namespace), { query: own }));
+        return new DaemonSetForwarder(api, namespace, daemonSet, pods);
+      },
+      async list() {
+        const daemonSets = await api.list(pathOf('DaemonSet', namespace), { query });
+        const pods = daemonSets.length > 0 ? await api.list(pathOf('Pod', namespace), { query }) : [];
+        const podsOf = ({ metadata }: DaemonSet): Pod[] =>
+          pods.filter((pod) => pod.metadata.labels?.[HELPER_LABEL] === metadata.name);
+        return inventoryOf(
+          daemonSets,
+          (key) => `${namespace}/${helperName(key)}`,
+          (daemonSet) => new DaemonSetForwarder(api, namespace, daemonSet, daemonSet && podsOf(daemonSet)),
+        );
+      },
+    };
+  },
+};
+
+class DaemonSetForwarder implements Forwarder {
   constructor(
     private readonly api: Api,
     private readonly namespace: string,
+    private readonly daemonSet: DaemonSet | undefined,
+    private readonly pods: Pod[] = [],
   ) {}
 
-  inspect(exposure: ForwardingSpec, { daemonSet, pods }: Helpers): ForwardingStatus | undefined {
-    const wanted = daemonSetFor(exposure);
-    const selectors = Object.keys(daemonSet?.spec.template.spec.nodeSelector ?? {});
-    const right = contains(daemonSet, wanted) && selectors.length === Object.keys(exposure.pool.nodeSelector).length;
-    return right ? this.forwarding(exposure, wanted, pods) : undefined;
+  get exists(): boolean {
+    return this.daemonSet !== undefined;
   }
 
-  async expose(exposure: ForwardingSpec, { daemonSet, pods }: Helpers): Promise<ForwardingStatus | NewHelper> {
+  inspect(spec: ForwardingSpec): ForwardingStatus | undefined {
+    const wanted = daemonSetFor(spec);
+    const nodeSelector = this.daemonSet?.spec?.template.spec?.nodeSelector ?? {};
+    const upToDate =
+      satisfiesPatch(this.daemonSet, wanted) &&
+      Object.keys(nodeSelector).length === Object.keys(spec.pool.nodeSelector).length;
+    return upToDate ? this.status(spec, wanted) : undefined;
+  }
+
+  async apply(spec: ForwardingSpec): Promise<Applied> {
+    const { api, namespace, daemonSet } = this;
     if (daemonSet) {
-      const wanted = daemonSetFor(exposure);
+      const wanted = daemonSetFor(spec);
       const metadata = { ...daemonSet.metadata, ...wanted.metadata, managedFields: undefined };
-      await this.api.replace(pathOf('DaemonSet', this.namespace, metadata.name), { ...wanted, metadata });
-      return this.forwarding(exposure, wanted, pods);
+      await api.replace(pathOf('DaemonSet', namespace, metadata.name), { ...wanted, metadata });
+      return applied(this.status(spec, wanted));
     }
     try {
-      // It selects no node until the leases have been read again.
-      const inert = daemonSetFor(exposure, NO_NODE);
-      return { made: { daemonSet: await this.api.create<DaemonSet>(pathOf('DaemonSet', this.namespace), inert) } };
+      // A new DaemonSet selects no node, so it forwards nothing yet.
+      const created = await api.create(pathOf('DaemonSet', namespace), daemonSetFor(spec, NO_NODE));
+      return { kind: 'created', forwarder: new DaemonSetForwarder(api, namespace, created) };
     } catch (error) {
       if (!hasCode(error, 400, 403, 422)) throw error;
-      return { addresses: [], problem: `its DaemonSet was refused: ${error.message}` };
+      return failed({ code: 'daemonset-refused', reason: error.message });
     }
-  }
-
-  carries(_holder: string, { daemonSet }: Helpers): boolean {
-    return daemonSet !== undefined;
   }
 
   /** Its pods may outlive it by a second. The scheduler keeps the next holder's pod waiting until they are gone. */
-  async withdraw(_holder: string, { daemonSet }: Helpers): Promise<void> {
-    if (daemonSet) await this.api.delete(pathOf('DaemonSet', this.namespace, daemonSet.metadata.name), daemonSet);
+  async withdraw(): Promise<void> {
+    const { api, namespace, daemonSet } = this;
+    if (daemonSet) await api.delete(pathOf('DaemonSet', namespace, daemonSet.metadata.name), daemonSet);
   }
 
-  private forwarding({ holder, nodes, addresses }: ForwardingSpec, wanted: DaemonSet, pods: Pod[]): ForwardingStatus {
-    const template = wanted.spec.template.metadata.annotations?.[TEMPLATE_DIGEST];
-    const ready = pods.filter(
-      (pod) =>
-        !pod.metadata.deletionTimestamp &&
-        annotationOf(pod, TEMPLATE_DIGEST) === template &&
-        pod.status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True'),
+  private status({ nodes, addresses }: ForwardingSpec, wanted: DaemonSet): ForwardingStatus {
+    const template = wanted.spec?.template.metadata?.annotations?.[TEMPLATE_DIGEST];
+    const ready = this.pods.filter(
+      (pod) => !pod.metadata.deletionTimestamp && annotationOf(pod, TEMPLATE_DIGEST) === template && isReady(pod),
     );
     const serving = nodes
-      .filter((node) => ready.some((pod) => pod.spec.nodeName === node.name))
+      .filter((node) => ready.some((pod) => pod.spec?.nodeName === node.name))
       .flatMap((node) => node.internalIPs)
       .filter((address) => addresses.includes(address));
     if (serving.length > 0) return { addresses: serving };
-    if (pods.some((pod) => pod.status?.reason === 'SysctlForbidden')) {
-      return {
-        addresses: [],
-        problem:
-          "the kubelet forbids its pod's sysctls: add net.ipv4.ip_forward and net.ipv6.conf.all.forwarding to allowedUnsafeSysctls",
-      };
+    if (this.pods.some((pod) => pod.status?.reason === 'SysctlForbidden')) {
+      return { addresses: [], problem: { code: 'sysctls-forbidden' } };
     }
-    const look = `kubectl -n ${this.namespace} describe daemonset ${helperName(holder)}`;
     return {
       addresses: [],
-      starting: true,
-      problem: `no forwarding pod is ready on the pool's nodes yet: see ${look}`,
+      problem: { code: 'pods-not-ready', namespace: this.namespace, daemonSet: wanted.metadata.name },
     };
   }
 }
 
 function daemonSetFor(
-  exposure: ForwardingSpec,
-  nodeSelector: Record<string, string> = exposure.pool.nodeSelector,
+  forwarding: ForwardingSpec,
+  nodeSelector: Record<string, string> = forwarding.pool.nodeSelector,
 ): DaemonSet {
-  const { holder, service, pool, grants } = exposure;
-  const name = helperName(holder);
+  const { key, service, pool, grants } = forwarding;
+  const name = helperName(key);
   const clusterIPs = service.spec.clusterIPs ?? [];
   const ranges = sourceRangesOf(service);
   const byFamily = (v4: string, v6: string): string[] => clusterIPs.map((ip) => (familyOf(ip) === 'IPv4' ? v4 : v6));
@@ -109,7 +141,7 @@ function daemonSetFor(
     ),
     containers: grants.map(({ port, protocol, outside }) => ({
       name: `lb-${protocol.toLowerCase()}-${outside}`,
-      image: pool.image,
+      image: pool.settings.image,
       imagePullPolicy: 'IfNotPresent',
       ports: [{ containerPort: outside, hostPort: outside, protocol }],
       securityContext: { capabilities: { add: ['NET_ADMIN'] } },
@@ -123,9 +155,9 @@ function daemonSetFor(
     })),
   };
   const labels = { [HELPER_LABEL]: name };
-  const annotations = { [HELPER_FOR]: holder, [TEMPLATE_DIGEST]: digest(JSON.stringify(spec), 12) };
+  const annotations = { [HELPER_FOR]: key, [TEMPLATE_DIGEST]: digest(JSON.stringify(spec), 12) };
   return {
-    metadata: { name, ...helperMetadata(exposure) },
+    metadata: { name, ...helperMetadata(forwarding) },
     spec: {
       selector: { matchLabels: labels },
       // Two pods can't share a host port, so the old one must go first.

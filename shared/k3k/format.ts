@@ -2,7 +2,7 @@ import { parse, stringify } from 'yaml';
 import type { Span } from '../allocator/ports.js';
 import { isPortNumber, numbersIn, portNumberIn } from '../allocator/ports.js';
 import { InputError, messageOf, quote } from '../errors.js';
-import type { ConfigMap } from '../kube/config-maps.js';
+import type { ConfigMap } from '../kube/objects.js';
 
 /** What one of k3k's port ConfigMaps holds. The map and the bitmap may disagree. */
 export interface KeyTable {
@@ -41,12 +41,12 @@ function parsePorts(text: string): Map<string, number> {
   try {
     value = parse(text, { logLevel: 'error' }) ?? {};
   } catch (error) {
-    throw new InputError(`allocatedPorts is not YAML (${messageOf(error).split('\n')[0]}): mend it by hand`);
+    throw new InputError(`allocatedPorts is not YAML (${messageOf(error).split('\n')[0]}): correct it by hand`);
   }
   const entries =
     typeof value === 'object' && value !== null && !Array.isArray(value) ? Object.entries(value) : undefined;
   if (!entries?.every(([, port]) => isPortNumber(port))) {
-    throw new InputError('allocatedPorts is not a map from namespace/name to port: mend it by hand');
+    throw new InputError('allocatedPorts is not a map from namespace/name to port: correct it by hand');
   }
   return new Map(entries);
 }

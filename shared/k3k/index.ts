@@ -1,8 +1,10 @@
 import { formatSpans } from '../allocator/ports.js';
+import { systemClock } from '../clock.js';
 import { InputError, messageOf, quote } from '../errors.js';
-import { Api } from '../kube/api.js';
-import { type ConfigMap, writeConfigMap } from '../kube/config-maps.js';
-import { loadCredentials } from '../kube/credentials.js';
+import type { Api } from '../kube/api.js';
+import { writeConfigMap } from '../kube/config-maps.js';
+import { connectApi } from '../kube/credentials.js';
+import type { ConfigMap } from '../kube/objects.js';
 import { namespaceFromEnv, pathOf } from '../kube/paths.js';
 import type { Job } from '../ledger/group-commit.js';
 import { GroupCommit } from '../ledger/group-commit.js';
@@ -22,7 +24,7 @@ export interface KeyPortsOptions {
 
 type Step = (table: KeyTable) => number | undefined;
 
-const PATIENCE_MS = 60_000;
+const TIMEOUT_MS = 60_000;
 const NAME = '[a-z0-9](?:[-a-z0-9.]{0,251}[a-z0-9])?';
 
 /** Ports for things that are not Services, kept in a ConfigMap in k3k's format. Safe for any number of callers. */
@@ -31,7 +33,7 @@ export class KeyPorts {
   readonly #namespace: string;
   readonly #name: string;
   readonly #range?: string;
-  readonly #batches = new GroupCommit<Step>((jobs) => this.#round(jobs));
+  readonly #commits = new GroupCommit<Step>(systemClock, (jobs) => this.#round(jobs));
 
   constructor(options: KeyPortsOptions) {
     const [, namespace, name] = new RegExp(`^(?:(${NAME})/)?(${NAME})$`).exec(options.configMap) ?? [];
@@ -40,24 +42,24 @@ export class KeyPorts {
     this.#namespace = namespace ?? namespaceFromEnv();
     this.#name = name;
     this.#range = options.range === undefined ? undefined : formatSpans([parseKeyRange(options.range)]);
-    this.#api = new Api(loadCredentials(options));
+    this.#api = connectApi(options);
   }
 
   /** The port of `key`, which is `namespace/name`. The same key gets the same port. Rejects when the range is full. */
   async lease(key: string): Promise<number> {
     checkKey(key);
-    return this.#batches.submit((table) => leaseKey(table, key), Date.now() + PATIENCE_MS);
+    return this.#commits.submit((table) => leaseKey(table, key), Date.now() + TIMEOUT_MS);
   }
 
   /** Rejects if the key holds another port. A key that holds none counts as released. */
   async release(key: string, port: number): Promise<void> {
     checkKey(key);
-    await this.#batches.submit((table) => void releaseKey(table, key, port), Date.now() + PATIENCE_MS);
+    await this.#commits.submit((table) => void releaseKey(table, key, port), Date.now() + TIMEOUT_MS);
   }
 
   async #round(jobs: Job<Step>[]): Promise<number> {
     const metadata = { namespace: this.#namespace, name: this.#name };
-    const stored = await this.#api.get<ConfigMap>(pathOf('ConfigMap', metadata.namespace, metadata.name));
+    const stored = await this.#api.get(pathOf('ConfigMap', metadata.namespace, metadata.name));
     const k3kDefault = metadata.name === 'k3k-webhook-port-range' ? '51001-52000' : '50000-51000';
     const configMap = stored ?? { metadata, data: { range: this.#range ?? k3kDefault } };
     const table = this.#tableIn(configMap);

@@ -1,11 +1,18 @@
-/** The API server said no, or (code 0) did not answer. */
+import type { V1StatusCause } from '@kubernetes/client-node';
+
+/** The API server refused a request or, with code 0, did not answer. */
 export class ApiError extends Error {
+  readonly retryAfterMs: number;
+  readonly causes: V1StatusCause[];
+
   constructor(
     readonly code: number,
     message: string,
-    readonly retryAfterMs = 0,
+    details: { retryAfterMs?: number; causes?: V1StatusCause[] } = {},
   ) {
     super(message);
+    this.retryAfterMs = details.retryAfterMs ?? 0;
+    this.causes = details.causes ?? [];
   }
 }
 
@@ -13,18 +20,20 @@ export function hasCode(error: unknown, ...codes: number[]): error is ApiError {
   return error instanceof ApiError && codes.includes(error.code);
 }
 
-/** The same call may well work in a moment. */
+/** Whether the same call may succeed if it is repeated. */
 export function isRetryable(error: unknown): error is ApiError {
   return error instanceof ApiError && (error.code === 0 || error.code === 429 || error.code >= 500);
 }
 
-/** A conditional write lost: its object was changed, made or deleted meanwhile. */
+/** Whether a conditional write failed because its object was changed, created or deleted meanwhile. */
 export function isConflict(error: unknown): boolean {
   // A patch whose uid is out of date is refused as a change to an immutable field.
-  return hasCode(error, 404, 409) || (hasCode(error, 422) && error.message.includes('metadata.uid'));
+  return (
+    hasCode(error, 404, 409) || (hasCode(error, 422) && error.causes.some(({ field }) => field === 'metadata.uid'))
+  );
 }
 
-/** For `.catch`: these answers give `undefined`, and any other is thrown on. */
+/** For `.catch`: returns `undefined` for these status codes, and rethrows any other error. */
 export function ignoring(...codes: number[]): (error: unknown) => undefined {
   return (error) => {
     if (!hasCode(error, ...codes)) throw error;

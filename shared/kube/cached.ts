@@ -1,3 +1,5 @@
+import type { Clock } from '../clock.js';
+
 /** Lets concurrent callers share calls. Each gets the result of a call that began after it asked. */
 export function coalesced<T>(call: () => Promise<T>): () => Promise<T> {
   let last: Promise<unknown> = Promise.resolve();
@@ -22,14 +24,15 @@ export class Cached<T> {
   private entry?: { value: Promise<T>; at: number };
 
   constructor(
+    private readonly clock: Clock,
     private readonly maxAgeMs: number,
     private readonly read: () => Promise<T>,
   ) {}
 
   get(): Promise<T> {
     // The wall clock, since a monotonic one may stand still while a function is frozen.
-    if (this.entry && Math.abs(Date.now() - this.entry.at) < this.maxAgeMs) return this.entry.value;
-    const entry = { at: Date.now(), value: this.read() };
+    if (this.entry && Math.abs(this.clock.now() - this.entry.at) < this.maxAgeMs) return this.entry.value;
+    const entry = { at: this.clock.now(), value: this.read() };
     this.entry = entry;
     entry.value.catch(() => {
       if (this.entry === entry) this.forget();

@@ -1,15 +1,11 @@
-import { type Api, type CallOptions, type KubeObject, METADATA_ONLY } from './api.js';
+import { type Api, type CallOptions, METADATA_ONLY } from './api.js';
 import { hasCode, ignoring } from './api-error.js';
+import type { ConfigMap, KubeObject } from './objects.js';
 import { pathOf } from './paths.js';
-
-export interface ConfigMap extends KubeObject {
-  data?: Record<string, string>;
-  binaryData?: Record<string, string>;
-}
 
 /**
  * The conditional write. A ConfigMap that was read (it has a uid) replaces just that version, and any other is
- * created only if there is none. Gives the stored object's metadata.
+ * created only if there is none. Returns the stored object's metadata.
  */
 export async function writeConfigMap(api: Api, configMap: ConfigMap, options?: CallOptions): Promise<KubeObject> {
   const { namespace, name, uid } = configMap.metadata;

@@ -7,10 +7,18 @@ import { delimiter, dirname, join, resolve } from 'node:path';
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { parse } from 'yaml';
 import { InputError, messageOf, quote } from '../errors.js';
+import { decodeText } from '../text.js';
+import { Api } from './api.js';
+import { HttpTransport } from './transport.js';
 
 export interface ClusterChoice {
   kubeconfig?: string;
   context?: string;
+}
+
+export interface Signature {
+  agent: Agent;
+  headers: OutgoingHttpHeaders;
 }
 
 /** Where the API server is, and how to sign a request to it. */
@@ -18,12 +26,16 @@ export interface Credentials {
   server: URL;
   /** The context's namespace, which kubectl would apply a manifest to. */
   namespace?: string;
-  sign(): Promise<{ agent: Agent; headers: OutgoingHttpHeaders }>;
+  sign(): Promise<Signature>;
 }
 
 const POD_TOKEN = '/var/run/secrets/kubernetes.io/serviceaccount/token';
 
-export function loadCredentials(choice: ClusterChoice): Credentials {
+export function connectApi(choice: ClusterChoice): Api {
+  return new Api(new HttpTransport(loadCredentials(choice)));
+}
+
+function loadCredentials(choice: ClusterChoice): Credentials {
   const { KUBECONFIG, KUBERNETES_SERVICE_HOST, PORTLEASE_GKE_ENDPOINT, PORTLEASE_GKE_CA } = process.env;
   if (PORTLEASE_GKE_ENDPOINT && !choice.kubeconfig) return gkeCredentials(PORTLEASE_GKE_ENDPOINT, PORTLEASE_GKE_CA);
 
@@ -52,15 +64,16 @@ export function loadCredentials(choice: ClusterChoice): Credentials {
 /** As in kubectl, the first file to define a name wins. client-node would throw, and it ignores `tokenFile`. */
 function mergeFile(config: KubeConfig, file: string, tokenFiles: Map<string, string>): void {
   try {
-    const text = readFileSync(file, 'utf8');
-    // kubectl passes over a file that holds only comments or an empty document, and client-node throws.
-    if (text.replace(/^\s*(#.*|---)/gm, '').trim() === '') return;
+    const text = decodeText(readFileSync(file));
+    const content = parse(text, { logLevel: 'error' }) as {
+      users?: { name: string; user?: { tokenFile?: string } }[];
+    } | null;
+    // kubectl skips a file that holds only comments or an empty document, and client-node throws.
+    if (content === null) return;
     const next = new KubeConfig();
-    next.loadFromFile(file);
-    const users: { name: string; user?: { tokenFile?: string } }[] | undefined = text.includes('tokenFile')
-      ? parse(text, { logLevel: 'error' }).users
-      : [];
-    for (const { name, user } of users ?? []) {
+    next.loadFromString(text);
+    next.makePathsAbsolute(dirname(file));
+    for (const { name, user } of content.users ?? []) {
       if (user?.tokenFile && !config.getUser(name)) tokenFiles.set(name, resolve(dirname(file), user.tokenFile));
     }
     for (const cluster of next.clusters) if (!config.getCluster(cluster.name)) config.addCluster(cluster);
@@ -82,7 +95,7 @@ function signedBy(config: KubeConfig, server: URL, tokenFile?: string): Credenti
       await config.applyToHTTPSOptions(options);
       // client-node makes a new agent each time, and so a new TLS connection for each call.
       const cert = String(options.cert);
-      // It serves one server, so its pool needs no name, which Node would build from the certificates at each call.
+      // Node would build the connection pool's name from the certificates at each call. One server needs only one name.
       const reuse = { keepAlive: true, getName: () => server.host };
       if (shared?.cert !== cert) shared = { agent: Object.assign(options.agent as Agent, reuse), cert };
       const headers = { ...options.headers } as OutgoingHttpHeaders;

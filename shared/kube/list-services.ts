@@ -1,16 +1,17 @@
 import { statusManagersOf } from '../allocator/ownership.js';
 import { portName } from '../allocator/ports.js';
 import type { Api } from './api.js';
+import type { Service } from './objects.js';
 import { pathOf } from './paths.js';
-import type { Service } from './service.js';
-import { FIELD_MANAGER, keyOf, portsOf, SOURCE_RANGES } from './service.js';
+import { keyOf, portsOf, SOURCE_RANGES } from './service.js';
+import { FIELD_MANAGER } from './transport.js';
 
 export const LOAD_BALANCERS = { fieldSelector: 'spec.type=LoadBalancer' };
 
 const WROTE_STATUS = { 'f:status': { 'f:loadBalancer': { 'f:ingress': {} } } };
 const WE_WROTE_STATUS = [{ manager: FIELD_MANAGER, fieldsV1: WROTE_STATUS }];
 
-/** Drops the bulk that portlease never reads, so that ten thousand Services fit in little memory. */
+/** Drops the large fields that portlease never reads, so that ten thousand Services fit in little memory. */
 function trimmed(service: Service): Service {
   const { metadata } = service;
   const managers = statusManagersOf(service);

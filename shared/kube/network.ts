@@ -1,40 +1,57 @@
+import { parse } from 'yaml';
 import type { ClusterNode, Network } from '../allocator/addresses.js';
-import type { Api, KubeObject } from './api.js';
+import type { Api } from './api.js';
 import { ignoring } from './api-error.js';
-import type { ConfigMap } from './config-maps.js';
+import type { KubeNode, KubeObject } from './objects.js';
+import { isReady } from './objects.js';
 import { pathOf } from './paths.js';
 
-export interface NodeObject extends KubeObject {
-  status?: { addresses?: { type: string; address: string }[]; conditions?: { type: string; status: string }[] };
+/** The node's command line, which k3s and RKE2 record on it as a JSON list. */
+export function nodeArguments({ metadata }: KubeObject, distribution: 'k3s' | 'rke2'): string[] {
+  const parsed = parseOrSkip(metadata.annotations?.[`${distribution}.io/node-args`]);
+  return Array.isArray(parsed) ? parsed.map(String) : [];
 }
 
-/** All that portlease takes from a node. */
-export function summarizeNode({ metadata, status }: NodeObject): ClusterNode & Pick<Network, 'ipvs' | 'ovn'> {
-  const annotations = metadata.annotations ?? {};
+/** The values of a flag that may be repeated, in either form: `--flag value` or `--flag=value`. */
+export function flagValues(args: string[], flag: string): string[] {
+  return args.flatMap((arg, index) => {
+    if (arg.startsWith(`${flag}=`)) return arg.slice(flag.length + 1);
+    return args[index - 1] === flag ? arg : [];
+  });
+}
+
+/** JSON or YAML that another program owns. If it can't be parsed, it says nothing about the network. */
+function parseOrSkip(text: string | undefined): unknown {
+  try {
+    return text === undefined ? undefined : parse(text, { logLevel: 'error' });
+  } catch {
+    return undefined;
+  }
+}
+
+/** All that portlease reads from a node. */
+export function summarizeNode(node: KubeNode): ClusterNode & Pick<Network, 'ipvs' | 'ovn'> {
+  const { metadata, status } = node;
+  // k3s and RKE2 have no kube-proxy ConfigMap.
+  const proxyFlags = flagValues([...nodeArguments(node, 'k3s'), ...nodeArguments(node, 'rke2')], '--kube-proxy-arg');
   return {
     name: metadata.name,
-    ready: status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True') ?? false,
+    ready: isReady(node),
     internalIPs: (status?.addresses ?? []).filter(({ type }) => type === 'InternalIP').map(({ address }) => address),
-    // k3s and RKE2 have no kube-proxy ConfigMap, but note their flags on the node.
-    ipvs: ['k3s.io/node-args', 'rke2.io/node-args'].some((key) => annotations[key]?.includes('proxy-mode=ipvs')),
-    ovn: Object.keys(annotations).some((key) => key.startsWith('k8s.ovn.org/')),
+    ipvs: proxyFlags.some((flag) => flag === 'proxy-mode=ipvs' || flag === '--proxy-mode=ipvs'),
+    ovn: Object.keys(metadata.annotations ?? {}).some((key) => key.startsWith('k8s.ovn.org/')),
   };
 }
 
 export async function readNetwork(api: Api): Promise<Network> {
   const [nodes, kubeProxy] = await Promise.all([
     api.list(pathOf('Node'), {}, summarizeNode),
-    api.get<ConfigMap>(pathOf('ConfigMap', 'kube-system', 'kube-proxy')).catch(ignoring(403)),
+    api.get(pathOf('ConfigMap', 'kube-system', 'kube-proxy')).catch(ignoring(403)),
   ]);
-  const configured = Object.values(kubeProxy?.data ?? {}).some((text) =>
-    /(^|[{,])\s*"?mode"?:\s*["']?ipvs\b/m.test(text),
-  );
-  return { nodes, ipvs: configured || nodes.some((node) => node.ipvs), ovn: nodes.some((node) => node.ovn) };
-}
-
-/** A complaint if the cluster is older than portlease can work with. */
-export async function checkVersion(api: Api): Promise<string | undefined> {
-  const { major, minor, gitVersion } = await api.call<Record<string, string>>('GET', '/version');
-  if (Number(major) > 1 || Number.parseInt(minor ?? '', 10) >= 30) return undefined;
-  return `Kubernetes ${gitVersion} lacks ipMode, so it would forward each Service's own ports: upgrade to 1.30 or later`;
+  const modes = Object.values(kubeProxy?.data ?? {}).map((text) => (parseOrSkip(text) as { mode?: unknown })?.mode);
+  return {
+    nodes,
+    ipvs: modes.includes('ipvs') || nodes.some((node) => node.ipvs),
+    ovn: nodes.some((node) => node.ovn),
+  };
 }

@@ -1,5 +1,12 @@
 import { InputError, quote } from '../errors.js';
+import type { ObjectOfKind, Service } from './objects.js';
+import type { ServiceKey } from './service.js';
 import { isLabelName, splitKey } from './service.js';
+
+export type Kind = keyof ObjectOfKind;
+
+/** An API path. Its type parameter tells the compiler what kind of object is there. */
+export type Path<T> = string & { readonly objectType?: T };
 
 const RBAC = '/apis/rbac.authorization.k8s.io/v1';
 const ADMISSION = '/apis/admissionregistration.k8s.io/v1';
@@ -26,18 +33,20 @@ const RESOURCES = {
   MutatingWebhookConfiguration: [ADMISSION, 'mutatingwebhookconfigurations'],
   ValidatingAdmissionPolicy: [ADMISSION, 'validatingadmissionpolicies'],
   ValidatingAdmissionPolicyBinding: [ADMISSION, 'validatingadmissionpolicybindings'],
-} as const;
+} as const satisfies Record<Kind, [string, string]>;
 
-export type Kind = keyof typeof RESOURCES;
-
-export function pathOf(kind: Kind, namespace?: string, name?: string): string {
+export function pathOf<K extends Kind>(kind: K, namespace?: string, name?: string): Path<ObjectOfKind[K]> {
   const [group, plural] = RESOURCES[kind];
   const scope = namespace ? `/namespaces/${encodeURIComponent(namespace)}` : '';
   return `${group}${scope}/${plural}${name ? `/${encodeURIComponent(name)}` : ''}`;
 }
 
-export function servicePath(holder: string): string {
-  const { namespace, name } = splitKey(holder);
+export function statusPath<T>(path: Path<T>): Path<T> {
+  return `${path}/status`;
+}
+
+export function servicePath(key: ServiceKey): Path<Service> {
+  const { namespace, name } = splitKey(key);
   return pathOf('Service', namespace, name);
 }
 

@@ -1,62 +1,12 @@
-import type { NamedPort } from '../allocator/annotations.js';
 import { ASSIGNED_PORTS, parseAssigned } from '../allocator/annotations.js';
-import type { Grant, Port } from '../allocator/ports.js';
+import type { Grant } from '../allocator/ports.js';
+import type { Ingress, KubeObject, Service, ServicePort } from './objects.js';
 
 export const OUR_CLASS = 'portlease.dev/lb';
 export const COMPANION_CLASS = 'portlease.dev/companion';
-export const FIELD_MANAGER = 'portlease';
 
-export interface Metadata {
-  name: string;
-  namespace?: string;
-  generateName?: string;
-  uid?: string;
-  resourceVersion?: string;
-  creationTimestamp?: string;
-  deletionTimestamp?: string;
-  finalizers?: string[];
-  labels?: Record<string, string>;
-  annotations?: Record<string, string>;
-  ownerReferences?: { apiVersion: string; kind: string; name: string; uid: string }[];
-  managedFields?: { manager?: string; fieldsV1?: { 'f:status'?: { 'f:loadBalancer'?: { 'f:ingress'?: object } } } }[];
-}
-
-export interface ServicePort extends NamedPort {
-  targetPort?: number | string;
-  nodePort?: number;
-}
-
-export interface Ingress {
-  ip?: string;
-  hostname?: string;
-  ipMode?: 'VIP' | 'Proxy';
-  ports?: (Port & { error?: string })[];
-}
-
-/** The fields of a Service that portlease reads. */
-export interface Service {
-  metadata: Metadata;
-  spec: {
-    type?: string;
-    ports?: ServicePort[];
-    selector?: Record<string, string>;
-    clusterIPs?: string[];
-    ipFamilies?: string[];
-    ipFamilyPolicy?: string;
-    externalIPs?: string[];
-    loadBalancerClass?: string;
-    loadBalancerIP?: string;
-    loadBalancerSourceRanges?: string[];
-    allocateLoadBalancerNodePorts?: boolean;
-    externalTrafficPolicy?: string;
-    internalTrafficPolicy?: string;
-    healthCheckNodePort?: number;
-    publishNotReadyAddresses?: boolean;
-    sessionAffinity?: string;
-    sessionAffinityConfig?: object;
-  };
-  status?: { loadBalancer?: { ingress?: Ingress[] } };
-}
+/** `namespace/name`. */
+export type ServiceKey = string;
 
 export function isLabelName(text: string): boolean {
   return /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/.test(text);
@@ -67,17 +17,17 @@ export function isServiceKey(text: string): boolean {
   return parts.length === 2 && parts.every(isLabelName);
 }
 
-export function keyOf({ metadata }: Service): string {
+export function keyOf({ metadata }: KubeObject): ServiceKey {
   return `${metadata.namespace}/${metadata.name}`;
 }
 
-export function splitKey(holder: string): { namespace: string; name: string } {
-  const [namespace = '', name = ''] = holder.split('/');
+export function splitKey(key: ServiceKey): { namespace: string; name: string } {
+  const [namespace = '', name = ''] = key.split('/');
   return { namespace, name };
 }
 
 /** The annotation's value, trimmed. A blank one counts as none. */
-export function annotationOf(object: { metadata: Metadata }, key: string): string | undefined {
+export function annotationOf(object: KubeObject, key: string): string | undefined {
   return object.metadata.annotations?.[key]?.trim() || undefined;
 }
 

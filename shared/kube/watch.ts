@@ -1,12 +1,13 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import { delay } from '../clock.js';
 import { type Api, METADATA_LIST } from './api.js';
 import { ApiError, hasCode } from './api-error.js';
+import type { Path } from './paths.js';
 
 export interface Watcher<T> {
-  path: string;
+  path: Path<T>;
   query?: Record<string, string>;
   onEvent(object: T, deleted: boolean): void;
-  /** The watch begins anew, so what happened before may have been missed. */
+  /** The watch has started or restarted, so earlier events may have been missed. */
   onStart(): void;
   onError(error: unknown): void;
   /** The server ends each watch after this long. One that stays silent for half as long again is dead. */
@@ -21,23 +22,24 @@ interface WatchEvent {
 /** Watches until `signal` aborts, through restarts, expired versions and dead connections. */
 export async function watch<T>(api: Api, watcher: Watcher<T>, signal: AbortSignal): Promise<void> {
   const { path, query, seconds = 30 } = watcher;
+  const { clock } = api;
   let resourceVersion: string | undefined;
   let failures = 0;
   while (!signal.aborted) {
-    const began = Date.now();
+    const began = clock.now();
     try {
       if (resourceVersion === undefined) {
         const options = { query: { ...query, limit: '1' }, accept: METADATA_LIST, signal, attempts: 1 };
         resourceVersion = (await api.call<WatchEvent['object']>('GET', path, options)).metadata.resourceVersion;
         watcher.onStart();
       }
-      const stream = await api.open('GET', path, {
+      const events = api.transport.stream(path, {
         query: { ...query, watch: 'true', allowWatchBookmarks: 'true', resourceVersion, timeoutSeconds: `${seconds}` },
         timeoutMs: seconds * 1500,
         signal,
       });
-      for await (const line of linesOf(stream.setEncoding('utf8'))) {
-        const { type, object } = JSON.parse(line) as WatchEvent;
+      for await (const event of events) {
+        const { type, object } = event as WatchEvent;
         if (type === 'ERROR') throw new ApiError(object.code ?? 500, object.message ?? 'the watch failed');
         resourceVersion = object.metadata.resourceVersion;
         if (type !== 'BOOKMARK') watcher.onEvent(object as T, type === 'DELETED');
@@ -45,20 +47,11 @@ export async function watch<T>(api: Api, watcher: Watcher<T>, signal: AbortSigna
     } catch (error) {
       if (signal.aborted) return;
       if (!hasCode(error, 410)) watcher.onError(error);
-      // After any failure the server may be another, restored from a backup, with other versions.
+      // The server may since have been restored from a backup, which would make this version meaningless.
       resourceVersion = undefined;
     }
-    failures = Date.now() - began > 1000 ? 0 : failures + 1;
-    const pause = Math.min(100 * 2 ** failures, 3000) * (0.5 + Math.random() / 2);
-    if (failures > 0) await sleep(pause, undefined, { signal }).catch(() => undefined);
-  }
-}
-
-async function* linesOf(stream: AsyncIterable<string>): AsyncGenerator<string> {
-  let rest = '';
-  for await (const chunk of stream) {
-    const lines = (rest + chunk).split('\n');
-    rest = lines.pop() ?? '';
-    yield* lines.filter(Boolean);
+    failures = clock.now() - began > 1000 ? 0 : failures + 1;
+    const pause = Math.min(100 * 2 ** failures, 3000) * (0.5 + clock.random() / 2);
+    if (failures > 0) await delay(clock, pause, signal);
   }
 }

@@ -1,103 +1,109 @@
 import type { ClusterState } from '../allocator/cluster-state.js';
 import type { Decision } from '../allocator/decide.js';
 import type { Change, Lease, LeaseView } from '../allocator/lease.js';
-import { ownershipOf, statusPorts } from '../allocator/ownership.js';
+import { ownershipOf } from '../allocator/ownership.js';
 import { outsideName, portName } from '../allocator/ports.js';
+import { statusPorts } from '../allocator/service-status.js';
 import type { Cluster } from '../cluster.js';
 import { listLoadBalancers, listNodePorts } from '../kube/list-services.js';
-import type { Service } from '../kube/service.js';
+import type { Service } from '../kube/objects.js';
+import type { ServiceKey } from '../kube/service.js';
 import { assignedTo, keyOf, portsOf } from '../kube/service.js';
-import type { LedgerAccess } from '../ledger/ledger.js';
-import type { Snapshot } from '../ledger/snapshot.js';
-
-export interface Planned {
-  changes: Change[];
-  decision?: Decision;
-}
+import type { DryRunLedger } from './dry-run.js';
+import type { LedgerAccess } from './ledger.js';
+import type { Snapshot } from './snapshot.js';
 
 export interface AllocateOptions {
   ledger: LedgerAccess;
   deadline?: number;
-  /** Holders that will probably be in the way. They are looked up while the ledger is read, once for a whole batch. */
-  likelyHolders?: string[];
-  /** Deals with leases whose holder no longer has a use for them. Without it they stand. */
-  vacate?(leases: Lease[]): Promise<void>;
+  /** Services that probably hold a requested port. They are read in parallel with the ledger. */
+  likelyHolders?: ServiceKey[];
+  /** Frees leases whose holders no longer use them. Without it, such leases count as held. */
+  releaseStale?(leases: Lease[]): Promise<void>;
 }
 
 /** Past this many holders, one list is cheaper than a read for each. */
-const MANY = 25;
+const MAX_SINGLE_READS = 25;
 
 /**
- * Plans and writes in one transaction, but only once what the plan rests on has been looked up: that those whose
- * leases are in the way still exist, and that a number in the NodePort range is nobody's node port.
+ * Runs `decideOn` in a ledger transaction, and stores its changes once two things are verified: that the holders of
+ * the leases in its way still use them, and that a port in the NodePort range is not a node port.
  */
-export async function allocate<Plan extends Planned>(
+export async function allocate<Result extends { changes: Change[]; decision?: Decision }>(
   cluster: Cluster,
   given: ClusterState,
-  { ledger, deadline, likelyHolders = [], vacate }: AllocateOptions,
-  planOn: (state: ClusterState, leases: Snapshot) => Plan,
-): Promise<Plan> {
+  { ledger, deadline, likelyHolders = [], releaseStale }: AllocateOptions,
+  decideOn: (state: ClusterState, leases: Snapshot) => Result,
+): Promise<Result> {
   let state = given;
-  const holders = new Map<string, Service | undefined>();
-  const vacated = new Set<string>();
-  const unknown = (names: string[]): string[] => [...new Set(names)].filter((name) => !holders.has(name));
-  // If this fails, the lookup below is made in its place.
+  const holders = new Map<ServiceKey, Service | undefined>();
+  const released = new Set<ServiceKey>();
+  const unread = (keys: ServiceKey[]): ServiceKey[] => [...new Set(keys)].filter((key) => !holders.has(key));
+  const isUsed = (lease: Lease): boolean => usesLease(holders.get(lease.holder), lease, state);
+  // If this read fails, the loop makes it again.
   const alongside = (): Promise<void> =>
-    lookUp(cluster, unknown(likelyHolders.slice(0, MANY)), holders).catch(() => {});
+    readHolders(cluster, unread(likelyHolders.slice(0, MAX_SINGLE_READS)), holders).catch(() => {});
 
   for (;;) {
-    const { plan, doubted, needsNodePorts } = await ledger.transact(
+    const { result, unverified, needsNodePorts } = await ledger.transact(
       (leases) => {
-        const plan = planOn(state, leases);
-        const blockers = vacate ? (plan.decision?.blockers ?? []) : [];
-        const doubted = blockers.filter(
-          (lease) => !vacated.has(lease.holder) && !uses(holders.get(lease.holder), lease, state),
-        );
+        const result = decideOn(state, leases);
+        const blockers = releaseStale ? (result.decision?.blockers ?? []) : [];
+        const unverified = blockers.filter((lease) => !released.has(lease.holder) && !isUsed(lease));
         const needsNodePorts =
-          !state.nodePorts && plan.decision !== undefined && touchesNodePorts(plan.decision, leases);
+          !state.nodePorts && result.decision !== undefined && touchesNodePorts(result.decision, leases);
         return {
-          changes: doubted.length > 0 || needsNodePorts ? [] : plan.changes,
-          result: { plan, doubted, needsNodePorts },
+          changes: unverified.length > 0 || needsNodePorts ? [] : result.changes,
+          result: { result, unverified, needsNodePorts },
         };
       },
       { deadline, alongside },
     );
-    if (doubted.length === 0 && !needsNodePorts) return plan;
+    if (unverified.length === 0 && !needsNodePorts) return result;
 
     if (needsNodePorts) state = { ...state, nodePorts: await listNodePorts(cluster.api) };
-    await lookUp(cluster, unknown(doubted.map((lease) => lease.holder)), holders);
-    const unused = doubted.filter((lease) => !uses(holders.get(lease.holder), lease, state));
-    if (unused.length > 0) await vacate?.(unused);
-    for (const lease of unused) vacated.add(lease.holder);
+    await readHolders(cluster, unread(unverified.map((lease) => lease.holder)), holders);
+    const stale = unverified.filter((lease) => !isUsed(lease));
+    if (stale.length > 0) await releaseStale?.(stale);
+    for (const lease of stale) released.add(lease.holder);
   }
 }
 
+/** Options under which nothing is stored: a stale lease is only dropped from the dry run's copy of the ledger. */
+export function dryRunOptions(ledger: DryRunLedger): AllocateOptions {
+  return { ledger, releaseStale: async (stale) => ledger.drop(stale) };
+}
+
 /** Whether a new port could be a node port, or a move may have to be explained by one. */
-function touchesNodePorts({ reasons, pool }: Decision, leases: LeaseView): boolean {
+function touchesNodePorts({ placements, pool }: Decision, leases: LeaseView): boolean {
   const inRange = (port: number): boolean => port >= 30_000 && port <= 32_767;
-  return reasons.some(({ moved, grant: { port, outside, protocol } }) => {
+  return placements.some(({ moved, grant: { port, outside, protocol } }) => {
     const isNew = inRange(outside) && leases.at(pool?.name ?? '', outside, protocol)?.state !== 'bound';
     return isNew || (moved && inRange(port));
   });
 }
 
-async function lookUp(cluster: Cluster, names: string[], into: Map<string, Service | undefined>): Promise<void> {
-  const listed = names.length > MANY ? await listLoadBalancers(cluster.api) : undefined;
+async function readHolders(
+  cluster: Cluster,
+  keys: ServiceKey[],
+  into: Map<ServiceKey, Service | undefined>,
+): Promise<void> {
+  const listed = keys.length > MAX_SINGLE_READS ? await listLoadBalancers(cluster.api) : undefined;
   const all = listed && new Map(listed.map((service) => [keyOf(service), service]));
-  await Promise.all(names.map(async (name) => into.set(name, all ? all.get(name) : await cluster.service(name))));
+  await Promise.all(keys.map(async (key) => into.set(key, all ? all.get(key) : await cluster.service(key))));
 }
 
-function uses(service: Service | undefined, lease: Lease, { config }: ClusterState): boolean {
+function usesLease(service: Service | undefined, lease: Lease, { config }: ClusterState): boolean {
   if (!service || lease.state === 'releasing') return false;
-  const standing = ownershipOf(service, config);
+  const ownership = ownershipOf(service, config);
   const shows = statusPorts(service).some((port) => portName(port) === portName(lease));
-  if (lease.state === 'foreign') return standing !== 'none' && shows;
+  if (lease.state === 'foreign') return ownership !== 'none' && shows;
   const assigned = assignedTo(service);
   const hasPort = portsOf(service).some(
     ({ port, protocol }) => port === lease.servicePort && protocol === lease.protocol,
   );
   return (
-    standing === 'ours' &&
+    ownership === 'ours' &&
     hasPort &&
     (assigned.length > 0 ? assigned.some((grant) => outsideName(grant) === portName(lease)) : shows)
   );

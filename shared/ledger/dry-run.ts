@@ -8,8 +8,12 @@ export class DryRunLedger implements LedgerAccess {
 
   constructor(stored: Snapshot, recovered: Lease[]) {
     this.cached = new Draft(stored.blocks);
-    const lost = recovered.filter((lease) => !stored.blockFor(lease).sound);
+    const lost = recovered.filter((lease) => !stored.blockFor(lease).intact);
     this.cached.apply(lost.map((lease) => ({ put: lease })));
+  }
+
+  drop(leases: Lease[]): void {
+    this.cached.apply(leases.map((drop) => ({ drop })));
   }
 
   async transact<Result>(transaction: Transaction<Result>): Promise<Result> {

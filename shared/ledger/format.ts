@@ -64,8 +64,8 @@ export function parseBlock(text: string, pool: string, index: number, known: Lea
 
   const byLine = new Map(known.map((lease) => [lineOf(lease), lease]));
   const leases = rest.map((line) => byLine.get(line) ?? parseLine(line, pool));
-  const stray = leases.find((lease) => blockIndex(lease.port) !== index);
-  if (stray) throw new InputError(`${portName(stray)} belongs in another block`);
+  const misplaced = leases.find((lease) => blockIndex(lease.port) !== index);
+  if (misplaced) throw new InputError(`${portName(misplaced)} belongs in another block`);
   if (new Set(leases.map(portName)).size < leases.length) throw new InputError('it holds a port twice');
   return leases;
 }

@@ -1,4 +1,5 @@
-import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
+import type { Clock } from '../clock.js';
+import { delay } from '../clock.js';
 import { messageOf } from '../errors.js';
 import { ApiError, isConflict, isRetryable } from '../kube/api-error.js';
 
@@ -22,7 +23,10 @@ export class GroupCommit<Task> {
   private running = false;
   private lastError: unknown;
 
-  constructor(private readonly round: Round<Task>) {}
+  constructor(
+    private readonly clock: Clock,
+    private readonly round: Round<Task>,
+  ) {}
 
   isOpen(job: Job<Task>): boolean {
     return this.open.has(job);
@@ -31,7 +35,7 @@ export class GroupCommit<Task> {
   submit<Result>(task: Task, deadline: number): Promise<Result> {
     return new Promise((resolve, reject) => {
       const settle = (finish: () => void): void => {
-        clearTimeout(timer);
+        cancelTimeout();
         this.open.delete(job);
         finish();
       };
@@ -40,10 +44,10 @@ export class GroupCommit<Task> {
         resolve: (result) => settle(() => resolve(result as Result)),
         reject: (error) => settle(() => reject(error)),
       };
-      const timer = setTimeout(() => {
+      const cancelTimeout = this.clock.after(deadline - this.clock.now(), () => {
         const cause = this.lastError ? messageOf(this.lastError) : 'the API server is slow';
         job.reject(new ApiError(0, `the ledger was not reached in time: ${cause}`));
-      }, deadline - Date.now());
+      });
       this.open.add(job);
       if (!this.running) void this.run();
     });
@@ -52,22 +56,25 @@ export class GroupCommit<Task> {
   private async run(): Promise<void> {
     this.running = true;
     let failures = 0;
-    await nextTurn();
+    await delay(this.clock, 0);
     while (this.open.size > 0) {
       const jobs = [...this.open];
-      const began = performance.now();
+      const began = this.clock.now();
       try {
         const writers = await this.round(jobs);
         failures = 0;
         this.lastError = undefined;
         // A lone request never waits.
-        if (writers > 1 || (writers === 1 && this.open.size > 1)) await this.gather(writers, performance.now() - began);
+        if (writers > 1 || (writers === 1 && this.open.size > 1)) await this.gather(writers, this.clock.now() - began);
       } catch (error) {
         this.lastError = error;
         if (!isConflict(error) && !isRetryable(error)) for (const job of jobs) job.reject(error);
-        // Scaled by the round, since that is how long a rival needs to get through.
-        const window = Math.min(Math.max(performance.now() - began, 5) * 2 ** failures++, 500);
-        await sleep(Math.random() * window + (isRetryable(error) ? Math.min(error.retryAfterMs, 2000) : 0));
+        // Scaled by the round's duration, which is how long a competing writer needs to finish.
+        const window = Math.min(Math.max(this.clock.now() - began, 5) * 2 ** failures++, 500);
+        await delay(
+          this.clock,
+          this.clock.random() * window + (isRetryable(error) ? Math.min(error.retryAfterMs, 2000) : 0),
+        );
       }
     }
     this.running = false;
@@ -75,15 +82,15 @@ export class GroupCommit<Task> {
 
   /**
    * In a burst, lets more jobs share the next round: the larger the last one, the longer it waits, but only while
-   * jobs keep coming. It counts in rounds, so that it suits a slow machine as well as a fast one.
+   * jobs keep coming. The wait is a multiple of the round's duration, so it suits slow and fast machines.
    */
   private async gather(writers: number, roundMs: number): Promise<void> {
     const lull = Math.max(2 * roundMs, 40);
     const longest = Math.min(Math.max(0.6 * roundMs * writers, lull), LONGEST_PAUSE_MS);
-    const until = performance.now() + longest * (0.75 + Math.random() / 2);
-    for (let before = -1; before < this.open.size && performance.now() < until; ) {
+    const until = this.clock.now() + longest * (0.75 + this.clock.random() / 2);
+    for (let before = -1; before < this.open.size && this.clock.now() < until; ) {
       before = this.open.size;
-      await sleep(Math.min(lull, Math.max(until - performance.now(), 1)));
+      await delay(this.clock, Math.min(lull, Math.max(until - this.clock.now(), 1)));
     }
   }
 }

@@ -1,5 +1,6 @@
 import type { Change, Lease } from '../allocator/lease.js';
 import { isCurrent, leaseIn } from '../allocator/lease.js';
+import type { Clock } from '../clock.js';
 import { InputError } from '../errors.js';
 import { isConflict } from '../kube/api-error.js';
 import { blockIndex } from './format.js';
@@ -13,17 +14,17 @@ export type Transaction<Result> = (leases: Snapshot) => { changes: Change[]; res
 
 export interface TransactOptions {
   deadline?: number;
-  /** Another read that the transaction needs. It is made beside the ledger's own, so that it adds no wait. */
+  /** Another read that the transaction needs. It runs in parallel with the ledger's own read. */
   alongside?(): Promise<void>;
 }
 
 export interface LedgerAccess {
-  /** As last seen. Good for a guess at what to look up, never for a decision. */
+  /** The ledger as last read. It may be stale, so use it to guess what to look up, never to decide. */
   readonly cached: Snapshot;
   transact<Result>(transaction: Transaction<Result>, options?: TransactOptions): Promise<Result>;
 }
 
-/** Reads the Services afresh, and gives a way to tell any pool's leases from them. */
+/** Lists the Services, and returns a function that works out a pool's leases from them. */
 export type Recovery = () => Promise<(pool: string) => Lease[]>;
 
 interface Task extends TransactOptions {
@@ -33,7 +34,7 @@ interface Task extends TransactOptions {
   attempted: { lease: Lease; undo: Change }[];
 }
 
-const PATIENCE_MS = 20_000;
+const TIMEOUT_MS = 20_000;
 /** How often a round tries again at once after a lost race, before it leaves the jobs to a later round. */
 const QUICK_TRIES = 2;
 
@@ -44,26 +45,29 @@ export function assertWritable(changes: Change[], leases: Snapshot): void {
   }
 }
 
-/** Who holds which port. Only a conditional write to a port's block decides that. */
+/** The record of which Service holds which port. A port changes hands only by a conditional write to its block. */
 export class Ledger implements LedgerAccess {
   cached = new Snapshot();
-  private readonly batches = new GroupCommit<Task>((jobs) => this.round(jobs));
+  private readonly commits: GroupCommit<Task>;
 
   constructor(
+    private readonly clock: Clock,
     private readonly store: BlockStore,
     private readonly recovery: Recovery,
     private readonly onConflict?: () => void,
-  ) {}
+  ) {
+    this.commits = new GroupCommit(clock, (jobs) => this.round(jobs));
+  }
 
-  read(deadline: number = Date.now() + PATIENCE_MS): Promise<Snapshot> {
-    return this.batches.submit({ attempted: [] }, deadline);
+  read(deadline: number = this.clock.now() + TIMEOUT_MS): Promise<Snapshot> {
+    return this.commits.submit({ attempted: [] }, deadline);
   }
 
   /** Resolves once the transaction has seen the ledger as it was after this call, and its changes are stored. */
   transact<Result>(transaction: Transaction<Result>, options: TransactOptions = {}): Promise<Result> {
-    return this.batches.submit(
+    return this.commits.submit(
       { ...options, transaction, attempted: [] },
-      options.deadline ?? Date.now() + PATIENCE_MS,
+      options.deadline ?? this.clock.now() + TIMEOUT_MS,
     );
   }
 
@@ -73,11 +77,11 @@ export class Ledger implements LedgerAccess {
     if (damaged.length > 0 && jobs.some((job) => job.task.transaction)) await this.rebuild(damaged);
     // These jobs have had their fresh read, so after a lost race only the blocks to be written are read again.
     for (let tries = 0; ; tries++) {
-      const { draft, writers, settle } = this.decide(jobs.filter((job) => this.batches.isOpen(job)));
-      const unsound = draft.changed.filter((block) => !block.sound);
+      const { draft, writers, settle } = this.decide(jobs.filter((job) => this.commits.isOpen(job)));
+      const missing = draft.changed.filter((block) => !block.intact);
       try {
-        if (unsound.length > 0) {
-          await this.rebuild(unsound);
+        if (missing.length > 0) {
+          await this.rebuild(missing);
           continue;
         }
         for (const block of draft.changed) await this.write(block);
@@ -102,7 +106,7 @@ export class Ledger implements LedgerAccess {
         job.resolve(this.cached);
         continue;
       }
-      // Nothing is atomic across blocks: a claim that got half way gives that half back, then decides again.
+      // Nothing is atomic across blocks: a claim that was half written undoes that half, then decides again.
       for (const { lease, undo } of attempted) if (isCurrent(lease, draft)) draft.apply([undo]);
       try {
         const { changes, result } = transaction(draft);
@@ -110,7 +114,7 @@ export class Ledger implements LedgerAccess {
         attempted.push(...reservationsIn(changes, draft));
         draft.apply(changes);
         if (changes.length > 0) writers++;
-        // Once the draft differs from what is stored, a result may rest on another job's change.
+        // Once the draft differs from what is stored, a result may depend on another job's change.
         if (draft.changed.length === 0) job.resolve(result);
         else outcomes.push(() => job.resolve(result));
       } catch (error) {
@@ -136,7 +140,7 @@ export class Ledger implements LedgerAccess {
     return (await this.store.fetch(this.cached.block(pool, index))) ?? new Block(pool, index, []);
   }
 
-  /** A lost block looks like one never used, so each new block starts from what the Services show. */
+  /** A lost block looks like one never used, so each new block is filled from the Services. */
   private async rebuild(blocks: Block[]): Promise<void> {
     // One that merely lost its label is not listed, and would make every create fail.
     const found = await Promise.all(blocks.map((block) => this.fetch(block)));
@@ -145,7 +149,7 @@ export class Ledger implements LedgerAccess {
       const { pool, index, stored, fault } = block;
       if (fault?.kind === 'unknown-format') throw new InputError(fault.message);
       if (fault) await this.store.setAside(block, fault.text);
-      const leases = block.sound ? block.leases : leasesOf(pool).filter((lease) => blockIndex(lease.port) === index);
+      const leases = block.intact ? block.leases : leasesOf(pool).filter((lease) => blockIndex(lease.port) === index);
       await this.write(new Block(pool, index, leases, stored));
     }
   }

@@ -3,13 +3,14 @@ import { Availability } from '../allocator/availability.js';
 import type { ClusterState } from '../allocator/cluster-state.js';
 import { claimOf } from '../allocator/decide.js';
 import type { Lease, LeaseState, LeaseView } from '../allocator/lease.js';
-import { byAdoptionOrder, ownershipOf, showsAnyOf, statusGrants, statusPorts } from '../allocator/ownership.js';
+import { byAdoptionOrder, ownershipOf } from '../allocator/ownership.js';
 import type { Pool } from '../allocator/pool.js';
 import type { Grant, Port } from '../allocator/ports.js';
 import { outsideName, portName } from '../allocator/ports.js';
 import { poolInStatus, selectPool } from '../allocator/select-pool.js';
+import { showsAnyOf, statusGrants, statusPorts } from '../allocator/service-status.js';
 import { HELPER_POOL, ownerOfHelper } from '../dataplanes/helpers.js';
-import type { Service } from '../kube/service.js';
+import type { Service } from '../kube/objects.js';
 import { annotationOf, ingressOf, isCompanion, keyOf, portsOf } from '../kube/service.js';
 
 const NO_LEASES: LeaseView = {
@@ -20,7 +21,7 @@ const NO_LEASES: LeaseView = {
   pools: () => [],
 };
 
-/** A pool's leases as the Services alone tell them. A status outranks a companion, and both an annotation. */
+/** Rebuilds a pool's leases from the Services. A status outranks a companion, and both outrank an annotation. */
 export function recoverLeases(poolName: string, services: Service[], state: ClusterState, now: number): Lease[] {
   const pool = state.config.pools.find(({ name }) => name === poolName);
   const leases = new Map<string, Lease>();
@@ -60,7 +61,7 @@ export function recoverLeases(poolName: string, services: Service[], state: Clus
   }
   for (const service of ours) {
     if (pool && ingressOf(service).length === 0) {
-      add(keyOf(service), service.metadata.uid, 'bound', believableWishes(service, pool, state, now, leases));
+      add(keyOf(service), service.metadata.uid, 'bound', annotatedGrants(service, pool, state, now, leases));
     }
   }
   return [...leases.values()];
@@ -70,8 +71,8 @@ function unmoved(ports: Port[]): Grant[] {
   return ports.map(({ port, protocol }) => ({ port, protocol, outside: port }));
 }
 
-/** All of the annotation's ports if the pool could have given them and they are free, else none. */
-function believableWishes(
+/** Anyone can write the annotation, so its ports count only if all are free and the pool could have given them. */
+function annotatedGrants(
   service: Service,
   pool: Pool,
   state: ClusterState,
@@ -79,17 +80,11 @@ function believableWishes(
   taken: Map<string, Lease>,
 ): Grant[] {
   if (annotationOf(service, ASSIGNED_POOL) !== pool.name) return [];
-  try {
-    if (selectPool(service, undefined, state, NO_LEASES) !== pool.name) return [];
-  } catch {
-    return [];
-  }
+  if (selectPool(service, undefined, state, NO_LEASES) !== pool) return [];
   const claim = claimOf(service, pool, state);
   const wanted = new Set(claim.requested.map(portName));
   const availability = new Availability(claim, pool, NO_LEASES, { now });
-  const annotated = claim.annotated.filter(
-    (wish) => wanted.has(portName(wish)) && availability.couldGive(wish, wish.outside),
-  );
-  const free = (wish: Grant): boolean => !taken.has(outsideName(wish)) && !availability.obstacle(wish, wish.outside);
+  const annotated = claim.annotated.filter((grant) => wanted.has(portName(grant)) && availability.couldGrant(grant));
+  const free = (grant: Grant): boolean => !taken.has(outsideName(grant)) && !availability.conflict(grant);
   return annotated.every(free) ? annotated : [];
 }

@@ -1,7 +1,7 @@
 import type { Change, Lease, LeaseView } from '../allocator/lease.js';
 import { heldUntil, isHeld, leaseIn } from '../allocator/lease.js';
 import type { Protocol } from '../allocator/ports.js';
-import type { Metadata } from '../kube/service.js';
+import type { Metadata } from '../kube/objects.js';
 import { blockIndex, blockName } from './format.js';
 
 function slot(port: number, protocol: Protocol): number {
@@ -35,8 +35,8 @@ export class Block {
     for (const lease of leases) this.slots.set(slot(lease.port, lease.protocol), lease);
   }
 
-  /** Whether its leases are the whole truth about its ports. */
-  get sound(): boolean {
+  /** Whether it was stored and could be parsed. Only then does it list every lease on its ports. */
+  get intact(): boolean {
     return this.stored !== undefined && this.fault === undefined;
   }
 

@@ -1,8 +1,8 @@
-import { digest } from '../dataplanes/helpers.js';
+import { digest } from '../digest.js';
 import { messageOf } from '../errors.js';
-import { type Api, type KubeObject, METADATA_LIST } from '../kube/api.js';
+import type { Api } from '../kube/api.js';
 import { ignoring } from '../kube/api-error.js';
-import { type ConfigMap, writeConfigMap } from '../kube/config-maps.js';
+import { writeConfigMap } from '../kube/config-maps.js';
 import { pathOf } from '../kube/paths.js';
 import { formatBlock, LEDGER_KEY, LEDGER_LABEL, parseBlock, parseBlockName, UnknownFormat } from './format.js';
 import { Block, Snapshot } from './snapshot.js';
@@ -21,8 +21,8 @@ export class BlockStore {
 
   /** The ledger as it is now. Only the blocks that differ from `known` are fetched. */
   async read(known: Snapshot): Promise<Snapshot> {
-    const options = { ...QUICK, query: { labelSelector: LEDGER_LABEL }, accept: METADATA_LIST };
-    const listed = await this.api.list<KubeObject>(pathOf('ConfigMap', this.namespace), options);
+    const options = { ...QUICK, query: { labelSelector: LEDGER_LABEL } };
+    const listed = await this.api.listMetadata(pathOf('ConfigMap', this.namespace), options);
     const blocks = await Promise.all(
       listed.map(({ metadata }) => {
         const place = parseBlockName(metadata.name);
@@ -35,7 +35,7 @@ export class BlockStore {
   }
 
   async fetch({ name, pool, index, leases }: Block): Promise<Block | undefined> {
-    const configMap = await this.api.get<ConfigMap>(pathOf('ConfigMap', this.namespace, name), QUICK);
+    const configMap = await this.api.get(pathOf('ConfigMap', this.namespace, name), QUICK);
     if (!configMap) return undefined;
     const text = configMap.data?.[LEDGER_KEY] ?? '';
     try {
@@ -56,7 +56,7 @@ export class BlockStore {
     return new Block(pool, index, leases, written.metadata);
   }
 
-  /** Keeps a damaged block's text for a person to look at. */
+  /** Copies a damaged block's text to another ConfigMap, for a person to inspect. */
   async setAside({ name, pool }: Block, text: string): Promise<void> {
     const metadata = {
       name: `${name}-damaged-${digest(text, 8)}`,

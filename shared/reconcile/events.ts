@@ -1,56 +1,119 @@
+import { otherStatusWriter } from '../allocator/ownership.js';
+import { outsideName, portName } from '../allocator/ports.js';
+import type { Refusal } from '../allocator/refusal.js';
+import { statusPorts } from '../allocator/service-status.js';
 import type { Cluster } from '../cluster.js';
-import { digest } from '../dataplanes/helpers.js';
+import { digest } from '../digest.js';
 import { messageOf } from '../errors.js';
 import { METADATA_ONLY } from '../kube/api.js';
 import { hasCode } from '../kube/api-error.js';
+import type { Service } from '../kube/objects.js';
 import { pathOf } from '../kube/paths.js';
-import type { Service } from '../kube/service.js';
-import { keyOf } from '../kube/service.js';
+import { isServiceKey, keyOf, portsOf } from '../kube/service.js';
+import type { Log } from '../log.js';
+import { CAVEAT_MESSAGES } from '../messages/forwarding.js';
+import { describeMove, REFUSAL_MESSAGES } from '../messages/ports.js';
+import type { Problem } from '../messages/problems.js';
+import { describeProblem } from '../messages/problems.js';
+import type { Observed } from './observe.js';
+import type { Plan } from './plan.js';
 
-export interface ServiceEvent {
-  reason:
-    | 'PortMoved'
-    | 'PortRefused'
-    | 'NoPool'
-    | 'ForwardingFailed'
-    | 'ForwardingPending'
-    | 'NotHonoured'
-    | 'BindingsRemoved';
+interface ServiceEvent {
+  type: 'Normal' | 'Warning';
+  reason: string;
   message: string;
 }
 
-/**
- * Records an Event on the Service, once: the Event's name comes from what it says. One that `mayRepeat` is looked
- * for first, so that a Service which stays pending causes no writes. A failure here never fails the caller.
- */
-export async function recordEvent(
+/** Any other problem is `ForwardingFailed` or, if it is a refusal, `PortRefused`. */
+const EVENT_REASONS: Partial<Record<Problem['code'], string>> = {
+  'no-pool': 'NoPool',
+  'pool-removed': 'NoPool',
+  'pods-not-ready': 'ForwardingPending',
+  'bindings-removed': 'BindingsRemoved',
+};
+
+function eventFor(problem: Problem): ServiceEvent {
+  const { code } = problem;
+  const byKind =
+    code in REFUSAL_MESSAGES ? 'PortRefused' : code in CAVEAT_MESSAGES ? 'NotHonoured' : 'ForwardingFailed';
+  return {
+    type: code === 'pods-not-ready' ? 'Normal' : 'Warning',
+    reason: EVENT_REASONS[code] ?? byKind,
+    message: describeProblem(problem),
+  };
+}
+
+/** Records an Event for each problem and caveat, and for the moves that a new status shows for the first time. */
+export async function recordOutcome(
   cluster: Cluster,
-  service: Service,
-  notice: ServiceEvent,
-  mayRepeat = true,
+  { service }: Observed,
+  { decision }: Plan,
+  problems: Problem[],
+  wroteStatus: boolean,
 ): Promise<void> {
+  if (!service || !decision) return;
+  const shown = new Set(otherStatusWriter(service) ? [] : statusPorts(service).map(portName));
+  const moves = decision.placements.filter(
+    ({ moved, grant }) => wroteStatus && moved && !shown.has(outsideName(grant)),
+  );
+  const message = moves.map(describeMove).join('; ');
+  await Promise.all([
+    ...[...problems, ...decision.caveats].map((problem) => recordProblem(cluster, service, problem)),
+    message && createEvent(cluster, service, { type: 'Normal', reason: 'PortMoved', message }),
+  ]);
+}
+
+/** Records and logs a problem once. The Event is looked for first, so that a pending Service causes no writes. */
+export async function recordProblem(cluster: Cluster, service: Service, problem: Problem): Promise<void> {
+  const event = eventFor(problem);
+  const path = pathOf('Event', service.metadata.namespace, eventName(service, event));
+  if (await cluster.api.get(path, QUICK).catch(() => undefined)) return;
+  if (!(await createEvent(cluster, service, event))) return;
+  if (problem.code in REFUSAL_MESSAGES) logRefusal(cluster.log, service, problem);
+  else cluster.log.info({ service: keyOf(service), reason: event.reason }, event.message);
+}
+
+/** For a request that admission refused. */
+export async function recordRefusal(cluster: Cluster, service: Service, refusal: Refusal): Promise<void> {
+  logRefusal(cluster.log, service, refusal);
+  // An Event needs a name to refer to, which a Service made with generateName does not have yet.
+  if (isServiceKey(keyOf(service))) await createEvent(cluster, service, eventFor(refusal));
+}
+
+function logRefusal(log: Log, service: Service, refusal: Problem): void {
+  const [port] =
+    'conflict' in refusal ? [refusal.conflict.port] : refusal.code === 'pool-full' ? refusal.ports : portsOf(service);
+  log.info({ service: keyOf(service), port: port && portName(port), reason: describeProblem(refusal) }, 'port refused');
+}
+
+const QUICK = { accept: METADATA_ONLY, attempts: 2, timeoutMs: 2000 };
+const MAX_MESSAGE_LENGTH = 1024;
+
+/** The name follows from the content, so that the same Event is never recorded twice. */
+function eventName({ metadata }: Service, { reason, message }: ServiceEvent): string {
+  return `${metadata.name}.${digest(`${metadata.uid} ${reason} ${message.slice(0, MAX_MESSAGE_LENGTH)}`, 16)}`;
+}
+
+/** Returns whether it is new. A failure is only logged, since no caller should fail for want of an Event. */
+async function createEvent({ api, clock, log }: Cluster, service: Service, event: ServiceEvent): Promise<boolean> {
   const { namespace, name, uid } = service.metadata;
-  const { reason } = notice;
-  const message = notice.message.slice(0, 1024);
-  const eventName = `${name}.${digest(`${uid} ${reason} ${message}`, 16)}`;
-  const now = new Date().toISOString();
-  const quick = { accept: METADATA_ONLY, attempts: 2, timeoutMs: 2000 };
+  const now = new Date(clock.now()).toISOString();
+  const body = {
+    ...event,
+    message: event.message.slice(0, MAX_MESSAGE_LENGTH),
+    metadata: { name: eventName(service, event) },
+    involvedObject: { apiVersion: 'v1', kind: 'Service', namespace, name, uid },
+    source: { component: 'portlease' },
+    firstTimestamp: now,
+    lastTimestamp: now,
+    count: 1,
+  };
   try {
-    if (mayRepeat && (await cluster.api.get(pathOf('Event', namespace, eventName), quick))) return;
-    const event = {
-      metadata: { name: eventName },
-      involvedObject: { apiVersion: 'v1', kind: 'Service', namespace, name, uid },
-      type: reason === 'PortMoved' || reason === 'ForwardingPending' ? 'Normal' : 'Warning',
-      reason,
-      message,
-      source: { component: 'portlease' },
-      firstTimestamp: now,
-      lastTimestamp: now,
-      count: 1,
-    };
-    await cluster.api.create(pathOf('Event', namespace), event, quick);
-    cluster.log.info({ service: keyOf(service), reason }, message);
+    await api.create(pathOf('Event', namespace), body, QUICK);
+    return true;
   } catch (error) {
-    if (!hasCode(error, 409)) cluster.log.warn({ service: keyOf(service), reason, error: messageOf(error) }, message);
+    if (!hasCode(error, 409))
+      log.warn({ service: keyOf(service), reason: event.reason, error: messageOf(error) }, body.message);
+    return false;
   }
 }

@@ -1,46 +1,39 @@
 import { familyOf } from '../allocator/addresses.js';
-import type { ClusterState } from '../allocator/cluster-state.js';
 import type { Lease } from '../allocator/lease.js';
 import { versionOf } from '../allocator/lease.js';
-import { whyUnable, whyUnsafe } from '../dataplanes/capabilities.js';
+import { networkProblem, unsupportedProblem } from '../dataplanes/capabilities.js';
 import type { ForwardingSpec } from '../dataplanes/data-plane.js';
-import { digest } from '../dataplanes/helpers.js';
-import type { Service } from '../kube/service.js';
-import { keyOf, sourceRangesOf } from '../kube/service.js';
+import type { ForwardingProblem } from '../dataplanes/problem.js';
+import { digest } from '../digest.js';
+import { sourceRangesOf } from '../kube/service.js';
 import type { LeasePlan } from './lease-plan.js';
+import type { Observed } from './observe.js';
 
-/** What to forward for a Service, or why nothing can be. */
-export function exposureOf(
-  service: Service | undefined,
-  intent: LeasePlan,
-  state: ClusterState,
-): { exposure?: ForwardingSpec; problem?: string } {
-  const { decision, bound, releasing } = intent;
+/** What to forward for a Service, or why nothing can be. Neither, if it has no ports. */
+export function planForwarding(
+  { key, service, state }: Observed,
+  { decision, bound, releasing }: LeasePlan,
+): { spec?: ForwardingSpec; problem?: ForwardingProblem } {
   if (!service || !decision?.pool || bound.length === 0) return {};
   const { pool } = decision;
-  // A VIP opens all of the Service's ports, the refused one too.
-  if (decision.kind === 'refused' && pool.dataPlane === 'status-only') return {};
-  const problem = whyUnsafe(pool, state.network) ?? whyUnable(service, pool);
+  // The Service's own VIP would open all of its ports, including the one that was refused.
+  if (decision.refusal && !pool.capabilities.movesPorts) return {};
+  const problem = networkProblem(pool, state.network) ?? unsupportedProblem(service, pool);
   if (problem) return { problem };
 
-  const holder = keyOf(service);
-  // kube-proxy lets everyone in on a family for which there is no range.
-  const guarded = sourceRangesOf(service).map(familyOf);
+  // kube-proxy lets everyone in on an IP family for which there is no source range.
+  const restricted: string[] = sourceRangesOf(service).map(familyOf);
   const families = (service.spec.ipFamilies ?? ['IPv4']).filter(
-    (family) => guarded.length === 0 || guarded.some((each) => each === family),
+    (family) => restricted.length === 0 || restricted.includes(family),
   );
-  if (families.length === 0) return { problem: 'loadBalancerSourceRanges has no range of its IP family: add one' };
-  const addresses = state.addresses.servingFor(pool, holder).filter((address) => families.includes(familyOf(address)));
-  if (addresses.length === 0) {
-    return {
-      problem: `pool ${pool.name} has no ${families.join(' or ')} address now: check its addresses, and that a node is Ready`,
-    };
-  }
+  if (families.length === 0) return { problem: { code: 'no-source-range-of-family' } };
+  const addresses = state.addresses.servingFor(pool, key).filter((address) => families.includes(familyOf(address)));
+  if (addresses.length === 0) return { problem: { code: 'no-address', pool: pool.name, families } };
 
-  const versions = (leases: Lease[]): string => digest(leases.map(versionOf).sort().join(), 12);
-  const fence = {
-    'portlease.dev/bound': versions(bound),
-    ...(releasing.length > 0 && { 'portlease.dev/released': versions(releasing) }),
+  const digestOf = (leases: Lease[]): string => digest(leases.map(versionOf).sort().join(), 12);
+  const leaseDigests = {
+    'portlease.dev/bound': digestOf(bound),
+    ...(releasing.length > 0 && { 'portlease.dev/released': digestOf(releasing) }),
   };
   const grants = bound.map(({ servicePort, protocol, port, since }) => ({
     port: servicePort,
@@ -48,5 +41,5 @@ export function exposureOf(
     outside: port,
     since,
   }));
-  return { exposure: { holder, service, pool, grants, addresses, nodes: state.network.nodes, fence } };
+  return { spec: { key, service, pool, grants, addresses, nodes: state.network.nodes, leaseDigests } };
 }

@@ -4,17 +4,19 @@ import { decide } from '../allocator/decide.js';
 import type { Change, Lease, LeaseView } from '../allocator/lease.js';
 import { isHeld, stamped } from '../allocator/lease.js';
 import type { Ownership } from '../allocator/ownership.js';
-import { ownershipOf, showsAnyOf, statusPorts } from '../allocator/ownership.js';
-import type { Pool } from '../allocator/pool.js';
+import { ownershipOf } from '../allocator/ownership.js';
 import { poolNamed } from '../allocator/pool.js';
 import { outsideOf, portName } from '../allocator/ports.js';
-import type { Service } from '../kube/service.js';
+import { showsAnyOf, statusPorts } from '../allocator/service-status.js';
+import type { Service } from '../kube/objects.js';
+import { keyOf } from '../kube/service.js';
 import { blockIndex } from '../ledger/format.js';
+import type { Observed } from './observe.js';
 
-/** What one Service's leases should be, given the Service as it was read. */
+/** What one Service's leases should be. */
 export interface LeasePlan {
-  standing: Ownership;
-  /** Only for a Service that is ours. */
+  ownership: Ownership;
+  /** Only for a Service that portlease serves. */
   decision?: Decision;
   /** False when forwarding and status are an agent's job, or must stay as they are. */
   managedHere: boolean;
@@ -22,98 +24,91 @@ export interface LeasePlan {
   /** Its leases once the changes are stored. `bound` is in the order of the decision's grants. */
   bound: Lease[];
   releasing: Lease[];
-  /** The new ports span blocks, so they are only reserved, and the next pass binds them. */
-  provisional: boolean;
+  /** The new ports span ledger blocks, so they are only reserved, and the next attempt binds them. */
+  reservedOnly: boolean;
 }
 
-export interface Subject {
-  holder: string;
-  service: Service | undefined;
-  runs(pool: Pool | undefined): boolean;
-}
+type NewLease = Omit<Lease, 'since'>;
 
 export function planLeases(
-  { holder, service, runs }: Subject,
-  state: ClusterState,
+  { key, service, state }: Omit<Observed, 'forwarders'>,
   leases: LeaseView,
   now: number,
 ): LeasePlan {
-  const standing = service ? ownershipOf(service, state.config) : 'none';
-  const decision = service && standing === 'ours' ? decide(service, state, leases, now) : undefined;
-  const managedHere = !decision || (decision.kind !== 'stranded' && runs(decision.pool));
-  const intent: LeasePlan = {
-    standing,
+  const ownership = service ? ownershipOf(service, state.config) : 'none';
+  const decision = service && ownership === 'ours' ? decide(service, state, leases, now) : undefined;
+  const managedHere = !decision || (decision.refusal?.code !== 'pool-removed' && state.manages(decision.pool));
+  const plan: LeasePlan = {
+    ownership,
     decision,
     managedHere,
     changes: [],
     bound: [],
     releasing: [],
-    provisional: false,
+    reservedOnly: false,
   };
-  const put = (lease: Omit<Lease, 'since'>): Lease => {
+  const put = (lease: NewLease): Lease => {
     const next = stamped(lease, leases, now);
-    intent.changes.push({ put: next });
+    plan.changes.push({ put: next });
     return next;
   };
+  const heldAt = ({ pool, port, protocol }: Omit<NewLease, 'state'>): Lease | undefined => {
+    const lease = leases.at(pool, port, protocol);
+    return lease && isHeld(lease, now) ? lease : undefined;
+  };
   const uid = service?.metadata.uid ?? '';
-  const wanted = (decision?.grants ?? []).map((grant) => {
-    const lease = { ...outsideOf(grant), pool: decision?.pool?.name ?? '', holder, servicePort: grant.port, uid };
-    const current = leases.at(lease.pool, lease.port, lease.protocol);
-    return { lease, held: current && isHeld(current, now) ? current : undefined };
+  const granted = (decision?.grants ?? []).map((grant) => {
+    const lease = { ...outsideOf(grant), pool: decision?.pool?.name ?? '', holder: key, servicePort: grant.port, uid };
+    return { lease, held: heldAt(lease) };
   });
 
   if (!managedHere) {
-    // Admission's promise must not lapse while the agent is away.
-    for (const { lease, held } of wanted) if (held?.state === 'reserved') put({ ...lease, state: 'bound' });
-    return { ...intent, decision: decision && { ...decision, blockers: [] } };
+    // Reservations are still bound, or they would expire while the agent is away.
+    for (const { lease, held } of granted) if (held?.state === 'reserved') put({ ...lease, state: 'bound' });
+    return { ...plan, decision: decision && { ...decision, blockers: [] } };
   }
 
-  // Only a reservation can be taken back if a write to a later block loses its race.
-  const fresh = wanted.filter(({ held }) => !held);
-  if (new Set(fresh.map(({ lease }) => blockIndex(lease.port))).size > 1) {
-    for (const { lease } of fresh) put({ ...lease, state: 'reserved', uid: '' });
-    return { ...intent, provisional: true };
+  // If the write to a second block loses its race, the first must be undone, and only a reservation can be.
+  const added = granted.filter(({ held }) => !held);
+  if (new Set(added.map(({ lease }) => blockIndex(lease.port))).size > 1) {
+    for (const { lease } of added) put({ ...lease, state: 'reserved', uid: '' });
+    return { ...plan, reservedOnly: true };
   }
-  for (const { lease, held } of wanted) {
-    const right = held?.state === 'bound' && held.uid === uid && held.servicePort === lease.servicePort;
-    intent.bound.push(right ? held : put({ ...lease, state: 'bound' }));
+  for (const { lease, held } of granted) {
+    const upToDate = held?.state === 'bound' && held.uid === uid && held.servicePort === lease.servicePort;
+    plan.bound.push(upToDate ? held : put({ ...lease, state: 'bound' }));
   }
 
-  const shown = service && standing === 'foreign' ? foreignLeases(holder, service, state) : [];
-  const keep = new Set([...intent.bound, ...shown].map(placeOf));
-  for (const lease of leases.of(holder)) {
+  const foreign = service && ownership === 'foreign' ? foreignLeases(service, state) : [];
+  const keep = new Set([...plan.bound, ...foreign].map(slotOf));
+  for (const lease of leases.of(key)) {
     if (lease.state === 'foreign') {
+      // Only the agent knows the addresses of a pool that names an interface.
       const pool = poolNamed(state.config, lease.pool);
-      const canTell = standing !== 'foreign' || !pool || state.addresses.knows(pool);
-      if (canTell && !keep.has(placeOf(lease))) intent.changes.push({ drop: lease });
-    } else if (standing === 'foreign' || !keep.has(placeOf(lease))) {
-      if (lease.state === 'bound') intent.releasing.push(put({ ...lease, state: 'releasing' }));
-      if (lease.state === 'releasing') intent.releasing.push(lease);
+      const canTell = ownership !== 'foreign' || !pool || state.addresses.knows(pool);
+      if (canTell && !keep.has(slotOf(lease))) plan.changes.push({ drop: lease });
+    } else if (ownership === 'foreign' || !keep.has(slotOf(lease))) {
+      if (lease.state === 'bound') plan.releasing.push(put({ ...lease, state: 'releasing' }));
+      if (lease.state === 'releasing') plan.releasing.push(lease);
     }
   }
-  for (const lease of shown) {
-    const current = leases.at(lease.pool, lease.port, lease.protocol);
-    if (!current || !isHeld(current, now) || (current.state === 'reserved' && current.holder === holder)) put(lease);
+  for (const lease of foreign) {
+    const held = heldAt(lease);
+    if (!held || (held.state === 'reserved' && held.holder === key)) put(lease);
   }
-  return intent;
+  return plan;
 }
 
-function placeOf(lease: Omit<Lease, 'since'>): string {
+function slotOf(lease: NewLease): string {
   return `${lease.pool} ${portName(lease)}`;
 }
 
-function foreignLeases(holder: string, service: Service, { config, addresses }: ClusterState): Omit<Lease, 'since'>[] {
-  const uid = service.metadata.uid ?? '';
+/** The ports that another load balancer's Service shows on the addresses of portlease's pools. */
+function foreignLeases(service: Service, { config, addresses }: ClusterState): NewLease[] {
+  const owner = { state: 'foreign', holder: keyOf(service), uid: service.metadata.uid ?? '' } as const;
   return config.pools
     .filter((pool) => showsAnyOf(service, addresses.coveredBy(pool)))
     .flatMap((pool) =>
-      statusPorts(service).map((port) => ({
-        ...port,
-        pool: pool.name,
-        state: 'foreign' as const,
-        holder,
-        servicePort: port.port,
-        uid,
-      })),
+      statusPorts(service).map((port) => ({ ...port, ...owner, pool: pool.name, servicePort: port.port })),
     );
 }

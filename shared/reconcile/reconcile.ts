@@ -1,239 +1,129 @@
-import { groupsOf } from '../allocator/claim.js';
-import type { ClusterState } from '../allocator/cluster-state.js';
-import type { Decision } from '../allocator/decide.js';
 import type { Lease } from '../allocator/lease.js';
-import { isCurrent, stamped, versionOf } from '../allocator/lease.js';
-import { statusPorts } from '../allocator/ownership.js';
-import { outsideName, portName } from '../allocator/ports.js';
+import { heldUntil, versionOf } from '../allocator/lease.js';
 import type { Cluster } from '../cluster.js';
-import {
-  type DataPlane,
-  type ForwardingSpec,
-  type ForwardingStatus,
-  type Helpers,
-  isNewHelper,
-} from '../dataplanes/data-plane.js';
+import { messageOf } from '../errors.js';
 import { ApiError, isConflict } from '../kube/api-error.js';
-import { servicePath } from '../kube/paths.js';
-import type { Service } from '../kube/service.js';
-import { splitKey } from '../kube/service.js';
-import { allocate } from '../ledger/allocate.js';
-import type { ServiceEvent } from './events.js';
-import { recordEvent } from './events.js';
-import { exposureOf } from './forwarding-spec.js';
-import type { LeasePlan } from './lease-plan.js';
-import { planLeases } from './lease-plan.js';
-import { readHelpers } from './observe.js';
-import { newMoves, troublesOf, warningsOf } from './report.js';
-import { statusPatch } from './status.js';
+import type { ServiceKey } from '../kube/service.js';
+import type { Problem } from '../messages/problems.js';
+import { recordOutcome } from './events.js';
+import { applyForwarding, configChanged, portsToReplace } from './forwarding.js';
+import { freeReleased, settleLeases } from './leases.js';
+import type { Observed } from './observe.js';
+import { observe } from './observe.js';
+import type { Plan } from './plan.js';
+import { problemsOf } from './plan.js';
+import type { Done, Memory, Retry, ServiceState } from './result.js';
+import { retry } from './result.js';
+import { writeStatus } from './status.js';
 
-export interface Outcome {
-  /** `refused` waits for a port or a pool; `faulty` has its ports, and waits for forwarding. */
-  state: 'served' | 'refused' | 'faulty' | 'unserved' | 'delegated';
-  /** Ports became free, so that refused Services are worth another try. */
-  freed: boolean;
-}
-
-export interface SyncOptions {
-  /** This sync clears the way for another, and must not go on to clear the way for itself. */
+export interface ReconcileOptions {
+  /** Why it runs, for the debug log. */
+  cause: string;
+  /** Also look for helpers of data planes that no pool uses. */
+  everyDataPlane?: boolean;
+  /** Set when this reconcile frees a port for another. It must not then free ports for itself, which could loop. */
   nested?: boolean;
-  /** Called once its leases are settled. */
+  /** Called once its leases are stored. */
   onLeased?(): void;
 }
 
-const MAX_PASSES = 40;
+const MAX_ATTEMPTS = 40;
 
-/** Makes one Service's leases, forwarding and status true, whether it is new, changed or gone. */
-export async function reconcile(cluster: Cluster, holder: string, options: SyncOptions = {}): Promise<Outcome> {
-  const sync = new Sync(cluster, holder, options);
-  for (let pass = 0; pass < MAX_PASSES; pass++) {
-    try {
-      const state = await sync.pass();
-      if (state) return { state, freed: sync.freed };
-    } catch (error) {
-      if (!isConflict(error)) throw error;
-    }
+/** Reconciles one Service's leases, forwarding and status, whether it is new, changed or deleted. */
+export async function reconcile(cluster: Cluster, key: ServiceKey, options: ReconcileOptions): Promise<Done> {
+  let memory: Memory = { marks: new Set(), hostRefused: new Map() };
+  cluster.log.debug({ service: key, reason: options.cause }, 'reconciling');
+  for (let attempt = 1; ; attempt++) {
+    const result = await reconcileOnce(cluster, key, memory, options).catch(retryOnConflict);
+    if (result.kind === 'done') return result;
+    if (attempt === MAX_ATTEMPTS)
+      throw new ApiError(503, `${key} was not reconciled in ${attempt} attempts: ${result.reason}`);
+    cluster.log.debug({ service: key, reason: result.reason }, 'reconciling again');
+    memory = { ...memory, ...result.remember };
   }
-  throw new ApiError(503, `${holder} kept changing while it was synced`);
 }
 
-/** Runs the whole release for each holder of these leases. */
-export async function vacate(cluster: Cluster, leases: Lease[]): Promise<void> {
+/** Reconciles the holders of these leases, which frees those that they no longer use. */
+export async function releaseStale(cluster: Cluster, leases: Lease[]): Promise<void> {
   const holders = [...new Set(leases.map((lease) => lease.holder))];
-  await Promise.all(holders.map((holder) => reconcile(cluster, holder, { nested: true })));
+  const options = { cause: 'another Service asked for its port', nested: true };
+  await Promise.all(holders.map((holder) => reconcile(cluster, holder, options)));
 }
 
-/**
- * Each pass reads the Service and its helpers, then settles the leases, then writes on the condition that what it
- * read is unchanged. That order is what makes it safe to stall or die at any line: see docs/architecture.md.
- */
-class Sync {
-  freed = false;
-  /** Marks that were in the ledger before this pass read the Service. */
-  private marks = new Set<string>();
-  private denied = new Map<string, string>();
-  private choosesAgain = true;
-  private changed = false;
-
-  constructor(
-    private readonly cluster: Cluster,
-    private readonly holder: string,
-    private readonly options: SyncOptions,
-  ) {}
-
-  /** Gives nothing when another pass is needed. */
-  async pass(): Promise<Outcome['state'] | undefined> {
-    const { cluster, holder } = this;
-    const [service, helpers, state] = await Promise.all([
-      cluster.service(holder),
-      readHelpers(cluster, holder),
-      cluster.state({ namespace: splitKey(holder).namespace }),
-    ]);
-    this.changed = false;
-    const intent = await this.settleLeases(service, state);
-    if (intent.provisional) return undefined;
-    this.options.onLeased?.();
-    if (!intent.managedHere) return this.standAside(service, intent, helpers);
-
-    const marks = intent.releasing.map(versionOf);
-    const readAfterMarks = marks.every((mark) => this.marks.has(mark));
-    this.marks = new Set(marks);
-    if (!readAfterMarks || !(await this.sameConfig(state))) return undefined;
-
-    const { exposure, problem } = exposureOf(service, intent, state);
-    const forwarding = await this.forward(exposure, helpers, intent, state);
-    if (forwarding === 'again' || (exposure && this.mustChooseAgain(exposure, forwarding))) return undefined;
-
-    const patch = service && statusPatch(service, intent, forwarding);
-    if (service && patch) await cluster.api.patch(`${servicePath(holder)}/status`, service, patch);
-    // A patch proves that the Service was still as read. Without one, any other write needs that proof too.
-    else if (
-      this.changed &&
-      (await cluster.service(holder))?.metadata.resourceVersion !== service?.metadata.resourceVersion
-    ) {
-      return undefined;
-    }
-    if (!(await this.free(intent.releasing))) return undefined;
-
-    if (!service || !intent.decision) return intent.standing === 'foreign' && marks.length > 0 ? undefined : 'unserved';
-    const troubles = troublesOf(intent.decision, forwarding, problem);
-    await this.tell(service, intent.decision, troubles, Boolean(patch?.status?.loadBalancer.ingress));
-    return intent.decision.kind !== 'granted' ? 'refused' : troubles.length > 0 ? 'faulty' : 'served';
-  }
-
-  private settleLeases(service: Service | undefined, given: ClusterState): Promise<LeasePlan> {
-    const { cluster, holder } = this;
-    const subject = { holder, service, runs: cluster.runs.bind(cluster) };
-    const checks = {
-      ledger: cluster.ledger,
-      vacate: this.options.nested ? undefined : (leases: Lease[]) => vacate(cluster, leases),
-    };
-    return allocate(cluster, given, checks, (state, leases) => {
-      let intent = planLeases(subject, { ...state, denied: this.denied }, leases, Date.now());
-      if (this.denied.size > 0 && intent.decision?.kind !== 'granted') {
-        // There is no other port for it, so it keeps the lease and waits for the host.
-        this.choosesAgain = false;
-        intent = planLeases(subject, state, leases, Date.now());
-      }
-      if (intent.changes.length > 0) {
-        this.changed = true;
-        this.freed ||= intent.changes.some((change) => 'drop' in change);
-      }
-      return intent;
-    });
-  }
-
-  private async standAside(
-    service: Service | undefined,
-    { decision }: LeasePlan,
-    helpers: Helpers,
-  ): Promise<Outcome['state']> {
-    const { cluster, holder } = this;
-    if (service && decision?.kind === 'stranded') {
-      await this.tell(service, decision, troublesOf(decision), false);
-      return 'delegated';
-    }
-    for (const plane of Object.values(cluster.agent?.planes ?? {})) {
-      if (plane.carries(holder, helpers)) await plane.withdraw(holder, helpers);
-    }
-    return 'delegated';
-  }
-
-  private async forward(
-    exposure: ForwardingSpec | undefined,
-    helpers: Helpers,
-    intent: LeasePlan,
-    state: ClusterState,
-  ): Promise<ForwardingStatus | 'again' | undefined> {
-    const chosen = exposure && this.cluster.planes[exposure.pool.dataPlane];
-    for (const plane of otherPlanes(this.cluster, chosen, this.holder, helpers)) {
-      this.changed = true;
-      await plane.withdraw(this.holder, helpers);
-    }
-    if (!exposure || !chosen) return undefined;
-    const inPlace = chosen.inspect(exposure, helpers);
-    if (inPlace) return inPlace;
-    this.changed = true;
-    const first = await chosen.expose(exposure, helpers);
-    if (!isNewHelper(first)) return first;
-
-    // A release that began before the helper was there has not seen it, so the leases must still be as they were.
-    const leases = await this.cluster.ledger.read();
-    const unchanged = [...intent.bound, ...intent.releasing].every((lease) => isCurrent(lease, leases));
-    if (!unchanged || !(await this.sameConfig(state))) return 'again';
-    const second = await chosen.expose(exposure, { ...helpers, ...first.made });
-    return isNewHelper(second) ? 'again' : second;
-  }
-
-  /** After a stall the config may have reserved one of the ports. */
-  private async sameConfig({ config }: ClusterState): Promise<boolean> {
-    return (await this.cluster.config.get()) === config;
-  }
-
-  /** Notes ports that the host denied and no status has shown, with those that move together with them. */
-  private mustChooseAgain({ service, grants }: ForwardingSpec, forwarding: ForwardingStatus | undefined): boolean {
-    const shown = new Set(statusPorts(service).map(portName));
-    const known = this.denied.size;
-    for (const group of groupsOf(grants.filter((grant) => !shown.has(outsideName(grant))))) {
-      const why = group.map((grant) => forwarding?.denied?.get(outsideName(grant))).find(Boolean);
-      if (why && this.choosesAgain) for (const grant of group) this.denied.set(outsideName(grant), why);
-    }
-    return this.denied.size > known;
-  }
-
-  /** Frees what still bears the very mark under which its forwarding was withdrawn. */
-  private async free(releasing: Lease[]): Promise<boolean> {
-    if (releasing.length === 0) return true;
-    this.freed = true;
-    return this.cluster.ledger.transact((leases) => {
-      const marked = releasing.filter((lease) => isCurrent(lease, leases));
-      const changes = marked.map((lease) => ({ put: stamped({ ...lease, state: 'remembered' }, leases, Date.now()) }));
-      return { changes, result: marked.length === releasing.length };
-    });
-  }
-
-  private async tell(
-    service: Service,
-    decision: Decision,
-    troubles: ServiceEvent[],
-    newlyShown: boolean,
-  ): Promise<void> {
-    const warnings = warningsOf(service, decision).map((message): ServiceEvent => ({ reason: 'NotHonoured', message }));
-    await Promise.all([
-      ...[...troubles, ...warnings].map((notice) => recordEvent(this.cluster, service, notice)),
-      ...(newlyShown ? newMoves(service, decision) : []).map((notice) =>
-        recordEvent(this.cluster, service, notice, false),
-      ),
-    ]);
-  }
-}
-
-/** The data planes, other than the chosen one, that still forward for this Service. */
-export function otherPlanes(
+/** The order of these five steps makes it safe to stall or die at any line. docs/architecture.md has the argument. */
+async function reconcileOnce(
   cluster: Cluster,
-  chosen: DataPlane | undefined,
-  holder: string,
-  helpers: Helpers,
-): DataPlane[] {
-  return Object.values(cluster.planes).filter((plane) => plane !== chosen && plane.carries(holder, helpers));
+  key: ServiceKey,
+  memory: Memory,
+  options: ReconcileOptions,
+): Promise<Done | Retry> {
+  // 1. Read the Service and its helpers. Before a release, that means those of every data plane.
+  const observed = await observe(cluster, key, { everyDataPlane: options.everyDataPlane || memory.marks.size > 0 });
+
+  // 2. Bind the leases that it should have, and mark the rest as releasing.
+  const onStale = options.nested ? undefined : (leases: Lease[]) => releaseStale(cluster, leases);
+  const desired = await settleLeases(cluster, observed, memory.hostRefused, onStale);
+  if (desired.reservedOnly) return retry('its new ports span ledger blocks, so they were only reserved');
+  options.onLeased?.();
+  if (!desired.managedHere) return leaveToAgent(cluster, observed, desired);
+  const marks = new Set(desired.releasing.map(versionOf));
+  if ([...marks].some((mark) => !memory.marks.has(mark)))
+    return retry('the Service must be read after the mark', { marks });
+  if (await configChanged(cluster, observed)) return retry('the config changed');
+
+  // 3. Forward its ports, and no others.
+  const forwarding = await applyForwarding(cluster, observed, desired);
+  if (forwarding.kind === 'retry') return forwarding;
+  const hostRefused = portsToReplace(desired, forwarding.status, memory.hostRefused);
+  if (hostRefused) return retry('the host refused a new port', { hostRefused });
+
+  // 4. Write its status. That write is conditional, so it also proves that the steps above acted on the current Service.
+  const patch = await writeStatus(cluster, observed, desired, forwarding.status);
+  const unproven = !patch && (desired.wroteLeases || forwarding.wrote);
+  if (unproven && (await serviceChanged(cluster, observed))) return retry('the Service changed');
+
+  // 5. Free the marked leases.
+  if (!(await freeReleased(cluster, desired.releasing))) return retry('a marked lease changed');
+  if (desired.ownership === 'foreign' && marks.size > 0)
+    return retry("its ports must be recorded as another load balancer's");
+
+  const problems = problemsOf(desired, forwarding.status);
+  await recordOutcome(cluster, observed, desired, problems, Boolean(patch?.status?.loadBalancer.ingress));
+  const freed = memory.marks.size > 0 || desired.changes.some((change) => 'drop' in change);
+  return {
+    kind: 'done',
+    state: stateOf(desired, problems),
+    freed,
+    requeueAfterMs: untilReservationExpires(cluster, desired),
+  };
+}
+
+function retryOnConflict(error: unknown): Retry {
+  if (!isConflict(error)) throw error;
+  return retry(`a write lost a race: ${messageOf(error)}`);
+}
+
+async function leaveToAgent(cluster: Cluster, observed: Observed, desired: Plan): Promise<Done> {
+  for (const forwarder of desired.withdraw) await forwarder.withdraw();
+  if (desired.decision?.refusal?.code === 'pool-removed')
+    await recordOutcome(cluster, observed, desired, problemsOf(desired), false);
+  return { kind: 'done', state: 'delegated', freed: false };
+}
+
+async function serviceChanged(cluster: Cluster, { key, service }: Observed): Promise<boolean> {
+  return (await cluster.service(key))?.metadata.resourceVersion !== service?.metadata.resourceVersion;
+}
+
+function stateOf({ decision }: Plan, problems: Problem[]): ServiceState {
+  if (!decision) return 'unserved';
+  if (decision.refusal) return 'refused';
+  return problems.length > 0 ? 'faulty' : 'served';
+}
+
+/** No event announces that a reservation has expired, so a Service that waits for one sets a timer. */
+function untilReservationExpires({ clock }: Cluster, { decision }: Plan): number | undefined {
+  const refusal = decision?.refusal;
+  const obstacle = refusal && 'conflict' in refusal ? refusal.conflict.obstacle : undefined;
+  if (obstacle?.code !== 'held' || obstacle.lease.state !== 'reserved') return undefined;
+  return heldUntil(obstacle.lease) - clock.now();
 }

@@ -5,116 +5,108 @@ import type { Config } from '../allocator/pool.js';
 import { poolNamed } from '../allocator/pool.js';
 import { portName } from '../allocator/ports.js';
 import type { Cluster } from '../cluster.js';
-import { removeCompanion } from '../dataplanes/companion.js';
 import { messageOf } from '../errors.js';
 import { isConflict } from '../kube/api-error.js';
-import { pathOf } from '../kube/paths.js';
-import { keyOf } from '../kube/service.js';
-import type { DriftReport, Finding } from './drift.js';
+import type { ServiceKey } from '../kube/service.js';
+import { logError } from '../log.js';
+import type { Drift, DriftReport } from './drift.js';
 import { findDrift } from './drift.js';
-import { recordEvent } from './events.js';
-import type { Outcome } from './reconcile.js';
+import { recordProblem } from './events.js';
 import { reconcile } from './reconcile.js';
+import type { ServiceState } from './result.js';
 
 export interface SweepReport {
-  /** What was mended, or in a dry run would be. */
+  /** What was repaired, or in a dry run would be. */
   repairs: { subject: string; action: string }[];
   failures: { subject: string; error: string }[];
   /** Services that are not served in full. */
-  pending: { subject: string; state: Outcome['state'] }[];
+  pending: { subject: ServiceKey; state: ServiceState }[];
 }
 
 const DAY_MS = 86_400_000;
 const AGENT_GRACE_MS = 30_000;
 
-/** Mends every difference. The lists only say where to look: each sync reads its own Service afresh before it frees anything. */
+/** Repairs all drift. The lists only say where to look: each reconcile reads its Service again before it frees a port. */
 export async function sweepCluster(
   cluster: Cluster,
   { dryRun = false, signal }: { dryRun?: boolean; signal?: AbortSignal } = {},
 ): Promise<SweepReport> {
   if (!dryRun) await cluster.config.get();
   const found = await findDrift(cluster);
-  const report: SweepReport = { repairs: repairsIn(found), failures: [], pending: [] };
+  const report: SweepReport = { repairs: repairsIn(found, cluster.clock.now()), failures: [], pending: [] };
   if (dryRun) return report;
 
   const attempt = async (subject: string, work: () => Promise<unknown>): Promise<void> => {
     try {
       await work();
     } catch (error) {
-      if (!isConflict(error)) report.failures.push({ subject, error: messageOf(error) });
+      if (isConflict(error)) return;
+      logError(cluster.log, error, { subject });
+      report.failures.push({ subject, error: messageOf(error) });
     }
   };
-  const { api, namespace, ledger } = cluster;
-  for (const companion of found.strays.companions)
-    await attempt(keyOf(companion), () => removeCompanion(api, companion));
-  for (const daemonSet of found.strays.daemonSets) {
-    const { name } = daemonSet.metadata;
-    await attempt(`${namespace}/${name}`, () => api.delete(pathOf('DaemonSet', namespace, name), daemonSet));
-  }
+  for (const { subject, remove } of found.orphans) await attempt(subject, remove);
 
   const queue = new PQueue({ concurrency: 16 });
-  for (const finding of found.findings) {
+  for (const drift of found.drifts) {
     if (signal?.aborted) break;
-    await new Promise<void>((next) => {
-      // Claims are settled one by one, so that the order of adoption holds. The rest of each sync overlaps.
-      const claims = finding.intent.decision !== undefined && finding.intent.changes.length > 0;
+    await new Promise<void>((startNext) => {
+      // Leases are granted one Service at a time, which keeps the order of adoption. The other steps overlap.
+      const takesLeases = drift.plan.decision !== undefined && drift.plan.changes.length > 0;
       const work = async (): Promise<void> => {
-        if (!claims) next();
-        const state = await mend(cluster, finding, next);
-        if (state) report.pending.push({ subject: finding.holder, state });
+        if (!takesLeases) startNext();
+        const state = await repairDrift(cluster, drift, startNext);
+        if (state) report.pending.push({ subject: drift.key, state });
       };
-      void queue.add(() => attempt(finding.holder, work).finally(next));
+      void queue.add(() => attempt(drift.key, work).finally(startNext));
     });
   }
   await queue.onIdle();
 
   // Any transaction also rebuilds damaged blocks.
-  await ledger.transact((leases) => ({
-    changes: expiredIn(leases, found.state.config).map((drop) => ({ drop })),
+  await cluster.ledger.transact((leases) => ({
+    changes: expiredIn(leases, found.state.config, cluster.clock.now()).map((drop) => ({ drop })),
     result: undefined,
   }));
+  for (const { subject, action } of report.repairs) cluster.log.info({ subject, action }, 'the sweep found drift');
   if (report.failures.length === 0 && !signal?.aborted) cluster.meter?.sweepSucceeded();
   return report;
 }
 
-/** Gives the Service's state if it is still pending. */
-async function mend(cluster: Cluster, finding: Finding, onLeased: () => void): Promise<Outcome['state'] | undefined> {
-  const { holder, service, intent, differences, troubles } = finding;
-  if (intent.managedHere || differences.length > 0) {
-    const { state } = await reconcile(cluster, holder, { onLeased });
+/** Returns the Service's state if it is still pending. */
+async function repairDrift(cluster: Cluster, drift: Drift, onLeased: () => void): Promise<ServiceState | undefined> {
+  const { key, service, plan, actions, problems } = drift;
+  if (plan.managedHere || actions.length > 0) {
+    const cause = `the sweep found that it needs: ${actions.join(', ') || 'another try'}`;
+    const { state } = await reconcile(cluster, key, { cause, everyDataPlane: true, onLeased });
     if (state !== 'delegated') return state === 'refused' || state === 'faulty' ? state : undefined;
   }
-  if (!service || troubles.length === 0 || cluster.agent) return undefined;
-  const age = Date.now() - Date.parse(service.metadata.creationTimestamp ?? '');
-  if (age > AGENT_GRACE_MS || intent.decision?.kind !== 'granted') {
-    for (const trouble of troubles) await recordEvent(cluster, service, trouble);
+  // The Service is an agent's. The agent may be away, so the replicas report its problems.
+  if (!service || problems.length === 0 || cluster.agent) return undefined;
+  const age = cluster.clock.now() - Date.parse(service.metadata.creationTimestamp ?? '');
+  if (age > AGENT_GRACE_MS || plan.decision?.refusal) {
+    for (const problem of problems) await recordProblem(cluster, service, problem);
   }
-  return intent.decision?.kind === 'stranded' ? undefined : 'delegated';
+  return plan.decision?.refusal?.code === 'pool-removed' ? undefined : 'delegated';
 }
 
-function expiredIn(leases: LeaseView, config: Config): Lease[] {
-  const now = Date.now();
+function expiredIn(leases: LeaseView, config: Config, now: number): Lease[] {
   return leases.all().filter((lease) => {
     if (lease.state !== 'remembered') return !isHeld(lease, now);
     return now - lease.since >= (poolNamed(config, lease.pool)?.rememberForMs ?? DAY_MS);
   });
 }
 
-function repairsIn({ findings, strays, leases, state }: DriftReport): SweepReport['repairs'] {
-  const bindsAgain = new Set(findings.map((finding) => finding.holder));
+function repairsIn({ drifts, orphans, leases, state }: DriftReport, now: number): SweepReport['repairs'] {
+  const drifted = new Set(drifts.map(({ key }) => key));
   return [
     ...leases.blocks.flatMap(({ name, fault }) =>
       fault?.kind === 'damaged' ? { subject: name, action: 'set aside and rebuild' } : [],
     ),
-    ...findings.flatMap(({ holder, differences }) =>
-      differences.length > 0 ? { subject: holder, action: differences.join(', ') } : [],
-    ),
-    ...[...strays.companions, ...strays.daemonSets].map(({ metadata }) => ({
-      subject: `${metadata.namespace}/${metadata.name}`,
-      action: 'delete orphaned helper',
-    })),
-    ...expiredIn(leases, state.config)
-      .filter((lease) => !bindsAgain.has(lease.holder))
+    ...drifts.flatMap(({ key, actions }) => (actions.length > 0 ? { subject: key, action: actions.join(', ') } : [])),
+    ...orphans.map(({ subject }) => ({ subject, action: 'delete orphaned helper' })),
+    ...expiredIn(leases, state.config, now)
+      .filter((lease) => !drifted.has(lease.holder))
       .map((lease) => ({ subject: lease.holder, action: `drop expired ${lease.state} ${portName(lease)}` })),
   ];
 }

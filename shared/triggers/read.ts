@@ -1,29 +1,25 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import { InputError, quote } from '../errors.js';
-import { parseJson, Schema } from '../schema.js';
+import { validate } from '../schemas/validate.js';
+import { decodeText, parseJson } from '../text.js';
 import { auditObjects } from './audit.js';
 import { gkeObjects, PUBSUB_TYPE } from './gke.js';
 import { KNATIVE_TYPE, knativeObjects } from './knative.js';
-import { EVERYTHING, type ObjectRef } from './subjects.js';
-
-const structured = new Schema<{ type: string; data?: unknown; data_base64?: string }>({
-  type: 'object',
-  required: ['specversion', 'type'],
-  properties: { specversion: { type: 'string' }, type: { type: 'string' }, data_base64: { type: 'string' } },
-});
+import type { ObjectRef } from './targets.js';
+import { EVERYTHING } from './targets.js';
 
 /** The objects that a trigger's request is about, whichever format it has. */
 export function objectsInEvent(headers: IncomingHttpHeaders, bytes: Buffer, ownCluster?: string): ObjectRef[] {
-  const body = bytes.length > 0 ? parseJson(bytes, 'an event') : undefined;
+  const body = bytes.length > 0 ? parseJson(decodeText(bytes), 'an event') : undefined;
   const binaryType = headers['ce-type'];
   if (typeof binaryType === 'string') return cloudEventObjects(binaryType, body, ownCluster);
 
   const fields = typeof body === 'object' && body !== null ? body : {};
   if ('specversion' in fields) {
-    const { type, data, data_base64 } = structured.check(body, 'a CloudEvent');
+    const { type, data, data_base64 } = validate('cloudEvent', body, 'a CloudEvent');
     return cloudEventObjects(
       type,
-      data_base64 ? parseJson(Buffer.from(data_base64, 'base64'), "an event's data") : data,
+      data_base64 ? parseJson(decodeText(Buffer.from(data_base64, 'base64')), "an event's data") : data,
       ownCluster,
     );
   }

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# npm run bench [-- admission|latency|proxy|scale|kernel]. It rewrites the table and the chart of docs/performance.md.
+# npm run bench [-- admission|latency|proxy|scale|kernel]. It rewrites the table of docs/performance.md.
 set -euo pipefail
 source "$(dirname "$0")/../node/lab/prepare.sh"
 need_packages haproxy wrk iperf3

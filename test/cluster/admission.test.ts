@@ -198,7 +198,7 @@ test('Services created while the webhook is down get their ports when it is back
   await k.shows('b', [20000]);
 });
 
-test('with the ledger out of reach, admission warns before the timeout, and the sync assigns later', async () => {
+test('with the ledger out of reach, admission warns before the timeout, and the reconcile assigns later', async () => {
   const relay = await k.relay();
   await k.configure(onePool());
   await k.register([await k.serve([], { env: relay.env })], { timeoutSeconds: 3 });
@@ -212,7 +212,7 @@ test('with the ledger out of reach, admission warns before the timeout, and the 
   await k.shows('a', [80]);
 });
 
-test('a Service that the sync refused waits, may still be edited, and gets the port when it is freed', async () => {
+test('a Service that the reconcile refused waits, may still be edited, and gets the port when it is freed', async () => {
   await k.run();
   await k.create(service('dns', ['53/UDP']));
   await k.shows('dns', [53]);

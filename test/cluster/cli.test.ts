@@ -129,7 +129,7 @@ test.each([
   expect(stderr).toMatch(message);
 });
 
-test('doctor finds what passes the ledger by, each with a remedy, and prints no colour into a pipe', async () => {
+test('doctor finds what bypasses the ledger, each with a remedy, and prints no colour into a pipe', async () => {
   await k.run();
   await k.create(service('plex', [32400], { allocateLoadBalancerNodePorts: false }));
   await k.served('plex');
@@ -187,7 +187,7 @@ test("a kubeconfig's tokenFile is used", async () => {
   expect(code).toBe(0);
 });
 
-test('a kubeconfig that holds only a comment is passed over', async () => {
+test('a kubeconfig that holds only a comment is skipped', async () => {
   const files = [k.file('blank', '# nothing yet\r\n---\r\n'), k.kubeconfig];
   const { code, stderr } = await run([process.execPath, PORTLEASE, 'list'], {
     env: { KUBECONFIG: files.join(delimiter) },

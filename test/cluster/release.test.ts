@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeEach, expect, test } from 'vitest';
 import { pathOf } from '../../shared/kube/paths.js';
+import { NAMESPACE } from '../support/client.js';
 import { assigned, ingress, knativeEvent, pinned, portsOf, service } from '../support/services.js';
 import { onePool, withCluster } from '../support/test-cluster.js';
 
@@ -102,10 +103,10 @@ test.each([
 test.each([
   ['making', (call) => call.method === 'POST' && call.url.endsWith('/services')],
   ['activating', isCompanionCall('PATCH', '/status')],
-])('a sync that stalls before %s a companion never forwards a port that has changed hands', async (_, step) => {
+])('a reconcile that stalls before %s a companion never forwards a port that has changed hands', async (_, step) => {
   await k.create(service('b', [443]));
   const stalled = relay.stall(step);
-  const sync = sendSlow('add', 'b');
+  const slow = sendSlow('add', 'b');
   await expect.poll(stalled.reached).toBe(true);
   await k.delete('b');
   await k.create(service('c', [443], pinned('443')));
@@ -113,14 +114,14 @@ test.each([
   const seen = [];
   relay.intercept = async () => void seen.push(...(await k.forwarded('b')));
   stalled.release();
-  await sync;
+  await slow;
   expect([seen, await k.companion('b'), await k.forwarded('c')]).toEqual([[], undefined, [443]]);
 });
 
-test('a sync that stalls while making a companion never forwards a port that was reserved meanwhile', async () => {
+test('a reconcile that stalls while making a companion never forwards a port that was reserved meanwhile', async () => {
   await k.create(service('b', [443]));
   const stalled = relay.stall((call) => call.method === 'POST' && call.url.endsWith('/services'));
-  const sync = sendSlow('add', 'b');
+  const slow = sendSlow('add', 'b');
   await expect.poll(stalled.reached).toBe(true);
   await k.configure(onePool({ reserved: [443] }));
   // As long as a process may keep the config.
@@ -128,21 +129,21 @@ test('a sync that stalls while making a companion never forwards a port that was
   const seen = new Set();
   relay.intercept = async () => void seen.add(`${await k.forwarded('b')}`);
   stalled.release();
-  await sync;
+  await slow;
   expect([...seen]).toEqual(['', '20000']);
 });
 
-test('a sync that stalls before adding a port to a live companion never forwards it once it has changed hands', async () => {
+test('a reconcile that stalls before adding a port to a live companion never forwards it once it has changed hands', async () => {
   await k.edit('a', { spec: { ports: portsOf([80, 443]) } });
   const stalled = relay.stall(isCompanionCall('PATCH'));
-  const sync = sendSlow('update', 'a');
+  const slow = sendSlow('update', 'a');
   await expect.poll(stalled.reached).toBe(true);
   await k.edit('a', { spec: { ports: portsOf([80]) } });
   await k.create(service('c', [443], pinned('443')));
   const seen = new Set();
   relay.intercept = async () => void seen.add(`${await k.forwarded('a')}`);
   stalled.release();
-  await sync;
+  await slow;
   expect([...seen]).toEqual(['80']);
 });
 
@@ -150,20 +151,63 @@ test.each([
   ['given', {}, { spec: { ports: portsOf([20000]) } }, { spec: { ports: portsOf([80, 81]) } }],
   ['pinned, with no webhook,', { replica: 'none' }, { metadata: pinned('81=20000') }, { metadata: pinned(null) }],
 ])(
-  'a shown port %s to another of its ports and back stays, though a sync lands late',
+  'a shown port %s to another of its ports and back stays, though a reconcile lands late',
   async (_, labels, edit, back) => {
     await k.create(service('b', [80, 81], { labels }));
     await send('add', 'b');
     await k.edit('b', edit);
     const stalled = relay.stall(({ url }) => url.includes('ledger'));
-    const sync = sendSlow('update', 'b');
+    const slow = sendSlow('update', 'b');
     await expect.poll(stalled.reached).toBe(true);
     expect(assigned(await k.edit('b', back))).toBe('80/TCP=20000,81/TCP=20001');
     stalled.release();
-    await sync;
+    await slow;
     expect([assigned(await k.get('b')), await k.forwarded('b')]).toEqual(['80/TCP=20000,81/TCP=20001', [20000, 20001]]);
   },
 );
+
+test('a reconcile that stalls before it reads the ledger never forwards a port that was reserved meanwhile', async () => {
+  await k.edit('a', { spec: { ports: portsOf([80, 443]) } });
+  const stalled = relay.stall(({ url }) => url.includes('ledger'));
+  const slow = sendSlow('update', 'a');
+  await expect.poll(stalled.reached).toBe(true);
+  await k.configure(onePool({ reserved: [443] }));
+  // As long as a process may keep the config.
+  await sleep(2100);
+  const seen = new Set();
+  relay.intercept = async () => void seen.add(`${await k.forwarded('a')}`);
+  stalled.release();
+  await slow;
+  expect([...seen]).toEqual(['80', '80,20000']);
+});
+
+test('a reconcile that puts back old source ranges reads the Service again, and corrects them', async () => {
+  // The stalled call has read the Service with no ranges, and reads the companion only after it has got them.
+  const stalled = relay.stall(isCompanionCall('GET'));
+  const slow = sendSlow('update', 'a');
+  await expect.poll(stalled.reached).toBe(true);
+  await sleep(200);
+  await k.edit('a', { spec: { loadBalancerSourceRanges: ['192.0.2.0/24'] } });
+  await send('update', 'a');
+  stalled.release();
+  await slow;
+  expect((await k.companion('a')).spec.loadBalancerSourceRanges).toEqual(['192.0.2.0/24']);
+});
+
+test('a reconcile reads no DaemonSet unless a pool uses svclb, but a release withdraws one that is left', async () => {
+  await sendSlow('update', 'a');
+  expect(relay.calls.filter(({ url }) => url.includes('daemonsets'))).toEqual([]);
+
+  await k.configure(onePool({ dataPlane: 'svclb' }));
+  await k.cli('repair');
+  const daemonSets = () => k.api.list(pathOf('DaemonSet', NAMESPACE));
+  expect(await daemonSets()).toHaveLength(1);
+  await k.configure(onePool());
+  await sleep(2100);
+  await k.delete('a');
+  await send('delete', 'a');
+  expect([await daemonSets(), await k.held()]).toEqual([[], []]);
+});
 
 test('an event about a deleted companion brings it back', async () => {
   const { name } = (await k.companion('a')).metadata;

@@ -158,7 +158,7 @@ test.each([
   expect(await k.forwarded('c')).toEqual([20001]);
 });
 
-test('a sweep mends a wrong status, a changed companion, an orphaned one, and expired leases', async () => {
+test('a sweep repairs a wrong status, a changed companion, an orphaned one, and expired leases', async () => {
   await served('a', 'b');
   await k.writeStatus('a', [{ ip: '192.0.2.99', ports: [{ port: 9, protocol: 'TCP' }] }], 'kubectl-patch');
   await k.edit((await k.companion('b')).metadata.name, { spec: { selector: { extra: 'x' }, ports: [{ port: 22 }] } });

@@ -8,8 +8,7 @@ import { connect } from 'node:tls';
 import { expect, onTestFinished, test } from 'vitest';
 import { selfSigned } from '../../server/certificate.js';
 import { certificatesIn, WEBHOOK_PATH } from '../../server/webhook.js';
-import { Api } from '../../shared/kube/api.js';
-import { loadCredentials } from '../../shared/kube/credentials.js';
+import { connectApi } from '../../shared/kube/credentials.js';
 import { pathOf } from '../../shared/kube/paths.js';
 import { watch } from '../../shared/kube/watch.js';
 import { NAMESPACE } from '../support/client.js';
@@ -91,13 +90,20 @@ test('the watch survives a restart of the API server', async () => {
   await k.shows('a', [80]);
 });
 
-test('a sync that fails is retried with no new event', async () => {
+test('a reconcile that fails is retried with no new event', async () => {
   const relay = await k.relay();
-  await k.run(onePool(), [], { env: relay.env });
-  let failures = 0;
+  // With its watch events withheld and no sweep due, only the queue's own retry can run it a second time.
+  const replica = await k.run(onePool(), ['--sweep-seconds=3600'], { env: relay.env });
+  await k.create(service('first', [81]));
+  await k.served('first');
+  await sleep(500);
+  let delivered = 0;
+  relay.onWatchLine = (line) => (line.includes('"name":"a"') && delivered++ === 0 ? [line] : []);
   relay.intercept = ({ method, url }) =>
-    method === 'PATCH' && url.includes('/a/status') && failures++ < 9 ? { status: 500 } : undefined;
+    method === 'PATCH' && url.includes('/a/status') ? { status: 403 } : undefined;
   await k.create(service('a'));
+  await replica.says(/"level":"error".*"subject":"default\/a"/);
+  relay.intercept = () => undefined;
   await k.shows('a', [80]);
 });
 
@@ -116,7 +122,7 @@ test.each([
   const stop = new AbortController();
   onTestFinished(() => stop.abort());
   const seen = [];
-  const api = new Api(loadCredentials({ kubeconfig: relay.env.KUBECONFIG }));
+  const api = connectApi({ kubeconfig: relay.env.KUBECONFIG });
   const watcher = {
     path: pathOf('Service'),
     seconds: 1,
@@ -202,7 +208,7 @@ test('a write that loses its race is counted, and reads only its own block again
   expect(await textOf(metrics)).toMatch(/^portlease_ledger_conflicts_total 1$/m);
 });
 
-test('with nothing to change a sync writes nothing, and a sweep makes no call for a Service that is right', async () => {
+test('with nothing to change a reconcile writes nothing, and a sweep makes no call for a Service that is right', async () => {
   const relay = await k.relay();
   await k.configure(onePool());
   const { url } = await k.serve(['--no-watch'], { tls: [], env: relay.env });

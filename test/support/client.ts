@@ -2,9 +2,8 @@ import { json } from 'node:stream/consumers';
 import { expect } from 'vitest';
 import { stringify } from 'yaml';
 import { helperName } from '../../shared/dataplanes/helpers.js';
-import { Api } from '../../shared/kube/api.js';
 import { ignoring } from '../../shared/kube/api-error.js';
-import { loadCredentials } from '../../shared/kube/credentials.js';
+import { connectApi } from '../../shared/kube/credentials.js';
 import { pathOf, servicePath } from '../../shared/kube/paths.js';
 import { PORTLEASE, Running, run, succeed } from './processes.js';
 import { ingress, shown } from './services.js';
@@ -22,7 +21,7 @@ export class Client {
     public kubeconfig,
     public kubectlPath,
   ) {
-    this.api = new Api(loadCredentials({ kubeconfig }));
+    this.api = connectApi({ kubeconfig });
   }
 
   get env() {
@@ -80,7 +79,10 @@ export class Client {
 
   /** The stored Service, with the warnings that kubectl would print. */
   async create(object, query = {}) {
-    const response = await this.api.open('POST', pathOf('Service', object.metadata.namespace), { body: object, query });
+    const response = await this.api.transport.open('POST', pathOf('Service', object.metadata.namespace), {
+      body: object,
+      query,
+    });
     return Object.assign(await json(response), { warnings: response.headers.warning ?? '' });
   }
 

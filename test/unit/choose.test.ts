@@ -1,48 +1,26 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { formatAssigned, parseAssigned, parsePins } from '../../shared/allocator/annotations.js';
+import { Availability } from '../../shared/allocator/availability.js';
 import { choosePorts } from '../../shared/allocator/choose.js';
 import { isHeld } from '../../shared/allocator/lease.js';
 import { inSpans, portName } from '../../shared/allocator/ports.js';
 import { parseConfig } from '../../shared/config/parse.js';
 import { Draft } from '../../shared/ledger/snapshot.js';
+import { describeProblem } from '../../shared/messages/problems.js';
+import { ledgerOf, NOW } from '../support/model.js';
 import { portsOf } from '../support/services.js';
 
-const NOW = 1_000_000_000;
 const poolOf = (pool = {}) => parseConfig(JSON.stringify({ pools: [pool] })).pools[0];
-
-/** Each lease is `outside/PROTOCOL holder [servicePort] [state] [age in seconds] [pool]`. */
-function ledgerOf(leases) {
-  const draft = new Draft();
-  for (const text of leases) {
-    const [place, name, servicePort, state = 'bound', age = 0, pool = 'default'] = text.split(' ');
-    const [{ port, protocol }] = portsOf([place]);
-    draft.apply([
-      {
-        put: {
-          pool,
-          port,
-          protocol,
-          state,
-          holder: `ns/${name}`,
-          servicePort: Number(servicePort ?? port),
-          uid: '',
-          since: NOW - age * 1000,
-        },
-      },
-    ]);
-  }
-  return draft;
-}
 
 function claimOf({ ports, pin = '', wish = '', shown = '', name = 'me' }) {
   const pins = parsePins(pin, portsOf(ports));
   const requested = portsOf(ports).map((port) => ({ ...port, pin: pins.get(portName(port)) }));
-  return { holder: `ns/${name}`, requested, annotated: parseAssigned(wish), shown: parseAssigned(shown) };
+  return { holder: `ns/${name}`, requested, annotated: parseAssigned(wish), inStatus: parseAssigned(shown) };
 }
 
 const choose = ({ pool, leases = [], around, ...claim }) =>
-  choosePorts(claimOf(claim), poolOf(pool), ledgerOf(leases), { now: NOW, ...around });
+  choosePorts(new Availability(claimOf(claim), poolOf(pool), ledgerOf(leases), { now: NOW, ...around }));
 
 test.each([
   ['its own number when free', { ports: [80] }, [80]],
@@ -129,7 +107,7 @@ test.each([
   ],
   [
     'not a port of a pool that left the config',
-    { ports: [80], leases: ['80 a 80 bound 0 old'], around: { retired: ['old'] } },
+    { ports: [80], leases: ['80 a 80 bound 0 old'], around: { removedPools: ['old'] } },
     [20000],
   ],
   [
@@ -154,7 +132,8 @@ test.each([
     'pool default has no 2 consecutive free ports',
   ],
 ])('a claim is refused: %j', (given, message) => {
-  expect(choose(given)).toMatchObject({ kind: 'refused', message: expect.stringContaining(message) });
+  const { kind, refusal } = choose(given);
+  expect([kind, describeProblem(refusal)]).toEqual(['refused', expect.stringContaining(message)]);
 });
 
 test('a move names the bound leases that it rests on, and no reservation', () => {
@@ -196,7 +175,7 @@ describe('for any sequence of claims', () => {
       const ledger = new Draft();
       for (const [index, ports] of all.entries()) {
         const claim = claimOf({ ports, name: `s${index}` });
-        const { kind, grants } = choosePorts(claim, pool, ledger, { now: NOW });
+        const { kind, grants } = choosePorts(new Availability(claim, pool, ledger, { now: NOW }));
         if (kind === 'refused') continue;
         expect(grants.map(portName)).toEqual(ports);
         for (const { port, protocol, outside } of grants) {
@@ -219,7 +198,9 @@ describe('for any sequence of claims', () => {
             },
           ]);
         }
-        expect(formatAssigned(choosePorts(claim, pool, ledger, { now: NOW }).grants)).toBe(formatAssigned(grants));
+        expect(formatAssigned(choosePorts(new Availability(claim, pool, ledger, { now: NOW })).grants)).toBe(
+          formatAssigned(grants),
+        );
       }
     });
     fc.assert(property, { seed: 1, numRuns: 300 });

@@ -4,9 +4,9 @@ import { fullness } from '../../cli/inspect/pools.js';
 import { parseManifests } from '../../cli/manifests.js';
 import { csv, table } from '../../cli/output.js';
 import { matches } from '../../shared/allocator/pool.js';
-import { decodeText } from '../../shared/config/documents.js';
 import { parseConfig } from '../../shared/config/parse.js';
 import { defaultConfigText } from '../../shared/config/source.js';
+import { decodeText } from '../../shared/text.js';
 import { service } from '../support/services.js';
 
 const SAVED = [
@@ -50,8 +50,6 @@ describe('the config', () => {
     ['pools:\n  - name: a\n    rnage: 1-2', 'line 3, pools[0].rnage: there is no such field. Did you mean range?'],
     ['DefaultClass: true', 'line 1, DefaultClass: there is no such field. Did you mean defaultClass?'],
     ['pools:\n  - dataPlane: KubeProxy', /line 2, pools\[0\].dataPlane: .* Did you mean kube-proxy\?/],
-    ['takeOver:\u00A0true\npools:', 'line 1: this is not valid YAML: it has a no-break space'],
-    ['```yaml\ntakeOver: true\n```', 'remove the Markdown fence'],
     ['takeOver: yes', 'line 1, takeOver: it must be true or false'],
     ['pools:\n  - range:\n      - 80\n      - 9-1', 'line 4, pools[0].range[1]: "9-1" is not a port or a range'],
     ['pools:\n  - addresses: [192.168.1.0/24]', 'is not an address'],

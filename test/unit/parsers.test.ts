@@ -10,8 +10,9 @@ import { parseDuration } from '../../shared/config/values.js';
 import { InputError } from '../../shared/errors.js';
 import { formatBitmap, parseBitmap, parseKeyRange, readTable, withTable } from '../../shared/k3k/format.js';
 import { formatBlock, parseBlock } from '../../shared/ledger/format.js';
+import { describeProblem } from '../../shared/messages/problems.js';
 import { objectsInEvent } from '../../shared/triggers/read.js';
-import { targetsOf } from '../../shared/triggers/subjects.js';
+import { targetsOf } from '../../shared/triggers/targets.js';
 import { knativeEvent, portsOf, service } from '../support/services.js';
 
 const check = (...args) => fc.assert(fc.property(...args), { seed: 2026, numRuns: 300 });
@@ -169,7 +170,7 @@ test.each([
   ['http=1,80=2', 'a second time'],
   ['http=53,53', 'to a second port'],
 ])('the pin %j is refused with the right form', (text, cause) => {
-  expect(() => parsePins(text, WEB)).toThrow(new RegExp(`${cause}.*like "53, http=8080"`));
+  expect(describeProblem(parsePins(text, WEB))).toMatch(new RegExp(`${cause}.*like "53, http=8080"`));
 });
 
 test('a block of format v1 is read, and written back the same', () => {

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { helperName } from '../../shared/dataplanes/helpers.js';
 import { objectsInEvent } from '../../shared/triggers/read.js';
-import { targetsOf } from '../../shared/triggers/subjects.js';
+import { targetsOf } from '../../shared/triggers/targets.js';
 
 const base64 = (value) => Buffer.from(JSON.stringify(value)).toString('base64');
 const read = ([type, body]) =>

@@ -13,8 +13,24 @@ labels:
   app.kubernetes.io/name: portlease
 {{- end -}}
 
+{{- define "portlease.image" -}}
+{{ printf "%s:%s" .Values.image.repository (toString .Values.image.tag) }}
+{{- end -}}
+
+{{- /* A file of workloads/, with the namespace, the bundle and the image filled in. Takes the context and the name. */ -}}
+{{- define "portlease.workload" -}}
+{{- $root := first . -}}
+{{- $text := $root.Files.Get (print "workloads/" (last .)) | replace "BUNDLE" (include "portlease.bundle" $root) -}}
+{{- $workload := fromYaml $text -}}
+{{- $container := first $workload.spec.template.spec.containers -}}
+{{- $_ := set $workload.metadata "namespace" $root.Release.Namespace -}}
+{{- $_ := set $container "image" (include "portlease.image" $root) -}}
+{{- $_ := set $container "imagePullPolicy" $root.Values.image.pullPolicy -}}
+{{ toYaml $workload }}
+{{- end -}}
+
 {{- define "portlease.container" -}}
-image: {{ printf "%s:%s" .Values.image.repository (toString .Values.image.tag) | quote }}
+image: {{ include "portlease.image" . | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 command: [node, /bundle/start.cjs]
 resources: {{ toJson .Values.resources }}

@@ -3,9 +3,14 @@ import PQueue from 'p-queue';
 import { familyOf } from '../../allocator/addresses.js';
 import type { Grant } from '../../allocator/ports.js';
 import { outsideName } from '../../allocator/ports.js';
-import type { Service } from '../../kube/service.js';
+import type { HostRefusal } from '../../allocator/refusal.js';
+import type { Service } from '../../kube/objects.js';
+import type { ServiceKey } from '../../kube/service.js';
 import { sourceRangesOf } from '../../kube/service.js';
-import type { DataPlane, ForwardingSpec, ForwardingStatus, LeasedGrant } from '../data-plane.js';
+import { retry } from '../../reconcile/result.js';
+import type { Applied, ForwardingSpec, ForwardingStatus, LeasedGrant } from '../data-plane.js';
+import { applied, failed } from '../data-plane.js';
+import { InProcessDataPlane } from '../in-process.js';
 import type { Endpoint, Listener, Route } from './route.js';
 import { listenTcp } from './tcp.js';
 import { listenUdp } from './udp.js';
@@ -18,87 +23,89 @@ const clusterIpBackend: BackendOf = ({ spec }, grant, address) => ({
   port: grant.port,
 });
 
-interface Wanted {
-  key: string;
+interface WantedListener {
+  /** The address and port. */
+  socket: string;
   grant: LeasedGrant;
   at: Endpoint;
   route: Route;
 }
 
-interface Open {
+interface OpenListener {
   holder: string;
   since: number;
   route: Route;
   listener: Listener;
 }
 
-const DENIALS: Record<string, string> = {
-  EADDRINUSE: 'is in use on the host',
-  EACCES: 'needs privileges that the agent lacks',
+const HOST_REFUSALS: Record<string, HostRefusal> = {
+  EADDRINUSE: { code: 'host-port-in-use' },
+  EACCES: { code: 'host-port-privileged' },
 };
 
 /** The `proxy` data plane: this process listens on the leased ports. */
-export class ProxyPlane implements DataPlane {
-  private readonly open = new Map<string, Open>();
-  private readonly keysOf = new Map<string, Set<string>>();
-  private readonly turns = new PQueue({ concurrency: 1 });
+export class ProxyPlane extends InProcessDataPlane {
+  readonly name = 'proxy';
+  private readonly open = new Map<string, OpenListener>();
+  private readonly socketsOf = new Map<string, Set<string>>();
+  private readonly serial = new PQueue({ concurrency: 1 });
 
-  constructor(private readonly backendOf: BackendOf = clusterIpBackend) {}
-
-  inspect(exposure: ForwardingSpec): ForwardingStatus | undefined {
-    const wanted = this.wanted(exposure);
-    const right = wanted.every(({ key, route, grant }) => {
-      const open = this.open.get(key);
-      return open?.holder === exposure.holder && open.since === grant.since && isDeepStrictEqual(open.route, route);
-    });
-    return right && wanted.length === this.keysOf.get(exposure.holder)?.size
-      ? { addresses: exposure.addresses }
-      : undefined;
+  constructor(private readonly backendOf: BackendOf = clusterIpBackend) {
+    super();
   }
 
-  expose(exposure: ForwardingSpec): Promise<ForwardingStatus | 'again'> {
-    return this.turns.add(async () => {
-      const { holder } = exposure;
-      const wanted = this.wanted(exposure);
-      await this.closeAll(holder, new Set(wanted.map(({ key }) => key)));
-      const denied = new Map<string, string>();
+  protected inspect(spec: ForwardingSpec): ForwardingStatus | undefined {
+    const wanted = this.wanted(spec);
+    const upToDate = wanted.every(({ socket, route, grant }) => {
+      const open = this.open.get(socket);
+      return open?.holder === spec.key && open.since === grant.since && isDeepStrictEqual(open.route, route);
+    });
+    return upToDate && wanted.length === this.socketsOf.get(spec.key)?.size ? { addresses: spec.addresses } : undefined;
+  }
+
+  protected apply(spec: ForwardingSpec): Promise<Applied> {
+    return this.serial.add(async () => {
+      const holder = spec.key;
+      const wanted = this.wanted(spec);
+      await this.closeAll(holder, new Set(wanted.map(({ socket }) => socket)));
+      const hostRefused = new Map<string, HostRefusal>();
       const absent = new Set<string>();
       for (const each of wanted) {
-        const open = this.open.get(each.key);
-        if (open && open.holder !== holder && open.since > each.grant.since) return 'again';
+        const open = this.open.get(each.socket);
+        if (open && open.holder !== holder && open.since > each.grant.since) return retry('a later lease has the port');
         try {
           await this.listen(holder, each);
         } catch (error) {
           const { code = '' } = error as NodeJS.ErrnoException;
-          const denial = DENIALS[code];
-          if (denial) denied.set(outsideName(each.grant), denial);
+          const refusal = HOST_REFUSALS[code];
+          if (refusal) hostRefused.set(outsideName(each.grant), refusal);
           else if (code === 'EADDRNOTAVAIL' || code === 'EAFNOSUPPORT') absent.add(each.at.host);
           else throw error;
         }
       }
-      const addresses = exposure.addresses.filter((address) => !absent.has(address));
-      const problem = `the agent's host does not have ${[...absent].join(', ')}: name its own addresses in the pool`;
-      return { addresses, denied, problem: addresses.length === 0 ? problem : undefined };
+      const addresses = spec.addresses.filter((address) => !absent.has(address));
+      if (addresses.length === 0) return failed({ code: 'address-not-on-host', addresses: [...absent] });
+      return applied({ addresses, hostRefused });
     });
   }
 
-  carries(holder: string): boolean {
-    return this.keysOf.has(holder);
+  protected forwards(holder: ServiceKey): boolean {
+    return this.socketsOf.has(holder);
   }
 
-  withdraw(holder: string): Promise<void> {
-    return this.turns.add(() => this.closeAll(holder));
+  protected withdraw(holder: ServiceKey): Promise<void> {
+    return this.serial.add(() => this.closeAll(holder));
   }
 
-  holders(): string[] {
-    return [...this.keysOf.keys()];
+  protected keys(): ServiceKey[] {
+    return [...this.socketsOf.keys()];
   }
 
-  private wanted({ service, grants, addresses }: ForwardingSpec): Wanted[] {
+  private wanted({ service, grants, addresses }: ForwardingSpec): WantedListener[] {
     const sourceRanges = sourceRangesOf(service);
     return addresses.flatMap((host) =>
       grants.map((grant) => ({
-        key: `${host} ${outsideName(grant)}`,
+        socket: `${host} ${outsideName(grant)}`,
         grant,
         at: { host, port: grant.outside },
         route: { backend: this.backendOf(service, grant, host), sourceRanges },
@@ -106,33 +113,33 @@ export class ProxyPlane implements DataPlane {
     );
   }
 
-  private async listen(holder: string, { key, grant, at, route }: Wanted): Promise<void> {
-    const open = this.open.get(key);
+  private async listen(holder: string, { socket, grant, at, route }: WantedListener): Promise<void> {
+    const open = this.open.get(socket);
     if (open?.holder === holder) {
       if (!isDeepStrictEqual(open.route, route)) open.listener.reroute(route);
       Object.assign(open, { route, since: grant.since });
       return;
     }
     // Another replica may free a port before this process hears of it, so the last holder may still be here.
-    await this.close(key);
+    await this.close(socket);
     // Under `dev` a backend is on this host, and to listen on its own port would be a loop.
     if (isDeepStrictEqual(at, route.backend)) throw Object.assign(new Error('loop'), { code: 'EADDRINUSE' });
     const listener = await (grant.protocol === 'UDP' ? listenUdp(at, route) : listenTcp(at, route));
-    this.open.set(key, { holder, since: grant.since, route, listener });
-    this.keysOf.set(holder, (this.keysOf.get(holder) ?? new Set<string>()).add(key));
+    this.open.set(socket, { holder, since: grant.since, route, listener });
+    this.socketsOf.set(holder, (this.socketsOf.get(holder) ?? new Set<string>()).add(socket));
   }
 
   private async closeAll(holder: string, except?: Set<string>): Promise<void> {
-    for (const key of this.keysOf.get(holder) ?? []) if (!except?.has(key)) await this.close(key);
+    for (const socket of this.socketsOf.get(holder) ?? []) if (!except?.has(socket)) await this.close(socket);
   }
 
-  private async close(key: string): Promise<void> {
-    const open = this.open.get(key);
+  private async close(socket: string): Promise<void> {
+    const open = this.open.get(socket);
     if (!open) return;
-    this.open.delete(key);
-    const keys = this.keysOf.get(open.holder);
-    keys?.delete(key);
-    if (keys?.size === 0) this.keysOf.delete(open.holder);
+    this.open.delete(socket);
+    const sockets = this.socketsOf.get(open.holder);
+    sockets?.delete(socket);
+    if (sockets?.size === 0) this.socketsOf.delete(open.holder);
     await open.listener.close();
   }
 }

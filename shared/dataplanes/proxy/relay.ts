@@ -3,22 +3,19 @@ import { MessageChannel } from 'node:worker_threads';
 import type { Endpoint } from './route.js';
 
 const LARGE_BYTES = 32 * 1024;
-const landing = Buffer.allocUnsafeSlow(64 * 1024);
-const { port1: nowhere } = new MessageChannel();
-nowhere.close();
+const { port1: closedPort } = new MessageChannel();
+closedPort.close();
 
-/** Connects to the backend, and carries the bytes both ways. Gives the backend's socket. */
-export function join(client: Socket, { host, port }: Endpoint): Socket {
-  // Only a socket that connects can be given a buffer to read into. All share one, so each read is copied out at once.
-  const onread = { buffer: landing, callback: (length: number) => down(Buffer.from(landing.subarray(0, length))) };
-  const backend = connect({ host, port, allowHalfOpen: true, onread });
-  const down = carry(backend, client);
-  client.on('data', carry(client, backend));
+/** Connects to the backend, and copies the bytes both ways. Returns the backend's socket. */
+export function relay(client: Socket, { host, port }: Endpoint): Socket {
+  const backend = connect({ host, port, allowHalfOpen: true });
+  backend.on('data', copy(backend, client));
+  client.on('data', copy(client, backend));
   return backend;
 }
 
 /** One direction, with back-pressure. A half-close is passed on as one, and any other ending as a reset. */
-function carry(from: Socket, to: Socket): (chunk: Buffer) => true {
+function copy(from: Socket, to: Socket): (chunk: Buffer) => void {
   to.on('drain', () => from.resume());
   from.on('end', () => {
     // With nothing left either way, closing says all that a half-close would.
@@ -40,15 +37,14 @@ function carry(from: Socket, to: Socket): (chunk: Buffer) => true {
     // `pipe` would pause after every large chunk, even one that the kernel took at once.
     if (to.writableLength === 0) discard(chunk);
     else if (!room) from.pause();
-    return true;
   };
 }
 
 /**
- * Sent to a closed port, a buffer is freed now and not at the next collection. So the next read gets the same memory,
- * still mapped and in the processor's cache.
+ * Transferring a buffer to a closed MessagePort frees it at once, so the next read reuses memory that is still in the
+ * processor's cache. docs/performance.md has the gain. Call this only once the kernel has taken all of the chunk.
  */
 function discard(chunk: Buffer): void {
   const ownsItsMemory = chunk.length >= LARGE_BYTES && chunk.length === chunk.buffer.byteLength;
-  if (ownsItsMemory) nowhere.postMessage(undefined, [chunk.buffer as ArrayBuffer]);
+  if (ownsItsMemory) closedPort.postMessage(undefined, [chunk.buffer as ArrayBuffer]);
 }

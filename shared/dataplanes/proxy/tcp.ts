@@ -1,42 +1,29 @@
 import { once } from 'node:events';
-import { createServer, Socket } from 'node:net';
-import { join } from './relay.js';
+import { createServer, type Socket } from 'node:net';
+import { relay } from './relay.js';
 import { type Endpoint, gateFor, type Listener, type Route } from './route.js';
 
 /** Each connection holds a bounded buffer, so this bounds a port's memory. */
 const MAX_CONNECTIONS = 4096;
 const CONNECT_TIMEOUT_MS = 10_000;
-const TEND_MS = 1000;
-
-let primed = false;
-
-/**
- * In Node 20, Socket's constructor copies its options in a way that is many times slower until V8 has seen options of
- * several shapes. That would be a seventh of a short connection's cost.
- */
-function primeSocketConstructor(): void {
-  if (primed) return;
-  primed = true;
-  for (let shape = 0; shape < 32; shape++) new Socket({ [`shape${shape}`]: true });
-}
+const CHECK_MS = 1000;
 
 export async function listenTcp(at: Endpoint, first: Route): Promise<Listener> {
-  primeSocketConstructor();
   let route = first;
   let allows = gateFor(route);
   const clients = new Set<Socket>();
   // Most connections end within moments, so only those that last get a deadline and keep-alive.
-  const young = new Map<Socket, { backend: Socket; since: number }>();
-  let tending: NodeJS.Timeout | undefined;
-  const tend = (): void => {
-    for (const [client, { backend, since }] of young) {
+  const recent = new Map<Socket, { backend: Socket; since: number }>();
+  let checkTimer: NodeJS.Timeout | undefined;
+  const checkRecent = (): void => {
+    for (const [client, { backend, since }] of recent) {
       if (!backend.connecting) {
         // This finds clients that vanished. There is no idle limit, since SSH and MQTT sit idle for days.
         client.setKeepAlive(true, 60_000);
-        young.delete(client);
+        recent.delete(client);
       } else if (performance.now() - since > CONNECT_TIMEOUT_MS) backend.destroy();
     }
-    tending = young.size > 0 ? setTimeout(tend, TEND_MS) : undefined;
+    checkTimer = recent.size > 0 ? setTimeout(checkRecent, CHECK_MS) : undefined;
   };
 
   const server = createServer({ allowHalfOpen: true }, (client) => {
@@ -44,13 +31,13 @@ export async function listenTcp(at: Endpoint, first: Route): Promise<Listener> {
       client.destroy();
       return;
     }
-    const backend = join(client, route.backend);
+    const backend = relay(client, route.backend);
     clients.add(client);
-    young.set(client, { backend, since: performance.now() });
-    tending ??= setTimeout(tend, TEND_MS);
+    recent.set(client, { backend, since: performance.now() });
+    checkTimer ??= setTimeout(checkRecent, CHECK_MS);
     client.on('close', () => {
       clients.delete(client);
-      young.delete(client);
+      recent.delete(client);
     });
   });
   server.maxConnections = MAX_CONNECTIONS;
@@ -65,7 +52,7 @@ export async function listenTcp(at: Endpoint, first: Route): Promise<Listener> {
       for (const client of clients) if (!allows(client.remoteAddress)) client.destroy();
     },
     async close() {
-      clearTimeout(tending);
+      clearTimeout(checkTimer);
       const closed = once(server.close(), 'close');
       for (const client of clients) client.destroy();
       await closed;

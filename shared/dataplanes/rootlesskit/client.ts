@@ -2,21 +2,16 @@ import { type IncomingMessage, request } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { messageOf } from '../../errors.js';
 import { ApiError } from '../../kube/api-error.js';
+import type { RecordedBinding } from './record.js';
 
-export interface PortSpec {
-  proto: string;
-  parentIP?: string;
-  parentPort: number;
-  childIP?: string;
-  childPort: number;
-}
+export type PortSpec = RecordedBinding['spec'];
 
 export interface Binding {
   id: number;
   spec: PortSpec;
 }
 
-/** RootlessKit answered, and would not do it. */
+/** RootlessKit refused a request. */
 export class RootlessKitError extends Error {}
 
 export function sameSpec(a: PortSpec, b: PortSpec): boolean {
@@ -59,7 +54,7 @@ export class RootlessKitClient {
     });
     const reply = await text(response);
     if ((response.statusCode ?? 500) >= 300)
-      throw new RootlessKitError(/"message":"(.*)"/.exec(reply)?.[1] ?? reply.trim());
+      throw new RootlessKitError((JSON.parse(reply) as { message: string }).message);
     return reply;
   }
 }

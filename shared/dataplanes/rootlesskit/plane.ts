@@ -1,9 +1,15 @@
 import { isDeepStrictEqual } from 'node:util';
 import PQueue from 'p-queue';
-import type { DataPlane, ForwardingSpec, ForwardingStatus } from '../data-plane.js';
+import type { HostRefusal } from '../../allocator/refusal.js';
+import type { ServiceKey } from '../../kube/service.js';
+import { retry } from '../../reconcile/result.js';
+import type { Applied, ForwardingSpec, ForwardingStatus } from '../data-plane.js';
+import { applied } from '../data-plane.js';
+import { InProcessDataPlane } from '../in-process.js';
 import { type Binding, type PortSpec, type RootlessKitClient, RootlessKitError, sameSpec } from './client.js';
 import type { BindingRecord, RecordedBinding } from './record.js';
 
+/** The holder of a static port. */
 const STATIC = '';
 
 function portOf({ parentPort, proto }: PortSpec): string {
@@ -11,36 +17,39 @@ function portOf({ parentPort, proto }: PortSpec): string {
 }
 
 /** The `rootlesskit` data plane: each lease is a RootlessKit binding, straight to the ClusterIP. */
-export class RootlessKitPlane implements DataPlane {
-  private made: RecordedBinding[] = [];
+export class RootlessKitPlane extends InProcessDataPlane {
+  readonly name = 'rootlesskit';
+  private recorded: RecordedBinding[] = [];
   private live: Binding[] = [];
   private childPid?: number;
   private readonly vanished = new Set<string>();
-  private readonly turns = new PQueue({ concurrency: 1 });
+  private readonly serial = new PQueue({ concurrency: 1 });
 
   constructor(
     private readonly client: RootlessKitClient,
     private readonly record: BindingRecord,
-  ) {}
-
-  async start(): Promise<void> {
-    this.made = await this.record.load();
+  ) {
+    super();
   }
 
-  /** Reads the bindings afresh. `missing` are the holders that lack one, `vanished` those whose binding another removed. */
+  async start(): Promise<void> {
+    this.recorded = await this.record.load();
+  }
+
+  /** Lists the bindings. `missing` are the Services that lack one, and `vanished` those that lost one to another program. */
   poll(): Promise<{ missing: string[]; vanished: string[] }> {
-    return this.turns.add(async () => {
-      await this.look();
-      const missing = this.made.filter((made) => made.holder !== STATIC && !this.bindingOf(made));
+    return this.serial.add(async () => {
+      await this.refresh();
+      const missing = this.recorded.filter((entry) => entry.holder !== STATIC && !this.bindingOf(entry));
       const vanished = [...this.vanished].filter((holder) => holder !== STATIC);
       this.vanished.clear();
-      return { missing: [...new Set(missing.map((made) => made.holder))], vanished };
+      return { missing: [...new Set(missing.map((entry) => entry.holder))], vanished };
     });
   }
 
-  /** Gives the ports that RootlessKit would not bind, with the reasons. */
-  keepStatic(ports: number[]): Promise<Map<string, string>> {
-    return this.turns.add(async () => {
+  /** Returns the ports that RootlessKit would not bind, with the reasons. */
+  keepStatic(ports: number[]): Promise<Map<string, HostRefusal>> {
+    return this.serial.add(async () => {
       // One that someone else has bound is theirs, and stays out of the record so that it is never removed.
       const ours = (port: number): boolean =>
         this.of(STATIC).some(({ spec }) => spec.parentPort === port) ||
@@ -52,97 +61,100 @@ export class RootlessKitPlane implements DataPlane {
     });
   }
 
-  inspect(exposure: ForwardingSpec): ForwardingStatus | undefined {
-    const wanted = wantedFor(exposure);
-    const right = isDeepStrictEqual(this.of(exposure.holder), wanted) && wanted.every((made) => this.bindingOf(made));
-    return right ? { addresses: exposure.addresses } : undefined;
+  protected inspect(forwarding: ForwardingSpec): ForwardingStatus | undefined {
+    const wanted = wantedFor(forwarding);
+    const upToDate =
+      isDeepStrictEqual(this.of(forwarding.key), wanted) && wanted.every((entry) => this.bindingOf(entry));
+    return upToDate ? { addresses: forwarding.addresses } : undefined;
   }
 
-  expose(exposure: ForwardingSpec): Promise<ForwardingStatus | 'again'> {
-    return this.turns.add(async () => {
-      const wanted = wantedFor(exposure);
-      const outranked = this.made.some(
-        (made) =>
-          made.holder !== exposure.holder &&
-          wanted.some((each) => portOf(each.spec) === portOf(made.spec) && each.since < made.since),
+  protected apply(forwarding: ForwardingSpec): Promise<Applied> {
+    return this.serial.add(async () => {
+      const wanted = wantedFor(forwarding);
+      const outranked = this.recorded.some(
+        (entry) =>
+          entry.holder !== forwarding.key &&
+          wanted.some((each) => portOf(each.spec) === portOf(entry.spec) && each.since < entry.since),
       );
-      if (outranked) return 'again';
-      await this.look();
-      return { addresses: exposure.addresses, denied: await this.bind(exposure.holder, wanted) };
+      if (outranked) return retry('a later lease has the port');
+      await this.refresh();
+      return applied({ addresses: forwarding.addresses, hostRefused: await this.bind(forwarding.key, wanted) });
     });
   }
 
-  carries(holder: string): boolean {
+  protected forwards(holder: ServiceKey): boolean {
     return this.of(holder).length > 0;
   }
 
-  async withdraw(holder: string): Promise<void> {
-    await this.turns.add(async () => {
-      await this.look();
+  protected async withdraw(holder: ServiceKey): Promise<void> {
+    await this.serial.add(async () => {
+      await this.refresh();
       await this.bind(holder, []);
     });
   }
 
-  holders(): string[] {
-    return this.made.map((made) => made.holder).filter((holder) => holder !== STATIC);
+  protected keys(): ServiceKey[] {
+    return this.recorded.map((entry) => entry.holder).filter((holder) => holder !== STATIC);
   }
 
   /** Leaves `holder` with just these bindings. One that is there already is not touched, as that would cut its connections. */
-  private async bind(holder: string, wanted: RecordedBinding[]): Promise<Map<string, string>> {
+  private async bind(holder: string, wanted: RecordedBinding[]): Promise<Map<string, HostRefusal>> {
     const ports = new Set(wanted.map(({ spec }) => portOf(spec)));
-    const replaced = (made: RecordedBinding): boolean => made.holder === holder || ports.has(portOf(made.spec));
-    for (const made of this.made.filter(replaced)) {
-      const binding = this.bindingOf(made);
-      if (!binding || wanted.some(({ spec }) => sameSpec(spec, made.spec))) continue;
+    const replaced = (entry: RecordedBinding): boolean => entry.holder === holder || ports.has(portOf(entry.spec));
+    for (const entry of this.recorded.filter(replaced)) {
+      const binding = this.bindingOf(entry);
+      if (!binding || wanted.some(({ spec }) => sameSpec(spec, entry.spec))) continue;
       await this.client.remove(binding);
       this.live = this.live.filter((each) => each !== binding);
     }
-    const others = this.made.filter((made) => !replaced(made));
-    if (!isDeepStrictEqual(this.made.filter(replaced), wanted)) {
+    const others = this.recorded.filter((entry) => !replaced(entry));
+    if (!isDeepStrictEqual(this.recorded.filter(replaced), wanted)) {
       await this.record.save([...others, ...wanted]);
-      this.made = [...others, ...wanted];
+      this.recorded = [...others, ...wanted];
     }
 
-    const denied = new Map<string, string>();
-    for (const made of wanted.filter((each) => !this.bindingOf(each))) {
+    const hostRefused = new Map<string, HostRefusal>();
+    for (const entry of wanted.filter((each) => !this.bindingOf(each))) {
       try {
-        this.live.push(await this.client.add(made.spec));
+        this.live.push(await this.client.add(entry.spec));
       } catch (error) {
         if (!(error instanceof RootlessKitError)) throw error;
-        denied.set(portOf(made.spec), denialIn(error.message));
+        hostRefused.set(portOf(entry.spec), hostRefusalOf(error));
       }
     }
-    return denied;
+    return hostRefused;
   }
 
-  private async look(): Promise<void> {
-    const had = this.made.filter((made) => this.bindingOf(made));
+  private async refresh(): Promise<void> {
+    const had = this.recorded.filter((entry) => this.bindingOf(entry));
     const childPid = await this.client.childPid();
     this.live = await this.client.list();
-    if (childPid === this.childPid) for (const made of had) if (!this.bindingOf(made)) this.vanished.add(made.holder);
+    if (childPid === this.childPid)
+      for (const entry of had) if (!this.bindingOf(entry)) this.vanished.add(entry.holder);
     this.childPid = childPid;
   }
 
   private of(holder: string): RecordedBinding[] {
-    return this.made.filter((made) => made.holder === holder);
+    return this.recorded.filter((entry) => entry.holder === holder);
   }
 
-  private bindingOf(made: RecordedBinding): Binding | undefined {
-    return this.live.find((binding) => sameSpec(binding.spec, made.spec));
+  private bindingOf(entry: RecordedBinding): Binding | undefined {
+    return this.live.find((binding) => sameSpec(binding.spec, entry.spec));
   }
 }
 
-function wantedFor({ holder, service, grants }: ForwardingSpec): RecordedBinding[] {
+function wantedFor({ key, service, grants }: ForwardingSpec): RecordedBinding[] {
   const childIP = service.spec.clusterIPs?.[0];
   return grants.map(({ port, protocol, outside, since }) => ({
-    holder,
+    holder: key,
     since,
     spec: { proto: protocol.toLowerCase(), parentPort: outside, childIP, childPort: port },
   }));
 }
 
-function denialIn(message: string): string {
-  if (message.includes('privileged port')) return 'is privileged: lower net.ipv4.ip_unprivileged_port_start';
-  if (/already in use|conflict with ID/.test(message)) return 'is in use on the host';
-  return `was declined by RootlessKit (${message})`;
+/** RootlessKit's errors have no code, only text. */
+function hostRefusalOf({ message }: RootlessKitError): HostRefusal {
+  if (message.includes('privileged port')) return { code: 'rootlesskit-port-privileged' };
+  if (/already in use|conflict with ID/.test(message)) return { code: 'host-port-in-use' };
+  return { code: 'rootlesskit-error', reason: message };
 }

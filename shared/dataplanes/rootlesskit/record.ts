@@ -1,30 +1,19 @@
 import { InputError } from '../../errors.js';
 import type { Api } from '../../kube/api.js';
-import { type ConfigMap, writeConfigMap } from '../../kube/config-maps.js';
+import { writeConfigMap } from '../../kube/config-maps.js';
+import type { ConfigMap } from '../../kube/objects.js';
 import { pathOf } from '../../kube/paths.js';
-import { parseJson, Schema } from '../../schema.js';
-import type { PortSpec } from './client.js';
+import type { Valid } from '../../schemas/validate.js';
+import { validate } from '../../schemas/validate.js';
+import { parseJson } from '../../text.js';
 
 export const RECORD_LABEL = 'portlease.dev/rootlesskit';
 const KEY = 'bindings.v1.json';
 
-export interface RecordedBinding {
-  /** Empty for a static port. */
-  holder: string;
-  since: number;
-  spec: PortSpec;
-}
+/** `holder` is empty for a static port. */
+export type RecordedBinding = Valid<'rootlessKitBindings'>[number];
 
-const schema = new Schema<RecordedBinding[]>({
-  type: 'array',
-  items: {
-    type: 'object',
-    required: ['holder', 'since', 'spec'],
-    properties: { holder: { type: 'string' }, since: { type: 'number' }, spec: { type: 'object' } },
-  },
-});
-
-/** A binding carries no owner, so those that portlease makes are noted in a ConfigMap before they are made. */
+/** A binding carries no owner, so those that portlease makes are recorded in a ConfigMap first. */
 export class BindingRecord {
   private readonly name: string;
 
@@ -39,20 +28,20 @@ export class BindingRecord {
   async load(): Promise<RecordedBinding[]> {
     const text = (await this.read())?.data?.[KEY] ?? '[]';
     try {
-      return schema.check(parseJson(text, 'a list of bindings'), 'a list of bindings');
+      return validate('rootlessKitBindings', parseJson(text, 'a list of bindings'), 'a list of bindings');
     } catch {
       throw new InputError(
-        `the ConfigMap ${this.name} is damaged: delete it, and the live Services' bindings are noted again`,
+        `the ConfigMap ${this.name} is damaged: delete it, and the live Services' bindings are recorded again`,
       );
     }
   }
 
-  async save(made: RecordedBinding[]): Promise<void> {
+  async save(bindings: RecordedBinding[]): Promise<void> {
     const { name, namespace } = this;
     const metadata = (await this.read())?.metadata ?? { name, namespace, labels: { [RECORD_LABEL]: this.pool } };
     await writeConfigMap(this.api, {
       metadata,
-      data: { [KEY]: `[\n${made.map((each) => JSON.stringify(each)).join(',\n')}\n]\n` },
+      data: { [KEY]: `[\n${bindings.map((each) => JSON.stringify(each)).join(',\n')}\n]\n` },
     });
   }
 

@@ -112,9 +112,8 @@ class Lab extends Client {
       env: this.limited,
     });
     await replica.says(/"serving"/);
-    const webhook = webhookConfiguration(NAMESPACE);
-    webhook.webhooks[0].clientConfig = { url: `https://${CLIENT}:8443/assign-ports`, caBundle: btoa(pair.cert) };
-    await this.api.apply(WEBHOOK_PATH, webhook);
+    const client = { url: `https://${CLIENT}:8443/assign-ports`, caBundle: btoa(pair.cert) };
+    await this.api.apply(WEBHOOK_PATH, webhookConfiguration(NAMESPACE, client));
     await expect
       .poll(async () => (await this.create(service('probe', [9]), { dryRun: 'All' })).metadata.annotations)
       .toBeDefined();

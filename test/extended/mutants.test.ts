@@ -2,11 +2,9 @@ import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { build } from 'esbuild';
-import { expect, onTestFinished, test, vi } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { storm } from '../soak/storm.js';
 import { ROOT } from '../support/processes.js';
-
-vi.setConfig({ testTimeout: 600_000 });
 
 /** portlease with one piece of one source file replaced. */
 async function mutant(file, piece, replacement) {
@@ -31,12 +29,6 @@ async function mutant(file, piece, replacement) {
   return outfile;
 }
 
-test('the promises hold through a short storm of faults', async () => {
-  const result = await storm({ seed: 1, operations: 600, restartEvery: 300 });
-  expect(result).toMatchObject({ violations: [], swept: 0, restarts: 1 });
-  expect(result.handovers).toBeGreaterThan(5);
-});
-
 test("the observer notices when the ledger's version check is taken out", async () => {
   const unconditional =
     "api.call('PUT', pathOf('ConfigMap', namespace, name), { ...call, body: { ...body, metadata: { ...body.metadata, resourceVersion: '' } } })";
@@ -54,8 +46,8 @@ test("the observer notices when the ledger's version check is taken out", async 
 
 test('the observer notices when the withdrawal is taken out', async () => {
   const program = await mutant(
-    'shared/dataplanes/companion.ts',
-    'if (companion) await removeCompanion(this.api, companion);',
+    'shared/dataplanes/kube-proxy.ts',
+    'if (!seen.metadata.deletionTimestamp) await api.delete(path, seen);',
     '',
   );
   expect((await storm({ seed: 1, operations: 300, program })).violations.join()).toMatch(/forwarded twice/);

@@ -1,6 +1,7 @@
 import { CONFIG_NAME } from '../config/source.js';
 import { helperNameIn } from '../dataplanes/helpers.js';
 import { InputError, quote } from '../errors.js';
+import type { ServiceKey } from '../kube/service.js';
 import { isServiceKey } from '../kube/service.js';
 
 /** An object that an event is about. `resource` is the lower-case plural. */
@@ -10,11 +11,12 @@ export interface ObjectRef {
   name?: string;
 }
 
-/** All that is taken from an event: where to look. Nothing else in it is believed. */
+/** What to reconcile. An event may be late or forged, so only names are taken from it. */
 export interface Targets {
-  services: string[];
-  /** Names of DaemonSets in portlease's namespace. */
+  services: ServiceKey[];
+  /** Names of helper objects in portlease's namespace. */
   helpers: string[];
+  /** Whether a sweep is needed. */
   everything: boolean;
 }
 
@@ -27,9 +29,9 @@ export function targetsOf(objects: ObjectRef[], ownNamespace: string): Targets {
   for (const { resource, namespace, name } of objects) {
     const ours = namespace === ownNamespace;
     if (resource === 'services' && name) {
-      const holder = `${namespace ?? ''}/${name}`;
-      if (!isServiceKey(holder)) throw new InputError(`${quote(holder)} is not a Service's namespace and name`);
-      services.add(holder);
+      const key = `${namespace ?? ''}/${name}`;
+      if (!isServiceKey(key)) throw new InputError(`${quote(key)} is not a Service's namespace and name`);
+      services.add(key);
     } else if (ours && (resource === 'daemonsets' || resource === 'pods') && name) {
       const helper = helperNameIn(name);
       if (helper) helpers.add(helper);

@@ -1,0 +1,49 @@
+# `portlease install` and the chart both start from this file. BUNDLE stands for the ConfigMap that holds the code.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: portlease
+  namespace: portlease-system
+  labels:
+    app.kubernetes.io/name: portlease
+spec:
+  replicas: 2
+  selector:
+    matchLabels: { app.kubernetes.io/name: portlease, app.kubernetes.io/component: server }
+  strategy:
+    rollingUpdate: { maxUnavailable: 0, maxSurge: 1 }
+  template:
+    metadata:
+      labels: { app.kubernetes.io/name: portlease, app.kubernetes.io/component: server }
+    spec:
+      serviceAccountName: portlease
+      enableServiceLinks: false
+      securityContext: { runAsNonRoot: true, runAsUser: 1000, runAsGroup: 1000, seccompProfile: { type: RuntimeDefault } }
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: { app.kubernetes.io/name: portlease, app.kubernetes.io/component: server }
+      containers:
+        - name: portlease
+          image: node:24-slim
+          imagePullPolicy: IfNotPresent
+          command: [node, /bundle/start.cjs]
+          args: [serve, --port=8443, --drain-seconds=5, --self-signed]
+          env:
+            - { name: PORTLEASE_NAMESPACE, valueFrom: { fieldRef: { fieldPath: metadata.namespace } } }
+            - { name: PORTLEASE_WEBHOOK_SECRET, valueFrom: { secretKeyRef: { name: portlease-webhook, key: secret } } }
+          ports:
+            - { name: https, containerPort: 8443 }
+          startupProbe:
+            { httpGet: { path: /healthz, port: https, scheme: HTTPS }, timeoutSeconds: 5, periodSeconds: 1, failureThreshold: 120 }
+          readinessProbe: { httpGet: { path: /readyz, port: https, scheme: HTTPS }, timeoutSeconds: 5, periodSeconds: 5 }
+          livenessProbe: { httpGet: { path: /healthz, port: https, scheme: HTTPS }, timeoutSeconds: 5, periodSeconds: 20 }
+          resources:
+            requests: { cpu: 20m, memory: 128Mi }
+          securityContext: { readOnlyRootFilesystem: true, allowPrivilegeEscalation: false, capabilities: { drop: [ALL] } }
+          volumeMounts:
+            - { name: bundle, mountPath: /bundle, readOnly: true }
+      volumes:
+        - { name: bundle, configMap: { name: BUNDLE } }

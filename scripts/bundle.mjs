@@ -1,0 +1,87 @@
+import { readFileSync } from 'node:fs';
+import { decode, encode } from '@jridgewell/sourcemap-codec';
+import { build } from 'esbuild';
+
+const { version } = JSON.parse(readFileSync('package.json', 'utf8'));
+
+/**
+ * Imports, each with the file that makes it, of features that portlease does not use: client-node's generated API
+ * classes and its fetch, and the character sets and file types of express. They would be over half of each bundle.
+ * @type {[RegExp, RegExp][]}
+ */
+export const UNUSED = [
+  [/^(\.\/gen\/index\.js|node-fetch)$/, /client-node[\\/]dist[\\/]config\.js$/],
+  [/^iconv-lite$/, /[\\/](body-parser|raw-body)[\\/]/],
+];
+
+/**
+ * Replaces each of these imports with a module whose exports throw when they are called.
+ * @type {(unused: [RegExp, RegExp][]) => import('esbuild').Plugin}
+ */
+export const stubs = (unused) => ({
+  name: 'stubs',
+  setup(plugin) {
+    for (const [filter, from] of unused) {
+      plugin.onResolve({ filter }, ({ path, importer }) => (from.test(importer) ? { path, namespace: 'stub' } : null));
+    }
+    plugin.onLoad({ filter: /./, namespace: 'stub' }, ({ path }) => ({
+      // On the prototype, because esbuild copies a CommonJS module's own properties but keeps its prototype.
+      contents: `function stub() { throw new Error(${JSON.stringify(`${path} was left out of this bundle`)}); }
+        module.exports = Object.create(new Proxy({}, { get: (_, name) => name === '__esModule' ? undefined : stub }));`,
+    }));
+  },
+});
+
+/**
+ * Keeps only which line of portlease's own code each position is from. The whole map is larger than the bundle.
+ * @type {(text: string) => string}
+ */
+function ownLinesOnly(text) {
+  /** @type {{ sources: string[], mappings: string }} */
+  const map = JSON.parse(text);
+  const own = map.sources.filter((file) => file.endsWith('.ts') && !file.includes('node_modules'));
+  const sources = ['', ...own];
+  const indexes = map.sources.map((file) => Math.max(sources.indexOf(file), 0));
+  let last = '';
+  const lines = decode(map.mappings).map((segments) =>
+    segments.flatMap(([column, source = 0, line = 0]) => {
+      const index = indexes[source] ?? 0;
+      /** @type {import('@jridgewell/sourcemap-codec').SourceMapSegment} */
+      const segment = [column, index, index === 0 ? 0 : line, 0];
+      const repeats = last === `${segment.slice(1)}`;
+      last = `${segment.slice(1)}`;
+      return repeats ? [] : [segment];
+    }),
+  );
+  return JSON.stringify({ version: 3, sources, names: [], mappings: encode(lines) });
+}
+
+/**
+ * The text of one bundle. It ends with its source map, which shared/stack.ts reads.
+ * @type {(entry: string, options?: import('esbuild').BuildOptions) => Promise<string>}
+ */
+export async function bundle(entry, { plugins = [], format = 'cjs', ...options } = {}) {
+  const { outputFiles = [] } = await build({
+    entryPoints: [entry],
+    outfile: 'bundle.js',
+    write: false,
+    format,
+    plugins: [...plugins, stubs(UNUSED)],
+    bundle: true,
+    minify: true,
+    platform: 'node',
+    target: 'node20',
+    logLevel: 'warning',
+    legalComments: 'eof',
+    sourcemap: 'external',
+    sourcesContent: false,
+    define: {
+      'process.env.PORTLEASE_VERSION': JSON.stringify(version),
+      ...(format === 'cjs' && { 'import.meta.dirname': '__dirname' }),
+    },
+    ...options,
+  });
+  const [map = '', code = ''] = outputFiles.map(({ text }) => text);
+  if (!code.includes('BUNDLE_SOURCE_MAP')) return code;
+  return `${code}var BUNDLE_SOURCE_MAP=${JSON.stringify(ownLinesOnly(map))};\n`;
+}

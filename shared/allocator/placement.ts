@@ -1,0 +1,41 @@
+import type { Availability } from './availability.js';
+import { groupsOf } from './claim.js';
+import type { Pool } from './pool.js';
+import { ownNumber } from './pool.js';
+import type { Grant } from './ports.js';
+import { portName } from './ports.js';
+import type { Conflict } from './refusal.js';
+
+/** One port's outside number, and the reason for it. */
+export interface Placement {
+  grant: Grant;
+  /** Whether it is on another number than the Service asked for. */
+  moved: boolean;
+  why:
+    | { code: 'pinned' }
+    | { code: 'own-number' }
+    | { code: 'low-port-offset'; pool: Pool }
+    | { code: 'conflict'; conflict: Conflict }
+    | { code: 'kept' };
+}
+
+/** Explains each grant by the ledger as it is now, since the ledger does not record why a port was moved. */
+export function placementsOf(grants: Grant[], availability: Availability): Placement[] {
+  const { claim, pool } = availability;
+  const pins = new Map(claim.requested.map((port) => [portName(port), port.pin]));
+  const conflicts = new Map<Grant, Conflict | undefined>();
+  for (const group of groupsOf(grants.filter((grant) => grant.outside !== grant.port))) {
+    const own = group.map((grant) => availability.conflict({ ...grant, outside: ownNumber(pool, grant.port) }));
+    // Ports that move together share the reason of the one that had to move.
+    const shared = own.find(Boolean);
+    for (const [index, grant] of group.entries()) conflicts.set(grant, own[index] ?? shared);
+  }
+  return grants.map((grant): Placement => {
+    if (pins.get(portName(grant)) === grant.outside) return { grant, moved: false, why: { code: 'pinned' } };
+    if (grant.outside === grant.port) return { grant, moved: false, why: { code: 'own-number' } };
+    if (grant.outside === ownNumber(pool, grant.port))
+      return { grant, moved: true, why: { code: 'low-port-offset', pool } };
+    const conflict = conflicts.get(grant);
+    return { grant, moved: true, why: conflict ? { code: 'conflict', conflict } : { code: 'kept' } };
+  });
+}

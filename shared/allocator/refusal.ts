@@ -1,0 +1,53 @@
+import type { ServiceKey } from '../kube/service.js';
+import type { Lease } from './lease.js';
+import type { Pool } from './pool.js';
+import type { Port } from './ports.js';
+
+/** Why the host of an agent would not let it listen on a port. */
+export type HostRefusal =
+  | { code: 'host-port-in-use' }
+  | { code: 'host-port-privileged' }
+  | { code: 'rootlesskit-port-privileged' }
+  | { code: 'rootlesskit-error'; reason: string };
+
+/** Why a claim can't have one outside port. */
+export type Obstacle =
+  | { code: 'held'; lease: Lease }
+  | { code: 'reserved'; pool: string }
+  | { code: 'kept-for'; service: ServiceKey }
+  | { code: 'outside-range'; pool: Pool }
+  | { code: 'cannot-renumber'; pool: Pool; servicePort: number }
+  | { code: 'used-by-own-port' }
+  | { code: 'node-port'; service: ServiceKey }
+  | HostRefusal;
+
+export interface Conflict {
+  port: Port;
+  obstacle: Obstacle;
+}
+
+/** Why a Service does not get the ports that it asks for. */
+export type Refusal =
+  | { code: 'pin-unavailable'; conflict: Conflict }
+  | { code: 'never-move'; conflict: Conflict }
+  | { code: 'pool-moves-no-port'; conflict: Conflict; pool: Pool }
+  | { code: 'data-plane-moves-no-port'; conflict: Conflict; pool: Pool }
+  | { code: 'pool-full'; pool: Pool; ports: Port[] }
+  | { code: 'too-many-ports'; count: number }
+  | { code: 'invalid-pin'; entry: string; fault: PinFault }
+  | { code: 'unknown-pool'; asked: string; known: string[] }
+  | { code: 'pool-does-not-admit'; pool: string }
+  | { code: 'no-pool' }
+  | { code: 'pool-removed'; pool: string };
+
+export type PinFault =
+  | { code: 'bad-outside-port' }
+  | { code: 'unknown-port' }
+  | { code: 'pinned-twice'; port: Port }
+  | { code: 'outside-port-twice'; port: Port };
+
+/** The Service is served, but without something that it asked for. */
+export type Caveat =
+  | { code: 'address-ignored'; address: string; pool: string }
+  | { code: 'local-policy-ignored'; dataPlane: string }
+  | { code: 'affinity-ignored'; dataPlane: string };

@@ -1,0 +1,33 @@
+import type { Service } from '../kube/objects.js';
+import { assignedTo, ingressOf, portsOf } from '../kube/service.js';
+import type { Grant, Port } from './ports.js';
+import { outsideName, portName } from './ports.js';
+
+export function showsAnyOf(service: Service, addresses: string[]): boolean {
+  return ingressOf(service).some((entry) => entry.ip !== undefined && addresses.includes(entry.ip));
+}
+
+/** The outside ports in its status. A status that lists none means the Service's own. */
+export function statusPorts(service: Service): Port[] {
+  const [first] = ingressOf(service);
+  if (!first) return [];
+  return (first.ports?.length ? first.ports : portsOf(service)).map(({ port, protocol }) => ({ port, protocol }));
+}
+
+/** Pairs the outside ports in its status with the Service's own ports, by its annotation or else by their order. */
+export function statusGrants(service: Service): Grant[] {
+  const shown = statusPorts(service);
+  if (shown.length === 0) return [];
+  const unpaired = new Set(shown.map(portName));
+  const paired = new Map<string, Grant>();
+  const ports = portsOf(service);
+  const inOrder = shown.length === ports.length ? shown : [];
+  const guesses: Grant[] = [
+    ...assignedTo(service),
+    ...ports.map(({ port, protocol }, index) => ({ port, protocol, outside: inOrder[index]?.port ?? port })),
+  ];
+  for (const grant of guesses) {
+    if (!paired.has(portName(grant)) && unpaired.delete(outsideName(grant))) paired.set(portName(grant), grant);
+  }
+  return [...paired.values()];
+}

@@ -1,0 +1,13 @@
+import type { VersionInfo } from '@kubernetes/client-node';
+import type { Api } from './api.js';
+
+export interface OldKubernetes {
+  code: 'kubernetes-too-old';
+  version: string;
+}
+
+export async function checkVersion(api: Api): Promise<OldKubernetes | undefined> {
+  const { major, minor, gitVersion } = await api.call<VersionInfo>('GET', '/version');
+  if (Number(major) > 1 || Number.parseInt(minor, 10) >= 30) return undefined;
+  return { code: 'kubernetes-too-old', version: gitVersion };
+}

@@ -1,0 +1,83 @@
+import { PIN } from '../allocator/annotations.js';
+import type { Caveat } from '../allocator/refusal.js';
+import type { ForwardingProblem } from '../dataplanes/problem.js';
+import { quote } from '../errors.js';
+import { describeObstacle } from './ports.js';
+import type { Messages } from './problems.js';
+
+export const FORWARDING_MESSAGES: Messages<ForwardingProblem> = {
+  ipvs: ({ pool }) => [
+    'kube-proxy runs in IPVS mode, where a VIP cuts off the node',
+    `set dataPlane: svclb or proxy in pool ${pool}`,
+  ],
+  ovn: ({ pool }) => [
+    "OVN-Kubernetes ignores ipMode and would forward each Service's own ports",
+    `set dataPlane: status-only in pool ${pool}`,
+  ],
+  'source-ranges-unsupported': ({ dataPlane }) => [
+    `${dataPlane} can't enforce loadBalancerSourceRanges, so nothing is forwarded`,
+    'remove them, or use another pool',
+  ],
+  'sctp-unsupported': ({ dataPlane }) => [
+    `${dataPlane} can't carry SCTP, so nothing is forwarded`,
+    'remove that port, or use a kube-proxy pool',
+  ],
+  'no-selector': () => [
+    'with no selector its companion would get no endpoints',
+    'add a selector, or use an svclb or proxy pool',
+  ],
+  'no-source-range-of-family': () => ['loadBalancerSourceRanges has no range of its IP family', 'add one'],
+  'no-address': ({ pool, families }) => [
+    `pool ${pool} has no ${families.join(' or ')} address now`,
+    'check its addresses, and that a node is Ready',
+  ],
+  'no-agent': ({ pool }) => ['it shows no address yet', `is "portlease agent --pool ${pool}" running?`],
+  'companion-name-taken': ({ companion }) => [
+    `the Service ${companion} has the name of its companion`,
+    'rename that one',
+  ],
+  'companion-terminating': ({ companion }) => [
+    `its companion ${companion} is being deleted`,
+    'remove any finalizer from it',
+  ],
+  'companion-refused': ({ reason }) => [
+    `its companion Service was refused (${reason}). Raise the namespace's quota, in which each Service counts twice`,
+    'if a policy refused it, exempt Services of class portlease.dev/companion',
+  ],
+  'daemonset-refused': ({ reason }) => [`its DaemonSet was refused (${reason})`, "allow it in portlease's namespace"],
+  'sysctls-forbidden': () => [
+    "the kubelet forbids its pod's sysctls",
+    'add net.ipv4.ip_forward and net.ipv6.conf.all.forwarding to allowedUnsafeSysctls',
+  ],
+  'pods-not-ready': ({ namespace, daemonSet }) => [
+    "no forwarding pod is ready on the pool's nodes yet",
+    `see kubectl -n ${namespace} describe daemonset ${daemonSet}`,
+  ],
+  'address-not-on-host': ({ addresses }) => [
+    `the agent's host does not have ${addresses.join(', ')}`,
+    'name its own addresses in the pool',
+  ],
+  'host-refused-ports': ({ ports }) => [
+    [...ports].map(([port, refusal]) => `${port} ${describeObstacle(refusal)}`).join('; '),
+    `free it, or pin another port with ${PIN}`,
+  ],
+  'bindings-removed': () => [
+    "something keeps removing its RootlessKit bindings, as k3s's own rootless controller does to all that it did not make",
+    'run the agent against a RootlessKit that k3s does not manage',
+  ],
+};
+
+export const CAVEAT_MESSAGES: Messages<Caveat> = {
+  'address-ignored': ({ address, pool }) => [
+    `spec.loadBalancerIP ${quote(address)} is ignored, since pool ${pool} lacks it`,
+    'remove it, or use an address of a pool',
+  ],
+  'local-policy-ignored': ({ dataPlane }) => [
+    `${dataPlane} does not honour externalTrafficPolicy: Local, so pods won't see the client's address`,
+    'use a kube-proxy pool',
+  ],
+  'affinity-ignored': ({ dataPlane }) => [
+    `${dataPlane} does not honour sessionAffinity, since all clients seem to have one address`,
+    'use a kube-proxy pool',
+  ],
+};

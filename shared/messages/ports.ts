@@ -1,0 +1,112 @@
+import { PIN, POOL } from '../allocator/annotations.js';
+import { MAX_PORTS } from '../allocator/claim.js';
+import type { Placement } from '../allocator/placement.js';
+import { formatSpans, portName } from '../allocator/ports.js';
+import type { Conflict, Obstacle, PinFault, Refusal } from '../allocator/refusal.js';
+import { quote } from '../errors.js';
+import type { Messages } from './problems.js';
+
+export function describeObstacle(obstacle: Obstacle): string {
+  switch (obstacle.code) {
+    case 'held': {
+      // The token after `*` tells apart Services that have no name yet, and means nothing to a reader.
+      const holder = obstacle.lease.holder.replace(/\*.*/, '*');
+      return `is held by ${holder}${obstacle.lease.state === 'foreign' ? ' of another load balancer' : ''}`;
+    }
+    case 'reserved':
+      return `is reserved in pool ${obstacle.pool}`;
+    case 'kept-for':
+      return `is kept for ${obstacle.service}`;
+    case 'outside-range':
+      return `is outside the range ${formatSpans(obstacle.pool.range)} of pool ${obstacle.pool.name}`;
+    case 'cannot-renumber':
+      return `can't lead to port ${obstacle.servicePort} under ${obstacle.pool.dataPlane}`;
+    case 'used-by-own-port':
+      return 'is used by another port of this Service';
+    case 'node-port':
+      return `is a node port of ${obstacle.service}`;
+    case 'host-port-in-use':
+      return 'is in use on the host';
+    case 'host-port-privileged':
+      return 'needs privileges that the agent lacks';
+    case 'rootlesskit-port-privileged':
+      return 'is privileged, since it is below net.ipv4.ip_unprivileged_port_start';
+    case 'rootlesskit-error':
+      return `was refused by RootlessKit (${obstacle.reason})`;
+  }
+}
+
+export function describeConflict({ port, obstacle }: Conflict): string {
+  return `${portName(port)} ${describeObstacle(obstacle)}`;
+}
+
+export function describePlacement(why: Placement['why']): string {
+  switch (why.code) {
+    case 'pinned':
+      return 'it is pinned';
+    case 'own-number':
+      return 'it has its own number';
+    case 'low-port-offset':
+      return `${why.pool.dataPlane} adds ${why.pool.capabilities.lowPortOffset} to ports up to 1024`;
+    case 'conflict':
+      return describeConflict(why.conflict);
+    case 'kept':
+      return 'it had this port before, and ports never move back';
+  }
+}
+
+export function describeMove(placement: Placement): string {
+  return `${portName(placement.grant)} is served on port ${placement.grant.outside}: ${describePlacement(placement.why)}`;
+}
+
+function describePinFault(fault: PinFault): string {
+  switch (fault.code) {
+    case 'bad-outside-port':
+      return 'needs one outside port from 1 to 65535 after "="';
+    case 'unknown-port':
+      return 'names no port of this Service';
+    case 'pinned-twice':
+      return `pins ${portName(fault.port)} a second time`;
+    case 'outside-port-twice':
+      return `gives ${portName(fault.port)} to a second port`;
+  }
+}
+
+const FREE_OR_PIN = `free it, or pin one with ${PIN}`;
+
+export const REFUSAL_MESSAGES: Messages<Refusal> = {
+  'pin-unavailable': ({ conflict }) => [`the pinned port ${describeConflict(conflict)}`, `free it, or change ${PIN}`],
+  'never-move': ({ conflict }) => [`${describeConflict(conflict)} and is useless on another port`, FREE_OR_PIN],
+  'pool-moves-no-port': ({ conflict, pool }) => [
+    `${describeConflict(conflict)}, and pool ${pool.name} moves no port`,
+    FREE_OR_PIN,
+  ],
+  'data-plane-moves-no-port': ({ conflict, pool }) => [
+    `${describeConflict(conflict)}, and ${pool.dataPlane} can't move a port`,
+    'free it, or change the port',
+  ],
+  'pool-full': ({ pool, ports }) => {
+    const numbers = new Set(ports.map(({ port }) => port)).size;
+    const needed = numbers === 1 ? 'free port' : `${numbers} consecutive free ports`;
+    const names = `${ports.slice(0, 4).map(portName).join(', ')}${ports.length > 4 ? ', ...' : ''}`;
+    return [
+      `pool ${pool.name} has no ${needed} in ${formatSpans(pool.range)} for ${names}`,
+      'widen its range, or delete a Service',
+    ];
+  },
+  'too-many-ports': ({ count }) => [`a Service may have ${MAX_PORTS} ports, and this one has ${count}`, 'split it'],
+  'invalid-pin': ({ entry, fault }) => [
+    `${quote(entry)} in ${PIN} ${describePinFault(fault)}`,
+    'write ports by name or number, like "53, http=8080"',
+  ],
+  'unknown-pool': ({ asked, known }) => [`${POOL}: there is no pool ${quote(asked)}. Write one of`, known.join(', ')],
+  'pool-does-not-admit': ({ pool }) => [
+    `pool ${pool} does not admit this Service`,
+    `change ${POOL}, or the pool's namespaces and selectors`,
+  ],
+  'no-pool': () => ['no pool admits this Service', 'see the selectors in portlease-config'],
+  'pool-removed': ({ pool }) => [
+    `pool ${quote(pool)} left the config, so its ports stay as they are`,
+    `restore it, or set ${POOL}`,
+  ],
+};

@@ -1,0 +1,31 @@
+import type { Caveat, Refusal } from '../allocator/refusal.js';
+import type { ForwardingProblem } from '../dataplanes/problem.js';
+import type { OldKubernetes } from '../kube/version.js';
+import { CAVEAT_MESSAGES, FORWARDING_MESSAGES } from './forwarding.js';
+import { REFUSAL_MESSAGES } from './ports.js';
+
+/** Anything that portlease tells a user is wrong. */
+export type Problem = Refusal | Caveat | ForwardingProblem | OldKubernetes;
+
+export type Explanation = [cause: string, remedy: string];
+
+/** The words for each code of a union. */
+export type Messages<T extends { code: string }> = { [Each in T as Each['code']]: (problem: Each) => Explanation };
+
+const MESSAGES: Messages<Problem> = {
+  ...REFUSAL_MESSAGES,
+  ...CAVEAT_MESSAGES,
+  ...FORWARDING_MESSAGES,
+  'kubernetes-too-old': ({ version }) => [
+    `Kubernetes ${version} lacks ipMode, so it would forward each Service's own ports`,
+    'upgrade to 1.30 or later',
+  ],
+};
+
+export function explainProblem(problem: Problem): Explanation {
+  return (MESSAGES[problem.code] as (problem: Problem) => Explanation)(problem);
+}
+
+export function describeProblem(problem: Problem): string {
+  return explainProblem(problem).join(': ');
+}

@@ -1,0 +1,44 @@
+import type { LeaseView } from '../allocator/lease.js';
+import type { Forwarder, ForwardingSpec, ForwardingStatus } from '../dataplanes/data-plane.js';
+import type { ForwardingProblem } from '../dataplanes/problem.js';
+import type { Problem } from '../messages/problems.js';
+import { planForwarding } from './forwarding-spec.js';
+import type { LeasePlan } from './lease-plan.js';
+import { planLeases } from './lease-plan.js';
+import type { Observed } from './observe.js';
+
+/** Everything that should be true of one Service. */
+export interface Plan extends LeasePlan {
+  /** What to forward, and through which data plane. Missing if nothing is to be forwarded. */
+  forward?: { spec: ForwardingSpec; forwarder: Forwarder };
+  /** The forwarding in other data planes, which must go. */
+  withdraw: Forwarder[];
+  /** Why nothing can be forwarded. */
+  problem?: ForwardingProblem;
+}
+
+/** Pure. The reconciler acts on its result, and the sweep and the CLI report it. */
+export function plan(observed: Observed, leases: LeaseView, now: number): Plan {
+  const leasePlan = planLeases(observed, leases, now);
+  const existing = [...observed.forwarders.values()].filter(({ exists }) => exists);
+  if (!leasePlan.managedHere) {
+    // The process that manages this Service can't close a listener in this one.
+    const stays = leasePlan.decision?.refusal?.code === 'pool-removed';
+    return { ...leasePlan, withdraw: stays ? [] : existing.filter(({ inProcess }) => inProcess) };
+  }
+  const { spec, problem } = planForwarding(observed, leasePlan);
+  const forwarder = spec && observed.forwarders.get(spec.pool.dataPlane);
+  const forward = spec && forwarder && { spec, forwarder };
+  return { ...leasePlan, forward, withdraw: existing.filter((each) => each !== forwarder), problem };
+}
+
+/** Why the Service is not served, or not on all of its ports. */
+export function problemsOf({ decision, problem }: Plan, forwarding?: ForwardingStatus): Problem[] {
+  const ports = forwarding?.hostRefused;
+  const problems: (Problem | undefined)[] = [
+    decision?.refusal,
+    problem ?? forwarding?.problem,
+    ports?.size ? { code: 'host-refused-ports', ports } : undefined,
+  ];
+  return problems.filter((each) => each !== undefined);
+}

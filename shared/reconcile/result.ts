@@ -1,0 +1,32 @@
+import type { HostRefusal } from '../allocator/refusal.js';
+
+/** `refused` waits for a port or a pool. `faulty` has its ports, and waits for forwarding. `repair` prints these. */
+export type ServiceState = 'served' | 'refused' | 'faulty' | 'unserved' | 'delegated';
+
+export interface Done {
+  kind: 'done';
+  state: ServiceState;
+  /** Whether ports became free, so that refused Services are worth another try. */
+  freed: boolean;
+  /** When to reconcile again even if nothing changes. */
+  requeueAfterMs?: number;
+}
+
+/** What one attempt at a reconcile passes on to the next. */
+export interface Memory {
+  /** The versions of the leases that were marked `releasing` before this attempt read the Service. */
+  marks: Set<string>;
+  /** Ports that the agent's host refused, by `portName`. */
+  hostRefused: Map<string, HostRefusal>;
+}
+
+/** The reconcile must start again from a fresh read. */
+export interface Retry {
+  kind: 'retry';
+  reason: string;
+  remember?: Partial<Memory>;
+}
+
+export function retry(reason: string, remember?: Partial<Memory>): Retry {
+  return { kind: 'retry', reason, remember };
+}

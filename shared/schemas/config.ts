@@ -1,0 +1,136 @@
+/** The build also writes this to config.schema.json, for editors. */
+export const config = {
+  $schema: 'http://json-schema.org/draft-07/schema#',
+  title: 'portlease configuration',
+  description: 'The key config.yaml of the ConfigMap portlease-config.',
+  type: 'object',
+  additionalProperties: false,
+  properties: {
+    defaultClass: { description: 'Also serve Services with no loadBalancerClass.', type: 'boolean', default: true },
+    takeOver: {
+      description: 'Adopt Services whose status another load balancer wrote.',
+      type: 'boolean',
+      default: false,
+    },
+    pools: {
+      description: 'A Service goes to the first pool that admits it.',
+      type: 'array',
+      minItems: 1,
+      items: { $ref: '#/definitions/pool' },
+      default: [{}],
+    },
+  },
+  definitions: {
+    pool: {
+      type: 'object',
+      additionalProperties: false,
+      properties: {
+        name: {
+          description: 'Up to 40 lower-case letters, digits and dashes.',
+          type: 'string',
+          pattern: '^[a-z0-9]([-a-z0-9]{0,38}[a-z0-9])?$',
+          default: 'default',
+        },
+        range: { description: 'Where moved ports go.', $ref: '#/definitions/ports', default: '20000-29999' },
+        addresses: { $ref: '#/definitions/addresses', default: ['nodes'] },
+        addressesFor: {
+          description: 'Other addresses for one Service, by namespace/name.',
+          type: 'object',
+          additionalProperties: { $ref: '#/definitions/addresses' },
+        },
+        dataPlane: {
+          description: 'What carries the traffic.',
+          enum: ['kube-proxy', 'svclb', 'proxy', 'rootlesskit', 'status-only'],
+          default: 'kube-proxy',
+        },
+        ownPorts: { description: 'false: give only ports of the range.', type: 'boolean', default: true },
+        onConflict: {
+          description: "What to do when a Service's own number is unavailable.",
+          enum: ['remap', 'refuse'],
+          default: 'remap',
+        },
+        neverMove: {
+          description: 'Ports that are useless on another number.',
+          $ref: '#/definitions/ports',
+          default: [53, 67],
+        },
+        reserved: {
+          description: 'Never leased, beside 22, 2379-2380, 6443 and 10248-10260.',
+          $ref: '#/definitions/ports',
+          default: [],
+        },
+        unreserved: {
+          description: 'Opens ports that are reserved by default.',
+          $ref: '#/definitions/ports',
+          default: [],
+        },
+        keepFor: {
+          description: 'Ports that only one Service may have, by namespace/name.',
+          type: 'object',
+          additionalProperties: { $ref: '#/definitions/ports' },
+        },
+        rememberFor: {
+          description: 'A duration such as 90s, 30m, 24h or 7d.',
+          type: ['string', 'integer'],
+          default: '24h',
+        },
+        namespaces: {
+          description: 'Admit only Services in these namespaces.',
+          type: 'array',
+          items: { type: 'string' },
+        },
+        namespaceSelector: { $ref: '#/definitions/selector' },
+        serviceSelector: { $ref: '#/definitions/selector' },
+        image: {
+          description: 'svclb: the forwarding image.',
+          type: 'string',
+          pattern: '^\\S+$',
+          default: 'rancher/klipper-lb:v0.4.17',
+        },
+        nodeSelector: {
+          description: 'svclb: the labels of the nodes that forward.',
+          $ref: '#/definitions/labels',
+          default: {},
+        },
+        staticPorts: {
+          description: 'rootlesskit: TCP ports that stay bound to the same port inside.',
+          $ref: '#/definitions/ports',
+          default: [6443],
+        },
+      },
+    },
+    ports: {
+      description: 'A port, a range such as 20000-29999, or a list of them.',
+      type: ['integer', 'string', 'array'],
+      items: { type: ['integer', 'string'] },
+    },
+    addresses: {
+      description: 'A list of: nodes, IP addresses, interface names.',
+      type: 'array',
+      minItems: 1,
+      items: { type: 'string' },
+    },
+    labels: { type: 'object', additionalProperties: { type: 'string' } },
+    selector: {
+      description: 'A Kubernetes label selector.',
+      type: 'object',
+      additionalProperties: false,
+      properties: {
+        matchLabels: { $ref: '#/definitions/labels' },
+        matchExpressions: {
+          type: 'array',
+          items: {
+            type: 'object',
+            additionalProperties: false,
+            required: ['key', 'operator'],
+            properties: {
+              key: { type: 'string' },
+              operator: { enum: ['In', 'NotIn', 'Exists', 'DoesNotExist'] },
+              values: { type: 'array', items: { type: 'string' } },
+            },
+          },
+        },
+      },
+    },
+  },
+} as const;

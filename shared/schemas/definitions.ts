@@ -1,0 +1,131 @@
+// Every JSON Schema that portlease checks input against. The build compiles them into validators.cjs.
+import { config } from './config.js';
+
+const text = { type: 'string' } as const;
+const textMap = { type: 'object', additionalProperties: text } as const;
+const names = { namespace: text, name: text } as const;
+
+const admissionReview = {
+  type: 'object',
+  required: ['apiVersion', 'kind', 'request'],
+  properties: {
+    apiVersion: { const: 'admission.k8s.io/v1' },
+    kind: { const: 'AdmissionReview' },
+    request: {
+      type: 'object',
+      required: ['uid', 'operation'],
+      properties: {
+        uid: text,
+        operation: text,
+        namespace: text,
+        subResource: text,
+        kind: { type: 'object' },
+        dryRun: { type: 'boolean' },
+      },
+    },
+  },
+} as const;
+
+/** Only the fields that admission reads before the API server has validated them. */
+const service = {
+  type: 'object',
+  required: ['metadata', 'spec'],
+  properties: {
+    metadata: { type: 'object', properties: { ...names, generateName: text, labels: textMap, annotations: textMap } },
+    spec: {
+      type: 'object',
+      properties: {
+        type: text,
+        loadBalancerClass: text,
+        loadBalancerIP: text,
+        loadBalancerSourceRanges: { type: 'array', items: text },
+        selector: textMap,
+        ports: {
+          type: 'array',
+          items: { type: 'object', properties: { name: text, port: { type: 'integer' }, protocol: text } },
+        },
+      },
+    },
+  },
+} as const;
+
+const cloudEvent = {
+  type: 'object',
+  required: ['specversion', 'type'],
+  properties: { specversion: text, type: text, data_base64: text },
+} as const;
+
+const knativeData = {
+  type: 'object',
+  properties: { ...names, apiVersion: text, kind: text, metadata: { type: 'object', properties: names } },
+} as const;
+
+const auditEventList = {
+  type: 'object',
+  required: ['items'],
+  properties: {
+    items: {
+      type: 'array',
+      items: {
+        type: 'object',
+        required: ['verb'],
+        properties: {
+          verb: text,
+          stage: text,
+          objectRef: { type: 'object', properties: { ...names, resource: text, apiGroup: text } },
+          responseStatus: { type: 'object', properties: { code: { type: 'integer' } } },
+        },
+      },
+    },
+  },
+} as const;
+
+const pubSubMessage = {
+  type: 'object',
+  required: ['message'],
+  properties: { message: { type: 'object', required: ['data'], properties: { data: text } } },
+} as const;
+
+const gkeLogEntry = {
+  type: 'object',
+  required: ['protoPayload'],
+  properties: {
+    protoPayload: { type: 'object', required: ['methodName'], properties: { methodName: text, resourceName: text } },
+    resource: { type: 'object', properties: { labels: textMap } },
+  },
+} as const;
+
+const rootlessKitBindings = {
+  type: 'array',
+  items: {
+    type: 'object',
+    required: ['holder', 'since', 'spec'],
+    properties: {
+      holder: text,
+      since: { type: 'number' },
+      spec: {
+        type: 'object',
+        required: ['proto', 'parentPort', 'childPort'],
+        properties: {
+          proto: text,
+          parentIP: text,
+          parentPort: { type: 'integer' },
+          childIP: text,
+          childPort: { type: 'integer' },
+        },
+      },
+    },
+  },
+} as const;
+
+export const SCHEMAS = {
+  config,
+  admissionReview,
+  service,
+  cloudEvent,
+  knativeData,
+  auditEventList,
+  pubSubMessage,
+  gkeLogEntry,
+  rootlessKitBindings,
+};

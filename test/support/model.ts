@@ -1,0 +1,51 @@
+import { Addresses } from '../../shared/allocator/addresses.js';
+import { parseConfig } from '../../shared/config/parse.js';
+import { Draft } from '../../shared/ledger/snapshot.js';
+import { portsOf, service } from './services.js';
+
+// Inputs for the pure rules, written briefly.
+export const NOW = 1_000_000_000;
+export const HOST = '192.0.2.10';
+
+/** Each lease is `outside/PROTOCOL holder [servicePort] [state] [age in seconds] [pool]`. A holder's uid is its name. */
+export function ledgerOf(leases) {
+  const draft = new Draft();
+  for (const text of leases) {
+    const [place, name, servicePort, state = 'bound', age = 0, pool = 'default'] = text.split(' ');
+    const [{ port, protocol }] = portsOf([place]);
+    const uid = state === 'reserved' ? '' : name;
+    const lease = { pool, port, protocol, state, holder: `ns/${name}`, uid, since: NOW - age * 1000 };
+    draft.apply([{ put: { ...lease, servicePort: Number(servicePort ?? port) } }]);
+  }
+  return draft;
+}
+
+export function clusterState({ pools = [{}], nodes = [], agent = false, network = {}, ...rest } = {}) {
+  const withAddresses = pools.map((pool, index) => ({ addresses: [`192.0.2.${10 + index}`], ...pool }));
+  const config = parseConfig(JSON.stringify({ pools: withAddresses, ...rest }));
+  return {
+    config,
+    network: { nodes, ipvs: false, ovn: false, ...network },
+    addresses: new Addresses(config, nodes),
+    manages: (pool) => agent || !pool?.capabilities.needsAgent,
+  };
+}
+
+/** A stored Service. `assigned` is its annotation, `shows` the ports in its status, and `writer` who wrote that. */
+export function stored(
+  name,
+  ports,
+  { assigned, pool = 'default', shows, ip = HOST, ipMode = 'Proxy', writer = 'portlease', annotations, ...rest } = {},
+) {
+  const ours = assigned && { 'portlease.dev/assigned-ports': assigned, 'portlease.dev/assigned-pool': pool };
+  const object = service(name, ports, { namespace: 'ns', annotations: { ...ours, ...annotations }, ...rest });
+  object.metadata.uid = name;
+  if (!shows) return object;
+  const listed = portsOf(shows).map(({ port, protocol }) => ({ port, protocol }));
+  const fieldsV1 = { 'f:status': { 'f:loadBalancer': { 'f:ingress': {} } } };
+  object.metadata.managedFields = writer ? [{ manager: writer, fieldsV1 }] : [];
+  return {
+    ...object,
+    status: { loadBalancer: { ingress: [{ ip, ipMode, ...(listed.length > 0 && { ports: listed }) }] } },
+  };
+}
