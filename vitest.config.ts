@@ -5,6 +5,8 @@ const project = (name: string, seconds: number, globalSetup: string[] = ['test/s
     name,
     include: [`test/${name}/*.{test,measure}.ts`],
     globalSetup,
+    // A worker keeps its modules, and with them its control plane, from one file to the next.
+    isolate: false,
     testTimeout: seconds * 1000,
     hookTimeout: 180_000,
     expect: { poll: { timeout: 30_000, interval: 50 } },
@@ -13,8 +15,8 @@ const project = (name: string, seconds: number, globalSetup: string[] = ['test/s
 
 export default defineConfig({
   test: {
-    // Each file of cluster tests runs a control plane of its own.
-    maxWorkers: 2,
+    // Each worker runs a control plane, and spends some of its time waiting for timers.
+    maxWorkers: 3,
     projects: [
       project('unit', 60, []),
       project('cluster', 180),

@@ -34,6 +34,14 @@ export function kubeconfigText(server: string, cert: string, token: string): str
   });
 }
 
+interface StartOptions {
+  /** More flags for kube-apiserver. */
+  args?: string[];
+  /** The environment of both programs. */
+  env?: Record<string, string>;
+  signal?: AbortSignal;
+}
+
 /** A real etcd and kube-apiserver on loopback, with all that they write in one temporary folder. */
 export class ControlPlane {
   readonly folder = mkdtempSync(join(tmpdir(), 'portlease-'));
@@ -47,11 +55,12 @@ export class ControlPlane {
     private readonly binaries: Binaries,
     readonly port: number,
     readonly pair: KeyPair,
+    private readonly env: Record<string, string>,
   ) {}
 
-  static async start(binaries: Binaries, extraArgs: string[] = [], signal?: AbortSignal): Promise<ControlPlane> {
+  static async start(binaries: Binaries, { args = [], env = {}, signal }: StartOptions = {}): Promise<ControlPlane> {
     const [port = 0, etcdPort, peerPort] = await freePorts(3);
-    const plane = new ControlPlane(binaries, port, await selfSigned(['127.0.0.1', 'localhost']));
+    const plane = new ControlPlane(binaries, port, await selfSigned(['127.0.0.1', 'localhost']), env);
     process.once('exit', plane.cleanUp);
     const write = (name: string, text: string): string => {
       writeFileSync(join(plane.folder, name), text, { mode: 0o600 });
@@ -76,7 +85,7 @@ export class ControlPlane {
       '--service-account-issuer=https://portlease.invalid',
       `--service-account-key-file=${cert}`,
       `--service-account-signing-key-file=${key}`,
-      ...extraArgs,
+      ...args,
     ];
     try {
       plane.spawn(binaries.etcd, [
@@ -141,7 +150,7 @@ export class ControlPlane {
   private spawn(program: string, args: string[]): void {
     const log = openSync(join(this.folder, `${basename(program)}.log`), 'a');
     // etcd reads ETCD_* variables, and the user's own must not steer this one. Version 3.4 needs telling about Arm.
-    const env = process.arch === 'arm64' ? { ETCD_UNSUPPORTED_ARCH: 'arm64' } : {};
+    const env = { ...(process.arch === 'arm64' && { ETCD_UNSUPPORTED_ARCH: 'arm64' }), ...this.env };
     const child = spawn(program, args, { cwd: this.folder, env, stdio: ['ignore', log, log] });
     this.children.set(
       program,

@@ -44,7 +44,7 @@ export async function dev({ filename }: { filename?: string[] }): Promise<void> 
   console.error('Starting etcd and kube-apiserver on 127.0.0.1...');
   let plane: ControlPlane | undefined;
   try {
-    plane = await ControlPlane.start(binaries, [], stop);
+    plane = await ControlPlane.start(binaries, { signal: stop });
     await Promise.race([demonstrate(plane, services, !filename, binaries.kubectl), aborted(stop)]);
   } catch (error) {
     // A terminal sends its Ctrl-C to etcd and the API server too.

@@ -4,6 +4,7 @@ set -euo pipefail
 source "$(dirname "$0")/../node/lab/prepare.sh"
 need_packages haproxy wrk iperf3
 
+export BENCHMARK=1
 vitest=(node_modules/.bin/vitest run --project bench --no-file-parallelism)
 [ $# -gt 0 ] || set -- admission latency proxy scale kernel
 for part in "$@"; do

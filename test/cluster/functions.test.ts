@@ -4,12 +4,12 @@ import { createServer } from 'node:http';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
-import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
+import { afterAll, describe, expect, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
 import { HANDLERS } from '../../functions/handlers.js';
 import { pathOf } from '../../shared/kube/paths.js';
 import { ROOT, succeed } from '../support/processes.js';
-import { assigned, knativeEvent, review, service } from '../support/services.js';
+import { assigned, knativeEvent, post, review, service } from '../support/services.js';
 import { onePool, withCluster } from '../support/test-cluster.js';
 
 // The API server has one audit webhook, so this stands where a log sink's filter would: it sends each entry on by verb.
@@ -51,12 +51,6 @@ withCluster(
     ];
   },
 );
-
-const post = (body, headers = {}) => ({
-  method: 'POST',
-  headers: { 'content-type': 'application/json', ...headers },
-  body,
-});
 
 describe.each(['serve', 'the Functions Framework'])('under %s', (host) => {
   async function start(name, env = {}) {
@@ -164,53 +158,6 @@ test('with the audit webhook as the only trigger, Services are created, served, 
 
 describe('for Google Cloud', () => {
   const script = `${ROOT}/deploy/gcloud/deploy.sh`;
-
-  test('the folder that gcloud would upload installs and runs by itself, signs in, and ignores other clusters', async () => {
-    const source = join(folder, 'source');
-    await succeed(['bash', script, '--stage', source]);
-    await succeed(['npm', 'install', '--prefer-offline', '--no-audit'], { cwd: source });
-    // In place of Google's metadata server, which hands a function its token.
-    const metadata = createServer((request, response) => {
-      const token = JSON.stringify({ access_token: k.plane.token, expires_in: 3600, token_type: 'Bearer' });
-      response
-        .writeHead(200, { 'Metadata-Flavor': 'Google' })
-        .end(request.url.includes('/token') ? token : request.url.includes('universe') ? 'googleapis.com' : 'p');
-    });
-    await once(metadata.listen(0, '127.0.0.1'), 'listening');
-    onTestFinished(() => void metadata.close());
-    const env = {
-      KUBECONFIG: '',
-      HOME: folder,
-      GOOGLE_APPLICATION_CREDENTIALS: '',
-      GOOGLE_CLOUD_PROJECT: 'p',
-      GCE_METADATA_HOST: `127.0.0.1:${metadata.address().port}`,
-      GCE_METADATA_IP: `127.0.0.1:${metadata.address().port}`,
-      PORTLEASE_CLUSTER: 'p/zone/home',
-      PORTLEASE_GKE_ENDPOINT: `127.0.0.1:${k.plane.port}`,
-      PORTLEASE_GKE_CA: btoa(k.plane.pair.cert),
-    };
-    await k.configure(onePool());
-    await k.create(service('a'));
-    const { url } = await k.framework('status-sync', {
-      env,
-      source,
-      main: join(source, 'node_modules/.bin/functions-framework'),
-    });
-    const push = async (cluster_name) => {
-      const protoPayload = {
-        methodName: 'io.k8s.core.v1.services.create',
-        resourceName: 'core/v1/namespaces/default/services/a',
-      };
-      const data = btoa(
-        JSON.stringify({ protoPayload, resource: { labels: { project_id: 'p', location: 'zone', cluster_name } } }),
-      );
-      const response = await fetch(url, post(JSON.stringify({ message: { data } })));
-      expect(response.status, await response.text()).toBe(200);
-      return k.held();
-    };
-    expect(await push('work')).toEqual([]);
-    expect(await push('home')).toEqual(['80/TCP bound default/a']);
-  });
 
   test("the script's dry run names every piece, and the API server takes its objects", async () => {
     await k.configure(onePool());

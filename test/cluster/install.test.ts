@@ -11,9 +11,13 @@ import { ADDRESS, onePool, withCluster } from '../support/test-cluster.js';
 
 // There is no kubelet here, so the pods never start. The node tests run them.
 let k;
-withCluster((cluster) => {
-  k = cluster;
-});
+withCluster(
+  (cluster) => {
+    k = cluster;
+  },
+  // Its own control plane, since a removed admission policy stays in force for a moment.
+  () => [],
+);
 afterEach(async () => {
   await k.stopAll();
   await k.cli('uninstall --yes');

@@ -6,12 +6,9 @@ import { assigned, ingress, service, shown } from '../support/services.js';
 import { ADDRESS, onePool, withCluster } from '../support/test-cluster.js';
 
 let k;
-withCluster(
-  (cluster) => {
-    k = cluster;
-  },
-  () => ['--service-cluster-ip-range=127.96.0.0/16,fd00:96::/112'],
-);
+withCluster((cluster) => {
+  k = cluster;
+});
 
 const addressesOf = async (name) => ingress(await k.get(name)).map(({ ip }) => ip);
 const inPool = (pool) => ({ annotations: { 'portlease.dev/pool': pool } });

@@ -29,8 +29,10 @@ export class TestCluster extends Client {
   }
 
   static async start(args = []) {
+    // Tests trade memory and durability for time. The benchmark measures both programs as they ship.
+    const env = process.env.BENCHMARK ? {} : { GOGC: '400', ETCD_UNSAFE_NO_FSYNC: 'true' };
     const binaries = await findBinaries(console.error);
-    return new TestCluster(await ControlPlane.start(binaries, args), binaries.kubectl);
+    return new TestCluster(await ControlPlane.start(binaries, { args, env }), binaries.kubectl);
   }
 
   get tls() {
@@ -169,16 +171,28 @@ export class TestCluster extends Client {
   }
 }
 
-/** One control plane for a file, emptied after each test. */
-export function withCluster(use, args = () => []) {
+let shared;
+
+/** Starting a control plane costs as much as several tests, so a worker keeps one for all of its files. */
+function sharedCluster() {
+  shared ??= TestCluster.start(['--service-cluster-ip-range=127.96.0.0/16,fd00:96::/112']).then((cluster) => {
+    // Vitest ends a worker with this signal, and the control plane cleans up only on an exit.
+    process.once('SIGTERM', () => process.exit());
+    return cluster;
+  });
+  return shared;
+}
+
+/** A control plane that is emptied after each test. With `args` for kube-apiserver, the file gets one of its own. */
+export function withCluster(use, args = undefined) {
   let cluster;
   beforeAll(async () => {
-    cluster = await TestCluster.start(await args());
+    cluster = await (args ? TestCluster.start(await args()) : sharedCluster());
     use(cluster);
   });
   afterEach(async ({ task }) => {
     if (task.result?.state === 'fail') for (const { stderr } of cluster.processes) console.error(stderr.slice(-3000));
     await cluster.reset();
   });
-  afterAll(() => cluster?.stop());
+  afterAll(() => args && cluster?.stop());
 }
