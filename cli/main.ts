@@ -40,7 +40,7 @@ program
   .description('show each held port')
   .option('-n, --namespace <name>', 'only this namespace')
   .option('-A, --all-namespaces', 'all namespaces (the default)')
-  .option('--all', 'add the ports that are remembered')
+  .option('--all', 'add the ports that are remembered, and those that pods and nodes use')
   .addOption(output('csv'))
   .addHelpText('after', examples('portlease list', 'portlease list -n games -o csv'))
   .action(onCluster(async (cluster, options: never) => (await import('./inspect/list.js')).list(cluster, options)));
@@ -148,6 +148,7 @@ program
     '--image <image>',
     'a Node image, or one built from deploy/Dockerfile (default: the one in use, or node:24-slim)',
   )
+  .option('--no-node', "leave out the DaemonSet that reports each node's listening ports")
   .option('--no-wait', "don't wait for the replicas or run doctor")
   .option('--dry-run', 'print the YAML')
   .addHelpText('after', examples('portlease install', 'portlease install --dry-run > portlease.yaml'))

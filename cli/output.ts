@@ -1,11 +1,7 @@
 import { stringify } from 'csv-stringify/sync';
+import { escapeInvisible, printable } from '../shared/errors.js';
 
 export type Format = 'table' | 'json' | 'csv';
-
-/** Control characters from the cluster must not reach a terminal. */
-export function printable(text: string): string {
-  return text.replace(/\p{Cc}+/gu, ' ');
-}
 
 export function table(rows: string[][]): string {
   const cells = rows.map((row) => row.map(printable));
@@ -27,10 +23,14 @@ export function csv(rows: string[][]): string {
   return stringify(rows, { escape_formulas: true, eof: false });
 }
 
+export function printJson(data: unknown): void {
+  console.log(escapeInvisible(JSON.stringify(data, null, 2)));
+}
+
 /** `rows` begins with its header. As in kubectl, the note that there is nothing goes to standard error. */
 export function printData(format: Format, data: unknown, rows: string[][], whenEmpty: string): void {
-  if (format === 'json') console.log(JSON.stringify(data, null, 2));
-  else if (format === 'csv') console.log(csv(rows));
+  if (format === 'json') printJson(data);
+  else if (format === 'csv') console.log(csv(rows.map((row) => row.map(printable))));
   else if (rows.length > 1) console.log(table(rows));
   else console.error(whenEmpty);
 }

@@ -2,9 +2,10 @@ import { basename } from 'node:path';
 import { Command, CommanderError, InvalidArgumentError, Option } from 'commander';
 import type { AgentOptions } from '../server/agent.js';
 import { keepHeapSmall } from '../server/memory.js';
+import type { NodeOptions } from '../server/node/node.js';
 import type { ServeOptions } from '../server/serve.js';
 import { portNumberIn } from '../shared/allocator/ports.js';
-import { messageOf } from '../shared/errors.js';
+import { escapeInvisible, messageOf } from '../shared/errors.js';
 
 const NAME = basename(process.argv[1] ?? '').startsWith('kubectl-') ? 'kubectl portlease' : 'portlease';
 
@@ -81,6 +82,16 @@ export function createProgram(): Command {
     .action(async (_options, command: Command) =>
       (await import('../server/agent.js')).agent(command.optsWithGlobals<AgentOptions>()),
     );
+
+  program
+    .command('node')
+    .description('report the ports that programs on this node listen on')
+    .addOption(new Option('--name <node>', "this node's name").env('NODE_NAME').makeOptionMandatory())
+    .addHelpText('after', examples('portlease node --name pi-1'))
+    .action(async (_options, command: Command) => {
+      keepHeapSmall();
+      await (await import('../server/node/node.js')).reportListeners(command.optsWithGlobals<NodeOptions>());
+    });
   return program;
 }
 
@@ -93,7 +104,7 @@ export async function run(program: Command): Promise<void> {
   } catch (error) {
     if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : 2;
     else {
-      console.error(`portlease: ${messageOf(error)}`);
+      console.error(`portlease: ${escapeInvisible(messageOf(error))}`);
       process.exitCode = 1;
     }
   }

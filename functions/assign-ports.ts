@@ -11,8 +11,9 @@ import type { FunctionHost, HttpRequest, HttpResponse } from './http.js';
 
 /** The mutating webhook: chooses a Service's ports and reserves them, or refuses it. */
 export async function assignPorts(call: HttpRequest, host: FunctionHost): Promise<HttpResponse> {
-  const [path = '', query] = call.url.split('?');
-  if (!hasSecret(path)) return { status: 403, body: { error: "the path lacks the webhook's secret" } };
+  const forbidden = checkSecret(call.url);
+  if (forbidden) return forbidden;
+  const [, query] = call.url.split('?');
   let request: AdmissionRequest;
   try {
     request = parseReview(call.body);
@@ -34,7 +35,12 @@ async function admitInTime(request: AdmissionRequest, host: FunctionHost, allowe
     const { clock } = cluster;
     meter = cluster.meter;
     const late = (): Promise<never> => Promise.reject(new Error('the ledger was not reached in time'));
-    const admission = await within(clock, allowedMs, admit(cluster, request, clock.now() + allowedMs), late);
+    const admission = await within(
+      clock,
+      allowedMs,
+      cluster.queue.yieldTo(admit(cluster, request, clock.now() + allowedMs)),
+      late,
+    );
     meter?.admission(admission.result, seconds());
     return isProbe(request) ? probeVerdict() : admission;
   } catch (error) {
@@ -43,6 +49,12 @@ async function admitInTime(request: AdmissionRequest, host: FunctionHost, allowe
     if (isProbe(request)) return probeVerdict(messageOf(error));
     return { warnings: ['portlease could not assign ports now, and will when it can', messageOf(error)] };
   }
+}
+
+/** The answer for a request that lacks the secret. `serve` asks before it reads the body. */
+export function checkSecret(url: string): HttpResponse | undefined {
+  const [path = ''] = url.split('?');
+  return hasSecret(path) ? undefined : { status: 403, body: { error: "the path lacks the webhook's secret" } };
 }
 
 function hasSecret(path: string): boolean {

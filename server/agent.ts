@@ -4,10 +4,12 @@ import { poolNamed } from '../shared/allocator/pool.js';
 import { Cluster } from '../shared/cluster.js';
 import type { AgentDataPlane } from '../shared/dataplanes/in-process.js';
 import { ProxyPlane } from '../shared/dataplanes/proxy/plane.js';
+import { SocketBudget } from '../shared/dataplanes/proxy/socket-budget.js';
 import { startRootlessKit } from '../shared/dataplanes/rootlesskit/agent.js';
 import { InputError, messageOf, quote } from '../shared/errors.js';
 import { isRetryable } from '../shared/kube/api-error.js';
 import type { ClusterChoice } from '../shared/kube/credentials.js';
+import { processIdentity, runElection } from '../shared/kube/election.js';
 import { logError } from '../shared/log.js';
 import { createApp } from './app.js';
 import { connect } from './connect.js';
@@ -15,6 +17,7 @@ import { Controller } from './controller.js';
 import { hostInterfaces } from './interfaces.js';
 import { listen } from './listen.js';
 import { Metrics } from './metrics.js';
+import { openFileLimit } from './open-files.js';
 import { warnOfOldKubernetes } from './serve.js';
 import { pause, repeat, stopSignal } from './waiting.js';
 
@@ -24,6 +27,9 @@ export interface AgentOptions extends ClusterChoice {
   port?: number;
   sweepSeconds: number;
 }
+
+/** How long a silent agent keeps its pool before a standby takes over. */
+const LEADER_SECONDS = 5;
 
 export async function agent(options: AgentOptions): Promise<void> {
   const plain = connect(options, 'info');
@@ -50,7 +56,11 @@ export async function agent(options: AgentOptions): Promise<void> {
   const pool = choosePool(config, options.pool);
   const { name, dataPlane } = pool;
   const rootlessKit = await startRootlessKit({ api, namespace, pool, socket: options.socket, waitFor });
-  const started: AgentDataPlane[] = [{ plane: new ProxyPlane() }, ...(rootlessKit ? [rootlessKit] : [])];
+  const listeners = new ProxyPlane(new SocketBudget(openFileLimit()));
+  const started: AgentDataPlane[] = [
+    { plane: listeners, standBy: () => listeners.closeEverything() },
+    ...(rootlessKit ? [rootlessKit] : []),
+  ];
   const cluster = new Cluster(api, namespace, log, {
     manages: (each) => each?.name === name && needsAgent(each),
     dataPlanes: started.map(({ plane }) => plane),
@@ -74,12 +84,36 @@ export async function agent(options: AgentOptions): Promise<void> {
     if (now !== addresses) controller.sweep("the host's addresses changed");
     addresses = now;
   };
-  log.info({ pool: name, dataPlane }, 'forwarding');
-  await Promise.all([
-    controller.run(stop),
-    repeat(1000, stop, followInterfaces, onError),
-    ...started.map(({ poll }) => poll && repeat(1000, stop, () => poll(cluster, controller), onError)),
-  ]);
+  let followed: string | undefined;
+  const lead = async (signal: AbortSignal): Promise<void> => {
+    followed = undefined;
+    for (const { activate } of started) await activate?.();
+    log.info({ pool: name, dataPlane }, 'forwarding');
+    await Promise.all([
+      controller.run(signal),
+      repeat(1000, signal, followInterfaces, onError),
+      ...started.map(({ poll }) => poll && repeat(1000, signal, () => poll(cluster, controller), onError)),
+    ]);
+  };
+  // Listeners close only when another agent is seen to lead. An API server that is down must not stop traffic.
+  const follow = async (leader: string): Promise<void> => {
+    if (leader !== followed) log.info({ pool: name, leader }, 'standing by, since another agent runs this pool');
+    followed = leader;
+    for (const { standBy } of started) await standBy?.();
+  };
+  // A failure to start, such as a damaged record, ends the process instead of leaving a leader that does nothing.
+  await new Promise<void>((resolve, reject) => {
+    const election = {
+      namespace,
+      name: `portlease-agent-${name}`,
+      identity: processIdentity(),
+      seconds: LEADER_SECONDS,
+    };
+    runElection(api, { ...election, lead: (signal) => lead(signal).catch(reject), follow, onError }, stop).then(
+      resolve,
+      reject,
+    );
+  });
 }
 
 function choosePool(config: Config, asked?: string): Pool {

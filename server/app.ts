@@ -1,8 +1,8 @@
-import express, { type Express, type Request } from 'express';
-import readBody from 'raw-body';
+import express, { type Express } from 'express';
+import { assignPorts, checkSecret } from '../functions/assign-ports.js';
 import type { FunctionHost, Handler } from '../functions/http.js';
-import { MAX_BODY_BYTES, TOO_LARGE } from '../functions/http.js';
 import type { Metrics } from './metrics.js';
+import { BodyBudget } from './request-body.js';
 
 export interface AppOptions {
   host: FunctionHost;
@@ -19,11 +19,16 @@ export function createApp({ host, handlers, metrics, draining }: AppOptions): Ex
     if (draining.aborted) response.set('Connection', 'close');
     next();
   });
+  // Anyone may send an event, so events can't use up the budget of reviews.
+  const [reviews, events] = [new BodyBudget(), new BodyBudget()];
   for (const [name, handler] of Object.entries(handlers)) {
+    const isReview = handler === assignPorts;
     // A pattern with no parameter, since express would log a secret that it can't decode.
     app.post(new RegExp(`^/${name}(?:/[^/]*)?$`), async (request, response) => {
-      const body = await bodyOf(request);
-      const reply = body ? await handler({ url: request.url, headers: request.headers, body }, host) : TOO_LARGE;
+      const { url, headers } = request;
+      const reply =
+        (isReview ? checkSecret(url) : undefined) ??
+        (await (isReview ? reviews : events).handle(request, (body) => handler({ url, headers, body }, host)));
       response.writeHead(reply.status, { 'Content-Type': 'application/json' }).end(JSON.stringify(reply.body));
     });
   }
@@ -48,10 +53,4 @@ export function createApp({ host, handlers, metrics, draining }: AppOptions): Ex
     response.status(404).json({ error: `the routes are ${routes.join(', ')}` });
   });
   return app;
-}
-
-/** Returns nothing as soon as the body is known to be too large. express.raw would read it to the end first. */
-function bodyOf(request: Request): Promise<Buffer | undefined> {
-  const options = { length: request.headers['content-length'], limit: MAX_BODY_BYTES };
-  return readBody(request, options).catch(() => undefined);
 }

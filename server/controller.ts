@@ -1,10 +1,11 @@
 import type { Cluster } from '../shared/cluster.js';
 import { CONFIG_NAME } from '../shared/config/source.js';
 import { ownerOfHelper } from '../shared/dataplanes/helpers.js';
+import { digest } from '../shared/digest.js';
 import { messageOf } from '../shared/errors.js';
-import { LOAD_BALANCERS } from '../shared/kube/list-services.js';
+import { LOAD_BALANCERS, OTHER_SERVICES } from '../shared/kube/list-services.js';
 import { summarizeNode } from '../shared/kube/network.js';
-import type { KubeNode, KubeObject, Service } from '../shared/kube/objects.js';
+import type { KubeObject, Service } from '../shared/kube/objects.js';
 import type { Path } from '../shared/kube/paths.js';
 import { pathOf } from '../shared/kube/paths.js';
 import type { ServiceKey } from '../shared/kube/service.js';
@@ -15,6 +16,8 @@ import { logError } from '../shared/log.js';
 import { reconcile } from '../shared/reconcile/reconcile.js';
 import type { ServiceState } from '../shared/reconcile/result.js';
 import { sweepCluster } from '../shared/reconcile/sweep.js';
+import { USED_PORTS_LABEL } from '../shared/used-ports/record.js';
+import { externalIpsUser, podUser, UNFINISHED_PODS } from '../shared/used-ports/scan.js';
 import { WorkQueue } from './queue.js';
 
 const SWEEP = 'sweep';
@@ -23,7 +26,8 @@ const SWEEP = 'sweep';
 export class Controller {
   /** The Services that are not served in full. */
   readonly pending = new Map<ServiceKey, ServiceState>();
-  private readonly nodes = new Map<string, string>();
+  /** What portlease last read from each node, pod and Service that a sweep depends on. */
+  private readonly summaries = new Map<string, string>();
   private queue?: WorkQueue;
 
   constructor(
@@ -40,7 +44,7 @@ export class Controller {
   }
 
   async run(signal: AbortSignal): Promise<void> {
-    const { api, namespace, log, dataPlanes } = this.cluster;
+    const { api, namespace, log, dataPlanes, usedPorts } = this.cluster;
     const queue = new WorkQueue(
       (key, cause) => (key === SWEEP ? this.runSweep(cause, signal) : this.runReconcile(key, cause)),
       (key, error) => logError(log, error, { subject: key }),
@@ -54,8 +58,18 @@ export class Controller {
     const config = { fieldSelector: `metadata.name=${CONFIG_NAME}` };
     const timer = setInterval(() => this.sweep('it is due'), this.sweepSeconds * 1000);
     await Promise.all([
-      follow(pathOf('Service'), LOAD_BALANCERS, (service) => this.onService(service)),
-      follow(pathOf('Node'), {}, (node, deleted) => this.onNode(node, deleted)),
+      follow(pathOf('Service'), LOAD_BALANCERS, (service, deleted) => this.onService(service, deleted)),
+      follow(pathOf('Node'), {}, (node, deleted) =>
+        this.sweepOnChange(node, summarizeNode(node), deleted, 'a node changed'),
+      ),
+      follow(pathOf('Pod'), UNFINISHED_PODS, (pod, deleted) =>
+        this.sweepOnChange(pod, podUser(pod, namespace), deleted, 'host ports changed'),
+      ),
+      follow(pathOf('Service'), OTHER_SERVICES, (service, deleted) => this.onExternalIps(service, deleted)),
+      follow(pathOf('ConfigMap', namespace), { labelSelector: USED_PORTS_LABEL }, () => {
+        usedPorts.forget();
+        this.sweep('the used ports changed');
+      }),
       follow(pathOf('ConfigMap', namespace), config, () => this.sweep('the config changed')),
       ...dataPlanes
         .flatMap((plane) => plane.watches ?? [])
@@ -66,9 +80,15 @@ export class Controller {
     this.pending.clear();
   }
 
-  private onService(service: Service): void {
+  private onService(service: Service, deleted: boolean): void {
     if (isCompanion(service) || ownerOfHelper(service)) this.onHelper(service);
-    else this.enqueue(keyOf(service), 'the Service changed');
+    // Anyone can name and annotate a Service like a helper, so only the class exempts one.
+    if (!isCompanion(service)) this.enqueue(keyOf(service), 'the Service changed');
+    this.onExternalIps(service, deleted);
+  }
+
+  private onExternalIps(service: Service, deleted: boolean): void {
+    this.sweepOnChange(service, externalIpsUser(service), deleted, 'externalIPs changed');
   }
 
   private onHelper(helper: KubeObject): void {
@@ -77,17 +97,19 @@ export class Controller {
     else this.sweep('a helper names no Service');
   }
 
-  /** Most node events are heartbeats, which change nothing that portlease reads. */
-  private onNode(node: KubeNode, deleted: boolean): void {
-    const { name } = node.metadata;
-    const summary = JSON.stringify(summarizeNode(node));
-    if (deleted || this.nodes.get(name) !== summary) this.sweep('a node changed');
-    if (deleted) this.nodes.delete(name);
-    else this.nodes.set(name, summary);
+  /** Most events, such as a node's heartbeat, change nothing that portlease reads. No summary means nothing to read. */
+  private sweepOnChange({ metadata }: KubeObject, summary: object | undefined, deleted: boolean, cause: string): void {
+    const uid = metadata.uid ?? '';
+    const text = summary ? digest(JSON.stringify(summary), 16) : undefined;
+    if (text !== this.summaries.get(uid) || (text && deleted)) this.sweep(cause);
+    if (text && !deleted) this.summaries.set(uid, text);
+    else this.summaries.delete(uid);
   }
 
   private async runReconcile(key: ServiceKey, cause: string): Promise<number | undefined> {
-    const { state, freed, requeueAfterMs } = await reconcile(this.cluster, key, { cause });
+    const { state, freed, requeueAfterMs } = await this.cluster.queue.run(() =>
+      reconcile(this.cluster, key, { cause }),
+    );
     if (state === 'refused' || state === 'faulty') this.pending.set(key, state);
     else this.pending.delete(key);
     // The ports of a deleted Service may have been freed by another process.
@@ -98,10 +120,10 @@ export class Controller {
     return requeueAfterMs;
   }
 
-  private async runSweep(cause: string, signal: AbortSignal): Promise<undefined> {
+  private async runSweep(cause: string, signal: AbortSignal): Promise<number | undefined> {
     this.cluster.log.debug({ reason: cause }, 'sweeping');
     const before = new Set(this.pending.keys());
-    const { failures, pending } = await sweepCluster(this.cluster, { signal });
+    const { failures, pending, requeueAfterMs } = await sweepCluster(this.cluster, { signal });
     for (const { subject, state } of pending) {
       this.pending.set(subject, state);
       before.delete(subject);
@@ -109,5 +131,6 @@ export class Controller {
     // A Service that the sweep found served may have been refused since, so a reconcile confirms it.
     for (const key of before) this.enqueue(key, 'it may no longer be pending');
     if (failures.length > 0) throw new Error(`the sweep could not repair ${failures.length}, and will run again`);
+    return requeueAfterMs;
   }
 }

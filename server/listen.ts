@@ -5,6 +5,11 @@ import type { AddressInfo } from 'node:net';
 import { InputError, messageOf } from '../shared/errors.js';
 import type { KeyPair } from './certificate.js';
 
+const MAX_CONNECTIONS = 1024;
+/** For receiving a request. A slower one gets 408. Answering may take longer. */
+const REQUEST_MS = 10_000;
+const DEADLINES = { requestTimeout: REQUEST_MS, headersTimeout: REQUEST_MS, connectionsCheckingInterval: 1000 };
+
 export interface Listening {
   port: number;
   useCertificate(pair: KeyPair): void;
@@ -17,10 +22,11 @@ export async function listen(
   at: { port: number; host?: string },
   pair?: KeyPair,
 ): Promise<Listening> {
-  const secure = pair && createHttpsServer(pair, app);
-  const server: Server = secure ?? createHttpServer(app);
+  const secure = pair && createHttpsServer({ ...pair, ...DEADLINES, handshakeTimeout: REQUEST_MS }, app);
+  const server: Server = secure ?? createHttpServer(DEADLINES, app);
   // Longer than the API server keeps an idle connection, so that it never sends a review into one that is closing.
   server.keepAliveTimeout = 120_000;
+  server.maxConnections = MAX_CONNECTIONS;
   try {
     await once(server.listen(at), 'listening');
   } catch (error) {

@@ -63,7 +63,7 @@ export class Metrics implements Meter {
     this.used.reset();
     this.free.reset();
     for (const pool of read?.[0].pools ?? []) {
-      const { used, free } = usageOf(pool, read?.[1].all() ?? [], Date.now());
+      const { used, free } = usageOf(pool, read?.[1].all() ?? [], this.cluster.now());
       this.used.set({ pool: pool.name }, used);
       this.free.set({ pool: pool.name }, free);
     }

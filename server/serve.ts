@@ -1,10 +1,8 @@
-import { randomBytes } from 'node:crypto';
-import { hostname } from 'node:os';
 import { HANDLERS } from '../functions/handlers.js';
 import type { Cluster } from '../shared/cluster.js';
 import { messageOf } from '../shared/errors.js';
 import type { ClusterChoice } from '../shared/kube/credentials.js';
-import { LEADER_LEASE, runElection } from '../shared/kube/election.js';
+import { LEADER_LEASE, processIdentity, runElection } from '../shared/kube/election.js';
 import { checkVersion } from '../shared/kube/version.js';
 import { logError } from '../shared/log.js';
 import { describeProblem } from '../shared/messages/problems.js';
@@ -63,7 +61,7 @@ export async function serve(options: ServeOptions): Promise<void> {
     pair = next;
     log.info('serving a new certificate');
   };
-  const identity = `${hostname()}-${randomBytes(3).toString('hex')}`;
+  const identity = processIdentity();
   const lead = (signal: AbortSignal): Promise<void> => {
     log.info({ identity }, 'leading');
     return controller.run(signal);

@@ -38,3 +38,13 @@ export function within<T>(clock: Clock, ms: number, work: Promise<T>, onTimeout:
     work.then(resolve, reject).finally(cancel);
   });
 }
+
+/** For a long loop. Awaiting the function that this returns lets other requests run if 20 ms have passed without a break. */
+export function pacer(clock: Clock): () => Promise<void> {
+  let since = clock.now();
+  return async () => {
+    if (clock.now() - since < 20) return;
+    await delay(clock, 0);
+    since = clock.now();
+  };
+}

@@ -19,6 +19,10 @@ import { Ledger } from './ledger/ledger.js';
 import { recoverLeases } from './ledger/recover.js';
 import { BlockStore } from './ledger/store.js';
 import type { Log } from './log.js';
+import { StatusContention } from './reconcile/contention.js';
+import { EventQueue } from './reconcile/event-queue.js';
+import { UsedPortsSource } from './used-ports/source.js';
+import { UsedPorts } from './used-ports/used-ports.js';
 
 export type AdmissionResult = 'granted' | 'moved' | 'unchanged' | 'refused' | 'deferred' | 'ignored';
 
@@ -36,13 +40,26 @@ export interface Agent {
   interfaces(): Interfaces;
 }
 
+interface StateOptions {
+  /** Makes the state good only for Services of this namespace. */
+  namespace?: string;
+  /** Don't store the default config if there is none. */
+  readOnly?: boolean;
+  /** Return a broken config as `configError` instead of throwing it. */
+  evenIfBroken?: boolean;
+}
+
 /** One cluster, as the functions see it. Its only state is caches. */
 export class Cluster {
   readonly clock: Clock;
   readonly config: ConfigSource;
   readonly ledger: Ledger;
   readonly dataPlanes: DataPlane[];
+  readonly usedPorts: UsedPortsSource;
+  readonly queue = new EventQueue();
+  readonly contention: StatusContention;
   meter?: Meter;
+  private indexed?: UsedPorts;
   private readonly network: Cached<Network>;
   private readonly lookups = new Map<ServiceKey, { read: () => Promise<Service | undefined>; users: number }>();
 
@@ -54,6 +71,8 @@ export class Cluster {
   ) {
     this.clock = api.clock;
     this.config = new ConfigSource(api, namespace);
+    this.usedPorts = new UsedPortsSource(api, namespace);
+    this.contention = new StatusContention(api.clock);
     this.network = new Cached(api.clock, 2000, () => readNetwork(api));
     this.ledger = new Ledger(
       api.clock,
@@ -63,6 +82,16 @@ export class Cluster {
     );
     const connected = Object.values(DATA_PLANES).flatMap((definition) => definition.connect?.(api, namespace) ?? []);
     this.dataPlanes = [...connected, ...(agent?.dataPlanes ?? [])];
+  }
+
+  /** The time by which leases are stamped and aged. */
+  now(): number {
+    return this.api.serverTime();
+  }
+
+  /** For a command that writes nothing: makes `state` count the pods as they are now, recorded or not. */
+  async previewUsedPorts(): Promise<void> {
+    await this.usedPorts.scan(await listLoadBalancers(this.api), true);
   }
 
   /** A fresh read, shared by callers who ask at once. */
@@ -80,20 +109,28 @@ export class Cluster {
     }
   }
 
-  /** Makes the next `state` read the config and the nodes again. */
+  /** Makes the next `state` read everything again. */
   forgetState(): void {
     this.config.forget();
     this.network.forget();
+    this.usedPorts.forget();
   }
 
-  /** With a `namespace`, it is good only for that namespace's Services. */
-  async state({ namespace, readOnly }: { namespace?: string; readOnly?: boolean } = {}): Promise<ClusterState> {
-    const [config, network] = await Promise.all([this.config.get(readOnly), this.network.get()]);
+  async state({ namespace, readOnly, evenIfBroken }: StateOptions = {}): Promise<ClusterState> {
+    const [{ config, configError }, network, records] = await Promise.all([
+      this.config.getOrNone(readOnly),
+      this.network.get(),
+      this.usedPorts.get(),
+    ]);
+    if (configError && !evenIfBroken) throw configError;
+    if (this.indexed?.records !== records || this.indexed.nodes !== network.nodes)
+      this.indexed = new UsedPorts(records, network.nodes);
+    const usedPorts = this.indexed;
     const addresses = new Addresses(config, network.nodes, this.agent?.interfaces());
     const selects = config.pools.some((pool) => pool.namespaceSelector);
     const namespaceLabels = selects ? await this.namespaceLabels(namespace) : undefined;
     const manages = this.agent?.manages ?? ((pool?: Pool) => pool === undefined || !needsAgent(pool));
-    return { config, network, addresses, namespaceLabels, manages };
+    return { config, configError, network, usedPorts, addresses, namespaceLabels, manages };
   }
 
   /** A copy of the ledger, for dry runs. */
@@ -108,7 +145,7 @@ export class Cluster {
   private async recovery(): Promise<(pool: string) => Lease[]> {
     this.network.forget();
     const [services, state] = await Promise.all([listLoadBalancers(this.api), this.state({ readOnly: true })]);
-    return (pool) => recoverLeases(pool, services, state, this.clock.now());
+    return (pool) => recoverLeases(pool, services, state, this.now());
   }
 
   private async namespaceLabels(name?: string): Promise<ClusterState['namespaceLabels']> {

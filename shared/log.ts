@@ -1,5 +1,5 @@
 import { type Logger, pino } from 'pino';
-import { messageOf } from './errors.js';
+import { escapeInvisible, messageOf } from './errors.js';
 import { sourceStack } from './stack.js';
 
 export type Log = Pick<Logger, 'debug' | 'info' | 'warn' | 'error'>;
@@ -14,7 +14,7 @@ export function createLog(level: string): Log {
       timestamp: pino.stdTimeFunctions.isoTime,
       formatters: { level: (label) => ({ level: label }) },
     },
-    process.stderr,
+    { write: (line: string) => void process.stderr.write(escapeInvisible(line)) },
   );
 }
 

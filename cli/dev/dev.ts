@@ -4,6 +4,7 @@ import { Controller } from '../../server/controller.js';
 import { hostInterfaces } from '../../server/interfaces.js';
 import { listen } from '../../server/listen.js';
 import { Metrics } from '../../server/metrics.js';
+import { openFileLimit } from '../../server/open-files.js';
 import { aborted, pause, poll, stopSignal } from '../../server/waiting.js';
 import { WEBHOOK_PATH } from '../../server/webhook.js';
 import { probeWebhook } from '../../shared/admission/probe.js';
@@ -12,6 +13,7 @@ import { statusPorts } from '../../shared/allocator/service-status.js';
 import { Cluster } from '../../shared/cluster.js';
 import { CONFIG_KEY, CONFIG_NAME, defaultConfigText } from '../../shared/config/source.js';
 import { type BackendOf, ProxyPlane } from '../../shared/dataplanes/proxy/plane.js';
+import { SocketBudget } from '../../shared/dataplanes/proxy/socket-budget.js';
 import { InputError } from '../../shared/errors.js';
 import type { Api } from '../../shared/kube/api.js';
 import { hasCode, ignoring } from '../../shared/kube/api-error.js';
@@ -115,7 +117,11 @@ async function startPortlease(plane: ControlPlane): Promise<Cluster> {
 
   // Only errors, or the broken watches of a Ctrl-C would fill the screen.
   const log = createLog('error');
-  const agent = { manages: () => true, dataPlanes: [new ProxyPlane(localBackend)], interfaces: hostInterfaces };
+  const agent = {
+    manages: () => true,
+    dataPlanes: [new ProxyPlane(new SocketBudget(openFileLimit()), localBackend)],
+    interfaces: hostInterfaces,
+  };
   const cluster = new Cluster(api, namespace, log, agent);
   const controller = new Controller(cluster, 60);
   const never = new AbortController().signal;

@@ -2,12 +2,14 @@ import { styleText } from 'node:util';
 import type { Cluster } from '../../shared/cluster.js';
 import { ConfigError } from '../../shared/config/parse.js';
 import { CONFIG_NAME } from '../../shared/config/source.js';
-import { messageOf } from '../../shared/errors.js';
+import { messageOf, printable } from '../../shared/errors.js';
 import type { DriftReport } from '../../shared/reconcile/drift.js';
 import { findDrift } from '../../shared/reconcile/drift.js';
-import { type Format, printable } from '../output.js';
+import type { Format } from '../output.js';
+import { printJson } from '../output.js';
 import { type CheckResult, type Finding, failure } from './check.js';
 import { checkCertificate, checkKubernetes, checkPolicy, checkRbac, checkWebhook } from './installation-checks.js';
+import { checkNodeReports, checkUsedPorts } from './node-checks.js';
 import { checkBypasses, checkLedger, checkNetwork, checkOtherLoadBalancers, checkServices } from './state-checks.js';
 
 export interface Diagnosis {
@@ -24,7 +26,7 @@ export async function diagnose(cluster: Cluster): Promise<Diagnosis[]> {
   const kubernetes = await checkKubernetes(cluster);
   let report: Promise<DriftReport> | undefined;
   const state = (): Promise<DriftReport> => {
-    report ??= findDrift(cluster);
+    report ??= cluster.config.get(true).then(() => findDrift(cluster, true));
     return report;
   };
   const checks: Record<string, () => Promise<CheckResult>> = {
@@ -37,6 +39,8 @@ export async function diagnose(cluster: Cluster): Promise<Diagnosis[]> {
     network: async () => checkNetwork(await state()),
     ledger: async () => checkLedger(await state()),
     services: async () => checkServices(await state()),
+    ports: async () => checkUsedPorts(await state()),
+    node: async () => checkNodeReports(cluster, await state()),
     bypasses: async () => checkBypasses(cluster, await state()),
     rivals: async () => checkOtherLoadBalancers(cluster, await state()),
   };
@@ -59,7 +63,7 @@ export async function diagnose(cluster: Cluster): Promise<Diagnosis[]> {
 
 export function printDiagnoses(diagnoses: Diagnosis[], output: Format): void {
   if (output === 'json') {
-    console.log(JSON.stringify(diagnoses, null, 2));
+    printJson(diagnoses);
     return;
   }
   for (const { check, level, message, remedy } of diagnoses) {

@@ -1,18 +1,17 @@
-import { otherStatusWriter } from '../../shared/allocator/ownership.js';
 import { outsideName, portName } from '../../shared/allocator/ports.js';
 import { statusPorts } from '../../shared/allocator/service-status.js';
 import type { Cluster } from '../../shared/cluster.js';
 import { parseServiceKey } from '../../shared/config/values.js';
-import { InputError } from '../../shared/errors.js';
+import { InputError, printable } from '../../shared/errors.js';
 import { listNodePorts } from '../../shared/kube/list-services.js';
 import type { Service } from '../../shared/kube/objects.js';
 import { pathOf } from '../../shared/kube/paths.js';
-import { assignedTo, ingressOf, isCompanion, OUR_CLASS } from '../../shared/kube/service.js';
+import { assignedTo, ingressOf, isCompanion, OUR_CLASS, statusAddresses } from '../../shared/kube/service.js';
 import { describePlacement } from '../../shared/messages/ports.js';
 import { describeProblem } from '../../shared/messages/problems.js';
 import { driftOf } from '../../shared/reconcile/drift.js';
 import { observe } from '../../shared/reconcile/observe.js';
-import { endpoint, type Format, printable, table } from '../output.js';
+import { endpoint, type Format, printJson, table } from '../output.js';
 
 /** Returns whether the Service is served in full. */
 export async function explain(
@@ -22,6 +21,7 @@ export async function explain(
 ): Promise<boolean> {
   const namespace = options.namespace ?? cluster.api.transport.defaultNamespace;
   const key = parseServiceKey(name.includes('/') ? name : `${namespace}/${name}`);
+  await cluster.previewUsedPorts();
   const [observed, leases, nodePorts] = await Promise.all([
     observe(cluster, key, { everyDataPlane: true, readOnly: true }),
     cluster.dryRunLedger(),
@@ -38,10 +38,10 @@ export async function explain(
   const { plan, problems, actions } = driftOf(
     { ...observed, state: { ...observed.state, nodePorts } },
     leases.cached,
-    cluster.clock.now(),
+    cluster.now(),
   );
   const { decision } = plan;
-  const addresses = ingressOf(service).flatMap(({ ip }) => ip ?? []);
+  const addresses = statusAddresses(service);
   const shown = new Set(statusPorts(service).map(portName));
   const unavailable = (ingressOf(service)[0]?.ports ?? []).filter((port) => port.error).map(portName);
   const ports = (decision?.placements ?? []).map(({ grant, why }) => ({
@@ -53,7 +53,7 @@ export async function explain(
   }));
   const served = decision !== undefined && problems.length === 0 && ports.every((port) => port.shown);
   const notes = [
-    ...(decision ? decision.caveats.map(describeProblem) : [whyNotOurs(service)]),
+    ...(decision ? decision.caveats.map(describeProblem) : [whyNotOurs(service, plan.otherWriter)]),
     ...problems.map(describeProblem),
     ...(decision?.refusal?.code === 'pool-removed'
       ? assignedTo(service).map((grant) => `${portName(grant)} stays on port ${grant.outside}`)
@@ -68,13 +68,7 @@ export async function explain(
   const state = served ? 'served' : decision ? 'pending' : 'not served by portlease';
   const { pool } = decision ?? {};
   if (options.output === 'json') {
-    console.log(
-      JSON.stringify(
-        { service: key, state, pool: pool?.name, dataPlane: pool?.dataPlane, addresses, ports, notes, events },
-        null,
-        2,
-      ),
-    );
+    printJson({ service: key, state, pool: pool?.name, dataPlane: pool?.dataPlane, addresses, ports, notes, events });
     return served;
   }
   console.log(`${key} is ${state}${pool ? ` in pool ${pool.name} (${pool.dataPlane})` : ''}.`);
@@ -90,13 +84,12 @@ export async function explain(
   return served;
 }
 
-function whyNotOurs(service: Service): string {
+function whyNotOurs(service: Service, other?: string): string {
   const { type, loadBalancerClass } = service.spec;
   if (type !== 'LoadBalancer') return `its type is ${type}: set type: LoadBalancer`;
   if (service.metadata.deletionTimestamp) return 'it is being deleted';
   if (isCompanion(service)) return "it is a companion, which carries another Service's leased ports";
   if (loadBalancerClass) return `its class is ${loadBalancerClass}, and portlease serves ${OUR_CLASS}`;
-  const other = otherStatusWriter(service);
   if (other)
     return `another load balancer (${other}) wrote its status: stop that one, then set takeOver and defaultClass to true`;
   return `defaultClass is false: create it with loadBalancerClass: ${OUR_CLASS}, or set defaultClass: true`;

@@ -6,7 +6,7 @@ import type { Role } from '../../shared/kube/objects.js';
 import { pathOf } from '../../shared/kube/paths.js';
 import { checkVersion } from '../../shared/kube/version.js';
 import { explainProblem } from '../../shared/messages/problems.js';
-import { baseObjects, POLICY_NAME, serviceAccountUser } from '../install/objects.js';
+import { baseObjects, POLICY_NAME, pathOfObject, serviceAccountUser } from '../install/objects.js';
 import { type CheckResult, failure, orElse, warning } from './check.js';
 
 const REINSTALL = 'run portlease install';
@@ -88,11 +88,14 @@ export async function checkRbac({ api, namespace }: Cluster): Promise<CheckResul
   );
 }
 
-export async function checkPolicy(cluster: Cluster): Promise<CheckResult> {
-  const { pools } = await cluster.config.get(true);
-  if (!pools.some((pool) => pool.capabilities.usesCompanions)) return 'no pool uses companions';
-  const kinds = ['ValidatingAdmissionPolicy', 'ValidatingAdmissionPolicyBinding'] as const;
-  const found = await Promise.all(kinds.map((kind) => cluster.api.get(pathOf(kind, undefined, POLICY_NAME))));
-  if (found.every(Boolean)) return 'only portlease may change a companion';
-  return [warning('no policy guards companions, so whoever may edit a Service could take any port', REINSTALL)];
+export async function checkPolicy({ api, namespace }: Cluster): Promise<CheckResult> {
+  const policies = baseObjects(namespace).filter(({ kind }) => kind?.startsWith('ValidatingAdmissionPolicy'));
+  const found = await Promise.all(policies.map((policy) => api.get(pathOfObject(policy))));
+  const missing = [...new Set(policies.filter((_, index) => !found[index]).map(({ metadata }) => metadata.name))];
+  if (missing.length === 0)
+    return "only portlease may change a companion, and its own ServiceAccounts' writes are limited";
+  const message = missing.includes(POLICY_NAME)
+    ? 'no policy guards companions, so whoever may edit a Service could take any port'
+    : `the policies ${missing.join(', ')} are missing, so portlease's ServiceAccounts can write more than they need to`;
+  return [warning(message, REINSTALL)];
 }

@@ -1,12 +1,15 @@
-import type { LeaseState } from '../../shared/allocator/lease.js';
+import type { ClusterState } from '../../shared/allocator/cluster-state.js';
+import type { LeaseState, LeaseView } from '../../shared/allocator/lease.js';
 import { isHeld } from '../../shared/allocator/lease.js';
 import { poolNamed } from '../../shared/allocator/pool.js';
 import type { Protocol } from '../../shared/allocator/ports.js';
 import { portName } from '../../shared/allocator/ports.js';
+import { affectsPool } from '../../shared/allocator/ports-in-use.js';
 import type { Cluster } from '../../shared/cluster.js';
 import { ConfigError } from '../../shared/config/parse.js';
 import { listLoadBalancers } from '../../shared/kube/list-services.js';
-import { ingressOf, keyOf, splitKey } from '../../shared/kube/service.js';
+import { keyOf, splitKey, statusAddresses } from '../../shared/kube/service.js';
+import { describeUser } from '../../shared/messages/ports.js';
 import { endpoint, type Format, printData } from '../output.js';
 
 export interface HeldPort {
@@ -17,7 +20,9 @@ export interface HeldPort {
   outsidePort: number;
   addresses: string[];
   pool: string;
-  state: LeaseState;
+  /** `in-use` is a port that has no lease. `usedBy` then says who uses it. */
+  state: LeaseState | 'in-use';
+  usedBy?: string;
 }
 
 export interface ListOptions {
@@ -26,6 +31,7 @@ export interface ListOptions {
 }
 
 export async function heldPorts(cluster: Cluster, { namespace, all }: ListOptions): Promise<HeldPort[]> {
+  if (all) await cluster.previewUsedPorts();
   const [leases, services, clusterState] = await Promise.all([
     cluster.ledger.read(),
     listLoadBalancers(cluster.api),
@@ -36,9 +42,9 @@ export async function heldPorts(cluster: Cluster, { namespace, all }: ListOption
     }),
   ]);
   for (const { fault } of leases.blocks) if (fault) console.error(`Warning: ${fault.message}`);
-  const shown = new Map(services.map((service) => [keyOf(service), ingressOf(service).flatMap(({ ip }) => ip ?? [])]));
-  const now = Date.now();
-  return leases
+  const shown = new Map(services.map((service) => [keyOf(service), statusAddresses(service)]));
+  const now = cluster.now();
+  const leased = leases
     .all()
     .filter((lease) => isHeld(lease, now) || (all && lease.state === 'remembered'))
     .sort(
@@ -58,13 +64,38 @@ export async function heldPorts(cluster: Cluster, { namespace, all }: ListOption
         pool,
         state,
       };
-    })
-    .filter((held) => namespace === undefined || held.namespace === namespace);
+    });
+  const used = all && clusterState ? usedPorts(clusterState, leases, now) : [];
+  return [...leased, ...used].filter((held) => namespace === undefined || held.namespace === namespace);
+}
+
+/** The ports that pods, nodes and distributions use on each pool's addresses. */
+function usedPorts(state: ClusterState, leases: LeaseView, now: number): HeldPort[] {
+  const rows = state.config.pools.flatMap((pool) =>
+    state.usedPorts
+      .all()
+      .filter((used) => affectsPool(used, pool, state, leases, now))
+      .sort((a, b) => a.port - b.port)
+      .map(
+        ({ user, port, protocol }): HeldPort => ({
+          ...splitKey(user.kind === 'pod' || user.kind === 'external-ips' ? (user.name ?? '') : ''),
+          port,
+          protocol,
+          outsidePort: port,
+          addresses: state.addresses.servingFor(pool),
+          pool: pool.name,
+          state: 'in-use',
+          usedBy: describeUser(user),
+        }),
+      ),
+  );
+  // A program that listens on several addresses is one row.
+  return [...new Map(rows.map((row) => [JSON.stringify(row), row])).values()];
 }
 
 export function listRows(ports: HeldPort[]): string[][] {
   const rows = ports.map((held) => [
-    `${held.namespace}/${held.name}`,
+    held.usedBy ? `(${held.usedBy})` : `${held.namespace}/${held.name}`,
     portName(held),
     (held.addresses.length > 0 ? held.addresses : ['<pending>'])
       .map((address) => endpoint(address, held.outsidePort))
@@ -77,8 +108,18 @@ export function listRows(ports: HeldPort[]): string[][] {
 
 export async function list(cluster: Cluster, options: ListOptions & { output: Format }): Promise<void> {
   const ports = await heldPorts(cluster, options);
-  const columns = ['namespace', 'name', 'port', 'protocol', 'addresses', 'outsidePort', 'pool', 'state'] as const;
-  const cells = ports.map((held) => columns.map((column) => [held[column]].flat().join(' ')));
+  const columns = [
+    'namespace',
+    'name',
+    'port',
+    'protocol',
+    'addresses',
+    'outsidePort',
+    'pool',
+    'state',
+    ...(options.all ? ['usedBy' as const] : []),
+  ] as const;
+  const cells = ports.map((held) => columns.map((column) => [held[column] ?? ''].flat().join(' ')));
   const rows = options.output === 'csv' ? [[...columns], ...cells] : listRows(ports);
   printData(options.output, ports, rows, `No ports are leased${options.namespace ? ` in ${options.namespace}` : ''}.`);
 }

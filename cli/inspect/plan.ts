@@ -39,6 +39,7 @@ export async function planCommand(cluster: Cluster, options: PlanOptions): Promi
   if (options.config) cluster.config.assumed = parseConfig(await readText(options.config), options.config);
   else if (inline) cluster.config.assumed = parseConfig(inline.data?.[CONFIG_KEY] ?? '', CONFIG_NAME);
 
+  await cluster.previewUsedPorts();
   const [ledger, state, nodePorts] = await Promise.all([
     cluster.dryRunLedger(),
     cluster.state({ readOnly: true }),
@@ -99,12 +100,12 @@ async function planAdoption(cluster: Cluster, dryRun: DryRun, namespace?: string
   // The agents' pools are planned too.
   const state = { ...dryRun.state, manages: () => true };
   const waiting = (service: Service): boolean =>
-    ownershipOf(service, state.config) === 'ours' && assignedTo(service).length === 0;
+    ownershipOf(service, state, dryRun.ledger.cached) === 'ours' && assignedTo(service).length === 0;
   const planned: Planned[] = [];
   for (const service of (await listLoadBalancers(cluster.api)).filter(waiting).sort(byAdoptionOrder)) {
     const key = keyOf(service);
     const { decision } = await allocate(cluster, state, dryRunOptions(dryRun.ledger), (current, leases) =>
-      plan({ key, service, state: current, forwarders: new Map() }, leases, cluster.clock.now()),
+      plan({ key, service, state: current, forwarders: new Map() }, leases, cluster.now()),
     );
     if (!decision || (namespace && namespace !== service.metadata.namespace)) continue;
     planned.push({ service: key, admission: admissionOf({ service }, decision, state) });

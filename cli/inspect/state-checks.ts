@@ -70,7 +70,7 @@ export function checkLedger({ leases, state, services }: DriftReport): CheckResu
   return orElse(findings, `${held.length} leases in ${leases.blocks.length} blocks`);
 }
 
-export function checkServices({ drifts, orphans, services, state }: DriftReport): CheckResult {
+export function checkServices({ drifts, orphans, services, state, leases }: DriftReport): CheckResult {
   const findings: Finding[] = [];
   for (const { key, actions, problems } of drifts) {
     for (const problem of problems)
@@ -84,7 +84,7 @@ export function checkServices({ drifts, orphans, services, state }: DriftReport)
     findings.push(warning(`${subject} is a helper of no Service`, 'run portlease repair'));
   return orElse(
     findings,
-    `${services.filter((service) => ownershipOf(service, state.config) === 'ours').length} served, none pending`,
+    `${services.filter((service) => ownershipOf(service, state, leases) === 'ours').length} served, none pending`,
   );
 }
 

@@ -4,14 +4,16 @@ import { poll } from '../../server/waiting.js';
 import { probeWebhook } from '../../shared/admission/probe.js';
 import type { Cluster } from '../../shared/cluster.js';
 import { CONFIG_NAME, defaultConfigText } from '../../shared/config/source.js';
-import { InputError, messageOf } from '../../shared/errors.js';
+import { InputError, messageOf, printable } from '../../shared/errors.js';
 import type { Api } from '../../shared/kube/api.js';
+import { isRefusal } from '../../shared/kube/api-error.js';
 import { listLoadBalancers } from '../../shared/kube/list-services.js';
-import type { Deployment } from '../../shared/kube/objects.js';
+import type { DaemonSet, Deployment } from '../../shared/kube/objects.js';
 import { namespaceFromEnv, pathOf } from '../../shared/kube/paths.js';
 import { OUR_CLASS } from '../../shared/kube/service.js';
 import { checkVersion } from '../../shared/kube/version.js';
 import { describeProblem } from '../../shared/messages/problems.js';
+import { NODE_DAEMONSET } from '../../shared/used-ports/record.js';
 import { diagnose, printDiagnoses } from '../inspect/doctor.js';
 import { findOtherLoadBalancers } from '../inspect/other-load-balancers.js';
 import { BUNDLE_LABEL, objectsOf, PATH_SECRET, pathOfObject, STOCK_IMAGE } from './objects.js';
@@ -19,6 +21,7 @@ import { BUNDLE_LABEL, objectsOf, PATH_SECRET, pathOfObject, STOCK_IMAGE } from 
 export interface InstallOptions {
   image?: string;
   wait: boolean;
+  node: boolean;
 }
 
 const WAIT_SECONDS = 300;
@@ -28,7 +31,7 @@ const newSecret = (): string => randomBytes(24).toString('hex');
 /** Prints the YAML. It works with no cluster too, and never shows an installed secret. */
 export async function printInstallation(
   connect: () => Cluster,
-  { image = STOCK_IMAGE }: InstallOptions,
+  { image = STOCK_IMAGE, node }: InstallOptions,
 ): Promise<void> {
   let defaultClass = true;
   try {
@@ -39,6 +42,7 @@ export async function printInstallation(
   const objects = objectsOf({
     namespace: namespaceFromEnv(),
     image,
+    node,
     secret: newSecret(),
     config: defaultConfigText(defaultClass),
   });
@@ -75,15 +79,24 @@ export async function install(cluster: Cluster, options: InstallOptions): Promis
   const objects = objectsOf({
     namespace,
     image: options.image ?? deployed?.spec?.template.spec?.containers[0]?.image ?? STOCK_IMAGE,
+    node: options.node,
     secret: Buffer.from(stored?.data?.secret ?? '', 'base64').toString() || newSecret(),
     config: defaultConfigText(Boolean(hasConfig) || (await isAlone(api))),
   });
   for (const object of objects) {
+    const refusal = object.kind === 'DaemonSet' && (await whyPodIsRefused(api, object as DaemonSet));
+    if (refusal) {
+      console.error(
+        `The cluster refuses portlease node's pods, so programs that listen on a node are not seen: ${printable(refusal)}`,
+      );
+      continue;
+    }
     // A namespace that was there is not marked as portlease's, so that uninstall leaves it.
     const keep = object.kind === 'Namespace' ? hasNamespace : object.metadata.name === CONFIG_NAME && hasConfig;
     if (!keep) await api.apply(pathOfObject(object), object);
     console.log(`${object.kind?.toLowerCase()}/${object.metadata.name} ${keep ? 'kept' : 'applied'}`);
   }
+  if (!options.node) await api.delete(pathOf('DaemonSet', namespace, NODE_DAEMONSET));
   if (!options.wait) return true;
 
   console.log('Waiting for the replicas...');
@@ -96,6 +109,9 @@ export async function install(cluster: Cluster, options: InstallOptions): Promis
     if (!inUse) await api.delete(pathOf('ConfigMap', namespace, metadata.name));
   }
   await poll(30, async () => (await probeWebhook(api)).called, 500);
+  if (await cluster.usedPorts.hasNodeDaemonSet()) {
+    await poll(60, async () => (await cluster.state({ evenIfBroken: true })).usedPorts.unreported().length === 0, 500);
+  }
   const diagnoses = await diagnose(cluster);
   console.log();
   printDiagnoses(diagnoses, 'table');
@@ -111,6 +127,21 @@ So defaultClass is false, and portlease serves only Services with loadBalancerCl
 To switch over, turn the other off, then set defaultClass: true and takeOver: true with
   kubectl -n ${namespaceFromEnv()} edit configmap ${CONFIG_NAME}`);
   return false;
+}
+
+/** A DaemonSet is accepted even if its pods won't be, so this tries one of them as a dry run. */
+async function whyPodIsRefused(api: Api, { metadata, spec }: DaemonSet): Promise<string | undefined> {
+  const pod = {
+    metadata: { ...spec?.template.metadata, generateName: `${metadata.name}-` },
+    spec: spec?.template.spec,
+  };
+  try {
+    await api.create(pathOf('Pod', metadata.namespace), pod, { query: { dryRun: 'All' } });
+    return undefined;
+  } catch (error) {
+    if (!isRefusal(error)) throw error;
+    return error.message;
+  }
 }
 
 function isRolledOut(deployment?: Deployment): boolean {

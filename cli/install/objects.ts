@@ -19,6 +19,8 @@ export interface Installation {
   /** Required in the webhook's path. */
   secret: string;
   config: string;
+  /** Whether to run `portlease node` on each node. */
+  node: boolean;
 }
 
 export function serviceAccountUser(namespace: string): string {
@@ -81,7 +83,7 @@ export function objectsOf(installation: Installation): KubeObject[] {
   const loader = readFileSync(packaged('deploy/chart/bundle/start.cjs'), 'utf8');
   // Named by content, so that an upgrade rolls the pods, and old ones keep their own code meanwhile.
   const bundleName = `portlease-bundle-${createHash('sha256').update(loader).update(bundle).digest('hex').slice(0, 10)}`;
-  // The svclb pods and the agent need host ports and NET_ADMIN.
+  // The svclb pods need host ports and NET_ADMIN, and the agent and `portlease node` the host's network.
   const namespaceLabels = { ...LABELS, 'pod-security.kubernetes.io/enforce': 'privileged' };
   const objects = [
     { apiVersion: 'v1', kind: 'Namespace', metadata: { name: namespace, labels: namespaceLabels } },
@@ -94,6 +96,8 @@ export function objectsOf(installation: Installation): KubeObject[] {
     },
     { ...named('Secret', PATH_SECRET), data: { secret: Buffer.from(secret).toString('base64') } },
     webhookWithSecret(namespace, secret),
+    // Before the replicas, which on their first start wait for its reports if it is there.
+    ...(installation.node ? [workload('node.yaml', installation, bundleName)] : []),
     workload('server.yaml', installation, bundleName),
   ];
   return objects;

@@ -3,7 +3,8 @@ import { TLS_SECRET } from '../../server/own-certificate.js';
 import { poll } from '../../server/waiting.js';
 import { WEBHOOK_PATH } from '../../server/webhook.js';
 import { ASSIGNED_POOL, ASSIGNED_PORTS } from '../../shared/allocator/annotations.js';
-import { otherStatusWriter, statusManagersOf } from '../../shared/allocator/ownership.js';
+import type { LeaseView } from '../../shared/allocator/lease.js';
+import { otherStatusWriter } from '../../shared/allocator/ownership.js';
 import { statusPorts } from '../../shared/allocator/service-status.js';
 import type { Cluster } from '../../shared/cluster.js';
 import { CONFIG_NAME } from '../../shared/config/source.js';
@@ -16,9 +17,9 @@ import { listLoadBalancers } from '../../shared/kube/list-services.js';
 import type { Service } from '../../shared/kube/objects.js';
 import { type Kind, pathOf, servicePath, statusPath } from '../../shared/kube/paths.js';
 import { annotationOf, ingressOf, isCompanion, keyOf } from '../../shared/kube/service.js';
-import { FIELD_MANAGER } from '../../shared/kube/transport.js';
 import { LEDGER_LABEL } from '../../shared/ledger/format.js';
 import { DAMAGED_LABEL } from '../../shared/ledger/store.js';
+import { USED_PORTS_LABEL } from '../../shared/used-ports/record.js';
 import { endpoint, table } from '../output.js';
 import { BUNDLE_LABEL, baseObjects, LABELS, PATH_SECRET, pathOfObject } from './objects.js';
 
@@ -31,12 +32,15 @@ export async function uninstall(cluster: Cluster, { yes }: { yes?: boolean }): P
   const { api, namespace } = cluster;
   const namespacePath = pathOf('Namespace', undefined, namespace);
   const madeNamespace = (await api.get(namespacePath))?.metadata.labels?.['app.kubernetes.io/name'] === 'portlease';
-  const rows = (await listLoadBalancers(api)).filter(showsOurStatus).map((service) => [
-    `  ${keyOf(service)}`,
-    ingressOf(service)
-      .flatMap(({ ip = '' }) => statusPorts(service).map(({ port, protocol }) => `${endpoint(ip, port)}/${protocol}`))
-      .join(' '),
-  ]);
+  const leases = await cluster.ledger.read();
+  const rows = (await listLoadBalancers(api))
+    .filter((service) => showsOurStatus(service, leases))
+    .map((service) => [
+      `  ${keyOf(service)}`,
+      ingressOf(service)
+        .flatMap(({ ip = '' }) => statusPorts(service).map(({ port, protocol }) => `${endpoint(ip, port)}/${protocol}`))
+        .join(' '),
+    ]);
   console.log(
     rows.length > 0
       ? `These Services will stop answering on these ports:\n${table(rows)}`
@@ -52,7 +56,8 @@ export async function uninstall(cluster: Cluster, { yes }: { yes?: boolean }): P
 
   // The replicas go first, or they would put back what is removed.
   await api.delete(WEBHOOK_PATH);
-  await deleteAll(api, 'Deployment', namespace, { labelSelector: OURS });
+  for (const kind of ['Deployment', 'DaemonSet'] as const)
+    await deleteAll(api, kind, namespace, { labelSelector: OURS });
   const stopped = await poll(
     90,
     async () => (await api.list(pathOf('Pod', namespace), { query: { labelSelector: OURS } })).length === 0,
@@ -60,15 +65,16 @@ export async function uninstall(cluster: Cluster, { yes }: { yes?: boolean }): P
   );
   if (!stopped)
     throw new InputError(`portlease's pods did not stop: see kubectl -n ${namespace} get pods, then run this again`);
-  if (!(await poll(30, () => clearServices(cluster), 200))) {
+  if (!(await poll(30, () => clearServices(cluster, leases), 200))) {
     throw new InputError(
       "something keeps putting portlease's objects back: stop any portlease agent or function, then run this again",
     );
   }
 
   await deleteAll(api, 'Event', undefined, { fieldSelector: 'source=portlease' });
-  for (const labelSelector of [LEDGER_LABEL, DAMAGED_LABEL, RECORD_LABEL, BUNDLE_LABEL])
+  for (const labelSelector of [LEDGER_LABEL, DAMAGED_LABEL, RECORD_LABEL, USED_PORTS_LABEL, BUNDLE_LABEL])
     await deleteAll(api, 'ConfigMap', namespace, { labelSelector });
+  await deleteAll(api, 'Lease', namespace, { labelSelector: OURS });
   const paths = [
     pathOf('ConfigMap', namespace, CONFIG_NAME),
     pathOf('Secret', namespace, TLS_SECRET),
@@ -82,12 +88,8 @@ export async function uninstall(cluster: Cluster, { yes }: { yes?: boolean }): P
   return true;
 }
 
-function showsOurStatus(service: Service): boolean {
-  if (isCompanion(service) || ingressOf(service).length === 0) return false;
-  return (
-    statusManagersOf(service).includes(FIELD_MANAGER) ||
-    (Boolean(annotationOf(service, ASSIGNED_PORTS)) && !otherStatusWriter(service))
-  );
+function showsOurStatus(service: Service, leases: LeaseView): boolean {
+  return !isCompanion(service) && ingressOf(service).length > 0 && !otherStatusWriter(service, leases);
 }
 
 async function confirmed(): Promise<boolean> {
@@ -97,15 +99,15 @@ async function confirmed(): Promise<boolean> {
 }
 
 /** Removes helpers, statuses and annotations. Returns whether there were none left to remove. */
-async function clearServices({ api, dataPlanes }: Cluster): Promise<boolean> {
+async function clearServices({ api, dataPlanes }: Cluster, leases: LeaseView): Promise<boolean> {
   const all = await api.list(pathOf('Service'));
   // A companion that a finalizer keeps has no status by now, and is left to that finalizer's owner.
   const live = all.filter((service) => !service.metadata.deletionTimestamp || ingressOf(service).length > 0);
   const inventories = await Promise.all(dataPlanes.map((plane) => plane.list(live)));
   const removals = inventories.flatMap((inventory) => inventory.orphans([])).map(({ remove }) => remove);
-  for (const service of all.filter((each) => showsOurStatus(each) || annotationOf(each, ASSIGNED_PORTS))) {
+  for (const service of all.filter((each) => showsOurStatus(each, leases) || annotationOf(each, ASSIGNED_PORTS))) {
     const metadata = { annotations: { [ASSIGNED_PORTS]: null, [ASSIGNED_POOL]: null } };
-    const status = showsOurStatus(service) ? { loadBalancer: { ingress: null } } : undefined;
+    const status = showsOurStatus(service, leases) ? { loadBalancer: { ingress: null } } : undefined;
     removals.push(
       async () => void (await api.patch(statusPath(servicePath(keyOf(service))), service, { metadata, status })),
     );

@@ -6,6 +6,7 @@ image:
 
 replicas: 2
 
+# With this memory request the replicas also get a limit of 512Mi, unless you set another.
 resources:
   requests:
     cpu: 20m
@@ -24,6 +25,11 @@ webhook:
 tls:
   # A kubernetes.io/tls Secret for portlease.NAMESPACE.svc. If empty, portlease makes and renews its own certificate.
   secretName: ""
+
+# Runs `portlease node` on each node, which reports the ports that programs there listen on. Its pods use the host's
+# network, so it is off by default: where they are refused, an upgrade with --wait would hang.
+node:
+  enabled: false
 
 # For a pool whose dataPlane is proxy, or whose addresses name interfaces.
 agent:

@@ -1,8 +1,7 @@
 import { ASSIGNED_POOL, ASSIGNED_PORTS, formatAssigned } from '../allocator/annotations.js';
 import type { ClusterState } from '../allocator/cluster-state.js';
 import type { Decision } from '../allocator/decide.js';
-import { lacksPool } from '../allocator/decide.js';
-import { ownershipOf } from '../allocator/ownership.js';
+import { isFrozen } from '../allocator/decide.js';
 import type { Grant } from '../allocator/ports.js';
 import { outsideName, portName } from '../allocator/ports.js';
 import { within } from '../clock.js';
@@ -12,6 +11,7 @@ import type { Service } from '../kube/objects.js';
 import { annotationOf, assignedTo, portsOf } from '../kube/service.js';
 import { dryRunOptions } from '../ledger/allocate.js';
 import type { DryRunLedger } from '../ledger/dry-run.js';
+import type { Problem } from '../messages/problems.js';
 import { describeProblem } from '../messages/problems.js';
 import { recordRefusal } from '../reconcile/events.js';
 import { releaseStale } from '../reconcile/reconcile.js';
@@ -48,11 +48,12 @@ export async function admit(
 
   const state =
     dryRun?.state ?? (await cluster.state({ namespace: service.metadata.namespace, readOnly: request.dryRun }));
-  if (ownershipOf(service, state.config) !== 'ours') return IGNORED;
   const options = request.dryRun
     ? dryRunOptions(dryRun?.ledger ?? (await cluster.dryRunLedger()))
     : { ledger: cluster.ledger, deadline, releaseStale: releaseStale.bind(undefined, cluster) };
-  const decision = await reserve(cluster, service, state, options);
+  const { decision, postponed } = await reserve(cluster, candidate, state, options);
+  if (!decision) return IGNORED;
+  if (postponed) return deferred(candidate, decision, postponed);
   const admission = admissionOf(candidate, decision, state);
   if (admission.denial && decision.refusal && !request.dryRun) {
     // A slow Event must not turn a refusal into a timeout, since a timeout admits the request.
@@ -66,10 +67,10 @@ export function admissionOf(candidate: Candidate, decision: Decision, state: Clu
   const { service, old } = candidate;
   const { pool, grants, refusal } = decision;
   if (refusal || !pool) {
-    const message = describeProblem(refusal ?? { code: 'no-pool' });
-    if (!lacksPool(decision) && changeIn(candidate) === 'more')
-      return { result: 'refused', decision, denial: message, warnings: [] };
-    return { result: 'deferred', decision, warnings: [message], annotations: old && carriedOver(service, old) };
+    // The owner of a Service can do nothing about the config, so such a Service is let in to wait.
+    const denied = refusal && refusal.code !== 'no-pool' && !isFrozen(decision) && changeIn(candidate) === 'more';
+    if (denied) return { result: 'refused', decision, denial: describeProblem(refusal), warnings: [] };
+    return deferred(candidate, decision, refusal ?? { code: 'no-pool' });
   }
 
   const had = new Set(old?.spec.type === 'LoadBalancer' ? assignedTo(old).map(outsideName) : []);
@@ -81,6 +82,15 @@ export function admissionOf(candidate: Candidate, decision: Decision, state: Clu
     warnings: [...(problem ? [problem] : []), ...decision.caveats].map(describeProblem),
     moves,
     annotations: annotationsFor(grants, pool.name),
+  };
+}
+
+function deferred({ service, old }: Candidate, decision: Decision, problem: Problem): Admission {
+  return {
+    result: 'deferred',
+    decision,
+    warnings: [describeProblem(problem)],
+    annotations: old && carriedOver(service, old),
   };
 }
 

@@ -67,6 +67,8 @@ export function changeIn({ service, old }: Candidate): 'same' | 'less' | 'more' 
   if (old?.spec.type !== 'LoadBalancer') return 'more';
   const had = new Set(portsOf(old).map(portName));
   if (!portsOf(service).every((port) => had.has(portName(port)))) return 'more';
+  const hadAddress = new Set(old.spec.externalIPs);
+  if (service.spec.externalIPs?.some((address) => !hadAddress.has(address))) return 'more';
   const asks = (each: Service): (string | undefined)[] => [
     annotationOf(each, PIN),
     annotationOf(each, POOL),

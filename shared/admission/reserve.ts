@@ -1,49 +1,92 @@
 import type { ClusterState } from '../allocator/cluster-state.js';
 import type { Decision } from '../allocator/decide.js';
 import { decide } from '../allocator/decide.js';
-import type { Change, LeaseView } from '../allocator/lease.js';
-import { stamped } from '../allocator/lease.js';
+import type { Change, Lease, LeaseView } from '../allocator/lease.js';
+import { isHeld, slotOf, stamped } from '../allocator/lease.js';
+import { ownershipOf } from '../allocator/ownership.js';
 import { outsideOf } from '../allocator/ports.js';
+import type { Postponement } from '../allocator/refusal.js';
 import type { Cluster } from '../cluster.js';
 import type { Service } from '../kube/objects.js';
+import type { ServiceKey } from '../kube/service.js';
 import { keyOf, portsOf } from '../kube/service.js';
 import type { AllocateOptions } from '../ledger/allocate.js';
 import { allocate } from '../ledger/allocate.js';
+import { blockIndex } from '../ledger/format.js';
+import type { Snapshot } from '../ledger/snapshot.js';
+import type { Candidate } from './candidate.js';
+import { refuseExternalIps } from './external-ips.js';
+
+/** Admission runs before quotas and validation, so these bound what requests that then fail can take. */
+export const MAX_RESERVED_PER_NAMESPACE = 2000;
+export const MAX_NEW_BLOCKS = 10;
+
+interface Reserved {
+  /** Missing if the Service is another load balancer's. */
+  decision?: Decision;
+  changes: Change[];
+  /** The limit that kept the ports from being reserved. The reconciler assigns them once the Service is stored. */
+  postponed?: Postponement;
+}
 
 /** Chooses the Service's ports and reserves those that it does not hold yet. */
-export async function reserve(
+export function reserve(
   cluster: Cluster,
-  service: Service,
+  candidate: Candidate,
   given: ClusterState,
   options: AllocateOptions,
-): Promise<Decision> {
+): Promise<Reserved> {
+  const { service } = candidate;
   const { cached } = options.ledger;
   const likelyHolders = cached
     .pools()
     .flatMap((pool) => portsOf(service).flatMap(({ port, protocol }) => cached.at(pool, port, protocol) ?? []))
     .flatMap(({ state, holder }) => (state === 'bound' || state === 'foreign' ? holder : []));
-  const { decision } = await allocate(cluster, given, { ...options, likelyHolders }, (state, leases) => {
-    const now = cluster.clock.now();
-    const decision = decide(service, state, leases, now);
-    return { decision, changes: reservations(keyOf(service), decision, leases, now) };
+  return allocate(cluster, given, { ...options, likelyHolders }, (state, leases): Reserved => {
+    if (ownershipOf(service, state, leases) !== 'ours') return { changes: [] };
+    const now = cluster.now();
+    const decision = refuseExternalIps(candidate, state, leases, now) ?? decide(service, state, leases, now);
+    const reservations = reservationsFor(keyOf(service), decision, leases, now);
+    const postponed = limitReached(service, reservations, leases, now);
+    return { decision, postponed, changes: postponed ? [] : reservations.map((put) => ({ put })) };
   });
-  return decision;
 }
 
-function reservations(holder: string, { refusal, pool, grants }: Decision, leases: LeaseView, now: number): Change[] {
+function reservationsFor(
+  holder: ServiceKey,
+  { refusal, pool, grants }: Decision,
+  leases: LeaseView,
+  now: number,
+): Lease[] {
   if (refusal || !pool) return [];
   return grants.flatMap((grant) => {
     const state = leases.at(pool.name, grant.outside, grant.protocol)?.state;
     // A reservation of its own is renewed, so that each admitted request has the full time to be stored.
     if (state !== undefined && state !== 'reserved' && state !== 'remembered') return [];
-    const lease = {
-      ...outsideOf(grant),
-      pool: pool.name,
-      state: 'reserved' as const,
-      holder,
-      servicePort: grant.port,
-      uid: '',
-    };
-    return { put: stamped(lease, leases, now) };
+    return stamped(
+      { ...outsideOf(grant), pool: pool.name, state: 'reserved', holder, servicePort: grant.port, uid: '' },
+      leases,
+      now,
+    );
   });
+}
+
+function limitReached(
+  service: Service,
+  reservations: Lease[],
+  leases: Snapshot,
+  now: number,
+): Postponement | undefined {
+  if (reservations.length === 0) return undefined;
+  const prefix = `${service.metadata.namespace}/`;
+  const slots = new Set(reservations.map(slotOf));
+  const others = leases
+    .reservations()
+    .filter((lease) => lease.holder.startsWith(prefix) && isHeld(lease, now) && !slots.has(slotOf(lease)));
+  if (others.length + reservations.length > MAX_RESERVED_PER_NAMESPACE)
+    return { code: 'too-many-reserved', limit: MAX_RESERVED_PER_NAMESPACE };
+  const added = new Set(
+    reservations.filter((lease) => !leases.blockFor(lease).stored).map(({ port }) => blockIndex(port)),
+  );
+  return added.size > MAX_NEW_BLOCKS ? { code: 'too-many-blocks', limit: MAX_NEW_BLOCKS } : undefined;
 }

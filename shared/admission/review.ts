@@ -1,4 +1,5 @@
 import type { Placement } from '../allocator/placement.js';
+import { printable } from '../errors.js';
 import type { Service } from '../kube/objects.js';
 import { describeMove } from '../messages/ports.js';
 import type { Valid } from '../schemas/validate.js';
@@ -40,7 +41,7 @@ export function reviewReply(request: AdmissionRequest, verdict: Verdict): object
     response: {
       uid: request.uid,
       allowed: denial === undefined,
-      ...(denial !== undefined && { status: { code: 403, reason: 'Forbidden', message: denial } }),
+      ...(denial !== undefined && { status: { code: 403, reason: 'Forbidden', message: printable(denial) } }),
       ...(listed.length > 0 && { warnings: listed.map(shortened) }),
       ...(patch.length > 0 && { patchType: 'JSONPatch', patch: Buffer.from(JSON.stringify(patch)).toString('base64') }),
     },
@@ -48,7 +49,7 @@ export function reviewReply(request: AdmissionRequest, verdict: Verdict): object
 }
 
 function shortened(warning: string): string {
-  const line = warning.replace(/\p{Cc}+/gu, ' ');
+  const line = printable(warning);
   return line.length > WARNING_LENGTH ? `${line.slice(0, WARNING_LENGTH - 3)}...` : line;
 }
 

@@ -1,10 +1,23 @@
-import { isIP } from 'node:net';
+import { isIP, isIPv6 } from 'node:net';
+import ipaddr from 'ipaddr.js';
+import type { Service } from '../kube/objects.js';
+import { sourceRangesOf } from '../kube/service.js';
+import type { PortUser } from '../used-ports/record.js';
 import type { Config, Pool } from './pool.js';
+import { matches } from './pool.js';
 
 export interface ClusterNode {
   name: string;
   ready: boolean;
+  labels: Record<string, string>;
   internalIPs: string[];
+  externalIPs: string[];
+  /** The ports of its distribution and its pod network. */
+  distribution: PortUser[];
+}
+
+export function addressesOfNode({ internalIPs, externalIPs }: ClusterNode): string[] {
+  return [...internalIPs, ...externalIPs];
 }
 
 /** What the cluster's objects say of its network. */
@@ -33,6 +46,20 @@ export function needsAgent(pool: Pool): boolean {
 
 export function familyOf(addressOrRange: string): 'IPv4' | 'IPv6' {
   return addressOrRange.includes(':') ? 'IPv6' : 'IPv4';
+}
+
+/** An IP address in the one spelling that Kubernetes uses, or nothing if the text is not one. */
+export function canonicalAddress(text: string): string | undefined {
+  // ipaddr finds an invalid address by throwing, which is slow.
+  return isIP(text.trim()) && ipaddr.isValid(text.trim()) ? ipaddr.process(text.trim()).toString() : undefined;
+}
+
+/** The Service's IP families, without those that have no source range: kube-proxy would let everyone in on those. */
+export function openFamilies(service: Service): string[] {
+  const restricted: string[] = sourceRangesOf(service).map(familyOf);
+  return (service.spec.ipFamilies ?? ['IPv4']).filter(
+    (family) => restricted.length === 0 || restricted.includes(family),
+  );
 }
 
 /** The config's address entries as IP addresses. Each belongs to one pool, since a lease covers only its own pool. */
@@ -64,6 +91,21 @@ export class Addresses {
     return [...this.owners].filter(([, owner]) => owner === pool.name).map(([address]) => address);
   }
 
+  /** Whether forwarding a port for this pool would take it from something that has it on this node and address. */
+  overlaps(pool: Pool, nodeName: string | undefined, address: string | undefined): boolean {
+    const covered = this.coveredBy(pool);
+    if (address !== undefined && covered.includes(address)) return true;
+    const unlisted = pool.capabilities.takesAllAddresses || !this.knows(pool);
+    const onAll = address === undefined || (address === '0.0.0.0' && !(covered.length > 0 && covered.every(isIPv6)));
+    if (nodeName === undefined || !(onAll || (unlisted && !isLoopback(address)))) return false;
+
+    const node = this.nodes.find(({ name }) => name === nodeName);
+    if (node && pool.capabilities.runsOnSelectedNodes) return matches({ matchLabels: pool.nodeSelector }, node.labels);
+    if (!node || !this.knows(pool) || addressesOfNode(node).some((each) => covered.includes(each))) return true;
+    // An address that no node reports, such as a floating one, may be on any of them.
+    return covered.some((each) => !this.nodes.some((other) => addressesOfNode(other).includes(each)));
+  }
+
   /** Whether this process can tell all of the pool's addresses. */
   knows(pool: Pool): boolean {
     return this.interfaces !== undefined || !namesInterfaces(pool);
@@ -80,6 +122,10 @@ export class Addresses {
     const entries = pool.addressesFor.get(holder) ?? pool.addresses;
     return resolve(entries, ready, this.interfaces).filter((address) => this.owners.get(address) === pool.name);
   }
+}
+
+function isLoopback(address = ''): boolean {
+  return address.startsWith('127.') || address === '::1';
 }
 
 function resolve(entries: string[], nodes: ClusterNode[], interfaces?: Interfaces): string[] {

@@ -29,6 +29,11 @@ export function parseAssigned(text = ''): Grant[] {
 export function parsePins(text: string, ports: NamedPort[]): Map<string, number> | Refusal {
   const pins = new Map<string, number>();
   const taken = new Set<string>();
+  const byNameOrNumber = new Map<string, NamedPort[]>();
+  for (const port of text ? ports : []) {
+    for (const key of new Set([`${port.port}`, port.name ?? `${port.port}`]))
+      byNameOrNumber.set(key, [...(byNameOrNumber.get(key) ?? []), port]);
+  }
   const entries = text.split(/[,\n]/).map((entry) => entry.trim());
   for (const entry of new Set(entries.filter(Boolean))) {
     const invalid = (fault: PinFault): Refusal => ({ code: 'invalid-pin', entry, fault });
@@ -37,8 +42,7 @@ export function parsePins(text: string, ports: NamedPort[]): Map<string, number>
     if (right !== undefined && (outside === undefined || rest.length > 0)) {
       return invalid({ code: 'bad-outside-port' });
     }
-    const number = portNumberIn(left);
-    const meant = ports.filter((port) => port.port === number || port.name === left);
+    const meant = byNameOrNumber.get(`${portNumberIn(left) ?? left}`) ?? [];
     if (meant.length === 0) return invalid({ code: 'unknown-port' });
     for (const port of meant) {
       const pin = outside ?? port.port;

@@ -13,22 +13,27 @@ export class Availability {
     readonly claim: Claim,
     readonly pool: Pool,
     readonly leases: LeaseView,
-    private readonly context: AllocationContext,
+    readonly context: AllocationContext,
   ) {}
 
   /** The ports that the claim already holds or shows in its status. It keeps them even if the range has changed. */
   kept(): Grant[] {
     const confirmed = this.confirmed();
+    const shown = new Set(this.claim.inStatus.map(outsideName));
     // Racing calls can leave two leases for one port. Every caller must then pick the same one.
-    const tiers = [
-      confirmed,
-      ...[this.claim.inStatus, this.claim.annotated].map((grants) => new Set(grants.map(outsideName))),
-    ];
+    const tiers = [confirmed, shown, new Set(this.claim.annotated.map(outsideName))];
     const rank = (grant: Grant): number => {
       const tier = tiers.findIndex((ports) => ports.has(outsideName(grant)));
       return tier < 0 ? tiers.length : tier;
     };
     const held = this.ownLeases()
+      // A reservation forwards nothing yet, so it yields if the node turns out to use the port.
+      .filter(
+        (lease) =>
+          lease.state !== 'reserved' ||
+          shown.has(portName(lease)) ||
+          !this.context.portsInUse?.({ ...lease, port: lease.servicePort, outside: lease.port }),
+      )
       .map((lease): Grant => {
         const port = confirmed.get(portName(lease)) ?? lease.servicePort;
         return { port, protocol: lease.protocol, outside: lease.port };
@@ -78,10 +83,7 @@ export class Availability {
     const keptFor = pool.keepFor.get(outside);
     if (keptFor && keptFor !== claim.holder) return { code: 'kept-for', service: keptFor };
     if (!keptFor && !pool.ownPorts && !inSpans(pool.range, outside)) return { code: 'outside-range', pool };
-    const owner = this.context.nodePorts?.get(outsideName(grant));
-    // A Service whose port and node port are equal is reached there either way.
-    if (owner && !(owner === claim.holder && outside === grant.port)) return { code: 'node-port', service: owner };
-    return undefined;
+    return this.context.portsInUse?.(grant);
   }
 
   /** The obstacles that take a port away even from its holder. */
@@ -91,7 +93,9 @@ export class Availability {
     if (grant.outside !== grant.port && !pool.capabilities.movesPorts) {
       return { code: 'cannot-renumber', pool, servicePort: grant.port };
     }
-    return this.context.hostRefused?.get(outsideName(grant));
+    // Only the agent's own failure to listen evicts. Any other user that comes later does not take a port away.
+    const use = this.context.portsInUse?.(grant);
+    return use?.code === 'node-port' || use?.code === 'used-on-node' ? undefined : use;
   }
 
   /**

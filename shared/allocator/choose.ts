@@ -2,10 +2,12 @@ import type { Availability } from './availability.js';
 import type { Claim } from './claim.js';
 import { groupsOf } from './claim.js';
 import type { Lease } from './lease.js';
+import { isVerifiable } from './lease.js';
 import type { Pool } from './pool.js';
 import { ownNumber } from './pool.js';
-import type { Grant, Port } from './ports.js';
+import type { Grant, Port, Protocol } from './ports.js';
 import { inSpans, outsideName, outsideOf, portName } from './ports.js';
+import { RangeSearch } from './range-search.js';
 import type { Conflict, Refusal } from './refusal.js';
 
 /** `blockers` are others' leases that changed the outcome. Their holders must be seen to exist before it is acted on. */
@@ -67,10 +69,7 @@ class Chooser {
       if (refusal) return refusal;
       moving.push(group);
     }
-    for (const group of moving.sort((a, b) => b.length - a.length)) {
-      if (!this.placeInRange(group, false) && !this.placeInRange(group, true)) return this.poolFull(group);
-    }
-    return undefined;
+    return this.placeInRange(moving);
   }
 
   private remembered(): Grant[] {
@@ -106,29 +105,29 @@ class Chooser {
     return undefined;
   }
 
-  private placeInRange(group: Port[], takeRemembered: boolean): boolean {
+  /** The lowest free ports, largest group first. Ports that are remembered for other Services are the last resort. */
+  private placeInRange(groups: Port[][]): Refusal | undefined {
     const { availability, pool } = this;
-    const { port: first = 0, protocol = 'TCP' } = group[0] ?? {};
-    const nextFree = (port: number): number => availability.nextFree(port, protocol);
-    const width = (group.at(-1)?.port ?? 0) - first;
-    const isFree = (port: Port, outside: number): boolean =>
-      !availability.leaseOn(outside, port.protocol) &&
-      (takeRemembered || !availability.isRemembered(availability.leases.at(pool.name, outside, port.protocol))) &&
-      !this.conflict(grantOf(port, outside));
-    // Checked from the top down, so that the search can usually jump past a taken port and stay linear.
-    const downward = group.toReversed();
-    const uniform = new Set(group.map((port) => port.protocol)).size * (width + 1) === group.length;
-    for (const { from, to } of pool.range) {
-      for (let base = nextFree(from); base + width <= to; base = nextFree(base + 1)) {
-        const blocked = downward.find((port) => !isFree(port, base + port.port - first));
-        if (!blocked) {
-          this.take(group.map((port) => grantOf(port, base + port.port - first)));
-          return true;
-        }
-        if (uniform) base += blocked.port - first;
+    const isFree = (port: number, protocol: Protocol): boolean =>
+      // No Service port is 0, so none of the exceptions for a port's own number applies.
+      !availability.leaseOn(port, protocol) && !this.conflict({ port: 0, protocol, outside: port });
+    const isUnwanted = (port: number, protocol: Protocol): boolean =>
+      !availability.isRemembered(availability.leases.at(pool.name, port, protocol)) && isFree(port, protocol);
+    const nextUnleased = availability.nextFree.bind(availability);
+    const preferred = new RangeSearch(pool.range, isUnwanted, nextUnleased);
+    const lastResort = new RangeSearch(pool.range, isFree, nextUnleased);
+
+    for (const group of groups.sort((a, b) => b.length - a.length)) {
+      const base = preferred.find(group) ?? lastResort.find(group);
+      if (base === undefined) return this.poolFull(group);
+      const grants = group.map((port) => grantOf(port, base + port.port - (group[0]?.port ?? 0)));
+      this.take(grants);
+      for (const grant of groups.length > 1 ? grants : []) {
+        preferred.markTaken(outsideOf(grant));
+        lastResort.markTaken(outsideOf(grant));
       }
     }
-    return false;
+    return undefined;
   }
 
   private poolFull(ports: Port[]): Refusal {
@@ -162,9 +161,8 @@ class Chooser {
   }
 
   private addBlocker(lease: Lease): void {
-    // A reservation's Service may not exist yet, so looking it up would prove nothing.
-    const checkable = lease.state !== 'reserved' && lease.state !== 'remembered';
-    if (checkable && lease.holder !== this.claim.holder) this.blockers.push(lease);
+    if (lease.holder !== this.claim.holder && isVerifiable(lease, this.availability.context.now))
+      this.blockers.push(lease);
   }
 
   private take(grants: Grant[]): void {

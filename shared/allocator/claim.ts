@@ -1,6 +1,6 @@
 import type { ServiceKey } from '../kube/service.js';
 import type { Grant, Port } from './ports.js';
-import type { HostRefusal } from './refusal.js';
+import type { PortsInUse } from './ports-in-use.js';
 
 export const MAX_PORTS = 2000;
 
@@ -20,15 +20,12 @@ export interface Claim {
   reservedAs?: string;
 }
 
-/** The inputs of a choice other than the claim, the pool and the ledger. Maps are keyed by `portName`. */
+/** The inputs of a choice other than the claim, the pool and the ledger. */
 export interface AllocationContext {
   now: number;
   /** Pools that left the config. Their addresses are unknown, so their leases hold in every pool. */
   removedPools?: string[];
-  /** Each node port in use, with its Service. */
-  nodePorts?: Map<string, ServiceKey>;
-  /** Ports that the agent's host would not let it listen on. */
-  hostRefused?: Map<string, HostRefusal>;
+  portsInUse?: PortsInUse;
 }
 
 /** Splits ports into those that move together: the protocols of one number, and runs of consecutive numbers. */

@@ -1,11 +1,21 @@
+import type { ConfigError } from '../config/parse.js';
+import type { ServiceKey } from '../kube/service.js';
+import type { UsedPorts } from '../used-ports/used-ports.js';
 import type { Addresses, Network } from './addresses.js';
-import type { AllocationContext } from './claim.js';
 import type { Config, Pool } from './pool.js';
+import type { HostRefusal } from './refusal.js';
 
 /** All that a decision needs beside the Service and the ledger. It is read first, so that deciding does no I/O. */
-export interface ClusterState extends Pick<AllocationContext, 'nodePorts' | 'hostRefused'> {
+export interface ClusterState {
   config: Config;
+  /** Why the config can't be used. `config` then has no pools. */
+  configError?: ConfigError;
   network: Network;
+  usedPorts: UsedPorts;
+  /** Each node port in use, by `portName`. Read only when a port in the NodePort range is at stake. */
+  nodePorts?: Map<string, ServiceKey>;
+  /** Ports that the agent's host would not let it listen on, by `portName`. */
+  hostRefused?: Map<string, HostRefusal>;
   addresses: Addresses;
   /** By namespace. Filled only when some pool has a namespaceSelector. */
   namespaceLabels?: Map<string, Record<string, string>>;

@@ -1,10 +1,9 @@
 import { ignoredByDataPlane } from '../dataplanes/capabilities.js';
 import type { Service } from '../kube/objects.js';
-import { annotationOf, assignedTo, keyOf, portsOf } from '../kube/service.js';
+import { annotationOf, assignedTo, keyOf, namelessPrefix, portsOf } from '../kube/service.js';
 import { PIN, parsePins } from './annotations.js';
 import { Availability } from './availability.js';
 import { choosePorts } from './choose.js';
-import type { Claim } from './claim.js';
 import { MAX_PORTS } from './claim.js';
 import type { ClusterState } from './cluster-state.js';
 import type { Lease, LeaseView } from './lease.js';
@@ -13,7 +12,8 @@ import { placementsOf } from './placement.js';
 import type { Pool } from './pool.js';
 import { poolNamed } from './pool.js';
 import type { Grant } from './ports.js';
-import { portName } from './ports.js';
+import { outsideOf, portName } from './ports.js';
+import { portsInUse } from './ports-in-use.js';
 import type { Caveat, Refusal } from './refusal.js';
 import { currentPool, poolByAddress, poolInStatus, selectPool } from './select-pool.js';
 import { statusGrants } from './service-status.js';
@@ -33,21 +33,19 @@ export interface Decision {
 
 /** The pool and the ports for a Service that portlease serves. Admission and the reconciler both decide here. */
 export function decide(service: Service, state: ClusterState, leases: LeaseView, now: number): Decision {
-  const { config, nodePorts, hostRefused } = state;
-  const removedPools = leases.pools().filter((name) => !poolNamed(config, name));
-  const availabilityIn = (pool: Pool, pins?: Map<string, number>): Availability =>
-    new Availability(claimOf(service, pool, state, pins), pool, leases, { now, removedPools, nodePorts, hostRefused });
+  const { config, configError } = state;
+  const nothing = { grants: [], placements: [], caveats: [], blockers: [] };
+  if (configError) return { ...nothing, refusal: { code: 'config-broken', reason: configError.message } };
   const current = currentPool(service, state, leases);
 
   // A refused Service keeps what it has in its current pool.
   const refuse = (refusal: Refusal, asked?: Pool, blockers: Lease[] = []): Decision => {
     const pool = poolNamed(config, current);
-    const nothing = { grants: [], placements: [], caveats: [], blockers };
     if (current && !pool) return { ...nothing, refusal: { code: 'pool-removed', pool: current } };
-    if (!pool) return { ...nothing, pool: asked, refusal };
-    const availability = availabilityIn(pool);
+    if (!pool) return { ...nothing, pool: asked, refusal, blockers };
+    const availability = availabilityFor(service, pool, state, leases, now);
     const grants = availability.kept();
-    return { ...nothing, pool, grants, placements: placementsOf(grants, availability), refusal };
+    return { ...nothing, pool, grants, placements: placementsOf(grants, availability), refusal, blockers };
   };
 
   const pool = selectPool(service, current, state, leases);
@@ -57,22 +55,32 @@ export function decide(service: Service, state: ClusterState, leases: LeaseView,
   const pins = parsePins(annotationOf(service, PIN) ?? '', ports);
   if ('code' in pins) return refuse(pins);
 
-  const availability = availabilityIn(pool, pins);
+  const availability = availabilityFor(service, pool, state, leases, now, pins);
   const choice = choosePorts(availability);
   if (choice.kind === 'refused') return refuse(choice.refusal, pool, choice.blockers);
   const { grants, blockers } = choice;
-  const caveats = [...addressCaveats(service, pool, state), ...ignoredByDataPlane(service, pool)];
+  const caveats = [
+    ...addressCaveats(service, pool, state),
+    ...ignoredByDataPlane(service, pool),
+    ...overlaps(grants, availability),
+  ];
   return { pool, grants, placements: placementsOf(grants, availability), caveats, blockers };
 }
 
-/** Whether the Service waits for an operator to change the config, rather than for a port or an edit. */
-export function lacksPool({ refusal }: Decision): boolean {
-  return refusal?.code === 'no-pool' || refusal?.code === 'pool-removed';
+/** Whether the Service's pool can't be known now, so that it stays as it is. See `planFrozen`. */
+export function isFrozen(decision: Decision | undefined): boolean {
+  return decision?.refusal?.code === 'pool-removed' || decision?.refusal?.code === 'config-broken';
 }
 
-export function claimOf(service: Service, pool: Pool, state: ClusterState, pins?: Map<string, number>): Claim {
-  const { namespace, generateName, uid } = service.metadata;
-  return {
+export function availabilityFor(
+  service: Service,
+  pool: Pool,
+  state: ClusterState,
+  leases: LeaseView,
+  now: number,
+  pins?: Map<string, number>,
+): Availability {
+  const claim = {
     holder: keyOf(service),
     requested: portsOf(service).map(({ port, protocol }) => ({
       port,
@@ -81,8 +89,25 @@ export function claimOf(service: Service, pool: Pool, state: ClusterState, pins?
     })),
     inStatus: poolInStatus(service, state) === pool.name ? statusGrants(service) : [],
     annotated: assignedTo(service),
-    reservedAs: generateName && uid ? `${namespace}/${generateName}*` : undefined,
+    reservedAs: namelessPrefix(service),
   };
+  const removedPools = leases.pools().filter((name) => !poolNamed(state.config, name));
+  return new Availability(claim, pool, leases, {
+    now,
+    removedPools,
+    portsInUse: portsInUse(service, pool, state, leases, now, pins),
+  });
+}
+
+/** The ports that it keeps although something else has begun to use them. A few are enough to point at the cause. */
+function overlaps(grants: Grant[], { context }: Availability): Caveat[] {
+  const all = grants.flatMap((grant): Caveat | [] => {
+    const use = context.portsInUse?.(grant);
+    return use?.code === 'used-on-node' && !use.user.goneAt
+      ? { code: 'port-also-used', port: outsideOf(grant), user: use.user }
+      : [];
+  });
+  return all.slice(0, 5);
 }
 
 function addressCaveats(service: Service, pool: Pool, state: ClusterState): Caveat[] {

@@ -1,9 +1,12 @@
 import type { Port, Protocol } from './ports.js';
+import { portName } from './ports.js';
 
 export const LEASE_STATES = ['reserved', 'bound', 'releasing', 'foreign', 'remembered'] as const;
 export type LeaseState = (typeof LEASE_STATES)[number];
 
 const RESERVATION_MS = 30_000;
+/** A request is stored within moments of its admission, or it has failed. */
+const RESERVATION_GRACE_MS = 5000;
 
 /** `port` is the outside port. */
 export interface Lease extends Port {
@@ -27,6 +30,14 @@ export interface LeaseView {
   pools(): string[];
 }
 
+export const NO_LEASES: LeaseView = {
+  at: () => undefined,
+  nextFree: (_pool, port) => port,
+  of: () => [],
+  all: () => [],
+  pools: () => [],
+};
+
 export type Change = { put: Lease } | { drop: Lease };
 
 export function leaseIn(change: Change): Lease {
@@ -40,6 +51,20 @@ export function heldUntil({ state, since }: Lease): number {
 
 export function isHeld(lease: Lease, now: number): boolean {
   return now < heldUntil(lease);
+}
+
+/** When it makes sense to check that its holder uses it. Until then a reservation's Service may still be on its way. */
+export function verifiableFrom({ state, since }: Lease): number {
+  return state === 'reserved' ? since + RESERVATION_GRACE_MS : -Infinity;
+}
+
+export function isVerifiable(lease: Lease, now: number): boolean {
+  return isHeld(lease, now) && now >= verifiableFrom(lease);
+}
+
+/** The pool and the port, which only one lease can have. */
+export function slotOf(lease: Port & { pool: string }): string {
+  return `${lease.pool} ${portName(lease)}`;
 }
 
 /** Identifies one version of a lease. Any change to the lease gives another. */

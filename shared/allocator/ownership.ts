@@ -1,20 +1,25 @@
-import type { Service } from '../kube/objects.js';
-import { annotationOf, assignedTo, ingressOf, isCompanion, OUR_CLASS } from '../kube/service.js';
+import type { Ingress, Service } from '../kube/objects.js';
+import { annotationOf, assignedTo, ingressOf, isCompanion, keyOf, OUR_CLASS } from '../kube/service.js';
 import { FIELD_MANAGER } from '../kube/transport.js';
 import { ASSIGNED_PORTS } from './annotations.js';
-import type { Config } from './pool.js';
+import type { ClusterState } from './cluster-state.js';
+import type { LeaseView } from './lease.js';
+import { NO_LEASES } from './lease.js';
+import { ipModeOf } from './pool.js';
 import { outsideName, portName } from './ports.js';
 
 /** `foreign` is a LoadBalancer Service that portlease does not serve. `none` needs no load balancer. */
 export type Ownership = 'ours' | 'foreign' | 'none';
 
-export function ownershipOf(service: Service, config: Config): Ownership {
+/** Decided from the ledger and the status's content, since a tenant can rewrite annotations and `managedFields`. */
+export function ownershipOf(service: Service, state: ClusterState, leases: LeaseView): Ownership {
   const { spec, metadata } = service;
+  const { defaultClass, takeOver } = state.config;
   if (spec.type !== 'LoadBalancer' || metadata.deletionTimestamp || isCompanion(service)) return 'none';
   if (spec.loadBalancerClass) return spec.loadBalancerClass === OUR_CLASS ? 'ours' : 'foreign';
-  if (otherStatusWriter(service)) return config.defaultClass && config.takeOver ? 'ours' : 'foreign';
+  if (otherStatusWriter(service, leases, state)) return defaultClass && takeOver ? 'ours' : 'foreign';
   // Turning defaultClass off stops new Services from being served. It cuts off none that is running.
-  return config.defaultClass || ingressOf(service).length > 0 ? 'ours' : 'foreign';
+  return defaultClass || ingressOf(service).length > 0 || leasedPorts(service, leases).size > 0 ? 'ours' : 'foreign';
 }
 
 /** The fields that one entry of `managedFields` owns. */
@@ -27,16 +32,38 @@ export function statusManagersOf(service: Service): string[] {
 }
 
 /** The other load balancer that wrote this Service's status, if one did. */
-export function otherStatusWriter(service: Service): string | undefined {
-  if (ingressOf(service).length === 0) return undefined;
+export function otherStatusWriter(
+  service: Service,
+  leases: LeaseView = NO_LEASES,
+  state?: ClusterState,
+): string | undefined {
+  if (ingressOf(service).every(isOurEntry(service, leases, state))) return undefined;
+  // The content is not ours, so the field manager tells a mistake to repair from another load balancer.
   const managers = statusManagersOf(service);
   if (managers.includes(FIELD_MANAGER)) return undefined;
-  const manager = managers[0] ?? 'unknown';
-  if (!annotationOf(service, ASSIGNED_PORTS)) return manager;
-  // A backup tool restores our status under its own name, and a person with kubectl is no load balancer.
-  const assigned = assignedTo(service).map(outsideName).join();
-  const restored = ingressOf(service).every((entry) => entry.ports?.map(portName).join() === assigned);
-  return restored || manager.startsWith('kubectl') ? undefined : manager;
+  const [manager] = managers;
+  const served = leasedPorts(service, leases).size > 0 || annotationOf(service, ASSIGNED_PORTS) !== undefined;
+  return served && (manager === undefined || manager.startsWith('kubectl')) ? undefined : (manager ?? 'unknown');
+}
+
+/** Tells whether an entry of the Service's status is one that portlease wrote, or that a backup restored. */
+export function isOurEntry(service: Service, leases: LeaseView, state?: ClusterState): (entry: Ingress) => boolean {
+  if (ingressOf(service).length === 0) return () => false;
+  const leased = leasedPorts(service, leases);
+  const ours = leased.size > 0 ? leased : new Set(assignedTo(service).map(outsideName));
+  return ({ ip = '', ipMode, ports = [] }) => {
+    // portlease lists the ports in every entry, and ServiceLB and MetalLB in none.
+    if (ports.length === 0) return false;
+    if (ports.every((port) => ours.has(portName(port)))) return true;
+    // If the ledger is lost too, the form of an entry on a pool's address is all there is to go by.
+    const pool = leased.size === 0 ? state?.addresses.poolWith(ip, state.config) : undefined;
+    return pool !== undefined && ipMode === ipModeOf(pool);
+  };
+}
+
+function leasedPorts(service: Service, leases: LeaseView): Set<string> {
+  const own = leases.of(keyOf(service)).filter(({ state }) => state === 'bound' || state === 'releasing');
+  return new Set(own.map(portName));
 }
 
 /** Who goes first when Services compete: those that show an address, then those assigned ports, then the oldest. */

@@ -16,6 +16,8 @@ export interface Pool {
   neverMove: Span[];
   /** Every port that is never leased: the built-in ones, the config's, and the data plane's. */
   reserved: Span[];
+  /** Ports that may be leased even if they are reserved by default or the node uses them. */
+  unreserved: Span[];
   keepFor: Map<number, string>;
   rememberForMs: number;
   namespaces?: string[];
@@ -37,6 +39,11 @@ export function poolNamed(config: Config, name: string | undefined): Pool | unde
 /** The outside port that a Service's port asks for first. */
 export function ownNumber(pool: Pool, port: number): number {
   return port <= 1024 && !inSpans(pool.neverMove, port) ? port + pool.capabilities.lowPortOffset : port;
+}
+
+/** Where ports can move, `Proxy` keeps kube-proxy from forwarding the Service's own ports as well. */
+export function ipModeOf(pool: Pool): 'Proxy' | 'VIP' {
+  return pool.capabilities.movesPorts ? 'Proxy' : 'VIP';
 }
 
 export function matches(selector: V1LabelSelector | undefined, labels: Record<string, string> = {}): boolean {

@@ -1,7 +1,9 @@
 import type { ServiceKey } from '../kube/service.js';
+import type { PortUser } from '../used-ports/record.js';
 import type { Lease } from './lease.js';
 import type { Pool } from './pool.js';
 import type { Port } from './ports.js';
+import type { OutsideUse } from './ports-in-use.js';
 
 /** Why the host of an agent would not let it listen on a port. */
 export type HostRefusal =
@@ -18,8 +20,7 @@ export type Obstacle =
   | { code: 'outside-range'; pool: Pool }
   | { code: 'cannot-renumber'; pool: Pool; servicePort: number }
   | { code: 'used-by-own-port' }
-  | { code: 'node-port'; service: ServiceKey }
-  | HostRefusal;
+  | OutsideUse;
 
 export interface Conflict {
   port: Port;
@@ -37,6 +38,8 @@ export type Refusal =
   | { code: 'invalid-pin'; entry: string; fault: PinFault }
   | { code: 'unknown-pool'; asked: string; known: string[] }
   | { code: 'pool-does-not-admit'; pool: string }
+  | { code: 'external-ip-conflict'; address: string; conflict: Conflict }
+  | { code: 'config-broken'; reason: string }
   | { code: 'no-pool' }
   | { code: 'pool-removed'; pool: string };
 
@@ -46,8 +49,12 @@ export type PinFault =
   | { code: 'pinned-twice'; port: Port }
   | { code: 'outside-port-twice'; port: Port };
 
-/** The Service is served, but without something that it asked for. */
+/** Why admission left the ports for the reconciler to assign. */
+export type Postponement = { code: 'too-many-reserved'; limit: number } | { code: 'too-many-blocks'; limit: number };
+
+/** The Service is served, but something is not as its owner would expect. */
 export type Caveat =
   | { code: 'address-ignored'; address: string; pool: string }
+  | { code: 'port-also-used'; port: Port; user: PortUser }
   | { code: 'local-policy-ignored'; dataPlane: string }
   | { code: 'affinity-ignored'; dataPlane: string };

@@ -1,9 +1,10 @@
-import ipaddr from 'ipaddr.js';
 import type { Service } from '../kube/objects.js';
 import { annotationOf, ingressOf, keyOf } from '../kube/service.js';
+import { canonicalAddress } from './addresses.js';
 import { ASSIGNED_POOL, POOL } from './annotations.js';
 import type { ClusterState } from './cluster-state.js';
 import type { LeaseView } from './lease.js';
+import { NO_LEASES } from './lease.js';
 import { otherStatusWriter } from './ownership.js';
 import type { Pool } from './pool.js';
 import { matches, poolNamed } from './pool.js';
@@ -22,7 +23,7 @@ function admits(pool: Pool, { metadata }: Service, state: ClusterState): boolean
 /** The pool whose addresses are in the Service's status. It may have been removed from the config. */
 export function poolInStatus(service: Service, state: ClusterState): string | undefined {
   if (ingressOf(service).length === 0) return undefined;
-  const assigned = otherStatusWriter(service) ? undefined : annotationOf(service, ASSIGNED_POOL);
+  const assigned = otherStatusWriter(service, NO_LEASES, state) ? undefined : annotationOf(service, ASSIGNED_POOL);
   // The address outranks the annotation, which admission changes first when a Service changes pool.
   const byAddress = state.config.pools.find((pool) => showsAnyOf(service, state.addresses.coveredBy(pool)));
   const removed = assigned !== undefined && !poolNamed(state.config, assigned);
@@ -41,10 +42,8 @@ export function currentPool(service: Service, state: ClusterState, leases: Lease
 
 /** The pool that `spec.loadBalancerIP` names, if there is one that the Service may use. */
 export function poolByAddress(service: Service, current: string | undefined, state: ClusterState): Pool | undefined {
-  const address = service.spec.loadBalancerIP?.trim() ?? '';
-  // Most Services have none, and ipaddr finds that out by throwing, which is slow.
-  if (!address || !ipaddr.isValid(address)) return undefined;
-  const pool = state.addresses.poolWith(ipaddr.parse(address).toString(), state.config);
+  const address = canonicalAddress(service.spec.loadBalancerIP ?? '');
+  const pool = address ? state.addresses.poolWith(address, state.config) : undefined;
   return pool && (pool.name === current || admits(pool, service, state)) ? pool : undefined;
 }
 

@@ -19,7 +19,7 @@ export type ReadPorts = (key: 'range' | 'neverMove' | 'reserved' | 'unreserved' 
 /** SSH, etcd, the API server, and the kubelet's and control plane's own ports. */
 const ALWAYS_RESERVED = parseSpans('22,2379-2380,6443,10248-10260');
 
-/** The config is wrong or missing, so nothing is granted or withdrawn until someone corrects it. */
+/** The config is wrong or missing, so nothing is granted until someone corrects it. */
 export class ConfigError extends InputError {}
 
 class FieldError extends Error {
@@ -105,6 +105,7 @@ function poolFrom(written: WrittenPool, path: FieldPath): Pool {
     serviceSelector: written.serviceSelector,
     range,
     reserved,
+    unreserved,
     neverMove: spans('neverMove'),
     addresses: addressesAt([...path, 'addresses'], written.addresses),
     addressesFor,

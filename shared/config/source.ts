@@ -1,3 +1,4 @@
+import type { ClusterState } from '../allocator/cluster-state.js';
 import type { Config } from '../allocator/pool.js';
 import { messageOf } from '../errors.js';
 import type { Api } from '../kube/api.js';
@@ -7,6 +8,8 @@ import { writeConfigMap } from '../kube/config-maps.js';
 import type { ConfigMap } from '../kube/objects.js';
 import { pathOf } from '../kube/paths.js';
 import { LEDGER_LABEL } from '../ledger/format.js';
+import { changedByDefaults } from './defaults.js';
+import { parseDocuments } from './documents.js';
 import { ConfigError, parseConfig } from './parse.js';
 
 export const CONFIG_NAME = 'portlease-config';
@@ -28,11 +31,14 @@ pools:
 `;
 }
 
+const NO_CONFIG: Config = { defaultClass: false, takeOver: false, pools: [] };
+
 /** The cluster's config, at most two seconds old. The same text always gives the same object. */
 export class ConfigSource {
   private readonly text: Cached<string | undefined>;
   /** Replaces the cluster's config, so that `plan` can try one that is not stored. */
   assumed?: Config;
+  private checkedVersion?: string;
   private parsed?: { text: string; config: Config };
 
   constructor(
@@ -61,6 +67,16 @@ export class ConfigSource {
     return this.parsed.config;
   }
 
+  /** For the reconciler, which must still close ports while the config is broken. */
+  async getOrNone(readOnly = false): Promise<Pick<ClusterState, 'config' | 'configError'>> {
+    try {
+      return { config: await this.get(readOnly) };
+    } catch (error) {
+      if (error instanceof ConfigError) return { config: NO_CONFIG, configError: error };
+      throw error;
+    }
+  }
+
   forget(): void {
     this.text.forget();
   }
@@ -71,7 +87,7 @@ export class ConfigSource {
     if (!configMap) {
       const query = { labelSelector: LEDGER_LABEL };
       const blocks = await this.api.listMetadata(pathOf('ConfigMap', this.namespace), { query });
-      if (blocks.length === 0) return undefined;
+      if (blocks.length === 0) return this.checkDefaults('missing');
       // Another replica may have created both since the first read.
       configMap = await fetch();
     }
@@ -83,6 +99,27 @@ export class ConfigSource {
     }
     const text = configMap.data?.[CONFIG_KEY];
     if (text === undefined) throw new ConfigError(`${CONFIG_NAME} has no key ${CONFIG_KEY}: put the config there`);
+    const version = configMap.metadata.resourceVersion;
+    if (version !== this.checkedVersion && isBlank(text)) await this.checkDefaults('empty');
+    this.checkedVersion = version;
     return text;
+  }
+
+  /** A config that is lost by accident must not reopen Services under the defaults. */
+  private async checkDefaults(how: 'missing' | 'empty'): Promise<undefined> {
+    const changed = await changedByDefaults(this.api, parseConfig(defaultConfigText()));
+    if (!changed) return undefined;
+    throw new ConfigError(
+      `${CONFIG_NAME} is ${how}, and the defaults would change how ${changed} is served: restore it, or write {} for the defaults`,
+    );
+  }
+}
+
+/** Whether it has nothing but comments and empty documents. A syntax error is left for `parseConfig` to report. */
+function isBlank(text: string): boolean {
+  try {
+    return parseDocuments(text, CONFIG_NAME).length === 0;
+  } catch {
+    return false;
   }
 }

@@ -19,6 +19,10 @@ export interface Capabilities {
   /** Whether kube-proxy takes the pool's address as a VIP. */
   usesVip: boolean;
   usesCompanions: boolean;
+  /** Whether it takes a port on all of a host's addresses, and not only on the pool's. */
+  takesAllAddresses: boolean;
+  /** Whether it forwards only on the nodes that the pool's `nodeSelector` picks. */
+  runsOnSelectedNodes: boolean;
   needsAgent: boolean;
 }
 
@@ -32,6 +36,8 @@ export const KERNEL_FORWARDING: Capabilities = {
   lowPortOffset: 0,
   usesVip: true,
   usesCompanions: false,
+  takesAllAddresses: false,
+  runsOnSelectedNodes: false,
   needsAgent: false,
 };
 
@@ -54,7 +60,10 @@ export function networkProblem({ name, capabilities }: Pool, network: Network): 
 }
 
 /** Why this pool's data plane can forward nothing for this Service. */
-export function unsupportedProblem(service: Service, { dataPlane, capabilities }: Pool): ForwardingProblem | undefined {
+export function unsupportedProblem(
+  service: Service,
+  { dataPlane, capabilities }: Pick<Pool, 'dataPlane' | 'capabilities'>,
+): ForwardingProblem | undefined {
   if (!capabilities.sourceRanges && sourceRangesOf(service).length > 0)
     return { code: 'source-ranges-unsupported', dataPlane };
   if (!capabilities.sctp && portsOf(service).some((port) => port.protocol === 'SCTP'))

@@ -6,7 +6,7 @@ import type { Service } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
 import type { Retry } from '../reconcile/result.js';
 import type { ForwardingProblem } from './problem.js';
-import type { DataPlaneName } from './registry.js';
+import type { DataPlaneName, DataPlaneSettings } from './registry.js';
 
 export interface LeasedGrant extends Grant {
   /** Its lease's `since`. If two Services ask an agent for one port, the later lease is the valid one. */
@@ -17,7 +17,7 @@ export interface LeasedGrant extends Grant {
 export interface ForwardingSpec {
   key: ServiceKey;
   service: Service;
-  pool: Pool;
+  pool: Pick<Pool, 'name' | 'dataPlane' | 'nodeSelector'> & { settings: Partial<DataPlaneSettings> };
   grants: LeasedGrant[];
   addresses: string[];
   nodes: ClusterNode[];
@@ -30,14 +30,25 @@ export interface ForwardingStatus {
   addresses: string[];
   /** Why some or all addresses are missing. */
   problem?: ForwardingProblem;
+  /** If it forwards only some of its ports: those, by `portName`. */
+  onlyPorts?: Set<string>;
   /** By `portName`. */
   hostRefused?: Map<string, HostRefusal>;
+}
+
+/** What a forwarder forwards now, read back from itself. Left out is what its data plane does not keep. */
+export interface CurrentForwarding extends Partial<Pick<ForwardingSpec, 'addresses' | 'leaseDigests'>> {
+  grants: LeasedGrant[];
+  sourceRanges: string[];
+  pool?: Partial<ForwardingSpec['pool']>;
 }
 
 export type Applied =
   | { kind: 'applied'; status: ForwardingStatus }
   /** A helper was created that forwards nothing yet. Applying again through `forwarder` turns it on. */
   | { kind: 'created'; forwarder: Forwarder }
+  /** The API server would not change the helper, which still forwards as before. */
+  | { kind: 'refused'; problem: ForwardingProblem }
   | Retry;
 
 export function applied(status: ForwardingStatus): Applied {
@@ -60,6 +71,8 @@ export interface Forwarder {
   readonly exists: boolean;
   /** Whether it forwards from this process, so that no other process can withdraw it. */
   readonly inProcess?: boolean;
+  /** Missing if there is nothing. No I/O. */
+  current(): CurrentForwarding | undefined;
   /** The status, if it matches `spec` already. No I/O. */
   inspect(spec: ForwardingSpec): ForwardingStatus | undefined;
   /** Forwards these ports and no others. */

@@ -9,6 +9,9 @@ export const HELPER_LABEL = 'portlease.dev/helper';
 /** On every helper object: `namespace/name` of the Service that it forwards for, and its pool. */
 export const HELPER_FOR = 'portlease.dev/helper-for';
 export const HELPER_POOL = 'portlease.dev/helper-pool';
+/** On every helper object: digests of the Service's bound leases, and of those that it last released. */
+export const BOUND_DIGEST = 'portlease.dev/bound';
+export const RELEASED_DIGEST = 'portlease.dev/released';
 
 /** The name of a Service's companion or DaemonSet. It leaves room for a pod's suffix within 63 characters. */
 export function helperName(key: ServiceKey): string {
@@ -55,4 +58,13 @@ export function inventoryOf<Helper extends KubeObject>(
         .map((helper) => ({ subject: keyOf(helper), remove: () => forwarderOf(helper).withdraw() }));
     },
   };
+}
+
+/** The pool and the digests that `helperMetadata` put on a helper. */
+export function recordedOn(helper: KubeObject): { poolName: string; leaseDigests: Record<string, string> } {
+  const digests = [BOUND_DIGEST, RELEASED_DIGEST].flatMap((key) => {
+    const value = annotationOf(helper, key);
+    return value ? [[key, value]] : [];
+  });
+  return { poolName: annotationOf(helper, HELPER_POOL) ?? '', leaseDigests: Object.fromEntries(digests) };
 }

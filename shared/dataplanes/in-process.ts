@@ -2,7 +2,15 @@ import type { Pool } from '../allocator/pool.js';
 import type { Cluster } from '../cluster.js';
 import type { Api } from '../kube/api.js';
 import type { ServiceKey } from '../kube/service.js';
-import type { Applied, DataPlane, Forwarder, ForwardingSpec, ForwardingStatus, Inventory } from './data-plane.js';
+import type {
+  Applied,
+  CurrentForwarding,
+  DataPlane,
+  Forwarder,
+  ForwardingSpec,
+  ForwardingStatus,
+  Inventory,
+} from './data-plane.js';
 import type { DataPlaneName } from './registry.js';
 
 /** A data plane that has no helpers: all that it forwards is known to the agent that runs it. */
@@ -10,6 +18,7 @@ export abstract class InProcessDataPlane implements DataPlane {
   abstract readonly name: DataPlaneName;
   protected abstract keys(): ServiceKey[];
   protected abstract forwards(key: ServiceKey): boolean;
+  protected abstract current(key: ServiceKey): CurrentForwarding;
   protected abstract inspect(spec: ForwardingSpec): ForwardingStatus | undefined;
   protected abstract apply(spec: ForwardingSpec): Promise<Applied>;
   protected abstract withdraw(key: ServiceKey): Promise<void>;
@@ -30,6 +39,7 @@ export abstract class InProcessDataPlane implements DataPlane {
       get exists() {
         return forwards();
       },
+      current: () => (forwards() ? this.current(key) : undefined),
       inspect: (spec) => this.inspect(spec),
       apply: (spec) => this.apply(spec),
       withdraw: () => this.withdraw(key),
@@ -50,7 +60,10 @@ export interface AgentContext {
 
 export interface AgentDataPlane {
   plane: DataPlane;
-  /** Called once a second. */
+  /** Called when this agent becomes the pool's active one, and when another does. */
+  activate?(): Promise<void>;
+  standBy?(): Promise<void>;
+  /** Called once a second while this agent is active. */
   poll?(
     cluster: Cluster,
     controller: { pending: Map<ServiceKey, unknown>; enqueue(key: ServiceKey): void },

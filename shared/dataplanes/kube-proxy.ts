@@ -1,6 +1,6 @@
 import { portName } from '../allocator/ports.js';
 import type { Api } from '../kube/api.js';
-import { hasCode } from '../kube/api-error.js';
+import { isNamespaceTerminating, isRefusal } from '../kube/api-error.js';
 import { replacingMap, satisfiesPatch } from '../kube/merge-patch.js';
 import type { Ingress, MergePatch, Service } from '../kube/objects.js';
 import { pathOf, servicePath, statusPath } from '../kube/paths.js';
@@ -15,12 +15,13 @@ import {
   SOURCE_RANGES,
   sourceRangesOf,
   splitKey,
+  statusAddresses,
 } from '../kube/service.js';
 import { retry } from '../reconcile/result.js';
 import { KERNEL_FORWARDING } from './capabilities.js';
-import type { Applied, Forwarder, ForwardingSpec, ForwardingStatus } from './data-plane.js';
+import type { Applied, CurrentForwarding, Forwarder, ForwardingSpec, ForwardingStatus } from './data-plane.js';
 import { applied, failed } from './data-plane.js';
-import { HELPER_LABEL, HELPER_POOL, helperMetadata, helperName, inventoryOf } from './helpers.js';
+import { HELPER_LABEL, HELPER_POOL, helperMetadata, helperName, inventoryOf, recordedOn } from './helpers.js';
 import type { DataPlaneDefinition } from './registry.js';
 
 /** A second Service, the companion, has the leased ports and the pool's address as a VIP. */
@@ -55,6 +56,26 @@ class CompanionForwarder implements Forwarder {
     return isCompanion(companion) || companion.metadata.labels?.[HELPER_LABEL] === companion.metadata.name;
   }
 
+  current(): CurrentForwarding | undefined {
+    const { companion } = this;
+    if (!companion || !this.exists) return undefined;
+    const { poolName, leaseDigests } = recordedOn(companion);
+    // A port's name, such as tcp-80, holds the Service's own number.
+    const grants = portsOf(companion).map(({ name = '', port, protocol }) => ({
+      port: Number(name.split('-')[1]),
+      protocol,
+      outside: port,
+      since: 0,
+    }));
+    return {
+      grants,
+      addresses: statusAddresses(companion),
+      sourceRanges: sourceRangesOf(companion),
+      pool: { name: poolName },
+      leaseDigests,
+    };
+  }
+
   inspect(spec: ForwardingSpec): ForwardingStatus | undefined {
     const { companion } = this;
     const upToDate =
@@ -79,7 +100,12 @@ class CompanionForwarder implements Forwarder {
     }
     const path = servicePath(keyOf(companion));
     const patch = companionFor(spec, companion);
-    if (!satisfiesPatch(companion, patch)) companion = await this.api.patch(path, companion, patch);
+    try {
+      if (!satisfiesPatch(companion, patch)) companion = await this.api.patch(path, companion, patch);
+    } catch (error) {
+      if (!isRefusal(error)) throw error;
+      return { kind: 'refused', problem: { code: 'companion-refused', reason: error.message } };
+    }
     const ingress = vips(spec);
     if (!satisfiesPatch(ingressOf(companion), ingress)) {
       await this.api.patch(statusPath(path), companion, { status: { loadBalancer: { ingress } } });
@@ -109,8 +135,12 @@ class CompanionForwarder implements Forwarder {
       });
       return { kind: 'created', forwarder: new CompanionForwarder(this.api, created) };
     } catch (error) {
-      if (!hasCode(error, 400, 403, 422)) throw error;
-      return failed({ code: 'companion-refused', reason: error.message });
+      if (!isRefusal(error)) throw error;
+      return failed(
+        isNamespaceTerminating(error)
+          ? { code: 'namespace-terminating' }
+          : { code: 'companion-refused', reason: error.message },
+      );
     }
   }
 }

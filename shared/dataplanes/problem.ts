@@ -11,6 +11,10 @@ export type ForwardingProblem =
   | { code: 'no-source-range-of-family' }
   | { code: 'no-address'; pool: string; families: string[] }
   | { code: 'no-agent'; pool: string }
+  | { code: 'awaiting-node-reports'; nodes: string[] }
+  | { code: 'status-contested'; writer: string }
+  | { code: 'namespace-terminating' }
+  | { code: 'write-refused'; reason: string }
   | { code: 'companion-name-taken'; companion: ServiceKey }
   | { code: 'companion-terminating'; companion: ServiceKey }
   | { code: 'companion-refused'; reason: string }

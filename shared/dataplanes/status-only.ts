@@ -15,6 +15,7 @@ export const statusOnly: DataPlaneDefinition = {
 /** The cluster's network forwards whatever the status shows, so there is nothing to set up. */
 const forwarder: Forwarder = {
   exists: false,
+  current: () => undefined,
   inspect: ({ addresses }) => ({ addresses }),
   apply: async ({ addresses }) => applied({ addresses }),
   withdraw: async () => {},

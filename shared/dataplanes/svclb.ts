@@ -1,17 +1,18 @@
 import { familyOf } from '../allocator/addresses.js';
+import { isProtocol } from '../allocator/ports.js';
 import type { WrittenPool } from '../config/parse.js';
 import { digest } from '../digest.js';
 import type { Api } from '../kube/api.js';
-import { hasCode } from '../kube/api-error.js';
+import { isRefusal } from '../kube/api-error.js';
 import { satisfiesPatch } from '../kube/merge-patch.js';
 import type { DaemonSet, Pod } from '../kube/objects.js';
 import { isReady } from '../kube/objects.js';
 import { pathOf } from '../kube/paths.js';
 import { annotationOf, sourceRangesOf } from '../kube/service.js';
 import { KERNEL_FORWARDING } from './capabilities.js';
-import type { Applied, Forwarder, ForwardingSpec, ForwardingStatus } from './data-plane.js';
+import type { Applied, CurrentForwarding, Forwarder, ForwardingSpec, ForwardingStatus } from './data-plane.js';
 import { applied, failed } from './data-plane.js';
-import { HELPER_FOR, HELPER_LABEL, helperMetadata, helperName, inventoryOf } from './helpers.js';
+import { HELPER_FOR, HELPER_LABEL, helperMetadata, helperName, inventoryOf, recordedOn } from './helpers.js';
 import type { DataPlaneDefinition } from './registry.js';
 
 const TEMPLATE_DIGEST = 'portlease.dev/template';
@@ -28,7 +29,14 @@ export function readSvclbSettings({ image }: WrittenPool): SvclbSettings {
 
 /** A DaemonSet's pod on each node takes the leased ports as host ports, and forwards them to the ClusterIP. */
 export const svclb: DataPlaneDefinition = {
-  capabilities: { ...KERNEL_FORWARDING, localPolicy: false, sessionAffinity: false, usesVip: false },
+  capabilities: {
+    ...KERNEL_FORWARDING,
+    localPolicy: false,
+    sessionAffinity: false,
+    usesVip: false,
+    takesAllAddresses: true,
+    runsOnSelectedNodes: true,
+  },
   connect(api, namespace) {
     const query = { labelSelector: HELPER_LABEL };
     return {
@@ -67,6 +75,27 @@ class DaemonSetForwarder implements Forwarder {
     return this.daemonSet !== undefined;
   }
 
+  current(): CurrentForwarding | undefined {
+    if (!this.daemonSet) return undefined;
+    const { poolName, leaseDigests } = recordedOn(this.daemonSet);
+    const { containers = [], nodeSelector = {} } = this.daemonSet.spec?.template.spec ?? {};
+    const variables = containers.map(({ env = [] }) => Object.fromEntries(env.map(({ name, value }) => [name, value])));
+    const grants = variables.flatMap(({ DEST_PORT, DEST_PROTO, SRC_PORT }) =>
+      isProtocol(DEST_PROTO)
+        ? { port: Number(DEST_PORT), protocol: DEST_PROTO, outside: Number(SRC_PORT), since: 0 }
+        : [],
+    );
+    const sourceRanges = (variables[0]?.SRC_RANGES?.split(',') ?? []).filter(
+      (range) => range !== '0.0.0.0/0' && range !== '::/0',
+    );
+    return {
+      grants,
+      sourceRanges,
+      leaseDigests,
+      pool: { name: poolName, nodeSelector, settings: { image: containers[0]?.image } },
+    };
+  }
+
   inspect(spec: ForwardingSpec): ForwardingStatus | undefined {
     const wanted = daemonSetFor(spec);
     const nodeSelector = this.daemonSet?.spec?.template.spec?.nodeSelector ?? {};
@@ -78,19 +107,20 @@ class DaemonSetForwarder implements Forwarder {
 
   async apply(spec: ForwardingSpec): Promise<Applied> {
     const { api, namespace, daemonSet } = this;
-    if (daemonSet) {
+    try {
+      if (!daemonSet) {
+        // A new DaemonSet selects no node, so it forwards nothing yet.
+        const created = await api.create(pathOf('DaemonSet', namespace), daemonSetFor(spec, NO_NODE));
+        return { kind: 'created', forwarder: new DaemonSetForwarder(api, namespace, created) };
+      }
       const wanted = daemonSetFor(spec);
       const metadata = { ...daemonSet.metadata, ...wanted.metadata, managedFields: undefined };
       await api.replace(pathOf('DaemonSet', namespace, metadata.name), { ...wanted, metadata });
       return applied(this.status(spec, wanted));
-    }
-    try {
-      // A new DaemonSet selects no node, so it forwards nothing yet.
-      const created = await api.create(pathOf('DaemonSet', namespace), daemonSetFor(spec, NO_NODE));
-      return { kind: 'created', forwarder: new DaemonSetForwarder(api, namespace, created) };
     } catch (error) {
-      if (!hasCode(error, 400, 403, 422)) throw error;
-      return failed({ code: 'daemonset-refused', reason: error.message });
+      if (!isRefusal(error)) throw error;
+      const problem = { code: 'daemonset-refused', reason: error.message } as const;
+      return daemonSet ? { kind: 'refused', problem } : failed(problem);
     }
   }
 

@@ -40,3 +40,12 @@ export function ignoring(...codes: number[]): (error: unknown) => undefined {
     return undefined;
   };
 }
+
+/** Whether validation, a quota, a policy or RBAC refused a write. Repeating it would not help. */
+export function isRefusal(error: unknown): error is ApiError {
+  return hasCode(error, 400, 403, 422) && !isConflict(error);
+}
+
+export function isNamespaceTerminating(error: unknown): boolean {
+  return hasCode(error, 403) && error.causes.some(({ reason }) => reason === 'NamespaceTerminating');
+}

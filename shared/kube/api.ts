@@ -39,6 +39,11 @@ export class Api {
     return new Api(this.transport, this.clock, user);
   }
 
+  /** The time on the API server. Stored times use it, so that replicas agree on the age of a lease. */
+  serverTime(): number {
+    return this.clock.now() + this.transport.clockOffsetMs;
+  }
+
   get<T>(path: Path<T>, options?: CallOptions): Promise<T | undefined> {
     return this.call<T>('GET', path, options).catch(ignoring(404));
   }
@@ -71,9 +76,14 @@ export class Api {
   }
 
   /** A merge patch that applies only if the object is still as it was `seen`. */
-  patch<T>(path: Path<T>, seen: KubeObject, patch: NoInfer<MergePatch<T>> & { metadata?: object | null }): Promise<T> {
+  patch<T>(
+    path: Path<T>,
+    seen: KubeObject,
+    patch: NoInfer<MergePatch<T>> & { metadata?: object | null },
+    options?: CallOptions,
+  ): Promise<T> {
     const body = { ...patch, metadata: { ...patch.metadata, ...preconditions(seen) } };
-    return this.call<T>('PATCH', path, { body, contentType: 'application/merge-patch+json' });
+    return this.call<T>('PATCH', path, { ...options, body, contentType: 'application/merge-patch+json' });
   }
 
   /** Server-side apply, under its own field manager so that it is not taken for the writer of a status. */

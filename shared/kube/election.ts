@@ -1,3 +1,5 @@
+import { randomBytes } from 'node:crypto';
+import { hostname } from 'node:os';
 import { delay } from '../clock.js';
 import type { Api } from './api.js';
 import { isConflict } from './api-error.js';
@@ -13,6 +15,8 @@ export interface Election {
   seconds: number;
   /** Runs while this process leads. */
   lead(signal: AbortSignal): Promise<void>;
+  /** Called at each attempt that finds another leader. */
+  follow?(leader: string): Promise<void>;
   onError(error: unknown): void;
 }
 
@@ -28,17 +32,26 @@ export async function runElection(api: Api, election: Election, signal: AbortSig
 
   const tryToLead = async (): Promise<boolean> => {
     const lease = await api.get(path, call);
-    const renewTime = new Date(clock.now()).toISOString().replace('Z', '000Z');
+    const renewTime = new Date(api.serverTime()).toISOString().replace('Z', '000Z');
     const spec = { holderIdentity: identity, leaseDurationSeconds: seconds, renewTime };
     if (!lease) {
-      await api.create(pathOf('Lease', namespace), { metadata: { name }, spec }, call);
+      await api.create(
+        pathOf('Lease', namespace),
+        { metadata: { name, labels: { 'app.kubernetes.io/name': 'portlease' } }, spec },
+        call,
+      );
       return true;
     }
-    // Expiry is judged by how long this process has seen no change, so the hosts' clocks need not agree.
+    // It has expired if this process has seen no change for that long, or if the API server's clock says so.
     const version = lease.metadata.resourceVersion ?? '';
     if (version !== seen.version) seen = { version, at: clock.now() };
-    const expired = clock.now() - seen.at > (lease.spec?.leaseDurationSeconds ?? seconds) * 1000;
-    if (lease.spec?.holderIdentity && lease.spec?.holderIdentity !== identity && !expired) return false;
+    const { holderIdentity: leader, leaseDurationSeconds = seconds, renewTime: renewed = '' } = lease.spec ?? {};
+    const silentMs = Math.max(clock.now() - seen.at, api.serverTime() - Date.parse(renewed) - 1000 || 0);
+    if (leader && leader !== identity && silentMs <= leaseDurationSeconds * 1000) {
+      await stepDown();
+      await election.follow?.(leader);
+      return false;
+    }
     await api.replace(path, { ...lease, spec }, call);
     return true;
   };
@@ -68,4 +81,8 @@ export async function runElection(api: Api, election: Election, signal: AbortSig
   if (lease?.spec?.holderIdentity === identity) {
     await api.replace(path, { ...lease, spec: {} }, call).catch(election.onError);
   }
+}
+
+export function processIdentity(): string {
+  return `${hostname()}-${randomBytes(3).toString('hex')}`;
 }

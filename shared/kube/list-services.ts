@@ -7,6 +7,7 @@ import { keyOf, portsOf, SOURCE_RANGES } from './service.js';
 import { FIELD_MANAGER } from './transport.js';
 
 export const LOAD_BALANCERS = { fieldSelector: 'spec.type=LoadBalancer' };
+export const OTHER_SERVICES = { fieldSelector: 'spec.type!=LoadBalancer' };
 
 const WROTE_STATUS = { 'f:status': { 'f:loadBalancer': { 'f:ingress': {} } } };
 const WE_WROTE_STATUS = [{ manager: FIELD_MANAGER, fieldsV1: WROTE_STATUS }];

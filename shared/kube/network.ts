@@ -1,5 +1,6 @@
 import { parse } from 'yaml';
 import type { ClusterNode, Network } from '../allocator/addresses.js';
+import { distributionUsers } from '../used-ports/distributions.js';
 import type { Api } from './api.js';
 import { ignoring } from './api-error.js';
 import type { KubeNode, KubeObject } from './objects.js';
@@ -32,12 +33,17 @@ function parseOrSkip(text: string | undefined): unknown {
 /** All that portlease reads from a node. */
 export function summarizeNode(node: KubeNode): ClusterNode & Pick<Network, 'ipvs' | 'ovn'> {
   const { metadata, status } = node;
+  const addresses = (kind: string): string[] =>
+    (status?.addresses ?? []).filter(({ type }) => type === kind).map(({ address }) => address);
   // k3s and RKE2 have no kube-proxy ConfigMap.
   const proxyFlags = flagValues([...nodeArguments(node, 'k3s'), ...nodeArguments(node, 'rke2')], '--kube-proxy-arg');
   return {
     name: metadata.name,
     ready: isReady(node),
-    internalIPs: (status?.addresses ?? []).filter(({ type }) => type === 'InternalIP').map(({ address }) => address),
+    labels: metadata.labels ?? {},
+    internalIPs: addresses('InternalIP'),
+    externalIPs: addresses('ExternalIP'),
+    distribution: distributionUsers(node),
     ipvs: proxyFlags.some((flag) => flag === 'proxy-mode=ipvs' || flag === '--proxy-mode=ipvs'),
     ovn: Object.keys(metadata.annotations ?? {}).some((key) => key.startsWith('k8s.ovn.org/')),
   };

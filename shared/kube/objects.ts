@@ -30,6 +30,7 @@ export interface Service extends KubeObject {
 
 export interface ObjectOfKind {
   ConfigMap: ConfigMap;
+  EndpointSlice: Stored<k8s.V1EndpointSlice>;
   Event: Stored<k8s.CoreV1Event>;
   Namespace: Stored<k8s.V1Namespace>;
   Node: KubeNode;

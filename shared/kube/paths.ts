@@ -22,6 +22,7 @@ const RESOURCES = {
   ServiceAccount: ['/api/v1', 'serviceaccounts'],
   DaemonSet: ['/apis/apps/v1', 'daemonsets'],
   Deployment: ['/apis/apps/v1', 'deployments'],
+  EndpointSlice: ['/apis/discovery.k8s.io/v1', 'endpointslices'],
   Lease: ['/apis/coordination.k8s.io/v1', 'leases'],
   PodDisruptionBudget: ['/apis/policy/v1', 'poddisruptionbudgets'],
   SubjectAccessReview: ['/apis/authorization.k8s.io/v1', 'subjectaccessreviews'],

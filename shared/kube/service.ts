@@ -54,3 +54,12 @@ export function sourceRangesOf(service: Service): string[] {
   const ranges = inSpec.length > 0 ? inSpec : (annotationOf(service, SOURCE_RANGES)?.split(',') ?? []);
   return ranges.map((range) => range.trim());
 }
+
+export function statusAddresses(service: Service): string[] {
+  return ingressOf(service).flatMap(({ ip }) => ip ?? []);
+}
+
+/** For a Service made with `generateName`: how the holder of the reservations that admission took for it begins. */
+export function namelessPrefix({ metadata }: Service): string | undefined {
+  return metadata.generateName && metadata.uid ? `${metadata.namespace}/${metadata.generateName}*` : undefined;
+}

@@ -1,15 +1,12 @@
 import type { ClusterState } from '../allocator/cluster-state.js';
 import type { Decision } from '../allocator/decide.js';
 import type { Change, Lease, LeaseView } from '../allocator/lease.js';
-import { ownershipOf } from '../allocator/ownership.js';
-import { outsideName, portName } from '../allocator/ports.js';
-import { statusPorts } from '../allocator/service-status.js';
+import { versionOf } from '../allocator/lease.js';
 import type { Cluster } from '../cluster.js';
-import { listLoadBalancers, listNodePorts } from '../kube/list-services.js';
-import type { Service } from '../kube/objects.js';
+import { listNodePorts } from '../kube/list-services.js';
 import type { ServiceKey } from '../kube/service.js';
-import { assignedTo, keyOf, portsOf } from '../kube/service.js';
 import type { DryRunLedger } from './dry-run.js';
+import { Holders } from './holders.js';
 import type { LedgerAccess } from './ledger.js';
 import type { Snapshot } from './snapshot.js';
 
@@ -22,9 +19,6 @@ export interface AllocateOptions {
   releaseStale?(leases: Lease[]): Promise<void>;
 }
 
-/** Past this many holders, one list is cheaper than a read for each. */
-const MAX_SINGLE_READS = 25;
-
 /**
  * Runs `decideOn` in a ledger transaction, and stores its changes once two things are verified: that the holders of
  * the leases in its way still use them, and that a port in the NodePort range is not a node port.
@@ -36,37 +30,43 @@ export async function allocate<Result extends { changes: Change[]; decision?: De
   decideOn: (state: ClusterState, leases: Snapshot) => Result,
 ): Promise<Result> {
   let state = given;
-  const holders = new Map<ServiceKey, Service | undefined>();
-  const released = new Set<ServiceKey>();
-  const unread = (keys: ServiceKey[]): ServiceKey[] => [...new Set(keys)].filter((key) => !holders.has(key));
-  const isUsed = (lease: Lease): boolean => usesLease(holders.get(lease.holder), lease, state);
-  // If this read fails, the loop makes it again.
-  const alongside = (): Promise<void> =>
-    readHolders(cluster, unread(likelyHolders.slice(0, MAX_SINGLE_READS)), holders).catch(() => {});
+  const holders = new Holders(cluster);
+  // Leases that were offered for release. If one is still there afterwards, its holder has kept it.
+  const offered = new Set<string>();
+  let prefetch: Promise<void> | undefined;
+  const alongside = (): Promise<void> => {
+    prefetch ??= holders.prefetch(likelyHolders);
+    return prefetch;
+  };
 
   for (;;) {
-    const { result, unverified, needsNodePorts } = await ledger.transact(
+    const { result, leases, unverified, needsNodePorts } = await ledger.transact(
       (leases) => {
         const result = decideOn(state, leases);
         const blockers = releaseStale ? (result.decision?.blockers ?? []) : [];
-        const unverified = blockers.filter((lease) => !released.has(lease.holder) && !isUsed(lease));
+        const unverified = blockers.filter(
+          (lease) => !offered.has(offerOf(lease)) && !holders.uses(lease, state, leases),
+        );
         const needsNodePorts =
           !state.nodePorts && result.decision !== undefined && touchesNodePorts(result.decision, leases);
-        return {
-          changes: unverified.length > 0 || needsNodePorts ? [] : result.changes,
-          result: { result, unverified, needsNodePorts },
-        };
+        const changes = unverified.length > 0 || needsNodePorts ? [] : result.changes;
+        return { changes, result: { result, leases, unverified, needsNodePorts } };
       },
-      { deadline, alongside },
+      { deadline, alongside: prefetch ? undefined : alongside },
     );
     if (unverified.length === 0 && !needsNodePorts) return result;
 
     if (needsNodePorts) state = { ...state, nodePorts: await listNodePorts(cluster.api) };
-    await readHolders(cluster, unread(unverified.map((lease) => lease.holder)), holders);
-    const stale = unverified.filter((lease) => !isUsed(lease));
+    await holders.read(unverified.map((lease) => lease.holder));
+    const stale = unverified.filter((lease) => !holders.uses(lease, state, leases));
     if (stale.length > 0) await releaseStale?.(stale);
-    for (const lease of stale) released.add(lease.holder);
+    for (const lease of stale) offered.add(offerOf(lease));
   }
+}
+
+/** A reconcile deals with all of a holder's leases at once, except its reservations. */
+function offerOf(lease: Lease): string {
+  return lease.state === 'reserved' ? versionOf(lease) : lease.holder;
 }
 
 /** Options under which nothing is stored: a stale lease is only dropped from the dry run's copy of the ledger. */
@@ -81,30 +81,4 @@ function touchesNodePorts({ placements, pool }: Decision, leases: LeaseView): bo
     const isNew = inRange(outside) && leases.at(pool?.name ?? '', outside, protocol)?.state !== 'bound';
     return isNew || (moved && inRange(port));
   });
-}
-
-async function readHolders(
-  cluster: Cluster,
-  keys: ServiceKey[],
-  into: Map<ServiceKey, Service | undefined>,
-): Promise<void> {
-  const listed = keys.length > MAX_SINGLE_READS ? await listLoadBalancers(cluster.api) : undefined;
-  const all = listed && new Map(listed.map((service) => [keyOf(service), service]));
-  await Promise.all(keys.map(async (key) => into.set(key, all ? all.get(key) : await cluster.service(key))));
-}
-
-function usesLease(service: Service | undefined, lease: Lease, { config }: ClusterState): boolean {
-  if (!service || lease.state === 'releasing') return false;
-  const ownership = ownershipOf(service, config);
-  const shows = statusPorts(service).some((port) => portName(port) === portName(lease));
-  if (lease.state === 'foreign') return ownership !== 'none' && shows;
-  const assigned = assignedTo(service);
-  const hasPort = portsOf(service).some(
-    ({ port, protocol }) => port === lease.servicePort && protocol === lease.protocol,
-  );
-  return (
-    ownership === 'ours' &&
-    hasPort &&
-    (assigned.length > 0 ? assigned.some((grant) => outsideName(grant) === portName(lease)) : shows)
-  );
 }

@@ -1,6 +1,8 @@
 import type { Change, Lease } from '../allocator/lease.js';
 import { isCurrent, leaseIn } from '../allocator/lease.js';
 import type { Clock } from '../clock.js';
+import { pacer, within } from '../clock.js';
+import { mapLimited } from '../concurrency.js';
 import { InputError } from '../errors.js';
 import { isConflict } from '../kube/api-error.js';
 import { blockIndex } from './format.js';
@@ -14,7 +16,7 @@ export type Transaction<Result> = (leases: Snapshot) => { changes: Change[]; res
 
 export interface TransactOptions {
   deadline?: number;
-  /** Another read that the transaction needs. It runs in parallel with the ledger's own read. */
+  /** Another read that the transaction needs. It runs in parallel with the ledger's own read, and must not reject. */
   alongside?(): Promise<void>;
 }
 
@@ -37,6 +39,8 @@ interface Task extends TransactOptions {
 const TIMEOUT_MS = 20_000;
 /** How often a round tries again at once after a lost race, before it leaves the jobs to a later round. */
 const QUICK_TRIES = 2;
+/** How long after its own read a round waits for the jobs' other reads. One that hangs must not hold up every job. */
+const ALONGSIDE_GRACE_MS = 50;
 
 export function assertWritable(changes: Change[], leases: Snapshot): void {
   for (const change of changes) {
@@ -71,13 +75,21 @@ export class Ledger implements LedgerAccess {
     );
   }
 
+  /** Deletes the blocks that hold no lease. That is safe, since a missing block is rebuilt before it is written. */
+  async dropEmptyBlocks(): Promise<void> {
+    for (const block of this.cached.blocks)
+      if (block.intact && block.leases.length === 0) await this.store.delete(block);
+  }
+
   private async round(jobs: Job<Task>[]): Promise<number> {
-    [this.cached] = await Promise.all([this.store.read(this.cached), ...jobs.map((job) => job.task.alongside?.())]);
+    const others = jobs.flatMap((job) => job.task.alongside?.() ?? []);
+    this.cached = await this.store.read(this.cached);
+    if (others.length > 0) await within<unknown>(this.clock, ALONGSIDE_GRACE_MS, Promise.all(others), () => {});
     const damaged = this.cached.blocks.filter((block) => block.fault?.kind === 'damaged');
     if (damaged.length > 0 && jobs.some((job) => job.task.transaction)) await this.rebuild(damaged);
     // These jobs have had their fresh read, so after a lost race only the blocks to be written are read again.
     for (let tries = 0; ; tries++) {
-      const { draft, writers, settle } = this.decide(jobs.filter((job) => this.commits.isOpen(job)));
+      const { draft, writers, settle } = await this.decide(jobs);
       const missing = draft.changed.filter((block) => !block.intact);
       try {
         if (missing.length > 0) {
@@ -96,11 +108,14 @@ export class Ledger implements LedgerAccess {
   }
 
   /** Runs each job's transaction on one draft. `settle` is for when that draft is stored. */
-  private decide(jobs: Job<Task>[]): { draft: Draft; writers: number; settle(): void } {
+  private async decide(jobs: Job<Task>[]): Promise<{ draft: Draft; writers: number; settle(): void }> {
+    const pace = pacer(this.clock);
     const draft = new Draft(this.cached.blocks);
     const outcomes: (() => void)[] = [];
     let writers = 0;
     for (const job of jobs) {
+      await pace();
+      if (!this.commits.isOpen(job)) continue;
       const { transaction, attempted } = job.task;
       if (!transaction) {
         job.resolve(this.cached);
@@ -143,13 +158,16 @@ export class Ledger implements LedgerAccess {
   /** A lost block looks like one never used, so each new block is filled from the Services. */
   private async rebuild(blocks: Block[]): Promise<void> {
     // One that merely lost its label is not listed, and would make every create fail.
-    const found = await Promise.all(blocks.map((block) => this.fetch(block)));
+    const found = await mapLimited(blocks, (block) => this.fetch(block));
     const leasesOf = await this.recovery();
+    const recovered = new Map<string, Lease[]>();
     for (const block of found) {
       const { pool, index, stored, fault } = block;
       if (fault?.kind === 'unknown-format') throw new InputError(fault.message);
       if (fault) await this.store.setAside(block, fault.text);
-      const leases = block.intact ? block.leases : leasesOf(pool).filter((lease) => blockIndex(lease.port) === index);
+      const all = recovered.get(pool) ?? leasesOf(pool);
+      recovered.set(pool, all);
+      const leases = block.intact ? block.leases : all.filter((lease) => blockIndex(lease.port) === index);
       await this.write(new Block(pool, index, leases, stored));
     }
   }

@@ -1,8 +1,8 @@
 import { ASSIGNED_POOL } from '../allocator/annotations.js';
-import { Availability } from '../allocator/availability.js';
 import type { ClusterState } from '../allocator/cluster-state.js';
-import { claimOf } from '../allocator/decide.js';
-import type { Lease, LeaseState, LeaseView } from '../allocator/lease.js';
+import { availabilityFor } from '../allocator/decide.js';
+import type { Lease, LeaseState } from '../allocator/lease.js';
+import { NO_LEASES } from '../allocator/lease.js';
 import { byAdoptionOrder, ownershipOf } from '../allocator/ownership.js';
 import type { Pool } from '../allocator/pool.js';
 import type { Grant, Port } from '../allocator/ports.js';
@@ -12,14 +12,6 @@ import { showsAnyOf, statusGrants, statusPorts } from '../allocator/service-stat
 import { HELPER_POOL, ownerOfHelper } from '../dataplanes/helpers.js';
 import type { Service } from '../kube/objects.js';
 import { annotationOf, ingressOf, isCompanion, keyOf, portsOf } from '../kube/service.js';
-
-const NO_LEASES: LeaseView = {
-  at: () => undefined,
-  nextFree: (_pool, port) => port,
-  of: () => [],
-  all: () => [],
-  pools: () => [],
-};
 
 /** Rebuilds a pool's leases from the Services. A status outranks a companion, and both outrank an annotation. */
 export function recoverLeases(poolName: string, services: Service[], state: ClusterState, now: number): Lease[] {
@@ -42,7 +34,7 @@ export function recoverLeases(poolName: string, services: Service[], state: Clus
     }
   };
   const ordered = services.toSorted(byAdoptionOrder);
-  const ours = new Set(ordered.filter((service) => ownershipOf(service, state.config) === 'ours'));
+  const ours = new Set(ordered.filter((service) => ownershipOf(service, state, NO_LEASES) === 'ours'));
   const covered = pool ? state.addresses.coveredBy(pool) : [];
 
   for (const service of ours) {
@@ -81,9 +73,9 @@ function annotatedGrants(
 ): Grant[] {
   if (annotationOf(service, ASSIGNED_POOL) !== pool.name) return [];
   if (selectPool(service, undefined, state, NO_LEASES) !== pool) return [];
-  const claim = claimOf(service, pool, state);
+  const availability = availabilityFor(service, pool, state, NO_LEASES, now);
+  const { claim } = availability;
   const wanted = new Set(claim.requested.map(portName));
-  const availability = new Availability(claim, pool, NO_LEASES, { now });
   const annotated = claim.annotated.filter((grant) => wanted.has(portName(grant)) && availability.couldGrant(grant));
   const free = (grant: Grant): boolean => !taken.has(outsideName(grant)) && !availability.conflict(grant);
   return annotated.every(free) ? annotated : [];

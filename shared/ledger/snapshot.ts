@@ -18,6 +18,7 @@ export interface BlockFault {
 export class Block {
   readonly name: string;
   private readonly slots: Map<number, Lease>;
+  private reserved?: Lease[];
   private byHolder?: Map<string, Lease[]>;
   /** Every search begins at the range's low end, so the held ports there are walked only once. */
   private readonly heldRuns = new Map<Protocol, { from: number; to: number; until: number }>();
@@ -67,8 +68,14 @@ export class Block {
     return this.byHolder.get(holder) ?? [];
   }
 
+  reservations(): Lease[] {
+    this.reserved ??= this.leases.filter(({ state }) => state === 'reserved');
+    return this.reserved;
+  }
+
   /** Only for a draft's own copy. */
   apply(change: Change): void {
+    this.reserved = undefined;
     const lease = leaseIn(change);
     const key = slot(lease.port, lease.protocol);
     if (this.slots.delete(key)) {
@@ -133,6 +140,10 @@ export class Snapshot implements LeaseView {
 
   all(): Lease[] {
     return this.blocks.flatMap((block) => block.leases);
+  }
+
+  reservations(): Lease[] {
+    return this.blocks.flatMap((block) => block.reservations());
   }
 
   pools(): string[] {

@@ -1,3 +1,4 @@
+import { mapLimited } from '../concurrency.js';
 import { digest } from '../digest.js';
 import { messageOf } from '../errors.js';
 import type { Api } from '../kube/api.js';
@@ -23,15 +24,17 @@ export class BlockStore {
   async read(known: Snapshot): Promise<Snapshot> {
     const options = { ...QUICK, query: { labelSelector: LEDGER_LABEL } };
     const listed = await this.api.listMetadata(pathOf('ConfigMap', this.namespace), options);
-    const blocks = await Promise.all(
-      listed.map(({ metadata }) => {
-        const place = parseBlockName(metadata.name);
-        const block = place && known.block(place.pool, place.index);
-        const same = block?.stored?.uid === metadata.uid && block?.stored?.resourceVersion === metadata.resourceVersion;
-        return same || !block ? block : this.fetch(block);
-      }),
-    );
-    return new Snapshot(blocks.filter((block) => block !== undefined));
+    const unchanged: Block[] = [];
+    const changed: Block[] = [];
+    for (const { metadata } of listed) {
+      const place = parseBlockName(metadata.name);
+      if (!place) continue;
+      const block = known.block(place.pool, place.index);
+      const same = block.stored?.uid === metadata.uid && block.stored?.resourceVersion === metadata.resourceVersion;
+      (same ? unchanged : changed).push(block);
+    }
+    const fetched = changed.length > 0 ? await mapLimited(changed, (block) => this.fetch(block)) : [];
+    return new Snapshot([...unchanged, ...fetched.filter((block) => block !== undefined)]);
   }
 
   async fetch({ name, pool, index, leases }: Block): Promise<Block | undefined> {
@@ -54,6 +57,12 @@ export class BlockStore {
     const metadata = { ...stored, managedFields: stored && [{}], name, namespace: this.namespace, labels };
     const written = await writeConfigMap(this.api, { metadata, data: { [LEDGER_KEY]: formatBlock(leases) } }, QUICK);
     return new Block(pool, index, leases, written.metadata);
+  }
+
+  /** Only if it is still as it was read. Under the RBAC of release 0.1.0 it stays. */
+  async delete({ name, stored }: Block): Promise<void> {
+    if (stored)
+      await this.api.delete(pathOf('ConfigMap', this.namespace, name), { metadata: stored }).catch(ignoring(403, 409));
   }
 
   /** Copies a damaged block's text to another ConfigMap, for a person to inspect. */

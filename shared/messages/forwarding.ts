@@ -1,8 +1,10 @@
 import { PIN } from '../allocator/annotations.js';
+import { portName } from '../allocator/ports.js';
 import type { Caveat } from '../allocator/refusal.js';
 import type { ForwardingProblem } from '../dataplanes/problem.js';
 import { quote } from '../errors.js';
-import { describeObstacle } from './ports.js';
+import { OUR_CLASS } from '../kube/service.js';
+import { describeObstacle, describeUser } from './ports.js';
 import type { Messages } from './problems.js';
 
 export const FORWARDING_MESSAGES: Messages<ForwardingProblem> = {
@@ -32,6 +34,16 @@ export const FORWARDING_MESSAGES: Messages<ForwardingProblem> = {
     'check its addresses, and that a node is Ready',
   ],
   'no-agent': ({ pool }) => ['it shows no address yet', `is "portlease agent --pool ${pool}" running?`],
+  'awaiting-node-reports': ({ nodes }) => [
+    `portlease node has not yet reported the listening ports of ${nodes.join(', ')}`,
+    'this waits for a minute at most',
+  ],
+  'status-contested': ({ writer }) => [
+    `${writer} keeps overwriting its status, so portlease writes it less and less often`,
+    `stop that controller, or give the Service the class ${OUR_CLASS}`,
+  ],
+  'namespace-terminating': () => ['its namespace is being deleted', 'its ports are released with it'],
+  'write-refused': ({ reason }) => [`the API server refused a change (${reason})`, 'let portlease make it'],
   'companion-name-taken': ({ companion }) => [
     `the Service ${companion} has the name of its companion`,
     'rename that one',
@@ -68,6 +80,10 @@ export const FORWARDING_MESSAGES: Messages<ForwardingProblem> = {
 };
 
 export const CAVEAT_MESSAGES: Messages<Caveat> = {
+  'port-also-used': ({ port, user }) => [
+    `its outside port ${portName(port)} is also used by ${describeUser(user)}, and only one of them gets the traffic`,
+    `move one of them, the Service with ${PIN}, or accept it with the pool's unreserved`,
+  ],
   'address-ignored': ({ address, pool }) => [
     `spec.loadBalancerIP ${quote(address)} is ignored, since pool ${pool} lacks it`,
     'remove it, or use an address of a pool',

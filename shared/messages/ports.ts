@@ -2,9 +2,26 @@ import { PIN, POOL } from '../allocator/annotations.js';
 import { MAX_PORTS } from '../allocator/claim.js';
 import type { Placement } from '../allocator/placement.js';
 import { formatSpans, portName } from '../allocator/ports.js';
-import type { Conflict, Obstacle, PinFault, Refusal } from '../allocator/refusal.js';
+import type { Conflict, Obstacle, PinFault, Postponement, Refusal } from '../allocator/refusal.js';
 import { quote } from '../errors.js';
+import type { PortUser } from '../used-ports/record.js';
 import type { Messages } from './problems.js';
+
+export function describeUser({ kind, name, node }: PortUser): string {
+  const where = node ? ` on node ${node}` : '';
+  switch (kind) {
+    case 'pod':
+      return `pod ${name}${where}`;
+    case 'listener':
+      return `a program${where}`;
+    case 'distribution':
+      return `${name}${where}`;
+    case 'api-server':
+      return `the API server${where}`;
+    case 'external-ips':
+      return `the externalIPs of Service ${name}`;
+  }
+}
 
 export function describeObstacle(obstacle: Obstacle): string {
   switch (obstacle.code) {
@@ -25,6 +42,8 @@ export function describeObstacle(obstacle: Obstacle): string {
       return 'is used by another port of this Service';
     case 'node-port':
       return `is a node port of ${obstacle.service}`;
+    case 'used-on-node':
+      return `${obstacle.user.goneAt ? 'was just used' : 'is used'} by ${describeUser(obstacle.user)}`;
     case 'host-port-in-use':
       return 'is in use on the host';
     case 'host-port-privileged':
@@ -75,6 +94,11 @@ function describePinFault(fault: PinFault): string {
 const FREE_OR_PIN = `free it, or pin one with ${PIN}`;
 
 export const REFUSAL_MESSAGES: Messages<Refusal> = {
+  'external-ip-conflict': ({ address, conflict }) => [
+    `spec.externalIPs has ${address}, where ${describeConflict(conflict)}`,
+    'remove that address, or that port',
+  ],
+  'config-broken': ({ reason }) => [`portlease's config can't be used (${reason})`, 'run portlease doctor'],
   'pin-unavailable': ({ conflict }) => [`the pinned port ${describeConflict(conflict)}`, `free it, or change ${PIN}`],
   'never-move': ({ conflict }) => [`${describeConflict(conflict)} and is useless on another port`, FREE_OR_PIN],
   'pool-moves-no-port': ({ conflict, pool }) => [
@@ -108,5 +132,16 @@ export const REFUSAL_MESSAGES: Messages<Refusal> = {
   'pool-removed': ({ pool }) => [
     `pool ${quote(pool)} left the config, so its ports stay as they are`,
     `restore it, or set ${POOL}`,
+  ],
+};
+
+export const POSTPONEMENT_MESSAGES: Messages<Postponement> = {
+  'too-many-reserved': ({ limit }) => [
+    `a namespace may have ${limit} ports reserved at once`,
+    'this Service gets its ports once it is stored',
+  ],
+  'too-many-blocks': ({ limit }) => [
+    `a request may add ${limit} blocks of 256 ports to the ledger`,
+    'this Service gets its ports once it is stored',
   ],
 };

@@ -1,11 +1,11 @@
-import type { Caveat, Refusal } from '../allocator/refusal.js';
+import type { Caveat, Postponement, Refusal } from '../allocator/refusal.js';
 import type { ForwardingProblem } from '../dataplanes/problem.js';
 import type { OldKubernetes } from '../kube/version.js';
 import { CAVEAT_MESSAGES, FORWARDING_MESSAGES } from './forwarding.js';
-import { REFUSAL_MESSAGES } from './ports.js';
+import { POSTPONEMENT_MESSAGES, REFUSAL_MESSAGES } from './ports.js';
 
 /** Anything that portlease tells a user is wrong. */
-export type Problem = Refusal | Caveat | ForwardingProblem | OldKubernetes;
+export type Problem = Refusal | Postponement | Caveat | ForwardingProblem | OldKubernetes;
 
 export type Explanation = [cause: string, remedy: string];
 
@@ -14,6 +14,7 @@ export type Messages<T extends { code: string }> = { [Each in T as Each['code']]
 
 const MESSAGES: Messages<Problem> = {
   ...REFUSAL_MESSAGES,
+  ...POSTPONEMENT_MESSAGES,
   ...CAVEAT_MESSAGES,
   ...FORWARDING_MESSAGES,
   'kubernetes-too-old': ({ version }) => [

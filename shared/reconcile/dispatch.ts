@@ -1,21 +1,32 @@
-import PQueue from 'p-queue';
 import type { Cluster } from '../cluster.js';
+import { ConfigError } from '../config/parse.js';
 import { helperName, helperNameIn, ownerOfHelper } from '../dataplanes/helpers.js';
 import { ApiError } from '../kube/api-error.js';
 import { coalesced } from '../kube/cached.js';
 import type { Service } from '../kube/objects.js';
-import { isCompanion } from '../kube/service.js';
+import type { ServiceKey } from '../kube/service.js';
+import { isCompanion, splitKey } from '../kube/service.js';
+import { logError } from '../log.js';
 import type { Targets } from '../triggers/targets.js';
 import { reconcile } from './reconcile.js';
-import { type SweepReport, sweepCluster } from './sweep.js';
+import type { SweepReport } from './sweep.js';
+import { sweepCluster } from './sweep.js';
+
+/** One sweep costs less than a reconcile for each of more names than this. */
+const MAX_NAMES = 100;
 
 const sweeps = new WeakMap<Cluster, () => Promise<SweepReport>>();
 
-/** However many calls ask for a sweep, one runs at a time. It fails if any Service could not be repaired. */
-export async function sweepOnce(cluster: Cluster): Promise<SweepReport> {
+/** However many calls ask for a sweep, one runs at a time. */
+function sharedSweep(cluster: Cluster): Promise<SweepReport> {
   const sweep = sweeps.get(cluster) ?? coalesced(() => sweepCluster(cluster));
   sweeps.set(cluster, sweep);
-  const report = await sweep();
+  return sweep();
+}
+
+/** Fails if any Service could not be repaired. */
+export async function sweepOnce(cluster: Cluster): Promise<SweepReport> {
+  const report = await sharedSweep(cluster);
   const [failure] = report.failures;
   if (failure)
     throw new ApiError(
@@ -26,27 +37,41 @@ export async function sweepOnce(cluster: Cluster): Promise<SweepReport> {
 }
 
 /** Reconciles each Service that an event names, and finishes before it returns. */
-export async function dispatch(cluster: Cluster, targets: Targets): Promise<void> {
-  const owners = await Promise.all(targets.helpers.map((name) => ownersOf(cluster, name)));
-  const named = await Promise.all(targets.services.map((holder) => servicesBehind(cluster, holder)));
-  const queue = new PQueue({ concurrency: 16 });
-  const holders = [...new Set([...named, ...owners].flat())];
-  const outcomes = await Promise.allSettled(
-    holders.map((holder) => queue.add(() => reconcile(cluster, holder, { cause: 'an event named it' }))),
+export async function dispatch(cluster: Cluster, { services, helpers, everything }: Targets): Promise<void> {
+  const count = services.length + helpers.length;
+  if (count > MAX_NAMES) return sweepAfterEvent(cluster);
+  const { queue } = cluster;
+  queue.checkRoom(count);
+  const named = await Promise.all([
+    ...helpers.map((name) => queue.run(() => ownersOf(cluster, name))),
+    ...services.map((key) => servicesBehind(cluster, key)),
+  ]);
+  const results = await Promise.allSettled(
+    [...new Set(named.flat())].map((key) => queue.run(() => reconcile(cluster, key, { cause: 'an event named it' }))),
   );
-  const freed = outcomes.some((outcome) => outcome.status === 'fulfilled' && outcome.value.freed);
   // With no watch, only a sweep can find the Services that wait for a port.
-  if (targets.everything || freed) await sweepOnce(cluster);
-  for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason;
+  if (everything || results.some((result) => result.status === 'fulfilled' && result.value.freed))
+    await sweepAfterEvent(cluster);
+  for (const result of results) if (result.status === 'rejected') throw result.reason;
+}
+
+/** A Service that the sweep can't repair is no reason to send this event again: the next sweep retries it. */
+async function sweepAfterEvent(cluster: Cluster): Promise<void> {
+  await sharedSweep(cluster).catch((error: unknown) => {
+    if (!(error instanceof ConfigError)) throw error;
+    logError(cluster.log, error);
+  });
 }
 
 /** An event about a companion counts as one about its Service. */
-async function servicesBehind(cluster: Cluster, holder: string): Promise<string[]> {
-  const name = helperNameIn(holder.slice(holder.indexOf('/') + 1));
-  if (!name) return [holder];
-  const service = await cluster.service(holder);
-  const owners = await ownersOf(cluster, name, service);
-  return service && isCompanion(service) ? owners : [holder, ...owners];
+async function servicesBehind(cluster: Cluster, key: ServiceKey): Promise<ServiceKey[]> {
+  const name = helperNameIn(splitKey(key).name);
+  if (!name) return [key];
+  return cluster.queue.run(async () => {
+    const service = await cluster.service(key);
+    const owners = await ownersOf(cluster, name, service);
+    return service && isCompanion(service) ? owners : [key, ...owners];
+  });
 }
 
 /** Without the helper object, its Service is found in the ledger: a helper's name follows from its Service's. */

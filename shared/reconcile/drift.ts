@@ -4,6 +4,8 @@ import type { Change, LeaseState, LeaseView } from '../allocator/lease.js';
 import { leaseIn } from '../allocator/lease.js';
 import { byAdoptionOrder } from '../allocator/ownership.js';
 import { portName } from '../allocator/ports.js';
+import type { Caveat } from '../allocator/refusal.js';
+import { pacer } from '../clock.js';
 import type { Cluster } from '../cluster.js';
 import type { Orphan } from '../dataplanes/data-plane.js';
 import { listLoadBalancers } from '../kube/list-services.js';
@@ -26,6 +28,8 @@ export interface Drift {
   actions: string[];
   /** Why it is not served, where a reconcile would not help. */
   problems: Problem[];
+  /** Its ports that something else uses too. It is still served on them. */
+  overlaps: Caveat[];
 }
 
 export interface DriftReport {
@@ -33,16 +37,17 @@ export interface DriftReport {
   leases: Snapshot;
   /** All LoadBalancer Services but companions. */
   services: Service[];
-  /** Only Services with an action or a problem, in the order in which to reconcile them. */
+  /** Only Services with an action, a problem or an overlap, in the order in which to reconcile them. */
   drifts: Drift[];
   orphans: Orphan[];
 }
 
-/** Plans every Service, from a few lists and with no write. */
-export async function findDrift(cluster: Cluster): Promise<DriftReport> {
-  cluster.forgetState();
-  const state = await cluster.state({ readOnly: true });
+/** Plans every Service, from a few lists. Its only write, which a dry run leaves out, is the record of used ports. */
+export async function findDrift(cluster: Cluster, dryRun: boolean): Promise<DriftReport> {
   const listed = await listLoadBalancers(cluster.api);
+  await cluster.usedPorts.scan(listed, dryRun);
+  cluster.forgetState();
+  const state = await cluster.state({ readOnly: true, evenIfBroken: true });
   const inventories = await Promise.all(
     cluster.dataPlanes.map(async (plane) => [plane.name, await plane.list(listed)] as const),
   );
@@ -60,10 +65,12 @@ export async function findDrift(cluster: Cluster): Promise<DriftReport> {
   const keys = [...new Set(mentioned.filter((key) => !live.has(key))), ...live.keys()];
 
   const drifts: Drift[] = [];
+  const pace = pacer(cluster.clock);
   for (const key of keys) {
+    await pace();
     const forwarders = new Map(inventories.map(([name, inventory]) => [name, inventory.forwarder(key)]));
-    const drift = driftOf({ key, service: live.get(key), state, forwarders }, leases, cluster.clock.now());
-    if (drift.actions.length > 0 || drift.problems.length > 0) drifts.push(drift);
+    const drift = driftOf({ key, service: live.get(key), state, forwarders }, leases, cluster.now());
+    if (drift.actions.length + drift.problems.length + drift.overlaps.length > 0) drifts.push(drift);
   }
   return { state, leases, services, drifts, orphans: inventories.flatMap(([, inventory]) => inventory.orphans(keys)) };
 }
@@ -82,9 +89,11 @@ export function driftOf(observed: Observed, leases: LeaseView, now: number): Dri
 
   const problems = problemsOf(desired, forwarding);
   if (!managedHere && service && decision?.pool && !decision.refusal && ingressOf(service).length === 0) {
-    if (needsAgent(decision.pool)) problems.push({ code: 'no-agent', pool: decision.pool.name });
+    if (needsAgent(decision.pool) && !desired.awaitedNodes)
+      problems.push({ code: 'no-agent', pool: decision.pool.name });
   }
-  return { key, service, plan: desired, actions, problems };
+  const overlaps = (decision?.caveats ?? []).filter(({ code }) => code === 'port-also-used');
+  return { key, service, plan: desired, actions, problems, overlaps };
 }
 
 const VERBS: Record<LeaseState, string> = {

@@ -1,12 +1,11 @@
-import { otherStatusWriter } from '../allocator/ownership.js';
 import { outsideName, portName } from '../allocator/ports.js';
 import type { Refusal } from '../allocator/refusal.js';
 import { statusPorts } from '../allocator/service-status.js';
 import type { Cluster } from '../cluster.js';
 import { digest } from '../digest.js';
-import { messageOf } from '../errors.js';
+import { messageOf, printable } from '../errors.js';
 import { METADATA_ONLY } from '../kube/api.js';
-import { hasCode } from '../kube/api-error.js';
+import { hasCode, isNamespaceTerminating } from '../kube/api-error.js';
 import type { Service } from '../kube/objects.js';
 import { pathOf } from '../kube/paths.js';
 import { isServiceKey, keyOf, portsOf } from '../kube/service.js';
@@ -28,6 +27,10 @@ interface ServiceEvent {
 const EVENT_REASONS: Partial<Record<Problem['code'], string>> = {
   'no-pool': 'NoPool',
   'pool-removed': 'NoPool',
+  'config-broken': 'NoPool',
+  'port-also-used': 'PortInUse',
+  'status-contested': 'StatusContested',
+  'awaiting-node-reports': 'ForwardingPending',
   'pods-not-ready': 'ForwardingPending',
   'bindings-removed': 'BindingsRemoved',
 };
@@ -36,10 +39,11 @@ function eventFor(problem: Problem): ServiceEvent {
   const { code } = problem;
   const byKind =
     code in REFUSAL_MESSAGES ? 'PortRefused' : code in CAVEAT_MESSAGES ? 'NotHonoured' : 'ForwardingFailed';
+  const reason = EVENT_REASONS[code] ?? byKind;
   return {
-    type: code === 'pods-not-ready' ? 'Normal' : 'Warning',
-    reason: EVENT_REASONS[code] ?? byKind,
-    message: describeProblem(problem),
+    type: reason === 'ForwardingPending' ? 'Normal' : 'Warning',
+    reason,
+    message: printable(describeProblem(problem)),
   };
 }
 
@@ -47,12 +51,12 @@ function eventFor(problem: Problem): ServiceEvent {
 export async function recordOutcome(
   cluster: Cluster,
   { service }: Observed,
-  { decision }: Plan,
+  { decision, otherWriter }: Plan,
   problems: Problem[],
   wroteStatus: boolean,
 ): Promise<void> {
   if (!service || !decision) return;
-  const shown = new Set(otherStatusWriter(service) ? [] : statusPorts(service).map(portName));
+  const shown = new Set(otherWriter ? [] : statusPorts(service).map(portName));
   const moves = decision.placements.filter(
     ({ moved, grant }) => wroteStatus && moved && !shown.has(outsideName(grant)),
   );
@@ -65,6 +69,7 @@ export async function recordOutcome(
 
 /** Records and logs a problem once. The Event is looked for first, so that a pending Service causes no writes. */
 export async function recordProblem(cluster: Cluster, service: Service, problem: Problem): Promise<void> {
+  if (problem.code === 'namespace-terminating') return;
   const event = eventFor(problem);
   const path = pathOf('Event', service.metadata.namespace, eventName(service, event));
   if (await cluster.api.get(path, QUICK).catch(() => undefined)) return;
@@ -95,9 +100,9 @@ function eventName({ metadata }: Service, { reason, message }: ServiceEvent): st
 }
 
 /** Returns whether it is new. A failure is only logged, since no caller should fail for want of an Event. */
-async function createEvent({ api, clock, log }: Cluster, service: Service, event: ServiceEvent): Promise<boolean> {
+async function createEvent({ api, log }: Cluster, service: Service, event: ServiceEvent): Promise<boolean> {
   const { namespace, name, uid } = service.metadata;
-  const now = new Date(clock.now()).toISOString();
+  const now = new Date(api.serverTime()).toISOString();
   const body = {
     ...event,
     message: event.message.slice(0, MAX_MESSAGE_LENGTH),
@@ -112,7 +117,7 @@ async function createEvent({ api, clock, log }: Cluster, service: Service, event
     await api.create(pathOf('Event', namespace), body, QUICK);
     return true;
   } catch (error) {
-    if (!hasCode(error, 409))
+    if (!hasCode(error, 409) && !isNamespaceTerminating(error))
       log.warn({ service: keyOf(service), reason: event.reason, error: messageOf(error) }, body.message);
     return false;
   }

@@ -1,11 +1,11 @@
-import { familyOf } from '../allocator/addresses.js';
+import { familyOf, openFamilies } from '../allocator/addresses.js';
 import type { Lease } from '../allocator/lease.js';
 import { versionOf } from '../allocator/lease.js';
 import { networkProblem, unsupportedProblem } from '../dataplanes/capabilities.js';
 import type { ForwardingSpec } from '../dataplanes/data-plane.js';
+import { BOUND_DIGEST, RELEASED_DIGEST } from '../dataplanes/helpers.js';
 import type { ForwardingProblem } from '../dataplanes/problem.js';
 import { digest } from '../digest.js';
-import { sourceRangesOf } from '../kube/service.js';
 import type { LeasePlan } from './lease-plan.js';
 import type { Observed } from './observe.js';
 
@@ -21,19 +21,15 @@ export function planForwarding(
   const problem = networkProblem(pool, state.network) ?? unsupportedProblem(service, pool);
   if (problem) return { problem };
 
-  // kube-proxy lets everyone in on an IP family for which there is no source range.
-  const restricted: string[] = sourceRangesOf(service).map(familyOf);
-  const families = (service.spec.ipFamilies ?? ['IPv4']).filter(
-    (family) => restricted.length === 0 || restricted.includes(family),
-  );
+  const families = openFamilies(service);
   if (families.length === 0) return { problem: { code: 'no-source-range-of-family' } };
   const addresses = state.addresses.servingFor(pool, key).filter((address) => families.includes(familyOf(address)));
   if (addresses.length === 0) return { problem: { code: 'no-address', pool: pool.name, families } };
 
   const digestOf = (leases: Lease[]): string => digest(leases.map(versionOf).sort().join(), 12);
   const leaseDigests = {
-    'portlease.dev/bound': digestOf(bound),
-    ...(releasing.length > 0 && { 'portlease.dev/released': digestOf(releasing) }),
+    [BOUND_DIGEST]: digestOf(bound),
+    ...(releasing.length > 0 && { [RELEASED_DIGEST]: digestOf(releasing) }),
   };
   const grants = bound.map(({ servicePort, protocol, port, since }) => ({
     port: servicePort,

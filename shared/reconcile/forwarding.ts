@@ -1,10 +1,14 @@
+import { isDeepStrictEqual } from 'node:util';
+import { formatAssigned } from '../allocator/annotations.js';
 import { groupsOf } from '../allocator/claim.js';
 import { isCurrent } from '../allocator/lease.js';
 import { outsideName, portName } from '../allocator/ports.js';
 import type { HostRefusal } from '../allocator/refusal.js';
 import { statusPorts } from '../allocator/service-status.js';
 import type { Cluster } from '../cluster.js';
-import type { ForwardingStatus } from '../dataplanes/data-plane.js';
+import type { Forwarder, ForwardingSpec, ForwardingStatus } from '../dataplanes/data-plane.js';
+import type { ForwardingProblem } from '../dataplanes/problem.js';
+import { sourceRangesOf, statusAddresses } from '../kube/service.js';
 import type { SettledPlan } from './leases.js';
 import type { Observed } from './observe.js';
 import type { Plan } from './plan.js';
@@ -24,7 +28,8 @@ export async function applyForwarding(cluster: Cluster, observed: Observed, desi
   const status = forward?.forwarder.inspect(forward.spec);
   if (!forward || status) return { kind: 'forwarded', status, wrote: desired.withdraw.length > 0 };
 
-  let result = await forward.forwarder.apply(forward.spec);
+  let { forwarder } = forward;
+  let result = await forwarder.apply(forward.spec);
   if (result.kind === 'created') {
     // A release that began before the helper existed has not withdrawn it, so the leases must still be unchanged.
     const leases = await cluster.ledger.read();
@@ -32,15 +37,40 @@ export async function applyForwarding(cluster: Cluster, observed: Observed, desi
       return retry('its leases changed while its helper was created');
     }
     if (await configChanged(cluster, observed)) return retry('the config changed while its helper was created');
-    result = await result.forwarder.apply(forward.spec);
+    forwarder = result.forwarder;
+    result = await forwarder.apply(forward.spec);
   }
   if (result.kind === 'created') return retry('its helper was created a second time');
-  return result.kind === 'retry' ? result : { kind: 'forwarded', status: result.status, wrote: true };
+  if (result.kind === 'retry') return result;
+  const outcome =
+    result.kind === 'applied'
+      ? result.status
+      : await afterRefusedUpdate(forwarder, forward.spec, desired, result.problem);
+  return { kind: 'forwarded', status: outcome, wrote: true };
+}
+
+/** A helper that can't be updated keeps running, unless it forwards something that should now be closed. */
+async function afterRefusedUpdate(
+  forwarder: Forwarder,
+  spec: ForwardingSpec,
+  { releasing }: Plan,
+  problem: ForwardingProblem,
+): Promise<ForwardingStatus> {
+  const { grants = [], sourceRanges, addresses = statusAddresses(spec.service) } = forwarder.current() ?? {};
+  const wanted = new Set(spec.grants.map((grant) => formatAssigned([grant])));
+  const harmless =
+    releasing.length === 0 &&
+    grants.every((grant) => wanted.has(formatAssigned([grant]))) &&
+    addresses.every((address) => spec.addresses.includes(address)) &&
+    isDeepStrictEqual(sourceRanges, sourceRangesOf(spec.service));
+  if (harmless) return { addresses, onlyPorts: new Set(grants.map(outsideName)), problem };
+  await forwarder.withdraw();
+  return { addresses: [], problem };
 }
 
 /** During a stall, a new config may have reserved one of the Service's ports. */
 export async function configChanged(cluster: Cluster, { state }: Observed): Promise<boolean> {
-  return (await cluster.config.get()) !== state.config;
+  return (await cluster.config.getOrNone()).config !== state.config;
 }
 
 /**
@@ -48,11 +78,11 @@ export async function configChanged(cluster: Cluster, { state }: Observed): Prom
  * if there are none. A port that the status shows is waited for instead, since clients know it.
  */
 export function portsToReplace(
-  { forward, keepsRefusedPorts }: SettledPlan,
+  { forward, keepsRefusedPorts, frozenIngress }: SettledPlan,
   forwarding: ForwardingStatus | undefined,
   known: Map<string, HostRefusal>,
 ): Map<string, HostRefusal> | undefined {
-  if (!forward || !forwarding?.hostRefused?.size || keepsRefusedPorts) return undefined;
+  if (!forward || !forwarding?.hostRefused?.size || keepsRefusedPorts || frozenIngress) return undefined;
   const shown = new Set(statusPorts(forward.spec.service).map(portName));
   const refused = new Map(known);
   for (const group of groupsOf(forward.spec.grants.filter((grant) => !shown.has(outsideName(grant))))) {

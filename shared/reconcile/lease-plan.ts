@@ -1,24 +1,28 @@
 import type { ClusterState } from '../allocator/cluster-state.js';
 import type { Decision } from '../allocator/decide.js';
-import { decide } from '../allocator/decide.js';
+import { decide, isFrozen } from '../allocator/decide.js';
 import type { Change, Lease, LeaseView } from '../allocator/lease.js';
-import { isHeld, stamped } from '../allocator/lease.js';
+import { isHeld, slotOf, stamped } from '../allocator/lease.js';
 import type { Ownership } from '../allocator/ownership.js';
-import { ownershipOf } from '../allocator/ownership.js';
+import { isOurEntry, otherStatusWriter, ownershipOf } from '../allocator/ownership.js';
 import { poolNamed } from '../allocator/pool.js';
-import { outsideOf, portName } from '../allocator/ports.js';
+import { outsideOf } from '../allocator/ports.js';
 import { showsAnyOf, statusPorts } from '../allocator/service-status.js';
-import type { Service } from '../kube/objects.js';
-import { keyOf } from '../kube/service.js';
+import type { Ingress, Service } from '../kube/objects.js';
+import { ingressOf, keyOf } from '../kube/service.js';
 import { blockIndex } from '../ledger/format.js';
 import type { Observed } from './observe.js';
 
 /** What one Service's leases should be. */
 export interface LeasePlan {
   ownership: Ownership;
+  /** The other load balancer whose status the Service has. */
+  otherWriter?: string;
+  /** The entries of its status that portlease did not write. */
+  otherEntries: Ingress[];
   /** Only for a Service that portlease serves. */
   decision?: Decision;
-  /** False when forwarding and status are an agent's job, or must stay as they are. */
+  /** False when forwarding and status are an agent's job. */
   managedHere: boolean;
   changes: Change[];
   /** Its leases once the changes are stored. `bound` is in the order of the decision's grants. */
@@ -26,6 +30,8 @@ export interface LeasePlan {
   releasing: Lease[];
   /** The new ports span ledger blocks, so they are only reserved, and the next attempt binds them. */
   reservedOnly: boolean;
+  /** A pending Service gets no lease until these nodes have reported their listeners for the first time. */
+  awaitedNodes?: string[];
 }
 
 type NewLease = Omit<Lease, 'since'>;
@@ -35,11 +41,16 @@ export function planLeases(
   leases: LeaseView,
   now: number,
 ): LeasePlan {
-  const ownership = service ? ownershipOf(service, state.config) : 'none';
+  const ownership = service ? ownershipOf(service, state, leases) : 'none';
   const decision = service && ownership === 'ours' ? decide(service, state, leases, now) : undefined;
-  const managedHere = !decision || (decision.refusal?.code !== 'pool-removed' && state.manages(decision.pool));
+  const managedHere = !decision || isFrozen(decision) || state.manages(decision.pool);
+  const otherWriter = service && otherStatusWriter(service, leases, state);
+  const isOurs = service && otherWriter ? isOurEntry(service, leases, state) : undefined;
+  const otherEntries = service && isOurs ? ingressOf(service).filter((entry) => !isOurs(entry)) : [];
   const plan: LeasePlan = {
     ownership,
+    otherWriter,
+    otherEntries,
     decision,
     managedHere,
     changes: [],
@@ -62,6 +73,11 @@ export function planLeases(
     return { lease, held: heldAt(lease) };
   });
 
+  if (isFrozen(decision)) return plan;
+  const isRunning = leases.of(key).some((lease) => lease.state === 'bound' || lease.state === 'releasing');
+  if (service && decision && !isRunning && ingressOf(service).length === 0 && state.usedPorts.waitMs(now)) {
+    return { ...plan, decision: { ...decision, blockers: [] }, awaitedNodes: state.usedPorts.unreported() };
+  }
   if (!managedHere) {
     // Reservations are still bound, or they would expire while the agent is away.
     for (const { lease, held } of granted) if (held?.state === 'reserved') put({ ...lease, state: 'bound' });
@@ -85,7 +101,7 @@ export function planLeases(
     if (lease.state === 'foreign') {
       // Only the agent knows the addresses of a pool that names an interface.
       const pool = poolNamed(state.config, lease.pool);
-      const canTell = ownership !== 'foreign' || !pool || state.addresses.knows(pool);
+      const canTell = ownership !== 'foreign' || (pool ? state.addresses.knows(pool) : !state.configError);
       if (canTell && !keep.has(slotOf(lease))) plan.changes.push({ drop: lease });
     } else if (ownership === 'foreign' || !keep.has(slotOf(lease))) {
       if (lease.state === 'bound') plan.releasing.push(put({ ...lease, state: 'releasing' }));
@@ -97,10 +113,6 @@ export function planLeases(
     if (!held || (held.state === 'reserved' && held.holder === key)) put(lease);
   }
   return plan;
-}
-
-function slotOf(lease: NewLease): string {
-  return `${lease.pool} ${portName(lease)}`;
 }
 
 /** The ports that another load balancer's Service shows on the addresses of portlease's pools. */

@@ -27,7 +27,7 @@ export async function settleLeases(
   const written = new Set<string>();
   const settled = await allocate(cluster, observed.state, { ledger: cluster.ledger, releaseStale }, (state, leases) => {
     const planWith = (refused?: Map<string, HostRefusal>): Plan =>
-      plan({ ...observed, state: { ...state, hostRefused: refused } }, leases, cluster.clock.now());
+      plan({ ...observed, state: { ...state, hostRefused: refused } }, leases, cluster.now());
     const avoiding = planWith(hostRefused);
     const keepsRefusedPorts = hostRefused.size > 0 && avoiding.decision?.refusal !== undefined;
     const chosen = keepsRefusedPorts ? planWith() : avoiding;
@@ -45,11 +45,12 @@ export async function settleLeases(
 }
 
 /** Frees the leases that still have the mark under which their forwarding was withdrawn. Returns whether all did. */
-export async function freeReleased({ ledger, clock, log }: Cluster, releasing: Lease[]): Promise<boolean> {
+export async function freeReleased(cluster: Cluster, releasing: Lease[]): Promise<boolean> {
+  const { ledger, log } = cluster;
   if (releasing.length === 0) return true;
   const freed = await ledger.transact((leases) => {
     const marked = releasing.filter((lease) => isCurrent(lease, leases));
-    const changes = marked.map((lease) => ({ put: stamped({ ...lease, state: 'remembered' }, leases, clock.now()) }));
+    const changes = marked.map((lease) => ({ put: stamped({ ...lease, state: 'remembered' }, leases, cluster.now()) }));
     return { changes, result: marked };
   });
   for (const lease of freed) log.info(leaseFields(lease), 'port released');

@@ -3,7 +3,9 @@ import type { Cluster } from '../cluster.js';
 import type { DataPlane, Forwarder } from '../dataplanes/data-plane.js';
 import { InProcessDataPlane } from '../dataplanes/in-process.js';
 import type { DataPlaneName } from '../dataplanes/registry.js';
+import { METADATA_ONLY } from '../kube/api.js';
 import type { Service } from '../kube/objects.js';
+import { pathOf } from '../kube/paths.js';
 import type { ServiceKey } from '../kube/service.js';
 import { ingressOf, splitKey } from '../kube/service.js';
 
@@ -14,6 +16,8 @@ export interface Observed {
   service?: Service;
   state: ClusterState;
   forwarders: Map<DataPlaneName, Forwarder>;
+  /** Its namespace is being deleted, and has lost the Service's helper before the Service itself. */
+  terminating?: boolean;
 }
 
 /** Unless `everyDataPlane` is set, the helpers of data planes that no pool uses are read only if there may be one. */
@@ -22,11 +26,15 @@ export async function observe(
   key: ServiceKey,
   { everyDataPlane, readOnly }: { everyDataPlane?: boolean; readOnly?: boolean },
 ): Promise<Observed> {
+  const { namespace } = splitKey(key);
   const forwarders = new Map<DataPlaneName, Forwarder>();
   const read = (planes: DataPlane[]): Promise<unknown> =>
     Promise.all(planes.map(async (plane) => forwarders.set(plane.name, await plane.read(key))));
   const readConfigured = async (): Promise<ClusterState> => {
-    const state = await cluster.state({ namespace: splitKey(key).namespace, readOnly });
+    const options = { namespace, readOnly, evenIfBroken: !readOnly };
+    let state = await cluster.state(options);
+    if (!state.usedPorts.records.cluster && !readOnly)
+      state = await cluster.usedPorts.scanFirst().then(() => cluster.state(options));
     const isUsed = (plane: DataPlane): boolean => state.config.pools.some((pool) => pool.dataPlane === plane.name);
     await read(
       cluster.dataPlanes.filter((plane) => everyDataPlane || isUsed(plane) || plane instanceof InProcessDataPlane),
@@ -35,9 +43,16 @@ export async function observe(
   };
   const [service, state] = await Promise.all([cluster.service(key), readConfigured()]);
 
-  // An address in the status that none of these forwards may be from before its pool changed data plane.
-  if (service && ingressOf(service).length > 0 && ![...forwarders.values()].some(({ exists }) => exists)) {
-    await read(cluster.dataPlanes.filter((plane) => !forwarders.has(plane.name)));
-  }
-  return { key, service, state, forwarders };
+  const lostHelper =
+    service &&
+    ingressOf(service).some(({ ipMode }) => ipMode === 'Proxy') &&
+    ![...forwarders.values()].some(({ exists }) => exists);
+  if (!lostHelper) return { key, service, state, forwarders };
+
+  // Its status shows an address that none of these forwards. Its pool may have changed data plane, or left the config.
+  const [stored] = await Promise.all([
+    cluster.api.get(pathOf('Namespace', undefined, namespace), { accept: METADATA_ONLY }),
+    read(cluster.dataPlanes.filter((plane) => !forwarders.has(plane.name))),
+  ]);
+  return { key, service, state, forwarders, terminating: stored?.metadata.deletionTimestamp !== undefined };
 }

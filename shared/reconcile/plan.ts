@@ -1,8 +1,11 @@
+import { isFrozen } from '../allocator/decide.js';
 import type { LeaseView } from '../allocator/lease.js';
 import type { Forwarder, ForwardingSpec, ForwardingStatus } from '../dataplanes/data-plane.js';
 import type { ForwardingProblem } from '../dataplanes/problem.js';
+import type { Ingress } from '../kube/objects.js';
 import type { Problem } from '../messages/problems.js';
 import { planForwarding } from './forwarding-spec.js';
+import { planFrozen } from './frozen.js';
 import type { LeasePlan } from './lease-plan.js';
 import { planLeases } from './lease-plan.js';
 import type { Observed } from './observe.js';
@@ -15,17 +18,20 @@ export interface Plan extends LeasePlan {
   withdraw: Forwarder[];
   /** Why nothing can be forwarded. */
   problem?: ForwardingProblem;
+  /** The status of a Service whose pool can't be known. */
+  frozenIngress?: Ingress[];
 }
 
 /** Pure. The reconciler acts on its result, and the sweep and the CLI report it. */
 export function plan(observed: Observed, leases: LeaseView, now: number): Plan {
   const leasePlan = planLeases(observed, leases, now);
   const existing = [...observed.forwarders.values()].filter(({ exists }) => exists);
-  if (!leasePlan.managedHere) {
-    // The process that manages this Service can't close a listener in this one.
-    const stays = leasePlan.decision?.refusal?.code === 'pool-removed';
-    return { ...leasePlan, withdraw: stays ? [] : existing.filter(({ inProcess }) => inProcess) };
-  }
+  const { service } = observed;
+  if (service && isFrozen(leasePlan.decision)) return { ...leasePlan, ...planFrozen(observed, service) };
+  if (leasePlan.awaitedNodes)
+    return { ...leasePlan, withdraw: [], problem: { code: 'awaiting-node-reports', nodes: leasePlan.awaitedNodes } };
+  // The process that manages this Service can't close a listener in this one.
+  if (!leasePlan.managedHere) return { ...leasePlan, withdraw: existing.filter(({ inProcess }) => inProcess) };
   const { spec, problem } = planForwarding(observed, leasePlan);
   const forwarder = spec && observed.forwarders.get(spec.pool.dataPlane);
   const forward = spec && forwarder && { spec, forwarder };
@@ -33,7 +39,9 @@ export function plan(observed: Observed, leases: LeaseView, now: number): Plan {
 }
 
 /** Why the Service is not served, or not on all of its ports. */
-export function problemsOf({ decision, problem }: Plan, forwarding?: ForwardingStatus): Problem[] {
+export function problemsOf({ decision, problem, frozenIngress }: Plan, forwarding?: ForwardingStatus): Problem[] {
+  // A broken config is the operator's to see. It is no problem for a Service that keeps running.
+  if (decision?.refusal?.code === 'config-broken' && frozenIngress?.length) return [];
   const ports = forwarding?.hostRefused;
   const problems: (Problem | undefined)[] = [
     decision?.refusal,

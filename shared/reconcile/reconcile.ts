@@ -1,11 +1,12 @@
 import type { Lease } from '../allocator/lease.js';
-import { heldUntil, versionOf } from '../allocator/lease.js';
+import { heldUntil, isCurrent, isVerifiable, verifiableFrom, versionOf } from '../allocator/lease.js';
 import type { Cluster } from '../cluster.js';
+import { mapLimited } from '../concurrency.js';
 import { messageOf } from '../errors.js';
-import { ApiError, isConflict } from '../kube/api-error.js';
+import { ApiError, ignoring, isConflict, isRefusal } from '../kube/api-error.js';
 import type { ServiceKey } from '../kube/service.js';
 import type { Problem } from '../messages/problems.js';
-import { recordOutcome } from './events.js';
+import { recordOutcome, recordProblem } from './events.js';
 import { applyForwarding, configChanged, portsToReplace } from './forwarding.js';
 import { freeReleased, settleLeases } from './leases.js';
 import type { Observed } from './observe.js';
@@ -33,21 +34,34 @@ const MAX_ATTEMPTS = 40;
 export async function reconcile(cluster: Cluster, key: ServiceKey, options: ReconcileOptions): Promise<Done> {
   let memory: Memory = { marks: new Set(), hostRefused: new Map() };
   cluster.log.debug({ service: key, reason: options.cause }, 'reconciling');
-  for (let attempt = 1; ; attempt++) {
-    const result = await reconcileOnce(cluster, key, memory, options).catch(retryOnConflict);
+  for (let attempts = 0; ; ) {
+    const result = await reconcileOnce(cluster, key, memory, options).catch((error: unknown) =>
+      onFailure(cluster, key, error),
+    );
     if (result.kind === 'done') return result;
-    if (attempt === MAX_ATTEMPTS)
-      throw new ApiError(503, `${key} was not reconciled in ${attempt} attempts: ${result.reason}`);
+    // An attempt that learns of another refused port is progress, and the pool's range bounds how many there are.
+    attempts = result.remember?.hostRefused ? 0 : attempts + 1;
+    if (attempts === MAX_ATTEMPTS)
+      throw new ApiError(503, `${key} was not reconciled in ${attempts} attempts: ${result.reason}`);
     cluster.log.debug({ service: key, reason: result.reason }, 'reconciling again');
     memory = { ...memory, ...result.remember };
   }
 }
 
-/** Reconciles the holders of these leases, which frees those that they no longer use. */
-export async function releaseStale(cluster: Cluster, leases: Lease[]): Promise<void> {
-  const holders = [...new Set(leases.map((lease) => lease.holder))];
+/** Frees those of these leases that their holders no longer use. */
+export async function releaseStale(cluster: Cluster, stale: Lease[]): Promise<void> {
+  // A reservation forwards nothing, so it has nothing to withdraw first.
+  const reservations = stale.filter(({ state }) => state === 'reserved');
+  if (reservations.length > 0) {
+    await cluster.ledger.transact((leases) => ({
+      changes: reservations.filter((lease) => isCurrent(lease, leases)).map((drop) => ({ drop })),
+      result: undefined,
+    }));
+  }
+  const holders = [...new Set(stale.filter(({ state }) => state !== 'reserved').map((lease) => lease.holder))];
   const options = { cause: 'another Service asked for its port', nested: true };
-  await Promise.all(holders.map((holder) => reconcile(cluster, holder, options)));
+  // A holder that can't be released keeps its port. That must not fail the Service that asked for it.
+  await mapLimited(holders, (holder) => reconcile(cluster, holder, options).catch(ignoring(400, 403, 422)));
 }
 
 /** The order of these five steps makes it safe to stall or die at any line. docs/architecture.md has the argument. */
@@ -59,13 +73,14 @@ async function reconcileOnce(
 ): Promise<Done | Retry> {
   // 1. Read the Service and its helpers. Before a release, that means those of every data plane.
   const observed = await observe(cluster, key, { everyDataPlane: options.everyDataPlane || memory.marks.size > 0 });
+  if (observed.terminating) return { kind: 'done', state: 'unserved', freed: false };
 
   // 2. Bind the leases that it should have, and mark the rest as releasing.
   const onStale = options.nested ? undefined : (leases: Lease[]) => releaseStale(cluster, leases);
   const desired = await settleLeases(cluster, observed, memory.hostRefused, onStale);
   if (desired.reservedOnly) return retry('its new ports span ledger blocks, so they were only reserved');
   options.onLeased?.();
-  if (!desired.managedHere) return leaveToAgent(cluster, observed, desired);
+  if (!desired.managedHere) return leaveToAgent(desired);
   const marks = new Set(desired.releasing.map(versionOf));
   if ([...marks].some((mark) => !memory.marks.has(mark)))
     return retry('the Service must be read after the mark', { marks });
@@ -78,7 +93,7 @@ async function reconcileOnce(
   if (hostRefused) return retry('the host refused a new port', { hostRefused });
 
   // 4. Write its status. That write is conditional, so it also proves that the steps above acted on the current Service.
-  const patch = await writeStatus(cluster, observed, desired, forwarding.status);
+  const { patch, backoff } = await writeStatus(cluster, observed, desired, forwarding.status);
   const unproven = !patch && (desired.wroteLeases || forwarding.wrote);
   if (unproven && (await serviceChanged(cluster, observed))) return retry('the Service changed');
 
@@ -87,26 +102,26 @@ async function reconcileOnce(
   if (desired.ownership === 'foreign' && marks.size > 0)
     return retry("its ports must be recorded as another load balancer's");
 
-  const problems = problemsOf(desired, forwarding.status);
+  const problems = [...problemsOf(desired, forwarding.status), ...(backoff ? [backoff.problem] : [])];
   await recordOutcome(cluster, observed, desired, problems, Boolean(patch?.status?.loadBalancer.ingress));
   const freed = memory.marks.size > 0 || desired.changes.some((change) => 'drop' in change);
   return {
     kind: 'done',
     state: stateOf(desired, problems),
     freed,
-    requeueAfterMs: untilReservationExpires(cluster, desired),
+    requeueAfterMs: backoff?.ms ?? untilReservationYields(cluster, desired),
   };
 }
 
-function retryOnConflict(error: unknown): Retry {
-  if (!isConflict(error)) throw error;
-  return retry(`a write lost a race: ${messageOf(error)}`);
+async function onFailure(cluster: Cluster, key: ServiceKey, error: unknown): Promise<Retry> {
+  if (isConflict(error)) return retry(`a write lost a race: ${messageOf(error)}`);
+  const service = isRefusal(error) && (await cluster.service(key).catch(() => undefined));
+  if (service) await recordProblem(cluster, service, { code: 'write-refused', reason: messageOf(error) });
+  throw error;
 }
 
-async function leaveToAgent(cluster: Cluster, observed: Observed, desired: Plan): Promise<Done> {
-  for (const forwarder of desired.withdraw) await forwarder.withdraw();
-  if (desired.decision?.refusal?.code === 'pool-removed')
-    await recordOutcome(cluster, observed, desired, problemsOf(desired), false);
+async function leaveToAgent({ withdraw }: Plan): Promise<Done> {
+  for (const forwarder of withdraw) await forwarder.withdraw();
   return { kind: 'done', state: 'delegated', freed: false };
 }
 
@@ -114,16 +129,18 @@ async function serviceChanged(cluster: Cluster, { key, service }: Observed): Pro
   return (await cluster.service(key))?.metadata.resourceVersion !== service?.metadata.resourceVersion;
 }
 
-function stateOf({ decision }: Plan, problems: Problem[]): ServiceState {
+function stateOf({ decision, frozenIngress }: Plan, problems: Problem[]): ServiceState {
   if (!decision) return 'unserved';
+  if (frozenIngress?.length) return 'served';
   if (decision.refusal) return 'refused';
   return problems.length > 0 ? 'faulty' : 'served';
 }
 
-/** No event announces that a reservation has expired, so a Service that waits for one sets a timer. */
-function untilReservationExpires({ clock }: Cluster, { decision }: Plan): number | undefined {
+/** No event announces that a reservation has grown old enough to give way, so a Service that waits for one sets a timer. */
+function untilReservationYields(cluster: Cluster, { decision }: Plan): number | undefined {
   const refusal = decision?.refusal;
   const obstacle = refusal && 'conflict' in refusal ? refusal.conflict.obstacle : undefined;
   if (obstacle?.code !== 'held' || obstacle.lease.state !== 'reserved') return undefined;
-  return heldUntil(obstacle.lease) - clock.now();
+  const now = cluster.now();
+  return (isVerifiable(obstacle.lease, now) ? heldUntil(obstacle.lease) : verifiableFrom(obstacle.lease)) - now;
 }

@@ -1,4 +1,3 @@
-import PQueue from 'p-queue';
 import type { Lease, LeaseView } from '../allocator/lease.js';
 import { isHeld } from '../allocator/lease.js';
 import type { Config } from '../allocator/pool.js';
@@ -21,6 +20,8 @@ export interface SweepReport {
   failures: { subject: string; error: string }[];
   /** Services that are not served in full. */
   pending: { subject: ServiceKey; state: ServiceState }[];
+  /** When to sweep again, if Services wait for the nodes' first reports. */
+  requeueAfterMs?: number;
 }
 
 const DAY_MS = 86_400_000;
@@ -31,9 +32,11 @@ export async function sweepCluster(
   cluster: Cluster,
   { dryRun = false, signal }: { dryRun?: boolean; signal?: AbortSignal } = {},
 ): Promise<SweepReport> {
-  if (!dryRun) await cluster.config.get();
-  const found = await findDrift(cluster);
-  const report: SweepReport = { repairs: repairsIn(found, cluster.clock.now()), failures: [], pending: [] };
+  if (!dryRun) await cluster.config.getOrNone();
+  const found = await findDrift(cluster, dryRun);
+  const { configError, network, usedPorts } = found.state;
+  if (configError && dryRun) throw configError;
+  const report: SweepReport = { repairs: repairsIn(found, cluster.now()), failures: [], pending: [] };
   if (dryRun) return report;
 
   const attempt = async (subject: string, work: () => Promise<unknown>): Promise<void> => {
@@ -47,7 +50,7 @@ export async function sweepCluster(
   };
   for (const { subject, remove } of found.orphans) await attempt(subject, remove);
 
-  const queue = new PQueue({ concurrency: 16 });
+  const repairs: Promise<void>[] = [];
   for (const drift of found.drifts) {
     if (signal?.aborted) break;
     await new Promise<void>((startNext) => {
@@ -58,16 +61,21 @@ export async function sweepCluster(
         const state = await repairDrift(cluster, drift, startNext);
         if (state) report.pending.push({ subject: drift.key, state });
       };
-      void queue.add(() => attempt(drift.key, work).finally(startNext));
+      repairs.push(cluster.queue.run(() => attempt(drift.key, work).finally(startNext)));
     });
   }
-  await queue.onIdle();
+  await Promise.all(repairs);
+  // What had to be closed is closed. All else needs the config.
+  if (configError) throw configError;
 
   // Any transaction also rebuilds damaged blocks.
   await cluster.ledger.transact((leases) => ({
-    changes: expiredIn(leases, found.state.config, cluster.clock.now()).map((drop) => ({ drop })),
+    changes: expiredIn(leases, found.state.config, cluster.now()).map((drop) => ({ drop })),
     result: undefined,
   }));
+  await cluster.ledger.dropEmptyBlocks();
+  await cluster.usedPorts.dropAbandoned(network.nodes);
+  report.requeueAfterMs = usedPorts.waitMs(cluster.now());
   for (const { subject, action } of report.repairs) cluster.log.info({ subject, action }, 'the sweep found drift');
   if (report.failures.length === 0 && !signal?.aborted) cluster.meter?.sweepSucceeded();
   return report;
@@ -75,19 +83,18 @@ export async function sweepCluster(
 
 /** Returns the Service's state if it is still pending. */
 async function repairDrift(cluster: Cluster, drift: Drift, onLeased: () => void): Promise<ServiceState | undefined> {
-  const { key, service, plan, actions, problems } = drift;
-  if (plan.managedHere || actions.length > 0) {
+  const { key, service, plan, actions, problems, overlaps } = drift;
+  if (actions.length > 0 || (plan.managedHere && problems.length > 0 && !plan.frozenIngress)) {
     const cause = `the sweep found that it needs: ${actions.join(', ') || 'another try'}`;
     const { state } = await reconcile(cluster, key, { cause, everyDataPlane: true, onLeased });
     if (state !== 'delegated') return state === 'refused' || state === 'faulty' ? state : undefined;
   }
-  // The Service is an agent's. The agent may be away, so the replicas report its problems.
-  if (!service || problems.length === 0 || cluster.agent) return undefined;
-  const age = cluster.clock.now() - Date.parse(service.metadata.creationTimestamp ?? '');
-  if (age > AGENT_GRACE_MS || plan.decision?.refusal) {
-    for (const problem of problems) await recordProblem(cluster, service, problem);
-  }
-  return plan.decision?.refusal?.code === 'pool-removed' ? undefined : 'delegated';
+  if (!service || (cluster.agent && !plan.managedHere)) return undefined;
+  // An agent may be away, so the replicas report the problems of its Services, once it has had time to serve them.
+  const age = cluster.now() - Date.parse(service.metadata.creationTimestamp ?? '');
+  const due = problems.filter(({ code }) => code !== 'no-agent' || age > AGENT_GRACE_MS);
+  for (const problem of [...due, ...overlaps]) await recordProblem(cluster, service, problem);
+  return plan.managedHere || problems.length === 0 ? undefined : 'delegated';
 }
 
 function expiredIn(leases: LeaseView, config: Config, now: number): Lease[] {

@@ -60,7 +60,7 @@ export const config = {
           default: [],
         },
         unreserved: {
-          description: 'Opens ports that are reserved by default.',
+          description: 'Opens ports that are reserved by default, or that the node uses.',
           $ref: '#/definitions/ports',
           default: [],
         },

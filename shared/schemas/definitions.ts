@@ -38,6 +38,7 @@ const service = {
         type: text,
         loadBalancerClass: text,
         loadBalancerIP: text,
+        externalIPs: { type: 'array', items: text },
         loadBalancerSourceRanges: { type: 'array', items: text },
         selector: textMap,
         ports: {
@@ -118,6 +119,39 @@ const rootlessKitBindings = {
   },
 } as const;
 
+const usedPorts = {
+  type: 'object',
+  required: ['users'],
+  properties: {
+    users: {
+      type: 'array',
+      items: {
+        type: 'object',
+        required: ['kind', 'ports'],
+        properties: {
+          kind: { enum: ['pod', 'listener', 'distribution', 'api-server', 'external-ips'] },
+          name: text,
+          node: text,
+          hostNetwork: { type: 'boolean' },
+          labels: textMap,
+          goneAt: { type: 'number' },
+          ports: {
+            type: 'array',
+            items: {
+              type: 'object',
+              required: ['port', 'protocol'],
+              properties: { port: { type: 'integer' }, protocol: { enum: ['TCP', 'UDP', 'SCTP'] }, address: text },
+            },
+          },
+        },
+      },
+    },
+    omitted: { type: 'integer' },
+    waitUntil: { type: 'number' },
+    fromDaemonSet: { type: 'boolean' },
+  },
+} as const;
+
 export const SCHEMAS = {
   config,
   admissionReview,
@@ -128,4 +162,5 @@ export const SCHEMAS = {
   pubSubMessage,
   gkeLogEntry,
   rootlessKitBindings,
+  usedPorts,
 };

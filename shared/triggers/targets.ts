@@ -3,6 +3,7 @@ import { helperNameIn } from '../dataplanes/helpers.js';
 import { InputError, quote } from '../errors.js';
 import type { ServiceKey } from '../kube/service.js';
 import { isServiceKey } from '../kube/service.js';
+import { NODE_RECORD_PREFIX } from '../used-ports/record.js';
 
 /** An object that an event is about. `resource` is the lower-case plural. */
 export interface ObjectRef {
@@ -37,7 +38,9 @@ export function targetsOf(objects: ObjectRef[], ownNamespace: string): Targets {
       if (helper) helpers.add(helper);
     } else {
       everything ||=
-        resource === 'services' || resource === 'nodes' || (ours && resource === 'configmaps' && name === CONFIG_NAME);
+        resource === 'services' ||
+        resource === 'nodes' ||
+        (ours && resource === 'configmaps' && (name === CONFIG_NAME || name?.startsWith(NODE_RECORD_PREFIX) === true));
     }
   }
   return { services: [...services], helpers: [...helpers], everything };

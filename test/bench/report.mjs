@@ -16,6 +16,8 @@ const ROWS = [
   ['kube-proxy', 'kube-proxy: requests', '/s', 'a plain VIP Service'],
   ['memory-500', "A replica's peak memory, 500 Services", ' MB'],
   ['memory-5000', "A replica's peak memory, 5,000 Services", ' MB'],
+  ['stall', 'Longest stall of the event loop, at the limits', ' ms'],
+  ['refusal-cpu', 'CPU time of a refusal by a full pool', ' ms'],
   ['sweep', 'A sweep at 5,000 Services', ' ms', 'a sweep at 500'],
 ];
 

@@ -1,4 +1,3 @@
-import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import PQueue from 'p-queue';
 import { expect, onTestFinished, test } from 'vitest';
@@ -24,9 +23,7 @@ async function clusterOf(count) {
   await expect.poll(() => k.held(), { timeout: 1_800_000, interval: 2000 }).toHaveLength(count);
   const sweep = async () => (await fetch(`${replica.url}/sweep`, { method: 'POST' })).json();
   await expect.poll(sweep, { timeout: 600_000 }).toEqual({ repairs: 0, pending: 0 });
-  const megabytes = () =>
-    Number(/VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${replica.child.pid}/status`, 'utf8'))[1]) / 1024;
-  return { measure: async () => ({ ms: await timed(sweep), megabytes: megabytes() }) };
+  return { measure: async () => ({ ms: await timed(sweep), megabytes: replica.peakMegabytes() }) };
 }
 
 test('500 and 5,000 Services', async () => {

@@ -45,7 +45,7 @@ test.runIf(HELM).each([NAMESPACE, 'elsewhere'])(
       }),
     );
     const secret = atob(printed.find(({ kind }) => kind === 'Secret').data.secret);
-    const rendered = await render('--namespace', namespace, '--set', `webhook.secret=${secret}`);
+    const rendered = await render('--namespace', namespace, '--set', `webhook.secret=${secret},node.enabled=true`);
     const comparable = (objects) => {
       for (const { data, spec } of objects) {
         if (data?.['config.yaml']) data['config.yaml'] = parseConfig(data['config.yaml']);

@@ -162,7 +162,7 @@ test.each([
     () => k.api.delete(pathOf('ConfigMap', NAMESPACE, 'portlease-config')),
     'portlease-config is missing',
   ],
-])('while the config is %s nothing is granted or withdrawn', async (_, spoil, message) => {
+])('while the config is %s nothing is granted, and a deleted Service is still released', async (_, spoil, message) => {
   const replica = await k.run();
   await k.create(service('a'));
   await k.served('a');
@@ -171,7 +171,7 @@ test.each([
   expect((await k.create(service('b', [443]))).warnings).toContain(message);
   await k.delete('a');
   expect(await k.cli('repair')).toMatchObject({ code: 1, stderr: expect.stringContaining(message) });
-  expect([await k.held(), await k.forwarded('a')]).toEqual([['80/TCP bound default/a'], [80]]);
+  expect([await k.held(), await k.forwarded('a')]).toEqual([[], []]);
   await k.configure(onePool());
   await expect.poll(() => k.held()).toEqual(['443/TCP bound default/b']);
 });

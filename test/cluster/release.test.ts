@@ -234,9 +234,7 @@ test("a companion has none of the user's labels or annotations, and a Service wi
 test("a Service whose companion is over the namespace's quota stays pending, and is told the remedy", async () => {
   await k.namespace('tight');
   await k.create(service('b', [443], { namespace: 'tight' }));
-  const quotas = pathOf('Service', 'tight').replace('services', 'resourcequotas');
-  const quota = await k.api.create(quotas, { metadata: { name: 'one' }, spec: { hard: { services: '1' } } });
-  await k.api.patch(`${quotas}/one/status`, quota, { status: { hard: { services: '1' }, used: { services: '1' } } });
+  await k.quota('tight', { services: '1' }, { services: '1' });
   await k.cli('repair');
   expect(ingress(await k.get('tight/b'))).toEqual([]);
   await k.told('tight/b', /exceeded quota.*Raise the namespace's quota/);

@@ -1,5 +1,5 @@
 import { createSocket } from 'node:dgram';
-import { readdirSync, readFileSync } from 'node:fs';
+import { readdirSync } from 'node:fs';
 import { connect } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
@@ -37,7 +37,7 @@ test('a flood of UDP senders, slow readers and a backend that is down leave the 
 
   const proc = `/proc/${agent.child.pid}`;
   // The readers alone were sent 640 MB, and there were 10,000 senders.
-  expect(Number(/VmHWM:\s+(\d+)/.exec(readFileSync(`${proc}/status`, 'utf8'))[1]) / 1024).toBeLessThan(250);
+  expect(agent.peakMegabytes()).toBeLessThan(250);
   expect(readdirSync(`${proc}/fd`).length).toBeLessThan(1400);
   for (const socket of stalled) socket.destroy();
   await answers('a', 7777, 'UDP');

@@ -2,7 +2,9 @@
 # npm run test:node [-- VITEST_ARGUMENTS]. With arguments it runs once, in PROXY_MODE.
 set -euo pipefail
 source "$(dirname "$0")/lab/prepare.sh"
-need_packages rootlesskit slirp4netns uidmap
+need_packages rootlesskit slirp4netns uidmap openssh-client libwrap0
+unpack_package openssh-server
+export SSHD=$unpacked/usr/sbin/sshd
 
 # The upgrade tests start from the release that users have, built from this repository's history.
 release=372b145
@@ -17,4 +19,4 @@ fi
 
 vitest=(node_modules/.bin/vitest run --project node --no-file-parallelism)
 in_lab "${PROXY_MODE:-iptables}" "${vitest[@]}" "$@"
-[ $# -gt 0 ] || in_lab nftables "${vitest[@]}" every-plane kube-proxy
+[ $# -gt 0 ] || in_lab nftables "${vitest[@]}" every-plane kube-proxy used-ports

@@ -65,6 +65,13 @@ export class Client {
     await this.api.create(pathOf('Namespace'), { metadata: { name, labels } }).catch(ignoring(409));
   }
 
+  /** No quota controller runs without a node, so this also writes the status that the API server enforces. */
+  async quota(namespace, hard, used = Object.fromEntries(Object.keys(hard).map((name) => [name, '0']))) {
+    const quotas = pathOf('Service', namespace).replace('services', 'resourcequotas');
+    const quota = await this.api.create(quotas, { metadata: { name: 'quota' }, spec: { hard } });
+    await this.api.patch(`${quotas}/quota/status`, quota, { status: { hard, used } });
+  }
+
   async configure(config) {
     await this.namespace(NAMESPACE);
     const metadata = { name: 'portlease-config', namespace: NAMESPACE };

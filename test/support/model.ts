@@ -1,6 +1,7 @@
 import { Addresses } from '../../shared/allocator/addresses.js';
 import { parseConfig } from '../../shared/config/parse.js';
 import { Draft } from '../../shared/ledger/snapshot.js';
+import { UsedPorts } from '../../shared/used-ports/used-ports.js';
 import { portsOf, service } from './services.js';
 
 // Inputs for the pure rules, written briefly.
@@ -20,12 +21,28 @@ export function ledgerOf(leases) {
   return draft;
 }
 
-export function clusterState({ pools = [{}], nodes = [], agent = false, network = {}, ...rest } = {}) {
+export function clusterState({
+  pools = [{}],
+  nodes = [],
+  agent = false,
+  network = {},
+  users = [],
+  listeners = {},
+  waitUntil = undefined,
+  ...rest
+} = {}) {
   const withAddresses = pools.map((pool, index) => ({ addresses: [`192.0.2.${10 + index}`], ...pool }));
   const config = parseConfig(JSON.stringify({ pools: withAddresses, ...rest }));
   return {
     config,
     network: { nodes, ipvs: false, ovn: false, ...network },
+    usedPorts: new UsedPorts(
+      {
+        cluster: { users, waitUntil },
+        nodes: new Map(Object.entries(listeners).map(([node, users]) => [node, { users }])),
+      },
+      nodes,
+    ),
     addresses: new Addresses(config, nodes),
     manages: (pool) => agent || !pool?.capabilities.needsAgent,
   };

@@ -1,5 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { expect } from 'vitest';
 import { poll } from '../../server/waiting.js';
@@ -8,6 +9,10 @@ export const ROOT = resolve(import.meta.dirname, '../..');
 export const PORTLEASE = resolve(ROOT, 'dist/portlease.cjs');
 export const FRAMEWORK = resolve(ROOT, 'node_modules/@google-cloud/functions-framework/build/src/main.js');
 export const HELM = process.env.TEST_HELM;
+
+/** The most memory that a process has had resident. */
+export const peakMegabytesOf = (pid) =>
+  Number(/VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]) / 1024;
 
 /** A process that a test started. */
 export class Running {
@@ -32,7 +37,11 @@ export class Running {
     return this.child.exitCode === null && this.child.signalCode === null;
   }
 
-  async says(pattern, seconds = 90) {
+  peakMegabytes() {
+    return peakMegabytesOf(this.child.pid);
+  }
+
+  async says(pattern, seconds = 45) {
     const found = () => `${this.stdout}\n${this.stderr}`.match(pattern);
     await poll(seconds, async () => found() || !this.alive, 10);
     if (!found()) throw new Error(`it did not say ${pattern}:\n${this.stdout}\n${this.stderr}`);

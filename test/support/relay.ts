@@ -4,6 +4,15 @@ import https from 'node:https';
 import { createInterface } from 'node:readline';
 import { buffer } from 'node:stream/consumers';
 
+/** A promise that resolves when `release` is called. */
+export function gate() {
+  let release;
+  const promise = new Promise((resolve) => {
+    release = resolve;
+  });
+  return { promise, release };
+}
+
 /** Passes HTTPS requests on to a real server, noting each, and lets a test hold them up or spoil them. */
 export class Relay {
   calls = [];
@@ -62,14 +71,11 @@ export class Relay {
   /** Holds up the first call that matches, until `release`. */
   stall(matches) {
     let reached = false;
-    let release;
-    const released = new Promise((resolve) => {
-      release = resolve;
-    });
+    const { promise, release } = gate();
     this.intercept = async (call) => {
       if (reached || !matches(call)) return;
       reached = true;
-      await released;
+      await promise;
     };
     return { reached: () => reached, release };
   }

@@ -55,3 +55,5 @@ export const post = (body, headers = {}) => ({
   headers: { 'content-type': 'application/json', ...headers },
   body,
 });
+
+export const numbers = (from, count, step = 1) => Array.from({ length: count }, (_, index) => from + index * step);

@@ -129,11 +129,16 @@ export class TestCluster extends Client {
     return join(this.plane.folder, name);
   }
 
-  async node(name, addresses, { ready = true, annotations = undefined, labels = undefined } = {}) {
+  async node(
+    name,
+    addresses,
+    { ready = true, annotations = undefined, labels = undefined, nodeInfo = undefined } = {},
+  ) {
     const path = pathOf('Node', undefined, name);
     await this.api.apply(path, { apiVersion: 'v1', kind: 'Node', metadata: { name, annotations, labels } });
     const status = {
       addresses: addresses.map((address) => ({ type: 'InternalIP', address })),
+      nodeInfo,
       conditions: [{ type: 'Ready', status: ready ? 'True' : 'False' }],
     };
     await this.api.call('PATCH', `${path}/status`, { body: { status }, contentType: MERGE });
@@ -142,6 +147,15 @@ export class TestCluster extends Client {
   /** A pod can't be created without one, and no controller makes it here. */
   async defaultServiceAccount(namespace) {
     await this.api.create(pathOf('ServiceAccount', namespace), { metadata: { name: 'default' } }).catch(ignoring(409));
+  }
+
+  async hostPortPod(name, hostPort) {
+    await this.defaultServiceAccount('default');
+    const containers = [{ name, image: 'none', ports: [{ containerPort: 80, hostPort }] }];
+    await this.api.create(pathOf('Pod', 'default'), {
+      metadata: { name, labels: { app: name } },
+      spec: { nodeName: 'node', containers },
+    });
   }
 
   async reset() {

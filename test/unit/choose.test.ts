@@ -102,7 +102,10 @@ test.each([
   ],
   [
     "not another Service's node port",
-    { ports: [32400], around: { nodePorts: new Map([['32400/TCP', 'ns/a']]) } },
+    {
+      ports: [32400],
+      around: { portsInUse: ({ outside }) => (outside === 32400 ? { code: 'node-port', service: 'ns/a' } : undefined) },
+    },
     [20000],
   ],
   [

@@ -6,6 +6,7 @@ import { connect, createServer } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
 import { freePorts } from '../../cli/dev/control-plane.js';
+import { SocketBudget } from '../../shared/dataplanes/proxy/socket-budget.js';
 import { listenTcp } from '../../shared/dataplanes/proxy/tcp.js';
 import { listenUdp } from '../../shared/dataplanes/proxy/udp.js';
 import { backend, call, session } from '../support/traffic.js';
@@ -15,7 +16,7 @@ const host = '127.0.0.1';
 async function proxyTo(backendPort, listen = listenTcp, limits = undefined) {
   const [port] = await freePorts(1);
   const route = { backend: { host, port: backendPort }, sourceRanges: [] };
-  const listener = await listen({ host, port }, route, limits);
+  const listener = await listen({ host, port }, route, new SocketBudget(), limits);
   onTestFinished(() => listener.close());
   return { port, allow: (sourceRanges) => listener.reroute({ ...route, sourceRanges }) };
 }

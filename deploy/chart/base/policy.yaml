@@ -35,3 +35,189 @@ metadata:
 spec:
   policyName: portlease-companions
   validationActions: [Deny]
+---
+# The namespace allows privileged pods, so portlease may make only the kind of DaemonSet that the svclb data plane needs.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: portlease-daemonsets
+  labels:
+    app.kubernetes.io/name: portlease
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - { apiGroups: [apps], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE], resources: [daemonsets] }
+  matchConditions:
+    - name: by-portlease
+      expression: request.userInfo.username in ['system:serviceaccount:portlease-system:portlease']
+  variables:
+    - name: template
+      expression: "(object != null ? object : oldObject).spec.template"
+    - name: pod
+      expression: variables.template.spec
+  validations:
+    - expression: "(object != null ? object : oldObject).metadata.name.matches('^portlease-.+-[0-9a-f]{12}$')"
+      reason: Forbidden
+      message: portlease may write only the DaemonSets of its svclb pools
+    # Other labels could make its pods endpoints of the webhook's Service.
+    - expression: >-
+        object == null || (variables.template.metadata.labels.all(key, key == 'portlease.dev/helper')
+        && variables.template.metadata.?annotations.orValue({}).all(key,
+        key.startsWith('portlease.dev/') || key == 'kubectl.kubernetes.io/restartedAt'))
+      reason: Forbidden
+      message: portlease's pods may have only portlease's own labels and annotations
+    - expression: >-
+        object == null || (!variables.pod.?hostNetwork.orValue(false) && !variables.pod.?hostPID.orValue(false)
+        && !variables.pod.?hostIPC.orValue(false) && !has(variables.pod.volumes) && !has(variables.pod.initContainers)
+        && !has(variables.pod.resourceClaims) && !has(variables.pod.runtimeClassName)
+        && !variables.pod.?automountServiceAccountToken.orValue(true)
+        && variables.pod.?serviceAccountName.orValue('default') == 'default')
+      reason: Forbidden
+      message: portlease's pods may have no host namespace, volume, init container or token
+    - expression: >-
+        object == null || (['seLinuxOptions', 'seccompProfile', 'appArmorProfile', 'windowsOptions'].all(field,
+        !(field in dyn(variables.pod.?securityContext.orValue({}))))
+        && variables.pod.?securityContext.?sysctls.orValue([]).all(sysctl,
+        sysctl.name in ['net.ipv4.ip_forward', 'net.ipv6.conf.all.forwarding']))
+      reason: Forbidden
+      message: portlease's pods may set only the two forwarding sysctls
+    - expression: >-
+        object == null || variables.pod.containers.all(container, !has(container.command) && !has(container.args)
+        && !has(container.lifecycle) && !has(container.envFrom)
+        && !has(container.livenessProbe) && !has(container.readinessProbe) && !has(container.startupProbe)
+        && container.?env.orValue([]).all(variable, !has(variable.valueFrom))
+        && dyn(container.?securityContext.orValue({})).all(field, field == 'capabilities')
+        && container.?securityContext.?capabilities.?add.orValue([]).all(capability, capability == 'NET_ADMIN'))
+      reason: Forbidden
+      message: portlease's containers may have no privilege but NET_ADMIN, no command of their own and no Secret
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: portlease-daemonsets
+  labels:
+    app.kubernetes.io/name: portlease
+spec:
+  policyName: portlease-daemonsets
+  validationActions: [Deny]
+---
+# RBAC can't tell a companion from a user's Service, or the ledger from the code.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: portlease-objects
+  labels:
+    app.kubernetes.io/name: portlease
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - { apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE], resources: [services, configmaps, secrets] }
+  matchConditions:
+    - name: by-portlease
+      expression: request.userInfo.username in ['system:serviceaccount:portlease-system:portlease']
+  variables:
+    - name: versions
+      expression: "[object, oldObject].filter(version, version != null)"
+    - name: name
+      expression: variables.versions[0].metadata.name
+  validations:
+    - expression: >-
+        request.resource.resource != 'services' || variables.name.matches('^portlease-.+-[0-9a-f]{12}$')
+        || (object == null && oldObject.spec.?loadBalancerClass.orValue('') == 'portlease.dev/companion')
+      reason: Forbidden
+      message: portlease may write only companions, and the status of other Services
+    - expression: >-
+        request.resource.resource != 'configmaps' || !(variables.name.startsWith('portlease-bundle-')
+        || variables.name == 'kube-root-ca.crt' || (variables.name == 'portlease-config' && oldObject != null))
+      reason: Forbidden
+      message: portlease may not change its own code or config
+    - expression: >-
+        request.resource.resource != 'secrets'
+        || (variables.name == 'portlease-tls' && object.type in ['kubernetes.io/tls', 'Opaque'])
+      reason: Forbidden
+      message: portlease may write only the Secret portlease-tls
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: portlease-objects
+  labels:
+    app.kubernetes.io/name: portlease
+spec:
+  policyName: portlease-objects
+  validationActions: [Deny]
+---
+# portlease keeps the caBundle up to date. Any other change could send every request in the cluster to it.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: portlease-webhook
+  labels:
+    app.kubernetes.io/name: portlease
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - { apiGroups: [admissionregistration.k8s.io], apiVersions: [v1], operations: [UPDATE], resources: [mutatingwebhookconfigurations] }
+  matchConditions:
+    - name: by-portlease
+      expression: request.userInfo.username in ['system:serviceaccount:portlease-system:portlease']
+  validations:
+    - expression: >-
+        ['labels', 'annotations', 'ownerReferences', 'finalizers'].all(field,
+        dyn(object.metadata)[?field] == dyn(oldObject.metadata)[?field])
+        && object.?webhooks.orValue([]).map(hook, hook.name) == oldObject.?webhooks.orValue([]).map(hook, hook.name)
+        && object.?webhooks.orValue([]).all(hook, oldObject.webhooks.exists(old, old.name == hook.name
+        && hook.clientConfig.?url == old.clientConfig.?url && hook.clientConfig.?service == old.clientConfig.?service
+        && size(dyn(hook)) == size(dyn(old))
+        && dyn(hook).all(field, field == 'clientConfig' || dyn(hook)[?field] == dyn(old)[?field])))
+      reason: Forbidden
+      message: portlease may change only the caBundle of its webhook
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: portlease-webhook
+  labels:
+    app.kubernetes.io/name: portlease
+spec:
+  policyName: portlease-webhook
+  validationActions: [Deny]
+---
+# `portlease node` runs on every node, so a node that is broken into must not get the ledger, the config or the code.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: portlease-node
+  labels:
+    app.kubernetes.io/name: portlease
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - { apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE], resources: [configmaps] }
+  matchConditions:
+    - name: by-portlease
+      expression: request.userInfo.username == 'system:serviceaccount:portlease-system:portlease-node'
+  variables:
+    - name: nodes
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])
+  validations:
+    - expression: >-
+        object != null && object.metadata.name.startsWith('portlease-node-')
+        && variables.nodes.all(node, object.metadata.name == 'portlease-node-' + node)
+        && object.metadata.?labels.orValue({}) == {'portlease.dev/used-ports': 'node'}
+      reason: Forbidden
+      message: portlease node may write only its own node's record
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: portlease-node
+  labels:
+    app.kubernetes.io/name: portlease
+spec:
+  policyName: portlease-node
+  validationActions: [Deny]

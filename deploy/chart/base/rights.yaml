@@ -16,7 +16,9 @@ rules:
   # The writes are for companions. A user's Service is written only through its status.
   - { apiGroups: [""], resources: [services], verbs: [get, list, watch, create, patch, delete] }
   - { apiGroups: [""], resources: [services/status], verbs: [patch] }
-  - { apiGroups: [""], resources: [nodes], verbs: [list, watch] }
+  # Pods and the API server's endpoints show which ports of a node are in use.
+  - { apiGroups: [""], resources: [nodes, pods], verbs: [list, watch] }
+  - { apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get] }
   - { apiGroups: [""], resources: [namespaces], verbs: [get, list] }
   - { apiGroups: [""], resources: [events], verbs: [get, create] }
   - apiGroups: [admissionregistration.k8s.io]
@@ -42,10 +44,9 @@ metadata:
   labels:
     app.kubernetes.io/name: portlease
 rules:
-  - { apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, update] }
+  - { apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, update, delete] }
   - { apiGroups: [""], resources: [secrets], verbs: [create] }
   - { apiGroups: [""], resources: [secrets], resourceNames: [portlease-tls], verbs: [get, update] }
-  - { apiGroups: [""], resources: [pods], verbs: [list, watch] }
   - { apiGroups: [apps], resources: [daemonsets], verbs: [get, list, watch, create, update, delete] }
   - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update] }
 ---

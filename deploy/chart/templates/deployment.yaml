@@ -2,7 +2,12 @@
 {{- $template := $deployment.spec.template }}
 {{- $container := first $template.spec.containers }}
 {{- $_ := set $deployment.spec "replicas" .Values.replicas }}
-{{- $_ := set $container "resources" .Values.resources }}
+{{- /* The default limit goes only with the default request, since a larger request could be above it. */}}
+{{- $resources := deepCopy (.Values.resources | default dict) }}
+{{- if eq (toString ($resources.requests).memory) $container.resources.requests.memory }}
+{{- $resources = merge $resources (pick $container.resources "limits") }}
+{{- end }}
+{{- $_ := set $container "resources" $resources }}
 
 {{- if .Values.webhook.secret }}
 {{- /* A new secret must restart the pods. */}}

@@ -42,6 +42,7 @@ spec:
           livenessProbe: { httpGet: { path: /healthz, port: https, scheme: HTTPS }, timeoutSeconds: 5, periodSeconds: 20 }
           resources:
             requests: { cpu: 20m, memory: 128Mi }
+            limits: { memory: 512Mi }
           securityContext: { readOnlyRootFilesystem: true, allowPrivilegeEscalation: false, capabilities: { drop: [ALL] } }
           volumeMounts:
             - { name: bundle, mountPath: /bundle, readOnly: true }

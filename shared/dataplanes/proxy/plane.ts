@@ -8,10 +8,11 @@ import type { Service } from '../../kube/objects.js';
 import type { ServiceKey } from '../../kube/service.js';
 import { sourceRangesOf } from '../../kube/service.js';
 import { retry } from '../../reconcile/result.js';
-import type { Applied, ForwardingSpec, ForwardingStatus, LeasedGrant } from '../data-plane.js';
+import type { Applied, CurrentForwarding, ForwardingSpec, ForwardingStatus, LeasedGrant } from '../data-plane.js';
 import { applied, failed } from '../data-plane.js';
 import { InProcessDataPlane } from '../in-process.js';
 import type { Endpoint, Listener, Route } from './route.js';
+import type { SocketBudget } from './socket-budget.js';
 import { listenTcp } from './tcp.js';
 import { listenUdp } from './udp.js';
 
@@ -33,7 +34,8 @@ interface WantedListener {
 
 interface OpenListener {
   holder: string;
-  since: number;
+  grant: LeasedGrant;
+  host: string;
   route: Route;
   listener: Listener;
 }
@@ -50,15 +52,32 @@ export class ProxyPlane extends InProcessDataPlane {
   private readonly socketsOf = new Map<string, Set<string>>();
   private readonly serial = new PQueue({ concurrency: 1 });
 
-  constructor(private readonly backendOf: BackendOf = clusterIpBackend) {
+  constructor(
+    private readonly budget: SocketBudget,
+    private readonly backendOf: BackendOf = clusterIpBackend,
+  ) {
     super();
+  }
+
+  /** Closes every listener, for another agent to take over. */
+  async closeEverything(): Promise<void> {
+    for (const key of this.keys()) await this.withdraw(key);
+  }
+
+  protected current(holder: ServiceKey): CurrentForwarding {
+    const open = [...(this.socketsOf.get(holder) ?? [])].flatMap((socket) => this.open.get(socket) ?? []);
+    return {
+      grants: [...new Map(open.map(({ grant }) => [outsideName(grant), grant])).values()],
+      addresses: [...new Set(open.map(({ host }) => host))],
+      sourceRanges: open[0]?.route.sourceRanges ?? [],
+    };
   }
 
   protected inspect(spec: ForwardingSpec): ForwardingStatus | undefined {
     const wanted = this.wanted(spec);
     const upToDate = wanted.every(({ socket, route, grant }) => {
       const open = this.open.get(socket);
-      return open?.holder === spec.key && open.since === grant.since && isDeepStrictEqual(open.route, route);
+      return open?.holder === spec.key && open.grant.since === grant.since && isDeepStrictEqual(open.route, route);
     });
     return upToDate && wanted.length === this.socketsOf.get(spec.key)?.size ? { addresses: spec.addresses } : undefined;
   }
@@ -72,7 +91,8 @@ export class ProxyPlane extends InProcessDataPlane {
       const absent = new Set<string>();
       for (const each of wanted) {
         const open = this.open.get(each.socket);
-        if (open && open.holder !== holder && open.since > each.grant.since) return retry('a later lease has the port');
+        if (open && open.holder !== holder && open.grant.since > each.grant.since)
+          return retry('a later lease has the port');
         try {
           await this.listen(holder, each);
         } catch (error) {
@@ -117,15 +137,17 @@ export class ProxyPlane extends InProcessDataPlane {
     const open = this.open.get(socket);
     if (open?.holder === holder) {
       if (!isDeepStrictEqual(open.route, route)) open.listener.reroute(route);
-      Object.assign(open, { route, since: grant.since });
+      Object.assign(open, { route, grant });
       return;
     }
     // Another replica may free a port before this process hears of it, so the last holder may still be here.
     await this.close(socket);
     // Under `dev` a backend is on this host, and to listen on its own port would be a loop.
     if (isDeepStrictEqual(at, route.backend)) throw Object.assign(new Error('loop'), { code: 'EADDRINUSE' });
-    const listener = await (grant.protocol === 'UDP' ? listenUdp(at, route) : listenTcp(at, route));
-    this.open.set(socket, { holder, since: grant.since, route, listener });
+    const listener = await (grant.protocol === 'UDP'
+      ? listenUdp(at, route, this.budget)
+      : listenTcp(at, route, this.budget));
+    this.open.set(socket, { holder, grant, host: at.host, route, listener });
     this.socketsOf.set(holder, (this.socketsOf.get(holder) ?? new Set<string>()).add(socket));
   }
 

@@ -2,13 +2,14 @@ import { once } from 'node:events';
 import { createServer, type Socket } from 'node:net';
 import { relay } from './relay.js';
 import { type Endpoint, gateFor, type Listener, type Route } from './route.js';
+import type { SocketBudget } from './socket-budget.js';
 
 /** Each connection holds a bounded buffer, so this bounds a port's memory. */
 const MAX_CONNECTIONS = 4096;
 const CONNECT_TIMEOUT_MS = 10_000;
 const CHECK_MS = 1000;
 
-export async function listenTcp(at: Endpoint, first: Route): Promise<Listener> {
+export async function listenTcp(at: Endpoint, first: Route, budget: SocketBudget): Promise<Listener> {
   let route = first;
   let allows = gateFor(route);
   const clients = new Set<Socket>();
@@ -27,7 +28,7 @@ export async function listenTcp(at: Endpoint, first: Route): Promise<Listener> {
   };
 
   const server = createServer({ allowHalfOpen: true }, (client) => {
-    if (route.sourceRanges.length > 0 && !allows(client.remoteAddress)) {
+    if ((route.sourceRanges.length > 0 && !allows(client.remoteAddress)) || !budget.take(2)) {
       client.destroy();
       return;
     }
@@ -36,12 +37,14 @@ export async function listenTcp(at: Endpoint, first: Route): Promise<Listener> {
     recent.set(client, { backend, since: performance.now() });
     checkTimer ??= setTimeout(checkRecent, CHECK_MS);
     client.on('close', () => {
+      budget.giveBack(2);
       clients.delete(client);
       recent.delete(client);
     });
   });
-  server.maxConnections = MAX_CONNECTIONS;
-  await once(server.listen({ ...at, backlog: 1024 }), 'listening');
+  // Each connection takes two sockets, and one port may have three quarters of them.
+  server.maxConnections = Math.min(MAX_CONNECTIONS, Math.floor((budget.size * 0.75) / 2));
+  await budget.listen(() => once(server.listen({ ...at, backlog: 1024 }), 'listening'));
   // A failed accept (out of file descriptors) loses that client only.
   server.on('error', () => {});
 
@@ -56,6 +59,7 @@ export async function listenTcp(at: Endpoint, first: Route): Promise<Listener> {
       const closed = once(server.close(), 'close');
       for (const client of clients) client.destroy();
       await closed;
+      budget.giveBack(1);
     },
   };
 }

@@ -2,6 +2,7 @@ import { createSocket, type RemoteInfo, type Socket } from 'node:dgram';
 import { once } from 'node:events';
 import { isIPv6 } from 'node:net';
 import { type Endpoint, gateFor, type Listener, type Route } from './route.js';
+import type { Droppable, SocketBudget } from './socket-budget.js';
 
 export interface UdpLimits {
   idleMs: number;
@@ -10,7 +11,7 @@ export interface UdpLimits {
 }
 
 /** One client's own socket toward the backend, by which its replies are told from others'. */
-interface Flow {
+interface Flow extends Droppable {
   socket: Socket;
   client: RemoteInfo;
   idle: NodeJS.Timeout;
@@ -31,6 +32,7 @@ function send(socket: Socket, datagram: Buffer, port: number, host: string): voi
 export async function listenUdp(
   at: Endpoint,
   first: Route,
+  budget: SocketBudget,
   limits: UdpLimits = { idleMs: 120_000, maxFlows: 1024 },
 ): Promise<Listener> {
   let route = first;
@@ -41,19 +43,24 @@ export async function listenUdp(
 
   const end = (key: string): void => {
     const flow = flows.get(key);
+    if (!flow) return;
     flows.delete(key);
-    clearTimeout(flow?.idle);
-    flow?.socket.close();
+    clearTimeout(flow.idle);
+    flow.socket.close();
+    budget.giveBack(1, flow);
   };
   const touch = (key: string, flow: Flow): void => {
     flows.delete(key);
     flows.set(key, flow);
+    budget.touch(flow);
     flow.idle.refresh();
   };
-  const begin = (key: string, client: RemoteInfo): Flow => {
+  const begin = (key: string, client: RemoteInfo): Flow | undefined => {
     if (flows.size >= limits.maxFlows) end(flows.keys().next().value ?? '');
+    if (!budget.take(1)) return undefined;
     const { backend } = route;
-    const flow = { socket: socketFor(backend.host), client, idle: setTimeout(() => end(key), limits.idleMs) };
+    const drop = (): void => end(key);
+    const flow = { socket: socketFor(backend.host), client, drop, idle: setTimeout(drop, limits.idleMs) };
     flow.socket.on('error', () => {
       if (flows.get(key) === flow) end(key);
     });
@@ -70,13 +77,16 @@ export async function listenUdp(
     // Nothing can be sent back to port 0, and trying throws.
     if (!flows.has(key) && (client.port === 0 || !allows(client.address))) return;
     const flow = flows.get(key) ?? begin(key, client);
+    if (!flow) return;
     touch(key, flow);
     send(flow.socket, datagram, route.backend.port, route.backend.host);
   });
   try {
-    const listening = once(front, 'listening');
-    front.bind(at.port, at.host);
-    await listening;
+    await budget.listen(() => {
+      const listening = once(front, 'listening');
+      front.bind(at.port, at.host);
+      return listening;
+    });
   } catch (error) {
     front.close();
     throw error;
@@ -93,6 +103,7 @@ export async function listenUdp(
     async close() {
       for (const key of flows.keys()) end(key);
       await once(front.close(), 'close');
+      budget.giveBack(1);
     },
   };
 }

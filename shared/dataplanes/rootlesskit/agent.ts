@@ -27,8 +27,12 @@ export async function startRootlessKit(context: AgentContext): Promise<AgentData
   const client = new RootlessKitClient(socket);
   const plane = new RootlessKitPlane(client, new BindingRecord(api, namespace, pool.name));
   if (needed) await waitFor("RootlessKit's socket", () => client.childPid());
-  await waitFor('the API server', () => plane.start());
-  return { plane, poll: poller(plane, pool.name) };
+  // Another agent may have changed the record while this one stood by.
+  return {
+    plane,
+    activate: async () => void (await waitFor('the API server', () => plane.start())),
+    poll: poller(plane, pool.name),
+  };
 }
 
 /** RootlessKit sends no events, so the agent polls it to keep the static ports and to notice lost bindings. */

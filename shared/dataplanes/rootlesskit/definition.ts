@@ -14,6 +14,6 @@ export function readRootlessKitSettings(readPorts: ReadPorts): RootlessKitSettin
 
 export const rootlessKit: DataPlaneDefinition = {
   // A user who is not root can't bind low ports. k3s's rootless mode adds the same offset.
-  capabilities: { ...USERSPACE_FORWARDING, lowPortOffset: 10_000 },
+  capabilities: { ...USERSPACE_FORWARDING, lowPortOffset: 10_000, takesAllAddresses: true },
   reservedPorts: ({ staticPorts }) => staticPorts,
 };

@@ -3,7 +3,7 @@ import PQueue from 'p-queue';
 import type { HostRefusal } from '../../allocator/refusal.js';
 import type { ServiceKey } from '../../kube/service.js';
 import { retry } from '../../reconcile/result.js';
-import type { Applied, ForwardingSpec, ForwardingStatus } from '../data-plane.js';
+import type { Applied, CurrentForwarding, ForwardingSpec, ForwardingStatus } from '../data-plane.js';
 import { applied } from '../data-plane.js';
 import { InProcessDataPlane } from '../in-process.js';
 import { type Binding, type PortSpec, type RootlessKitClient, RootlessKitError, sameSpec } from './client.js';
@@ -59,6 +59,16 @@ export class RootlessKitPlane extends InProcessDataPlane {
         .map((port) => ({ holder: STATIC, since: 0, spec: { proto: 'tcp', parentPort: port, childPort: port } }));
       return this.bind(STATIC, wanted);
     });
+  }
+
+  protected current(holder: ServiceKey): CurrentForwarding {
+    const grants = this.of(holder).map(({ spec, since }) => ({
+      port: spec.childPort,
+      protocol: spec.proto === 'udp' ? ('UDP' as const) : ('TCP' as const),
+      outside: spec.parentPort,
+      since,
+    }));
+    return { grants, sourceRanges: [] };
   }
 
   protected inspect(forwarding: ForwardingSpec): ForwardingStatus | undefined {

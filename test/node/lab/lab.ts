@@ -41,7 +41,11 @@ export function keepCalling(...target) {
   const heard = new Set();
   let calling = true;
   const calls = (async () => {
-    for (; calling; await sleep(30)) heard.add(await whoAnswers(...target));
+    for (; calling; await sleep(30)) {
+      const name = await whoAnswers(...target);
+      // A UDP client sends again, since a source port can meet a conntrack entry that an earlier test left.
+      heard.add(name === 'closed' && target[1] === 'UDP' ? await whoAnswers(...target) : name);
+    }
   })();
   return async () => {
     calling = false;
@@ -55,7 +59,10 @@ class Lab extends Client {
     super(join(LAB_DIR, 'kubeconfig'), join(KUBEBUILDER_ASSETS, 'kubectl'));
   }
 
-  async deploy(app, { namespace = 'default', replicas = 1, command = undefined } = {}) {
+  async deploy(
+    app,
+    { namespace = 'default', replicas = 1, command = undefined, port = 8080, hostPort = undefined, ...podSpec } = {},
+  ) {
     const securityContext = {
       runAsNonRoot: true,
       runAsUser: 1000,
@@ -67,14 +74,22 @@ class Lab extends Client {
       name: app,
       image: 'node:24-slim',
       command,
-      env: [{ name: 'NAME', value: app }],
-      ports: ['TCP', 'UDP'].map((protocol) => ({ name: protocol.toLowerCase(), containerPort: 8080, protocol })),
-      readinessProbe: { tcpSocket: { port: 8080 }, periodSeconds: 1 },
+      env: [
+        { name: 'NAME', value: app },
+        { name: 'PORT', value: `${port}` },
+      ],
+      ports: ['TCP', 'UDP'].map((protocol) => ({
+        name: protocol.toLowerCase(),
+        containerPort: port,
+        hostPort,
+        protocol,
+      })),
+      readinessProbe: { tcpSocket: { port }, periodSeconds: 1 },
       securityContext,
     };
     const template = {
       metadata: { labels: { app } },
-      spec: { terminationGracePeriodSeconds: 1, containers: [container] },
+      spec: { terminationGracePeriodSeconds: 1, containers: [container], ...podSpec },
     };
     await this.apply({
       apiVersion: 'apps/v1',

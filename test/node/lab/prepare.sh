@@ -16,6 +16,15 @@ need_packages() {
   apt-get update -qq
   DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
 }
+
+# For a server: installing its package would start it on this machine, outside the lab.
+unpacked=${XDG_CACHE_HOME:-$HOME/.cache}/portlease/unpacked
+unpack_package() {
+  [ ! -e "$unpacked/.$1" ] || return 0
+  mkdir -p "$unpacked"
+  (cd "$unpacked" && apt-get update -qq && apt-get download -qq "$1" && dpkg -x "$1"_*.deb . && rm "$1"_*.deb && touch ".$1")
+}
+
 need_packages containerd runc containernetworking-plugins busybox-static iptables nftables conntrack iproute2 openssl curl procps
 
 if [ ! -x "${KUBEBUILDER_ASSETS:-}/kubelet" ]; then

@@ -1,0 +1,39 @@
+import type { Cluster } from '../../shared/cluster.js';
+import { explainProblem } from '../../shared/messages/problems.js';
+import type { DriftReport } from '../../shared/reconcile/drift.js';
+import { NODE_DAEMONSET } from '../../shared/used-ports/record.js';
+import type { CheckResult } from './check.js';
+import { orElse, warning } from './check.js';
+
+/** Running Services on a port that something else uses too. Their ports stay, so only an operator can settle it. */
+export function checkUsedPorts({ drifts, state }: DriftReport): CheckResult {
+  const findings = drifts.flatMap(({ key, overlaps }) =>
+    overlaps.map((overlap) => {
+      const [cause, remedy] = explainProblem(overlap);
+      return warning(`${key}: ${cause}`, remedy);
+    }),
+  );
+  const { cluster, nodes } = state.usedPorts.records;
+  const omitted = [cluster, ...nodes.values()].reduce((sum, record) => sum + (record?.omitted ?? 0), 0);
+  if (omitted > 0) {
+    findings.push(
+      warning(
+        `${omitted} users of host ports did not fit in their record of 900 KB`,
+        "list their ports in the pool's reserved",
+      ),
+    );
+  }
+  return orElse(findings, 'no Service covers a port that a pod or a node is known to use');
+}
+
+export async function checkNodeReports({ usedPorts }: Cluster, { state }: DriftReport): Promise<CheckResult> {
+  const missing = state.usedPorts.unreported();
+  const unseen = `programs that listen on ${missing.join(', ')} are not seen`;
+  if (missing.length === 0 && state.usedPorts.records.nodes.size > 0)
+    return 'portlease node reports from each Ready node';
+  if (!(await usedPorts.hasNodeDaemonSet())) {
+    return `portlease node is not installed, so ${missing.length > 0 ? unseen : 'listening programs are not seen'}: reserve their ports`;
+  }
+  if (missing.length === 0) return 'no node is Ready';
+  return [warning(`portlease node has not reported, so ${unseen}`, `see the pods of the DaemonSet ${NODE_DAEMONSET}`)];
+}

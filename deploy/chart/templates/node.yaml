@@ -1,0 +1,3 @@
+{{- if (.Values.node).enabled }}
+{{ include "portlease.workload" (list . "node.yaml") }}
+{{- end }}

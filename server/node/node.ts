@@ -1,0 +1,57 @@
+import { InputError, messageOf, quote } from '../../shared/errors.js';
+import type { ClusterChoice } from '../../shared/kube/credentials.js';
+import { connectApi } from '../../shared/kube/credentials.js';
+import type { ConfigMap } from '../../shared/kube/objects.js';
+import { namespaceFromEnv, pathOf } from '../../shared/kube/paths.js';
+import { createLog, logError } from '../../shared/log.js';
+import { NODE_RECORD_PREFIX, parseRecord, saveRecord, withLingering } from '../../shared/used-ports/record.js';
+import { pause, repeat, stopSignal } from '../waiting.js';
+import { lastingListeners, readListeners } from './listeners.js';
+
+export interface NodeOptions extends ClusterChoice {
+  name: string;
+}
+
+const READ_EVERY_MS = 1000;
+/** The record is read back this often, in case someone has deleted or changed it. */
+const VERIFY_EVERY_MS = 30_000;
+
+/** Keeps this node's record of listening ports up to date. It writes only when that changes. */
+export async function reportListeners(options: NodeOptions): Promise<void> {
+  const name = NODE_RECORD_PREFIX + options.name;
+  if (!/^[a-z0-9][-a-z0-9.]{0,251}[a-z0-9]$/.test(name)) {
+    throw new InputError(`${quote(options.name)} is not a node's name of up to 238 characters: see kubectl get nodes`);
+  }
+  const api = connectApi(options);
+  const namespace = namespaceFromEnv();
+  const log = createLog('info');
+  const stop = stopSignal();
+  const fromDaemonSet = process.env.PORTLEASE_DAEMONSET ? true : undefined;
+  let before = readListeners();
+  let stored: ConfigMap | undefined;
+  let verifiedAt = 0;
+  let lastError = '';
+
+  const report = async (): Promise<void> => {
+    if (Date.now() - verifiedAt > VERIFY_EVERY_MS) {
+      stored = await api.get(pathOf('ConfigMap', namespace, name));
+      verifiedAt = Date.now();
+    }
+    const sockets = readListeners();
+    const recorded = parseRecord(stored)?.users ?? [];
+    const users = withLingering(lastingListeners(sockets, before, recorded), recorded, api.serverTime());
+    before = sockets;
+    const saved = await saveRecord(api, { namespace, name }, stored, { users, fromDaemonSet });
+    if (saved !== stored) log.info({ node: options.name, ports: users.length }, 'recorded the listening ports');
+    stored = saved;
+    lastError = '';
+  };
+  const onError = (error: unknown): void => {
+    verifiedAt = 0;
+    if (messageOf(error) !== lastError) logError(log, error);
+    lastError = messageOf(error);
+  };
+
+  await pause(READ_EVERY_MS, stop);
+  await repeat(READ_EVERY_MS, stop, report, onError);
+}

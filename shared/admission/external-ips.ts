@@ -1,0 +1,53 @@
+import { canonicalAddress } from '../allocator/addresses.js';
+import type { ClusterState } from '../allocator/cluster-state.js';
+import type { Decision } from '../allocator/decide.js';
+import { availabilityFor } from '../allocator/decide.js';
+import type { LeaseView } from '../allocator/lease.js';
+import { isVerifiable } from '../allocator/lease.js';
+import { portName } from '../allocator/ports.js';
+import type { Service } from '../kube/objects.js';
+import { portsOf } from '../kube/service.js';
+import type { Candidate } from './candidate.js';
+
+/**
+ * `spec.externalIPs` opens the Service's own ports on those addresses, whatever it is leased. So on a pool's address
+ * each of those ports must be one that it could have leased. Pairs that it had before this request are let through.
+ */
+export function refuseExternalIps(
+  { service, old }: Candidate,
+  state: ClusterState,
+  leases: LeaseView,
+  now: number,
+): Decision | undefined {
+  const addressesOf = (each?: Service): string[] =>
+    each?.spec.type === 'LoadBalancer' ? (each.spec.externalIPs ?? []).flatMap((ip) => canonicalAddress(ip) ?? []) : [];
+  const asked = new Set(addressesOf(service));
+  if (asked.size === 0) return undefined;
+  const hadAddress = new Set(addressesOf(old));
+  const hadPort = new Set(old && portsOf(old).map(portName));
+
+  for (const pool of state.config.pools) {
+    const addresses = state.addresses.coveredBy(pool).filter((address) => asked.has(address));
+    const added = addresses.find((address) => !hadAddress.has(address));
+    const address = added ?? addresses[0];
+    if (!address) continue;
+    const availability = availabilityFor(service, pool, state, leases, now);
+    for (const { port, protocol } of portsOf(service).filter((each) => added || !hadPort.has(portName(each)))) {
+      const conflict = availability.conflict({ port, protocol, outside: port });
+      if (!conflict || conflict.obstacle.code === 'outside-range') continue;
+      const blockers =
+        conflict.obstacle.code === 'held' && isVerifiable(conflict.obstacle.lease, now)
+          ? [conflict.obstacle.lease]
+          : [];
+      return {
+        pool,
+        grants: [],
+        placements: [],
+        caveats: [],
+        blockers,
+        refusal: { code: 'external-ip-conflict', address, conflict },
+      };
+    }
+  }
+  return undefined;
+}

@@ -1,0 +1,79 @@
+import type { Service } from '../kube/objects.js';
+import type { ServiceKey } from '../kube/service.js';
+import { keyOf, splitKey } from '../kube/service.js';
+import type { PortUser } from '../used-ports/record.js';
+import { isCounted } from '../used-ports/record.js';
+import type { UsedPort } from '../used-ports/used-ports.js';
+import type { ClusterState } from './cluster-state.js';
+import type { LeaseView } from './lease.js';
+import type { Pool } from './pool.js';
+import { matches } from './pool.js';
+import type { Grant } from './ports.js';
+import { inSpans, outsideName, outsideOf, portName } from './ports.js';
+import type { HostRefusal } from './refusal.js';
+
+/** Who uses a port without holding a lease on it. */
+export type OutsideUse =
+  { code: 'node-port'; service: ServiceKey } | { code: 'used-on-node'; user: PortUser } | HostRefusal;
+
+/** The allocator's one input about ports that are in use outside the ledger. */
+export type PortsInUse = (grant: Grant) => OutsideUse | undefined;
+
+/** Whether it takes the port on one of this pool's addresses. */
+export function affectsPool(used: UsedPort, pool: Pool, state: ClusterState, leases: LeaseView, now: number): boolean {
+  const { user, port, protocol, address } = used;
+  if (!isCounted(user, now) || inSpans(pool.unreserved, port)) return false;
+  if (user.kind === 'listener' && pool.capabilities.needsAgent) {
+    // That is the agent's own listener, or was. If it is another program's, the agent's bind fails and says so.
+    const lease = leases.at(pool.name, port, protocol);
+    if (lease && lease.state !== 'reserved') return false;
+  }
+  return state.addresses.overlaps(pool, user.node, address);
+}
+
+/** The ports of one pool that are in use, as far as one Service is concerned. */
+export function portsInUse(
+  service: Service,
+  pool: Pool,
+  state: ClusterState,
+  leases: LeaseView,
+  now: number,
+  pins?: Map<string, number>,
+): PortsInUse {
+  const key = keyOf(service);
+  return (grant) => {
+    const refusal = state.hostRefused?.get(outsideName(grant));
+    if (refusal) return refusal;
+    const owner = state.nodePorts?.get(outsideName(grant));
+    // A Service whose port and node port are equal is reached there either way.
+    if (owner && !(owner === key && grant.outside === grant.port)) return { code: 'node-port', service: owner };
+
+    const users = state.usedPorts.at(outsideOf(grant));
+    const asked = grant.outside === grant.port || pins?.get(portName(grant)) === grant.outside;
+    const other = users.find(
+      (used) => affectsPool(used, pool, state, leases, now) && !(asked && isOwn(used.user, users, service, pool)),
+    );
+    return other && { code: 'used-on-node', user: other.user };
+  };
+}
+
+/** Whether the user is the Service itself in another form. `users` are all users of the same port. */
+function isOwn(user: PortUser, users: UsedPort[], service: Service, pool: Pool): boolean {
+  if (user.kind === 'external-ips') return user.name === keyOf(service);
+  if (user.kind === 'pod') return isServiceLbPodOf(user, service) || isBackend(user, service, pool);
+  if (user.kind !== 'listener') return false;
+  return users.some(({ user: pod }) => pod.hostNetwork && pod.node === user.node && isBackend(pod, service, pool));
+}
+
+/** Only a VIP can share a port with a pod. The other data planes need the host's port for themselves. */
+function isBackend(pod: PortUser, { metadata, spec }: Service, pool: Pool): boolean {
+  const selects = Object.keys(spec.selector ?? {}).length > 0 && matches({ matchLabels: spec.selector }, pod.labels);
+  return selects && pool.capabilities.usesVip && splitKey(pod.name ?? '').namespace === metadata.namespace;
+}
+
+function isServiceLbPodOf({ labels = {} }: PortUser, { metadata }: Service): boolean {
+  return (
+    labels['svccontroller.k3s.cattle.io/svcname'] === metadata.name &&
+    labels['svccontroller.k3s.cattle.io/svcnamespace'] === metadata.namespace
+  );
+}

@@ -1,0 +1,43 @@
+import { Addresses, familyOf, openFamilies } from '../allocator/addresses.js';
+import { ASSIGNED_POOL } from '../allocator/annotations.js';
+import { otherStatusWriter } from '../allocator/ownership.js';
+import type { Config } from '../allocator/pool.js';
+import { inSpans } from '../allocator/ports.js';
+import { statusPorts } from '../allocator/service-status.js';
+import { ownerOfHelper } from '../dataplanes/helpers.js';
+import type { Api } from '../kube/api.js';
+import { listLoadBalancers } from '../kube/list-services.js';
+import { readNetwork } from '../kube/network.js';
+import type { Service } from '../kube/objects.js';
+import type { ServiceKey } from '../kube/service.js';
+import { annotationOf, assignedTo, isCompanion, keyOf, statusAddresses } from '../kube/service.js';
+
+/**
+ * The first running Service that the default config would close or open on a new address, if there is one. This reads
+ * only Services and nodes, since the ledger may have been lost along with the config.
+ */
+export async function changedByDefaults(api: Api, defaults: Config): Promise<ServiceKey | undefined> {
+  const all = await listLoadBalancers(api);
+  const running = all.filter(
+    (service) => assignedTo(service).length > 0 && !otherStatusWriter(service) && !isCompanion(service),
+  );
+  const [pool] = defaults.pools;
+  if (!pool || running.length === 0) return undefined;
+  const addresses = new Addresses(defaults, (await readNetwork(api)).nodes);
+  const companions = new Set(all.filter(isCompanion).map(ownerOfHelper));
+
+  const isUnchanged = (service: Service): boolean => {
+    if (annotationOf(service, ASSIGNED_POOL) !== pool.name) return false;
+    const shown = statusAddresses(service);
+    if (shown.length === 0) return true;
+    const wanted = addresses.servingFor(pool).filter((address) => openFamilies(service).includes(familyOf(address)));
+    return (
+      companions.has(keyOf(service)) &&
+      shown.every((address) => addresses.coveredBy(pool).includes(address)) &&
+      wanted.every((address) => shown.includes(address)) &&
+      statusPorts(service).every(({ port }) => !inSpans(pool.reserved, port))
+    );
+  };
+  const changed = running.find((service) => !isUnchanged(service));
+  return changed && keyOf(changed);
+}

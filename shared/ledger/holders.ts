@@ -1,0 +1,75 @@
+import type { ClusterState } from '../allocator/cluster-state.js';
+import type { Lease, LeaseView } from '../allocator/lease.js';
+import { ownershipOf } from '../allocator/ownership.js';
+import { outsideName, portName } from '../allocator/ports.js';
+import { statusGrants, statusPorts } from '../allocator/service-status.js';
+import type { Cluster } from '../cluster.js';
+import { listLoadBalancers } from '../kube/list-services.js';
+import type { Service } from '../kube/objects.js';
+import type { ServiceKey } from '../kube/service.js';
+import { assignedTo, isServiceKey, keyOf, namelessPrefix, portsOf } from '../kube/service.js';
+
+/** Past this many holders, one list is cheaper than a read for each. */
+const MAX_SINGLE_READS = 25;
+
+/** Fresh reads of the Services that hold leases, to tell whether they still use them. It lasts for one allocation. */
+export class Holders {
+  /** By holder, the Services that it may stand for: none if it is gone, and several if it had no name yet. */
+  private readonly services = new Map<string, Service[]>();
+  /** Worked out once for each holder, which may have thousands of leases. */
+  private readonly used = new Map<string, Set<string>>();
+
+  constructor(private readonly cluster: Cluster) {}
+
+  /** Reads a few holders that will probably matter. A failure is left for `read` to meet again. */
+  async prefetch(holders: string[]): Promise<void> {
+    await this.read([...new Set(holders)].slice(0, MAX_SINGLE_READS)).catch(() => {});
+  }
+
+  async read(holders: string[]): Promise<void> {
+    const unread = [...new Set(holders)].filter((holder) => !this.services.has(holder));
+    if (unread.length <= MAX_SINGLE_READS && unread.every(isServiceKey)) {
+      await Promise.all(unread.map(async (key) => this.set(key, await this.cluster.service(key))));
+      return;
+    }
+    const listed = await listLoadBalancers(this.cluster.api);
+    const byKey = new Map(listed.map((service) => [keyOf(service), service]));
+    for (const holder of unread) {
+      if (isServiceKey(holder)) this.set(holder, byKey.get(holder));
+      else
+        this.services.set(
+          holder,
+          listed.filter((service) => holder.startsWith(namelessPrefix(service) ?? '\0')),
+        );
+    }
+  }
+
+  /** False also for a holder that has not been read. */
+  uses(lease: Lease, state: ClusterState, leases: LeaseView): boolean {
+    const services = this.services.get(lease.holder);
+    if (!services || lease.state === 'releasing') return false;
+    const used = this.used.get(lease.holder) ?? new Set(services.flatMap((service) => usedBy(service, state, leases)));
+    this.used.set(lease.holder, used);
+    return used.has(
+      lease.state === 'foreign' ? `foreign ${portName(lease)}` : `${lease.servicePort} ${portName(lease)}`,
+    );
+  }
+
+  private set(key: ServiceKey, service: Service | undefined): void {
+    if (!this.services.has(key)) this.services.set(key, service ? [service] : []);
+  }
+}
+
+/** Each outside port that the Service uses: as `foreign PORT` if its status shows it, and with its own port if it is ours. */
+function usedBy(service: Service, state: ClusterState, leases: LeaseView): string[] {
+  const ownership = ownershipOf(service, state, leases);
+  if (ownership === 'none') return [];
+  const shown = statusPorts(service).map((port) => `foreign ${portName(port)}`);
+  if (ownership === 'foreign') return shown;
+  const requested = new Set(portsOf(service).map(portName));
+  const assigned = assignedTo(service);
+  const grants = (assigned.length > 0 ? assigned : statusGrants(service)).filter((grant) =>
+    requested.has(portName(grant)),
+  );
+  return [...shown, ...grants.map((grant) => `${grant.port} ${outsideName(grant)}`)];
+}

@@ -1,0 +1,34 @@
+import PQueue from 'p-queue';
+import { ApiError } from '../kube/api-error.js';
+
+const CONCURRENCY = 16;
+const CONCURRENCY_DURING_ADMISSION = 4;
+const MAX_WAITING = 1000;
+
+/**
+ * The one queue for all reconciles that events, watches and sweeps start. Each makes only a few calls at a time, so
+ * this also caps their sockets. Admission does not go through it, and narrows it while a review is under way.
+ */
+export class EventQueue {
+  private readonly queue = new PQueue({ concurrency: CONCURRENCY });
+  private admissions = 0;
+
+  run<T>(work: () => Promise<T>): Promise<T> {
+    return this.queue.add(work);
+  }
+
+  /** Throws if there is no room for this many more. */
+  checkRoom(count: number): void {
+    if (this.queue.size + count <= MAX_WAITING) return;
+    throw new ApiError(503, `the limit of ${MAX_WAITING} waiting reconciles is reached: send the event again later`);
+  }
+
+  async yieldTo<T>(admission: Promise<T>): Promise<T> {
+    if (this.admissions++ === 0) this.queue.concurrency = CONCURRENCY_DURING_ADMISSION;
+    try {
+      return await admission;
+    } finally {
+      if (--this.admissions === 0) this.queue.concurrency = CONCURRENCY;
+    }
+  }
+}

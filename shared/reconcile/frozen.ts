@@ -1,0 +1,69 @@
+import { familyOf, openFamilies } from '../allocator/addresses.js';
+import type { Grant, Port } from '../allocator/ports.js';
+import { outsideName, portName } from '../allocator/ports.js';
+import { statusPorts } from '../allocator/service-status.js';
+import { unsupportedProblem } from '../dataplanes/capabilities.js';
+import { DATA_PLANES } from '../dataplanes/registry.js';
+import type { Ingress, Service } from '../kube/objects.js';
+import { assignedTo, ingressOf, portsOf, statusAddresses } from '../kube/service.js';
+import type { Observed } from './observe.js';
+import type { Plan } from './plan.js';
+
+/**
+ * The plan for a Service whose pool is unknown, because the config is broken or the pool was removed. Its leases stay
+ * as they are, and nothing is opened. But what its owner closes is closed: a removed port, or narrower source ranges.
+ */
+export function planFrozen(observed: Observed, service: Service): Pick<Plan, 'forward' | 'withdraw' | 'frozenIngress'> {
+  const existing = [...observed.forwarders].filter(([, { exists }]) => exists);
+  const all = existing.map(([, forwarder]) => forwarder);
+  const [dataPlane, forwarder] = existing[0] ?? [];
+  const current = forwarder?.current();
+  if (!dataPlane || !forwarder || !current)
+    return { withdraw: [], frozenIngress: narrowed(service, grantsInStatus(service)) };
+
+  const grants = stillRequested(service, current.grants);
+  const families = openFamilies(service);
+  const addresses = (current.addresses ?? statusAddresses(service)).filter((address) =>
+    families.includes(familyOf(address)),
+  );
+  const unsupported = unsupportedProblem(service, { dataPlane, capabilities: DATA_PLANES[dataPlane].capabilities });
+  if (unsupported || grants.length === 0 || families.length === 0 || (current.addresses && addresses.length === 0)) {
+    return { withdraw: all, frozenIngress: [] };
+  }
+  const pool = { name: '', nodeSelector: {}, settings: {}, ...current.pool, dataPlane };
+  const leaseDigests = current.leaseDigests ?? {};
+  const spec = {
+    key: observed.key,
+    service,
+    pool,
+    grants,
+    addresses,
+    nodes: observed.state.network.nodes,
+    leaseDigests,
+  };
+  return { forward: { spec, forwarder }, withdraw: all.slice(1), frozenIngress: narrowed(service, grants) };
+}
+
+function stillRequested<T extends Port>(service: Service, grants: T[]): T[] {
+  const requested = new Set(portsOf(service).map(portName));
+  return grants.filter((grant) => requested.has(portName(grant)));
+}
+
+/** For a Service that this process has no forwarder for. */
+function grantsInStatus(service: Service): Grant[] {
+  if (ingressOf(service).every(({ ipMode }) => ipMode === 'Proxy')) return stillRequested(service, assignedTo(service));
+  // A VIP opens all of the Service's ports, so it must go if one was added that has no lease.
+  const shown = new Set(statusPorts(service).map(portName));
+  const ports = portsOf(service);
+  return ports.every((port) => shown.has(portName(port))) ? ports.map((port) => ({ ...port, outside: port.port })) : [];
+}
+
+/** The status without the ports and the IP families that are closed. */
+function narrowed(service: Service, grants: Grant[]): Ingress[] {
+  const open = new Set(grants.map(outsideName));
+  const families = openFamilies(service);
+  return ingressOf(service)
+    .filter(({ ip }) => ip === undefined || families.includes(familyOf(ip)))
+    .map((entry) => ({ ...entry, ports: (entry.ports ?? []).filter((port) => open.has(portName(port))) }))
+    .filter(({ ports }) => ports.length > 0);
+}

@@ -1,0 +1,83 @@
+import { canonicalAddress } from '../allocator/addresses.js';
+import { MAX_PORTS } from '../allocator/claim.js';
+import { isProtocol } from '../allocator/ports.js';
+import { HELPER_LABEL } from '../dataplanes/helpers.js';
+import type { Api } from '../kube/api.js';
+import { ignoring } from '../kube/api-error.js';
+import { OTHER_SERVICES } from '../kube/list-services.js';
+import type { Pod, Service } from '../kube/objects.js';
+import { pathOf } from '../kube/paths.js';
+import { keyOf, portsOf } from '../kube/service.js';
+import type { PortUser } from './record.js';
+
+export const UNFINISHED_PODS = { fieldSelector: 'status.phase!=Succeeded,status.phase!=Failed' };
+
+/** The host ports of a scheduled pod's containers and sidecars. The pods of portlease's own DaemonSets have leases. */
+export function podUser({ metadata, spec }: Pod, ownNamespace: string): PortUser | undefined {
+  if (!spec?.nodeName || (metadata.namespace === ownNamespace && metadata.labels?.[HELPER_LABEL])) return undefined;
+  const sidecars = (spec.initContainers ?? []).filter(({ restartPolicy }) => restartPolicy === 'Always');
+  const ports = [...spec.containers, ...sidecars]
+    .flatMap((container) => container.ports ?? [])
+    .flatMap(({ hostPort, containerPort, hostIP = '', protocol }) => {
+      const port = spec.hostNetwork ? containerPort : hostPort;
+      const address = hostIP === '0.0.0.0' || hostIP === '::' ? undefined : canonicalAddress(hostIP);
+      return port && isProtocol(protocol) ? { port, protocol, address } : [];
+    });
+  if (ports.length === 0) return undefined;
+  return {
+    kind: 'pod',
+    name: keyOf({ metadata }),
+    node: spec.nodeName,
+    hostNetwork: spec.hostNetwork,
+    labels: metadata.labels,
+    ports,
+  };
+}
+
+export function externalIpsUser(service: Service): PortUser | undefined {
+  const addresses = (service.spec.externalIPs ?? []).flatMap((ip) => canonicalAddress(ip) ?? []);
+  if (addresses.length === 0) return undefined;
+  // Bounded, since a tenant chooses both lists and they multiply.
+  const ports = addresses.slice(0, 16).flatMap((address) =>
+    portsOf(service)
+      .slice(0, MAX_PORTS)
+      .map(({ port, protocol }) => ({ port, protocol, address })),
+  );
+  return { kind: 'external-ips', name: keyOf(service), ports };
+}
+
+async function apiServerUsers(api: Api): Promise<PortUser[]> {
+  const slice = await api.get(pathOf('EndpointSlice', 'default', 'kubernetes'));
+  const addresses = (slice?.endpoints ?? []).flatMap((endpoint) => endpoint.addresses);
+  const ports = addresses.flatMap((address) =>
+    (slice?.ports ?? []).flatMap(({ port }) => (port ? { port, protocol: 'TCP' as const, address } : [])),
+  );
+  return ports.length > 0 ? [{ kind: 'api-server', ports }] : [];
+}
+
+/**
+ * The users of ports that the API shows. `loadBalancers` is a list that the caller has already. A source that may not
+ * be read, as under the RBAC of release 0.1.0, keeps its `previous` users.
+ */
+export async function scanCluster(
+  api: Api,
+  namespace: string,
+  loadBalancers: Service[],
+  previous: PortUser[],
+): Promise<PortUser[]> {
+  const orPrevious = async (
+    kind: PortUser['kind'],
+    scan: Promise<(PortUser | undefined)[]>,
+  ): Promise<(PortUser | undefined)[]> =>
+    (await scan.catch(ignoring(403))) ?? previous.filter((user) => user.kind === kind);
+  const found = await Promise.all([
+    orPrevious(
+      'pod',
+      api.list(pathOf('Pod'), { query: UNFINISHED_PODS }, (pod) => podUser(pod, namespace)),
+    ),
+    orPrevious('api-server', apiServerUsers(api)),
+    api.list(pathOf('Service'), { query: OTHER_SERVICES }, externalIpsUser),
+    loadBalancers.map(externalIpsUser),
+  ]);
+  return found.flat().filter((user) => user !== undefined);
+}

@@ -1,0 +1,109 @@
+import type { ClusterNode } from '../allocator/addresses.js';
+import type { Api } from '../kube/api.js';
+import { METADATA_ONLY } from '../kube/api.js';
+import { ignoring } from '../kube/api-error.js';
+import { Cached, coalesced } from '../kube/cached.js';
+import { listLoadBalancers } from '../kube/list-services.js';
+import type { Service } from '../kube/objects.js';
+import { pathOf } from '../kube/paths.js';
+import type { UsedPortsRecord } from './record.js';
+import {
+  CLUSTER_RECORD,
+  NODE_DAEMONSET,
+  NODE_RECORD_PREFIX,
+  parseRecord,
+  saveRecord,
+  USED_PORTS_LABEL,
+  withLingering,
+} from './record.js';
+import { scanCluster } from './scan.js';
+
+/** How long after the first start pending Services wait for `portlease node` to report from each node. */
+const FIRST_REPORT_MS = 60_000;
+
+/** The stored records. */
+export interface UsedPortsRecords {
+  /** Missing until the first scan. */
+  cluster?: UsedPortsRecord;
+  /** By node name. */
+  nodes: Map<string, UsedPortsRecord>;
+}
+
+/** Reads and writes the records of ports that are in use outside the ledger. */
+export class UsedPortsSource {
+  private readonly records: Cached<UsedPortsRecords>;
+  /** A scan that was not stored, for a command that writes nothing. */
+  private preview?: UsedPortsRecord;
+  /** For a reconcile that finds no record. Callers who ask at once share one scan. */
+  readonly scanFirst = coalesced(async () => {
+    this.forget();
+    if (!(await this.get()).cluster) await this.scan(await listLoadBalancers(this.api));
+  });
+
+  constructor(
+    private readonly api: Api,
+    private readonly namespace: string,
+  ) {
+    this.records = new Cached(api.clock, 2000, () => this.read());
+  }
+
+  /** At most two seconds old. */
+  get(): Promise<UsedPortsRecords> {
+    return this.records.get();
+  }
+
+  forget(): void {
+    this.records.forget();
+  }
+
+  /** Lists pods and Services, and stores the cluster's record if it has changed. A dry run keeps it in memory. */
+  async scan(loadBalancers: Service[], dryRun = false): Promise<void> {
+    const { api, namespace } = this;
+    // Read before the lists, so that the conditional write fails if another scan has stored a later view.
+    const stored = await api.get(pathOf('ConfigMap', namespace, CLUSTER_RECORD));
+    const previous = parseRecord(stored);
+    const current = await scanCluster(api, namespace, loadBalancers, previous?.users ?? []);
+    const now = api.serverTime();
+    const waitUntil = previous
+      ? previous.waitUntil
+      : (await this.hasNodeDaemonSet())
+        ? now + FIRST_REPORT_MS
+        : undefined;
+    const record = { users: withLingering(current, previous?.users ?? [], now), waitUntil };
+    if (dryRun) this.preview = { ...record, waitUntil: previous?.waitUntil };
+    else await saveRecord(api, { namespace, name: CLUSTER_RECORD }, stored, record).catch(ignoring(404, 409));
+    this.forget();
+  }
+
+  /** Deletes the records of nodes that are gone, and those of a DaemonSet that is gone, since nothing updates them. */
+  async dropAbandoned(nodes: ClusterNode[]): Promise<void> {
+    const records = [...(await this.get()).nodes];
+    const daemonSetGone = records.some(([, record]) => record.fromDaemonSet) && !(await this.hasNodeDaemonSet());
+    for (const [name, record] of records) {
+      if (nodes.some((node) => node.name === name) && !(record.fromDaemonSet && daemonSetGone)) continue;
+      await this.api.delete(pathOf('ConfigMap', this.namespace, NODE_RECORD_PREFIX + name)).catch(ignoring(403));
+      this.forget();
+    }
+  }
+
+  async hasNodeDaemonSet(): Promise<boolean> {
+    return (
+      (await this.api.get(pathOf('DaemonSet', this.namespace, NODE_DAEMONSET), { accept: METADATA_ONLY })) !== undefined
+    );
+  }
+
+  private async read(): Promise<UsedPortsRecords> {
+    const configMaps = await this.api.list(pathOf('ConfigMap', this.namespace), {
+      query: { labelSelector: USED_PORTS_LABEL },
+    });
+    const records: UsedPortsRecords = { cluster: this.preview, nodes: new Map() };
+    for (const configMap of configMaps) {
+      const { name } = configMap.metadata;
+      const record = parseRecord(configMap);
+      if (name === CLUSTER_RECORD) records.cluster ??= record;
+      else if (record && name.startsWith(NODE_RECORD_PREFIX))
+        records.nodes.set(name.slice(NODE_RECORD_PREFIX.length), record);
+    }
+    return records;
+  }
+}

@@ -1,0 +1,77 @@
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { expect, onTestFinished, test } from 'vitest';
+import { pathOf } from '../../shared/kube/paths.js';
+import { NAMESPACE } from '../support/client.js';
+import { peakMegabytesOf, succeed } from '../support/processes.js';
+import { ingress, shown } from '../support/services.js';
+import { answers, exposing, keepCalling, onNode, withInstallableLab } from './lab/lab.js';
+
+const k = withInstallableLab();
+
+/** The first word that Debian's sshd says, as in SSH-2.0-OpenSSH_9.2p1. */
+const SSH = expect.stringMatching(/^SSH-2\.0-OpenSSH/);
+
+async function startSshd(port) {
+  const key = join(process.env.LAB_DIR, `host-key-${Date.now()}`);
+  await succeed(['ssh-keygen', '-q', '-t', 'ed25519', '-N', '', '-f', key]);
+  // It needs /run/sshd, which is made in a mount namespace of its own.
+  const script = 'mount -t tmpfs tmpfs /run; mkdir /run/sshd; exec "$@"';
+  const sshd = [process.env.SSHD, '-D', '-e', '-f', '/dev/null', '-h', key, '-p', `${port}`, '-o', 'MaxStartups=100'];
+  await k.start(onNode('unshare', '--mount', 'sh', '-ec', script, 'sh', ...sshd)).says(/Server listening/);
+}
+
+test('sshd, a UDP daemon and a hostPort pod answer throughout, while Services that ask for their ports answer on others', async () => {
+  await Promise.all([
+    startSshd(2222),
+    k.listenOnNode('daemon', 5353),
+    k.deploy('media', { hostPort: 8096 }),
+    k.deploy('home', { hostNetwork: true, port: 8123 }),
+  ]);
+  onTestFinished(() => k.kubectl('delete deployment media home'));
+  await answers('media', 8096);
+  const callers = [keepCalling(2222), keepCalling(5353, 'UDP'), keepCalling(8096)];
+  await k.create(exposing('a', [2222], {}, 'early-ssh'));
+  await k.create(exposing('a', ['5353/UDP'], {}, 'early-udp'));
+  await k.create(exposing('a', [8096], {}, 'early-media'));
+  await k.create(exposing('home', [8123]));
+
+  const installed = await k.cli('install');
+  expect(installed.code, installed.stdout + installed.stderr).toBe(0);
+  expect(installed.stdout).toContain('portlease node reports from each Ready node');
+  const { warnings } = await k.create(exposing('b', [2222, '5353/UDP', 8096], {}, 'late'));
+  expect(warnings).toMatch(
+    /2222\/TCP is used by a program on node node.*5353\/UDP is used by a program.*8096\/TCP is used by pod default\/media-/,
+  );
+
+  for (const [name, app] of Object.entries({ 'early-ssh': 'a', 'early-udp': 'a', 'early-media': 'a', late: 'b' })) {
+    await k.served(name);
+    for (const { port, protocol } of ingress(await k.get(name))[0].ports) {
+      expect(port).toBeGreaterThanOrEqual(20000);
+      await answers(app, port, protocol);
+    }
+  }
+  await k.shows('home', [8123]);
+  await answers('home', 8123);
+  expect(await Promise.all(callers.map((stop) => stop()))).toEqual([[SSH], ['daemon'], ['media']]);
+  expect(await k.cli('doctor')).toMatchObject({ code: 0 });
+
+  const record = () => k.api.get(pathOf('ConfigMap', NAMESPACE, 'portlease-node-node'));
+  const before = await record();
+  await sleep(4000);
+  expect(await record()).toEqual(before);
+  const pid = (await succeed(['pgrep', '-f', '^node .*/bundle/start.cjs node$'])).trim();
+  expect(peakMegabytesOf(pid)).toBeLessThan(55);
+});
+
+test("a Service that covered a daemon's port under 0.1.0 keeps it after the upgrade, and doctor reports it", async () => {
+  await k.listenOnNode('exporter', 9100);
+  await succeed([process.execPath, join(process.env.RELEASE_ROOT, 'dist/portlease.cjs'), 'install'], { env: k.env });
+  await k.create(exposing('a', [9100]));
+  await answers('a', 9100);
+  const stopCalling = keepCalling(9100);
+  await k.cli('install');
+  await k.told('a', /PortInUse: .*9100\/TCP is also used by a program on node node/);
+  expect(await k.cli('doctor')).toMatchObject({ code: 1, stdout: expect.stringMatching(/WARN +ports +default\/a: /) });
+  expect([await stopCalling(), shown(await k.get('a'))]).toEqual([['a'], [9100]]);
+});
