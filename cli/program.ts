@@ -2,10 +2,10 @@ import { basename } from 'node:path';
 import { Command, CommanderError, InvalidArgumentError, Option } from 'commander';
 import type { AgentOptions } from '../server/agent.js';
 import { keepHeapSmall } from '../server/memory.js';
-import type { NodeOptions } from '../server/node/node.js';
 import type { ServeOptions } from '../server/serve.js';
 import { portNumberIn } from '../shared/allocator/ports.js';
 import { escapeInvisible, messageOf } from '../shared/errors.js';
+import type { ClusterChoice } from '../shared/kube/credentials.js';
 
 const NAME = basename(process.argv[1] ?? '').startsWith('kubectl-') ? 'kubectl portlease' : 'portlease';
 
@@ -90,7 +90,12 @@ export function createProgram(): Command {
     .addHelpText('after', examples('portlease node --name pi-1'))
     .action(async (_options, command: Command) => {
       keepHeapSmall();
-      await (await import('../server/node/node.js')).reportListeners(command.optsWithGlobals<NodeOptions>());
+      const options = command.optsWithGlobals<ClusterChoice & { name: string }>();
+      const [{ connectApi }, { reportListeners }] = await Promise.all([
+        import('../shared/kube/credentials.js'),
+        import('../server/node/node.js'),
+      ]);
+      await reportListeners(connectApi(options), options.name);
     });
   return program;
 }

@@ -1,13 +1,20 @@
 import { execFileSync } from 'node:child_process';
 import { copyFileSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { brotliCompressSync, constants } from 'node:zlib';
-import { bundle } from './bundle.mjs';
+import { bundle, stubs } from './bundle.mjs';
 import { compileSchemas } from './schemas.mjs';
 
+/**
+ * A pod signs in with its ServiceAccount, so it needs no kubeconfig's OIDC, auth provider or SOCKS proxy.
+ * @type {[RegExp, RegExp][]}
+ */
+const UNUSED_IN_PODS = [[/^(openid-client|jsonpath-plus|socks-proxy-agent)$/, /[\\/]client-node[\\/]/]];
+
 await compileSchemas();
-const [pod, cli, functions, googleAuth, library] = await Promise.all([
+const [pod, node, cli, functions, googleAuth, library] = await Promise.all([
   // What runs in a cluster must fit in a ConfigMap, and twice in a Helm release's record.
-  bundle('cli/pod.ts', { external: ['google-auth-library'] }),
+  bundle('cli/pod.ts', { external: ['google-auth-library'], plugins: [stubs(UNUSED_IN_PODS)] }),
+  bundle('server/node/pod.ts'),
   bundle('cli/main.ts', { banner: { js: '#!/usr/bin/env node' } }),
   // The framework stays outside, or the functions would register with a second copy of it.
   bundle('functions/index.ts', {
@@ -35,6 +42,7 @@ writeFileSync('dist/functions/index.js', "import './index.cjs';\n");
 
 const params = { [constants.BROTLI_PARAM_QUALITY]: 10, [constants.BROTLI_PARAM_SIZE_HINT]: pod.length };
 writeFileSync('deploy/chart/bundle/portlease.cjs.br', brotliCompressSync(pod, { params }));
+writeFileSync('deploy/chart/bundle/node.cjs', node);
 // A chart can read only files in its own folder.
 copyFileSync('webhook-config.yaml', 'deploy/chart/bundle/webhook-config.yaml');
 

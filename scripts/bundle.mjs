@@ -9,8 +9,9 @@ const { version } = JSON.parse(readFileSync('package.json', 'utf8'));
  * classes and its fetch, and the character sets and file types of express. They would be over half of each bundle.
  * @type {[RegExp, RegExp][]}
  */
-export const UNUSED = [
+const UNUSED = [
   [/^(\.\/gen\/index\.js|node-fetch)$/, /client-node[\\/]dist[\\/]config\.js$/],
+  [/^mime-db$/, /[\\/]mime-types[\\/]/],
   [/^iconv-lite$/, /[\\/](body-parser|raw-body)[\\/]/],
 ];
 

@@ -32,11 +32,11 @@ export function createApp({ host, handlers, metrics, draining }: AppOptions): Ex
       response.writeHead(reply.status, { 'Content-Type': 'application/json' }).end(JSON.stringify(reply.body));
     });
   }
-  app.get('/healthz', (_request, response) => void response.type('text').send('ok\n'));
+  app.get('/healthz', (_request, response) => void response.type('text/plain').send('ok\n'));
   app.get('/readyz', (_request, response) => {
     response
       .status(draining.aborted ? 503 : 200)
-      .type('text')
+      .type('text/plain')
       .send(draining.aborted ? 'draining\n' : 'ok\n');
   });
   app.get(
@@ -50,7 +50,10 @@ export function createApp({ host, handlers, metrics, draining }: AppOptions): Ex
       'GET /readyz',
       'GET /metrics',
     ];
-    response.status(404).json({ error: `the routes are ${routes.join(', ')}` });
+    response
+      .status(404)
+      .type('application/json')
+      .json({ error: `the routes are ${routes.join(', ')}` });
   });
   return app;
 }

@@ -81,8 +81,9 @@ export function objectsOf(installation: Installation): KubeObject[] {
   });
   const bundle = readFileSync(packaged('deploy/chart/bundle/portlease.cjs.br'));
   const loader = readFileSync(packaged('deploy/chart/bundle/start.cjs'), 'utf8');
+  const node = readFileSync(packaged('deploy/chart/bundle/node.cjs'), 'utf8');
   // Named by content, so that an upgrade rolls the pods, and old ones keep their own code meanwhile.
-  const bundleName = `portlease-bundle-${createHash('sha256').update(loader).update(bundle).digest('hex').slice(0, 10)}`;
+  const bundleName = `portlease-bundle-${createHash('sha256').update(loader).update(bundle).update(node).digest('hex').slice(0, 10)}`;
   // The svclb pods need host ports and NET_ADMIN, and the agent and `portlease node` the host's network.
   const namespaceLabels = { ...LABELS, 'pod-security.kubernetes.io/enforce': 'privileged' };
   const objects = [
@@ -91,7 +92,7 @@ export function objectsOf(installation: Installation): KubeObject[] {
     { ...named('ConfigMap', CONFIG_NAME), data: { [CONFIG_KEY]: config } },
     {
       ...named('ConfigMap', bundleName, { [BUNDLE_LABEL]: 'true' }),
-      data: { 'start.cjs': loader },
+      data: { 'start.cjs': loader, 'node.cjs': node },
       binaryData: { 'portlease.cjs.br': bundle.toString('base64') },
     },
     { ...named('Secret', PATH_SECRET), data: { secret: Buffer.from(secret).toString('base64') } },

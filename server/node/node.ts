@@ -1,6 +1,5 @@
 import { InputError, messageOf, quote } from '../../shared/errors.js';
-import type { ClusterChoice } from '../../shared/kube/credentials.js';
-import { connectApi } from '../../shared/kube/credentials.js';
+import type { Api } from '../../shared/kube/api.js';
 import type { ConfigMap } from '../../shared/kube/objects.js';
 import { namespaceFromEnv, pathOf } from '../../shared/kube/paths.js';
 import { createLog, logError } from '../../shared/log.js';
@@ -8,21 +7,16 @@ import { NODE_RECORD_PREFIX, parseRecord, saveRecord, withLingering } from '../.
 import { pause, repeat, stopSignal } from '../waiting.js';
 import { lastingListeners, readListeners } from './listeners.js';
 
-export interface NodeOptions extends ClusterChoice {
-  name: string;
-}
-
 const READ_EVERY_MS = 1000;
 /** The record is read back this often, in case someone has deleted or changed it. */
 const VERIFY_EVERY_MS = 30_000;
 
 /** Keeps this node's record of listening ports up to date. It writes only when that changes. */
-export async function reportListeners(options: NodeOptions): Promise<void> {
-  const name = NODE_RECORD_PREFIX + options.name;
+export async function reportListeners(api: Api, node: string): Promise<void> {
+  const name = NODE_RECORD_PREFIX + node;
   if (!/^[a-z0-9][-a-z0-9.]{0,251}[a-z0-9]$/.test(name)) {
-    throw new InputError(`${quote(options.name)} is not a node's name of up to 238 characters: see kubectl get nodes`);
+    throw new InputError(`${quote(node)} is not a node's name of up to 238 characters: see kubectl get nodes`);
   }
-  const api = connectApi(options);
   const namespace = namespaceFromEnv();
   const log = createLog('info');
   const stop = stopSignal();
@@ -42,7 +36,7 @@ export async function reportListeners(options: NodeOptions): Promise<void> {
     const users = withLingering(lastingListeners(sockets, before, recorded), recorded, api.serverTime());
     before = sockets;
     const saved = await saveRecord(api, { namespace, name }, stored, { users, fromDaemonSet });
-    if (saved !== stored) log.info({ node: options.name, ports: users.length }, 'recorded the listening ports');
+    if (saved !== stored) log.info({ node, ports: users.length }, 'recorded the listening ports');
     stored = saved;
     lastError = '';
   };

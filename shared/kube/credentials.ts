@@ -9,6 +9,7 @@ import { parse } from 'yaml';
 import { InputError, messageOf, quote } from '../errors.js';
 import { decodeText } from '../text.js';
 import { Api } from './api.js';
+import { keptAlive, podCredentials } from './pod-credentials.js';
 import { HttpTransport } from './transport.js';
 
 export interface ClusterChoice {
@@ -29,23 +30,21 @@ export interface Credentials {
   sign(): Promise<Signature>;
 }
 
-const POD_TOKEN = '/var/run/secrets/kubernetes.io/serviceaccount/token';
-
 export function connectApi(choice: ClusterChoice): Api {
   return new Api(new HttpTransport(loadCredentials(choice)));
 }
 
 function loadCredentials(choice: ClusterChoice): Credentials {
-  const { KUBECONFIG, KUBERNETES_SERVICE_HOST, PORTLEASE_GKE_ENDPOINT, PORTLEASE_GKE_CA } = process.env;
+  const { KUBECONFIG, PORTLEASE_GKE_ENDPOINT, PORTLEASE_GKE_CA } = process.env;
   if (PORTLEASE_GKE_ENDPOINT && !choice.kubeconfig) return gkeCredentials(PORTLEASE_GKE_ENDPOINT, PORTLEASE_GKE_CA);
 
   const named = choice.kubeconfig ? [choice.kubeconfig] : KUBECONFIG?.split(delimiter).filter(Boolean);
   const files = (named?.length ? named : [join(homedir(), '.kube', 'config')]).filter((file) => existsSync(file));
+  const inPod = !named?.length && files.length === 0 && !choice.context && podCredentials();
+  if (inPod) return inPod;
   const config = new KubeConfig();
   const tokenFiles = new Map<string, string>();
   for (const file of files) mergeFile(config, file, tokenFiles);
-  if (!named?.length && files.length === 0 && KUBERNETES_SERVICE_HOST && existsSync(POD_TOKEN))
-    config.loadFromCluster();
 
   if (choice.context) {
     if (!config.getContextObject(choice.context)) {
@@ -95,9 +94,7 @@ function signedBy(config: KubeConfig, server: URL, tokenFile?: string): Credenti
       await config.applyToHTTPSOptions(options);
       // client-node makes a new agent each time, and so a new TLS connection for each call.
       const cert = String(options.cert);
-      // Node would build the connection pool's name from the certificates at each call. One server needs only one name.
-      const reuse = { keepAlive: true, getName: () => server.host };
-      if (shared?.cert !== cert) shared = { agent: Object.assign(options.agent as Agent, reuse), cert };
+      if (shared?.cert !== cert) shared = { agent: keptAlive(options.agent as Agent, server), cert };
       const headers = { ...options.headers } as OutgoingHttpHeaders;
       if (options.auth) headers.Authorization = `Basic ${Buffer.from(options.auth).toString('base64')}`;
       if (tokenFile) headers.Authorization = `Bearer ${readFileSync(tokenFile, 'utf8').trim()}`;

@@ -60,7 +60,7 @@ test('sshd, a UDP daemon and a hostPort pod answer throughout, while Services th
   const before = await record();
   await sleep(4000);
   expect(await record()).toEqual(before);
-  const pid = (await succeed(['pgrep', '-f', '^node .*/bundle/start.cjs node$'])).trim();
+  const pid = (await succeed(['pgrep', '-f', '^node .*/bundle/node.cjs$'])).trim();
   expect(peakMegabytesOf(pid)).toBeLessThan(55);
 });
 

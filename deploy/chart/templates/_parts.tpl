@@ -1,6 +1,6 @@
 {{- define "portlease.bundle" -}}
 {{- $bundle := .Files.Get "bundle/portlease.cjs.br" | required "the chart has no bundle: run npm ci in the checkout first" -}}
-portlease-bundle-{{ print (.Files.Get "bundle/start.cjs") $bundle | sha256sum | trunc 10 }}
+portlease-bundle-{{ print (.Files.Get "bundle/start.cjs") $bundle (.Files.Get "bundle/node.cjs") | sha256sum | trunc 10 }}
 {{- end -}}
 
 {{- define "portlease.labels" -}}

@@ -15,6 +15,7 @@ metadata:
     portlease.dev/bundle: "true"
 data:
   start.cjs: {{ .Files.Get "bundle/start.cjs" | quote }}
+  node.cjs: {{ .Files.Get "bundle/node.cjs" | toJson }}
 binaryData:
   portlease.cjs.br: {{ .Files.Get "bundle/portlease.cjs.br" | b64enc }}
 {{- if .Values.webhook.secret }}

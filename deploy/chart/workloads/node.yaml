@@ -26,8 +26,8 @@ spec:
         - name: node
           image: node:24-slim
           imagePullPolicy: IfNotPresent
-          command: [node, /bundle/start.cjs]
-          args: [node]
+          # It reads a few files a second, and V8's compilers would add 3 MB.
+          command: [node, --jitless, --max-semi-space-size=1, /bundle/node.cjs]
           env:
             - { name: PORTLEASE_NAMESPACE, valueFrom: { fieldRef: { fieldPath: metadata.namespace } } }
             - { name: NODE_NAME, valueFrom: { fieldRef: { fieldPath: spec.nodeName } } }
