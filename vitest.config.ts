@@ -22,6 +22,7 @@ export default defineConfig({
       project('cluster', 180),
       project('extended', 600),
       project('node', 400),
+      project('two-nodes', 600),
       project('soak', 3600),
       project('bench', 3600),
     ],

@@ -14,7 +14,7 @@ export interface HttpRequest {
 
 export interface HttpResponse {
   status: number;
-  body: object;
+  body?: object;
 }
 
 /** What `serve` or the Functions Framework gives a function. `cluster` throws when there are no credentials. */

@@ -24,7 +24,8 @@ for (const [name, handler] of Object.entries(HANDLERS)) {
     if (request.method !== 'POST') response.status(405).set('Allow', 'POST').json({ error: 'send a POST' });
     else {
       const reply = body.length > MAX_BODY_BYTES ? TOO_LARGE : await handler(call, host);
-      response.status(reply.status).json(reply.body);
+      if (reply.body) response.status(reply.status).json(reply.body);
+      else response.status(reply.status).end();
     }
   });
 }

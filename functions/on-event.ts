@@ -7,9 +7,17 @@ import { targetsOf } from '../shared/triggers/targets.js';
 import type { FunctionHost, HttpRequest, HttpResponse } from './http.js';
 
 /** Answers 503 if the work fails, which every event source takes as "try again". */
-export async function retriable(host: FunctionHost, work: () => Promise<object>): Promise<HttpResponse> {
+export async function retriable(
+  { headers }: HttpRequest,
+  host: FunctionHost,
+  work: () => Promise<object>,
+): Promise<HttpResponse> {
   try {
-    return { status: 200, body: await work() };
+    const body = await work();
+    // A Knative Broker counts a reply that is neither empty nor a CloudEvent as a failure, and sends the event again.
+    const isCloudEvent =
+      headers['ce-type'] || headers['content-type']?.toLowerCase().startsWith('application/cloudevents');
+    return { status: 200, body: isCloudEvent ? undefined : body };
   } catch (error) {
     logError(host.log, error);
     return { status: 503, body: { error: messageOf(error) } };
@@ -21,7 +29,7 @@ export function onEvent(
   host: FunctionHost,
   handle: (targets: Targets) => Promise<void>,
 ): Promise<HttpResponse> {
-  return retriable(host, async () => {
+  return retriable(call, host, async () => {
     const namespace = namespaceFromEnv();
     let targets: Targets;
     try {

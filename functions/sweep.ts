@@ -3,8 +3,8 @@ import type { FunctionHost, HttpRequest, HttpResponse } from './http.js';
 import { retriable } from './on-event.js';
 
 /** A scheduler called, with any body: repair all drift. */
-export function sweep(_call: HttpRequest, host: FunctionHost): Promise<HttpResponse> {
-  return retriable(host, async () => {
+export function sweep(call: HttpRequest, host: FunctionHost): Promise<HttpResponse> {
+  return retriable(call, host, async () => {
     const { repairs, pending } = await sweepOnce(host.cluster());
     return { repairs: repairs.length, pending: pending.length };
   });

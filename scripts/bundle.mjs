@@ -6,13 +6,17 @@ const { version } = JSON.parse(readFileSync('package.json', 'utf8'));
 
 /**
  * Imports, each with the file that makes it, of features that portlease does not use: client-node's generated API
- * classes and its fetch, and the character sets and file types of express. They would be over half of each bundle.
+ * classes and its fetch, the character sets, file serving and nested queries of express, pino's worker threads and
+ * prom-client's exemplars. They would be over half of each bundle.
  * @type {[RegExp, RegExp][]}
  */
 const UNUSED = [
   [/^(\.\/gen\/index\.js|node-fetch)$/, /client-node[\\/]dist[\\/]config\.js$/],
   [/^mime-db$/, /[\\/]mime-types[\\/]/],
   [/^iconv-lite$/, /[\\/](body-parser|raw-body)[\\/]/],
+  [/^(qs|send|serve-static)$/, /node_modules[\\/](body-parser|express)[\\/]/],
+  [/^thread-stream$/, /[\\/]pino[\\/]/],
+  [/^@opentelemetry\/api$/, /[\\/]prom-client[\\/]/],
 ];
 
 /**

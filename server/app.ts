@@ -29,7 +29,9 @@ export function createApp({ host, handlers, metrics, draining }: AppOptions): Ex
       const reply =
         (isReview ? checkSecret(url) : undefined) ??
         (await (isReview ? reviews : events).handle(request, (body) => handler({ url, headers, body }, host)));
-      response.writeHead(reply.status, { 'Content-Type': 'application/json' }).end(JSON.stringify(reply.body));
+      response
+        .writeHead(reply.status, reply.body && { 'Content-Type': 'application/json' })
+        .end(JSON.stringify(reply.body));
     });
   }
   app.get('/healthz', (_request, response) => void response.type('text/plain').send('ok\n'));

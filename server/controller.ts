@@ -3,9 +3,10 @@ import { CONFIG_NAME } from '../shared/config/source.js';
 import { ownerOfHelper } from '../shared/dataplanes/helpers.js';
 import { digest } from '../shared/digest.js';
 import { messageOf } from '../shared/errors.js';
+import { serviceOfSlice } from '../shared/kube/endpoint-slices.js';
 import { LOAD_BALANCERS, OTHER_SERVICES } from '../shared/kube/list-services.js';
 import { summarizeNode } from '../shared/kube/network.js';
-import type { KubeObject, Service } from '../shared/kube/objects.js';
+import type { EndpointSlice, KubeObject, Service } from '../shared/kube/objects.js';
 import type { Path } from '../shared/kube/paths.js';
 import { pathOf } from '../shared/kube/paths.js';
 import type { ServiceKey } from '../shared/kube/service.js';
@@ -28,6 +29,8 @@ export class Controller {
   readonly pending = new Map<ServiceKey, ServiceState>();
   /** What portlease last read from each node, pod and Service that a sweep depends on. */
   private readonly summaries = new Map<string, string>();
+  /** The Services that need a reconcile when their endpoints change. */
+  private readonly followers = new Set<ServiceKey>();
   private queue?: WorkQueue;
 
   constructor(
@@ -65,6 +68,7 @@ export class Controller {
       follow(pathOf('Pod'), UNFINISHED_PODS, (pod, deleted) =>
         this.sweepOnChange(pod, podUser(pod, namespace), deleted, 'host ports changed'),
       ),
+      follow(pathOf('EndpointSlice'), {}, (slice) => this.onEndpoints(slice)),
       follow(pathOf('Service'), OTHER_SERVICES, (service, deleted) => this.onExternalIps(service, deleted)),
       follow(pathOf('ConfigMap', namespace), { labelSelector: USED_PORTS_LABEL }, () => {
         usedPorts.forget();
@@ -78,6 +82,7 @@ export class Controller {
     clearInterval(timer);
     await queue.stop();
     this.pending.clear();
+    this.followers.clear();
   }
 
   private onService(service: Service, deleted: boolean): void {
@@ -85,6 +90,17 @@ export class Controller {
     // Anyone can name and annotate a Service like a helper, so only the class exempts one.
     if (!isCompanion(service)) this.enqueue(keyOf(service), 'the Service changed');
     this.onExternalIps(service, deleted);
+  }
+
+  private onEndpoints(slice: EndpointSlice): void {
+    const key = ownerOfHelper(slice) ?? serviceOfSlice(slice);
+    if (this.followers.has(key)) this.enqueue(key, 'its endpoints changed');
+  }
+
+  /** Its endpoints may have changed after they were read and before now, so a new follower is reconciled once more. */
+  private addFollower(key: ServiceKey): void {
+    if (!this.followers.has(key)) this.enqueue(key, 'its endpoints are followed from now on');
+    this.followers.add(key);
   }
 
   private onExternalIps(service: Service, deleted: boolean): void {
@@ -107,9 +123,11 @@ export class Controller {
   }
 
   private async runReconcile(key: ServiceKey, cause: string): Promise<number | undefined> {
-    const { state, freed, requeueAfterMs } = await this.cluster.queue.run(() =>
+    const { state, freed, followsEndpoints, requeueAfterMs } = await this.cluster.queue.run(() =>
       reconcile(this.cluster, key, { cause }),
     );
+    if (followsEndpoints) this.addFollower(key);
+    else this.followers.delete(key);
     if (state === 'refused' || state === 'faulty') this.pending.set(key, state);
     else this.pending.delete(key);
     // The ports of a deleted Service may have been freed by another process.
@@ -122,8 +140,11 @@ export class Controller {
 
   private async runSweep(cause: string, signal: AbortSignal): Promise<number | undefined> {
     this.cluster.log.debug({ reason: cause }, 'sweeping');
+    const onFollowers = (keys: ServiceKey[]): void => {
+      for (const key of keys) this.addFollower(key);
+    };
     const before = new Set(this.pending.keys());
-    const { failures, pending, requeueAfterMs } = await sweepCluster(this.cluster, { signal });
+    const { failures, pending, requeueAfterMs } = await sweepCluster(this.cluster, { signal, onFollowers });
     for (const { subject, state } of pending) {
       this.pending.set(subject, state);
       before.delete(subject);

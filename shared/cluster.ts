@@ -1,4 +1,4 @@
-import type { Interfaces, Network } from './allocator/addresses.js';
+import type { Interfaces } from './allocator/addresses.js';
 import { Addresses, needsAgent } from './allocator/addresses.js';
 import type { ClusterState } from './allocator/cluster-state.js';
 import type { Lease } from './allocator/lease.js';
@@ -8,9 +8,9 @@ import { ConfigSource } from './config/source.js';
 import type { DataPlane } from './dataplanes/data-plane.js';
 import { DATA_PLANES } from './dataplanes/registry.js';
 import { type Api, METADATA_ONLY } from './kube/api.js';
-import { Cached, coalesced } from './kube/cached.js';
+import { coalesced } from './kube/cached.js';
 import { listLoadBalancers } from './kube/list-services.js';
-import { readNetwork } from './kube/network.js';
+import { NetworkSource } from './kube/network.js';
 import type { KubeObject, Service } from './kube/objects.js';
 import { pathOf, servicePath } from './kube/paths.js';
 import type { ServiceKey } from './kube/service.js';
@@ -60,7 +60,7 @@ export class Cluster {
   readonly contention: StatusContention;
   meter?: Meter;
   private indexed?: UsedPorts;
-  private readonly network: Cached<Network>;
+  private readonly network: NetworkSource;
   private readonly lookups = new Map<ServiceKey, { read: () => Promise<Service | undefined>; users: number }>();
 
   constructor(
@@ -73,7 +73,7 @@ export class Cluster {
     this.config = new ConfigSource(api, namespace);
     this.usedPorts = new UsedPortsSource(api, namespace);
     this.contention = new StatusContention(api.clock);
-    this.network = new Cached(api.clock, 2000, () => readNetwork(api));
+    this.network = new NetworkSource(api);
     this.ledger = new Ledger(
       api.clock,
       new BlockStore(api, namespace),
@@ -130,7 +130,7 @@ export class Cluster {
     const selects = config.pools.some((pool) => pool.namespaceSelector);
     const namespaceLabels = selects ? await this.namespaceLabels(namespace) : undefined;
     const manages = this.agent?.manages ?? ((pool?: Pool) => pool === undefined || !needsAgent(pool));
-    return { config, configError, network, usedPorts, addresses, namespaceLabels, manages };
+    return { namespace: this.namespace, config, configError, network, usedPorts, addresses, namespaceLabels, manages };
   }
 
   /** A copy of the ledger, for dry runs. */

@@ -9,8 +9,9 @@ import type { Format } from '../output.js';
 import { printJson } from '../output.js';
 import { type CheckResult, type Finding, failure } from './check.js';
 import { checkCertificate, checkKubernetes, checkPolicy, checkRbac, checkWebhook } from './installation-checks.js';
+import { checkNetwork } from './network-check.js';
 import { checkNodeReports, checkUsedPorts } from './node-checks.js';
-import { checkBypasses, checkLedger, checkNetwork, checkOtherLoadBalancers, checkServices } from './state-checks.js';
+import { checkBypasses, checkLedger, checkOtherLoadBalancers, checkServices } from './state-checks.js';
 
 export interface Diagnosis {
   check: string;

@@ -12,6 +12,10 @@ import { describeProblem } from '../../shared/messages/problems.js';
 import { driftOf } from '../../shared/reconcile/drift.js';
 import { observe } from '../../shared/reconcile/observe.js';
 import { endpoint, type Format, printJson, table } from '../output.js';
+import { leftoverFinalizer } from './finalizer.js';
+
+const COPIED_ENDPOINTS =
+  "its companion is in portlease's namespace. While portlease is down, that one's endpoints go stale and it outlives this Service";
 
 /** Returns whether the Service is served in full. */
 export async function explain(
@@ -52,9 +56,12 @@ export async function explain(
     why: describePlacement(why),
   }));
   const served = decision !== undefined && problems.length === 0 && ports.every((port) => port.shown);
+  const leftover = leftoverFinalizer(service, plan.ownership);
   const notes = [
     ...(decision ? decision.caveats.map(describeProblem) : [whyNotOurs(service, plan.otherWriter)]),
     ...problems.map(describeProblem),
+    ...(leftover ? [leftover.join(': ')] : []),
+    ...(plan.forward?.forwarder.copiesEndpoints ? [COPIED_ENDPOINTS] : []),
     ...(decision?.refusal?.code === 'pool-removed'
       ? assignedTo(service).map((grant) => `${portName(grant)} stays on port ${grant.outside}`)
       : []),

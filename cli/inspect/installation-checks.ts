@@ -4,7 +4,7 @@ import { probeWebhook } from '../../shared/admission/probe.js';
 import type { Cluster } from '../../shared/cluster.js';
 import type { Role } from '../../shared/kube/objects.js';
 import { pathOf } from '../../shared/kube/paths.js';
-import { checkVersion } from '../../shared/kube/version.js';
+import { checkVersion, OLDEST_MINOR } from '../../shared/kube/version.js';
 import { explainProblem } from '../../shared/messages/problems.js';
 import { baseObjects, POLICY_NAME, pathOfObject, serviceAccountUser } from '../install/objects.js';
 import { type CheckResult, failure, orElse, warning } from './check.js';
@@ -13,7 +13,7 @@ const REINSTALL = 'run portlease install';
 
 export async function checkKubernetes({ api }: Cluster): Promise<CheckResult> {
   const problem = await checkVersion(api);
-  return problem ? [failure(...explainProblem(problem))] : '1.30 or later';
+  return problem ? [failure(...explainProblem(problem))] : `1.${OLDEST_MINOR} or later`;
 }
 
 export async function checkWebhook({ api, namespace }: Cluster): Promise<CheckResult> {

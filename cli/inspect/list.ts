@@ -54,7 +54,9 @@ export async function heldPorts(cluster: Cluster, { namespace, all }: ListOption
     .map(({ holder, servicePort, protocol, port, pool, state }): HeldPort => {
       const configured = clusterState ? poolNamed(clusterState.config, pool) : undefined;
       const live = state === 'bound' || state === 'foreign';
-      const addresses = live ? shown.get(holder) : configured && clusterState?.addresses.servingFor(configured, holder);
+      const addresses = live
+        ? shown.get(holder)
+        : configured && clusterState?.addresses.forwardedFor(configured, holder);
       return {
         ...splitKey(holder),
         port: servicePort,
@@ -82,7 +84,7 @@ function usedPorts(state: ClusterState, leases: LeaseView, now: number): HeldPor
           port,
           protocol,
           outsidePort: port,
-          addresses: state.addresses.servingFor(pool),
+          addresses: state.addresses.forwardedFor(pool),
           pool: pool.name,
           state: 'in-use',
           usedBy: describeUser(user),

@@ -1,9 +1,9 @@
 import { otherStatusWriter } from '../../shared/allocator/ownership.js';
 import type { Api } from '../../shared/kube/api.js';
 import { ignoring } from '../../shared/kube/api-error.js';
-import { flagValues, nodeArguments } from '../../shared/kube/network.js';
 import type { KubeObject, Service } from '../../shared/kube/objects.js';
 import { pathOf } from '../../shared/kube/paths.js';
+import { flagValues, nodeArguments } from '../../shared/kube/proxy-mode.js';
 import { keyOf } from '../../shared/kube/service.js';
 
 const PRODUCTS: [RegExp, string][] = [

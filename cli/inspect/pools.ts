@@ -1,5 +1,5 @@
 import { isIP } from 'node:net';
-import { NODES } from '../../shared/allocator/addresses.js';
+import { isNodesEntry } from '../../shared/allocator/addresses.js';
 import { formatSpans } from '../../shared/allocator/ports.js';
 import { usageOf } from '../../shared/allocator/usage.js';
 import type { Cluster } from '../../shared/cluster.js';
@@ -22,7 +22,11 @@ export async function pools(cluster: Cluster, { output }: { output: Format }): P
     range: formatSpans(pool.range),
     ...usageOf(pool, leases.all(), Date.now()),
     // Only the agent can turn an interface's name into addresses.
-    addresses: [...addresses.servingFor(pool), ...pool.addresses.filter((entry) => entry !== NODES && !isIP(entry))],
+    addresses: [
+      ...addresses.forwardedFor(pool),
+      ...pool.addresses.filter((entry) => !isNodesEntry(entry) && !isIP(entry)),
+    ],
+    publicAddresses: pool.publicAddresses,
   }));
   const rows = data.map((pool) => [
     pool.name,
@@ -31,7 +35,8 @@ export async function pools(cluster: Cluster, { output }: { output: Format }): P
     `${pool.used}/${pool.size}`,
     fullness(pool.used, pool.size),
     `${pool.outsideRange}`,
-    pool.addresses.join(',') || '<none>',
+    (pool.addresses.join(',') || '<none>') +
+      (pool.publicAddresses.length > 0 ? ` as ${pool.publicAddresses.join(',')}` : ''),
   ]);
   printData(output, data, [['NAME', 'DATA PLANE', 'RANGE', 'USED', 'FULL', 'OUTSIDE RANGE', 'ADDRESSES'], ...rows], '');
 }

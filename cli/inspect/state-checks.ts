@@ -1,4 +1,3 @@
-import { namesInterfaces } from '../../shared/allocator/addresses.js';
 import { PIN } from '../../shared/allocator/annotations.js';
 import { isHeld } from '../../shared/allocator/lease.js';
 import { ownershipOf } from '../../shared/allocator/ownership.js';
@@ -6,31 +5,15 @@ import { ownNumber, poolNamed } from '../../shared/allocator/pool.js';
 import { formatSpans, inSpans, portName } from '../../shared/allocator/ports.js';
 import { showsAnyOf, statusPorts } from '../../shared/allocator/service-status.js';
 import type { Cluster } from '../../shared/cluster.js';
-import { networkProblem } from '../../shared/dataplanes/capabilities.js';
 import { listNodePorts } from '../../shared/kube/list-services.js';
 import type { Service } from '../../shared/kube/objects.js';
 import { pathOf } from '../../shared/kube/paths.js';
 import { annotationOf, keyOf, OUR_CLASS, portsOf } from '../../shared/kube/service.js';
-import { describeProblem, explainProblem } from '../../shared/messages/problems.js';
+import { describeProblem } from '../../shared/messages/problems.js';
 import type { DriftReport } from '../../shared/reconcile/drift.js';
 import { type CheckResult, type Finding, failure, orElse, warning } from './check.js';
+import { leftoverFinalizer } from './finalizer.js';
 import { findOtherLoadBalancers } from './other-load-balancers.js';
-
-export function checkNetwork({ state }: DriftReport): CheckResult {
-  const { config, network, addresses } = state;
-  const findings = config.pools.flatMap((pool): Finding | Finding[] => {
-    const unsafe = networkProblem(pool, network);
-    if (unsafe) return failure(...explainProblem(unsafe));
-    if (namesInterfaces(pool) || addresses.servingFor(pool).length > 0) return [];
-    return failure(`pool ${pool.name} has no address`, 'check its addresses, and that a node is Ready');
-  });
-  for (const { address, pool, owner } of addresses.contested) {
-    findings.push(
-      warning(`pool ${pool} does not serve on ${address}, which pool ${owner} has`, 'give each pool its own addresses'),
-    );
-  }
-  return orElse(findings, "each pool has an address, and a data plane that suits kube-proxy's mode");
-}
 
 export function checkLedger({ leases, state, services }: DriftReport): CheckResult {
   const findings = leases.blocks.flatMap(({ fault }) =>
@@ -80,6 +63,10 @@ export function checkServices({ drifts, orphans, services, state, leases }: Drif
       findings.push(warning(`${key} is out of date (${actions.join(', ')})`, remedy));
     }
   }
+  for (const service of services) {
+    const leftover = leftoverFinalizer(service, ownershipOf(service, state, leases));
+    if (leftover) findings.push(warning(`${keyOf(service)}: ${leftover[0]}`, leftover[1]));
+  }
   for (const { subject } of orphans)
     findings.push(warning(`${subject} is a helper of no Service`, 'run portlease repair'));
   return orElse(
@@ -119,7 +106,7 @@ export async function checkBypasses({ api }: Cluster, { state, leases, services 
   for (const pool of config.pools) {
     for (const service of services.filter((each) => showsAnyOf(each, addresses.coveredBy(pool)))) {
       // A VIP opens the Service's own ports, whatever its status lists.
-      const vip = service.status?.loadBalancer?.ingress?.some(({ ipMode }) => ipMode !== 'Proxy');
+      const vip = service.status?.loadBalancer?.ingress?.some(({ ipMode }) => ipMode === 'VIP');
       for (const port of vip ? portsOf(service) : statusPorts(service)) {
         const holder = leases.at(pool.name, port.port, port.protocol)?.holder;
         const what = `${keyOf(service)} answers on ${portName(port)} of pool ${pool.name}`;

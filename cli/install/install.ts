@@ -3,20 +3,21 @@ import { stringify } from 'yaml';
 import { poll } from '../../server/waiting.js';
 import { probeWebhook } from '../../shared/admission/probe.js';
 import type { Cluster } from '../../shared/cluster.js';
-import { CONFIG_NAME, defaultConfigText } from '../../shared/config/source.js';
+import { ConfigError } from '../../shared/config/parse.js';
+import { CONFIG_KEY, CONFIG_NAME, defaultConfigText } from '../../shared/config/source.js';
 import { InputError, messageOf, printable } from '../../shared/errors.js';
 import type { Api } from '../../shared/kube/api.js';
 import { isRefusal } from '../../shared/kube/api-error.js';
-import { listLoadBalancers } from '../../shared/kube/list-services.js';
 import type { DaemonSet, Deployment } from '../../shared/kube/objects.js';
 import { namespaceFromEnv, pathOf } from '../../shared/kube/paths.js';
-import { OUR_CLASS } from '../../shared/kube/service.js';
 import { checkVersion } from '../../shared/kube/version.js';
 import { describeProblem } from '../../shared/messages/problems.js';
 import { NODE_DAEMONSET } from '../../shared/used-ports/record.js';
 import { diagnose, printDiagnoses } from '../inspect/doctor.js';
-import { findOtherLoadBalancers } from '../inspect/other-load-balancers.js';
-import { BUNDLE_LABEL, objectsOf, PATH_SECRET, pathOfObject, STOCK_IMAGE } from './objects.js';
+import { pruneBundles } from './bundle.js';
+import { firstConfig } from './first-config.js';
+import type { Installation } from './objects.js';
+import { objectsOf, PATH_SECRET, pathOfObject, STOCK_IMAGE } from './objects.js';
 
 export interface InstallOptions {
   image?: string;
@@ -28,24 +29,49 @@ const WAIT_SECONDS = 300;
 
 const newSecret = (): string => randomBytes(24).toString('hex');
 
-/** Prints the YAML. It works with no cluster too, and never shows an installed secret. */
-export async function printInstallation(
-  connect: () => Cluster,
-  { image = STOCK_IMAGE, node }: InstallOptions,
-): Promise<void> {
-  let defaultClass = true;
-  try {
-    defaultClass = await isAlone(connect().api);
-  } catch (error) {
-    console.error(`Could not look for another load balancer: ${messageOf(error)}`);
-  }
-  const objects = objectsOf({
-    namespace: namespaceFromEnv(),
-    image,
+/** What to install, keeping the config and the image of an installation that is there. */
+async function installationFor(cluster: Cluster, { image, node }: InstallOptions): Promise<Installation> {
+  const { api, namespace } = cluster;
+  const [config, deployed, stored, securityApi] = await Promise.all([
+    api.get(pathOf('ConfigMap', namespace, CONFIG_NAME)),
+    api.get(pathOf('Deployment', namespace, 'portlease')),
+    api.get(pathOf('Namespace', undefined, 'default')),
+    api.get('/apis/security.openshift.io/v1'),
+  ]);
+  // This throws where Services or a ledger have lost their config, which the defaults must not quietly replace.
+  if (!config) await cluster.config.get(true);
+  return {
+    namespace,
     node,
+    image: image ?? deployed?.spec?.template.spec?.containers[0]?.image ?? STOCK_IMAGE,
     secret: newSecret(),
-    config: defaultConfigText(defaultClass),
-  });
+    config: config ? (config.data?.[CONFIG_KEY] ?? '') : await firstConfig(api, namespace),
+    assignsUserIds:
+      securityApi !== undefined || stored?.metadata.annotations?.['openshift.io/sa.scc.uid-range'] !== undefined,
+  };
+}
+
+/** Prints the YAML. It works with no cluster too, and never shows an installed secret. */
+export async function printInstallation(connect: () => Cluster, options: InstallOptions): Promise<void> {
+  let installation: Installation;
+  try {
+    installation = await installationFor(connect(), options);
+  } catch (error) {
+    if (error instanceof ConfigError) throw error;
+    console.error(
+      `Could not look for a config or another load balancer, so this has the default config: ${messageOf(error)}`,
+    );
+    const { image = STOCK_IMAGE, node } = options;
+    installation = {
+      namespace: namespaceFromEnv(),
+      image,
+      node,
+      secret: newSecret(),
+      config: defaultConfigText(),
+      assignsUserIds: false,
+    };
+  }
+  const objects = objectsOf(installation);
   console.log(
     objects
       .map((object) => stringify(object, { lineWidth: 0, aliasDuplicateObjects: false }))
@@ -74,14 +100,10 @@ export async function install(cluster: Cluster, options: InstallOptions): Promis
   if (deployed?.metadata.annotations?.['meta.helm.sh/release-name']) {
     throw new InputError('Helm installed this portlease: upgrade it with helm upgrade');
   }
-  // This throws where a ledger has lost its config, which the defaults must not quietly replace.
-  if (!hasConfig) await cluster.config.get(true);
+  const installation = await installationFor(cluster, options);
   const objects = objectsOf({
-    namespace,
-    image: options.image ?? deployed?.spec?.template.spec?.containers[0]?.image ?? STOCK_IMAGE,
-    node: options.node,
-    secret: Buffer.from(stored?.data?.secret ?? '', 'base64').toString() || newSecret(),
-    config: defaultConfigText(Boolean(hasConfig) || (await isAlone(api))),
+    ...installation,
+    secret: Buffer.from(stored?.data?.secret ?? '', 'base64').toString() || installation.secret,
   });
   for (const object of objects) {
     const refusal = object.kind === 'DaemonSet' && (await whyPodIsRefused(api, object as DaemonSet));
@@ -103,11 +125,7 @@ export async function install(cluster: Cluster, options: InstallOptions): Promis
   if (!(await poll(WAIT_SECONDS, async () => isRolledOut(await api.get(deploymentPath)), 500))) {
     throw new InputError(`the replicas were not ready in ${WAIT_SECONDS} s: see kubectl -n ${namespace} describe pods`);
   }
-  const query = { labelSelector: BUNDLE_LABEL };
-  for (const { metadata } of await api.listMetadata(pathOf('ConfigMap', namespace), { query })) {
-    const inUse = objects.some((object) => object.metadata.name === metadata.name);
-    if (!inUse) await api.delete(pathOf('ConfigMap', namespace, metadata.name));
-  }
+  await pruneBundles(api, namespace);
   await poll(30, async () => (await probeWebhook(api)).called, 500);
   if (await cluster.usedPorts.hasNodeDaemonSet()) {
     await poll(60, async () => (await cluster.state({ evenIfBroken: true })).usedPorts.unreported().length === 0, 500);
@@ -118,17 +136,6 @@ export async function install(cluster: Cluster, options: InstallOptions): Promis
   return diagnoses.every(({ level }) => level !== 'failure');
 }
 
-/** Whether no other load balancer is there. If one is, this says how to switch. */
-async function isAlone(api: Api): Promise<boolean> {
-  const others = await findOtherLoadBalancers(api, await listLoadBalancers(api));
-  if (others.length === 0) return true;
-  console.error(`Found another load balancer: ${others.join(', ')}.
-So defaultClass is false, and portlease serves only Services with loadBalancerClass: ${OUR_CLASS}.
-To switch over, turn the other off, then set defaultClass: true and takeOver: true with
-  kubectl -n ${namespaceFromEnv()} edit configmap ${CONFIG_NAME}`);
-  return false;
-}
-
 /** A DaemonSet is accepted even if its pods won't be, so this tries one of them as a dry run. */
 async function whyPodIsRefused(api: Api, { metadata, spec }: DaemonSet): Promise<string | undefined> {
   const pod = {
@@ -136,7 +143,10 @@ async function whyPodIsRefused(api: Api, { metadata, spec }: DaemonSet): Promise
     spec: spec?.template.spec,
   };
   try {
-    await api.create(pathOf('Pod', metadata.namespace), pod, { query: { dryRun: 'All' } });
+    // As the controller, since OpenShift would let an admin's own pod through.
+    await api
+      .as('system:serviceaccount:kube-system:daemon-set-controller')
+      .create(pathOf('Pod', metadata.namespace), pod, { query: { dryRun: 'All' } });
     return undefined;
   } catch (error) {
     if (!isRefusal(error)) throw error;

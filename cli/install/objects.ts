@@ -1,15 +1,15 @@
-import { createHash } from 'node:crypto';
 import { readdirSync, readFileSync } from 'node:fs';
 import { parseAllDocuments } from 'yaml';
 import { clientConfigOf } from '../../server/webhook.js';
 import { CONFIG_KEY, CONFIG_NAME } from '../../shared/config/source.js';
+import { digest } from '../../shared/digest.js';
 import type { Deployment, KubeObject, WebhookConfiguration } from '../../shared/kube/objects.js';
 import { type Kind, pathOf } from '../../shared/kube/paths.js';
 import { packaged } from '../package-root.js';
+import { bundleObjects } from './bundle.js';
 
 export const POLICY_NAME = 'portlease-companions';
 export const PATH_SECRET = 'portlease-webhook';
-export const BUNDLE_LABEL = 'portlease.dev/bundle';
 export const STOCK_IMAGE = 'node:24-slim';
 export const LABELS = { 'app.kubernetes.io/name': 'portlease' };
 
@@ -21,6 +21,8 @@ export interface Installation {
   config: string;
   /** Whether to run `portlease node` on each node. */
   node: boolean;
+  /** OpenShift and MicroShift give each namespace its own range of user ids, and refuse any other. */
+  assignsUserIds: boolean;
 }
 
 export function serviceAccountUser(namespace: string): string {
@@ -64,42 +66,41 @@ function webhookWithSecret(namespace: string, secret: string): WebhookConfigurat
 }
 
 /** A workload that runs the bundle. The chart fills in the same file with its own values. */
-function workload(file: string, { namespace, image }: Installation, bundleName: string): KubeObject {
+function workload(file: string, { namespace, image, assignsUserIds }: Installation, bundleName: string): Deployment {
   const text = readFileSync(packaged('deploy/chart/workloads', file), 'utf8').replaceAll('BUNDLE', bundleName);
   const [object] = parseObjects(text, namespace) as [Deployment];
   for (const container of object.spec?.template.spec?.containers ?? []) container.image = image;
+  if (assignsUserIds)
+    Object.assign(object.spec?.template.spec?.securityContext ?? {}, { runAsUser: undefined, runAsGroup: undefined });
   return object;
 }
 
 /** In the order in which to apply them. */
 export function objectsOf(installation: Installation): KubeObject[] {
   const { namespace, secret, config } = installation;
-  const named = (kind: string, name: string, labels = {}): KubeObject => ({
+  const named = (kind: string, name: string): KubeObject => ({
     apiVersion: 'v1',
     kind,
-    metadata: { name, namespace, labels: { ...LABELS, ...labels } },
+    metadata: { name, namespace, labels: LABELS },
   });
-  const bundle = readFileSync(packaged('deploy/chart/bundle/portlease.cjs.br'));
-  const loader = readFileSync(packaged('deploy/chart/bundle/start.cjs'), 'utf8');
-  const node = readFileSync(packaged('deploy/chart/bundle/node.cjs'), 'utf8');
-  // Named by content, so that an upgrade rolls the pods, and old ones keep their own code meanwhile.
-  const bundleName = `portlease-bundle-${createHash('sha256').update(loader).update(bundle).update(node).digest('hex').slice(0, 10)}`;
+  const { name: bundleName, objects: bundle } = bundleObjects(namespace);
+  const server = workload('server.yaml', installation, bundleName);
+  // The pods read the secret when they start, so a new one must restart them.
+  Object.assign(server.spec?.template.metadata ?? {}, {
+    annotations: { 'portlease.dev/secret-digest': digest(secret, 10) },
+  });
   // The svclb pods need host ports and NET_ADMIN, and the agent and `portlease node` the host's network.
   const namespaceLabels = { ...LABELS, 'pod-security.kubernetes.io/enforce': 'privileged' };
   const objects = [
     { apiVersion: 'v1', kind: 'Namespace', metadata: { name: namespace, labels: namespaceLabels } },
     ...baseObjects(namespace),
     { ...named('ConfigMap', CONFIG_NAME), data: { [CONFIG_KEY]: config } },
-    {
-      ...named('ConfigMap', bundleName, { [BUNDLE_LABEL]: 'true' }),
-      data: { 'start.cjs': loader, 'node.cjs': node },
-      binaryData: { 'portlease.cjs.br': bundle.toString('base64') },
-    },
+    ...bundle,
     { ...named('Secret', PATH_SECRET), data: { secret: Buffer.from(secret).toString('base64') } },
     webhookWithSecret(namespace, secret),
     // Before the replicas, which on their first start wait for its reports if it is there.
     ...(installation.node ? [workload('node.yaml', installation, bundleName)] : []),
-    workload('server.yaml', installation, bundleName),
+    server,
   ];
   return objects;
 }

@@ -16,12 +16,13 @@ import { LEADER_LEASE } from '../../shared/kube/election.js';
 import { listLoadBalancers } from '../../shared/kube/list-services.js';
 import type { Service } from '../../shared/kube/objects.js';
 import { type Kind, pathOf, servicePath, statusPath } from '../../shared/kube/paths.js';
-import { annotationOf, ingressOf, isCompanion, keyOf } from '../../shared/kube/service.js';
+import { annotationOf, ingressOf, isCompanion, keyOf, statusAddresses } from '../../shared/kube/service.js';
 import { LEDGER_LABEL } from '../../shared/ledger/format.js';
 import { DAMAGED_LABEL } from '../../shared/ledger/store.js';
 import { USED_PORTS_LABEL } from '../../shared/used-ports/record.js';
 import { endpoint, table } from '../output.js';
-import { BUNDLE_LABEL, baseObjects, LABELS, PATH_SECRET, pathOfObject } from './objects.js';
+import { BUNDLE_LABEL } from './bundle.js';
+import { baseObjects, LABELS, PATH_SECRET, pathOfObject } from './objects.js';
 
 const OURS = Object.entries(LABELS)
   .map((label) => label.join('='))
@@ -37,8 +38,8 @@ export async function uninstall(cluster: Cluster, { yes }: { yes?: boolean }): P
     .filter((service) => showsOurStatus(service, leases))
     .map((service) => [
       `  ${keyOf(service)}`,
-      ingressOf(service)
-        .flatMap(({ ip = '' }) => statusPorts(service).map(({ port, protocol }) => `${endpoint(ip, port)}/${protocol}`))
+      statusAddresses(service)
+        .flatMap((ip) => statusPorts(service).map(({ port, protocol }) => `${endpoint(ip, port)}/${protocol}`))
         .join(' '),
     ]);
   console.log(

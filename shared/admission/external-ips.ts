@@ -1,10 +1,10 @@
-import { canonicalAddress } from '../allocator/addresses.js';
 import type { ClusterState } from '../allocator/cluster-state.js';
 import type { Decision } from '../allocator/decide.js';
 import { availabilityFor } from '../allocator/decide.js';
 import type { LeaseView } from '../allocator/lease.js';
 import { isVerifiable } from '../allocator/lease.js';
 import { portName } from '../allocator/ports.js';
+import { canonicalAddress } from '../ip.js';
 import type { Service } from '../kube/objects.js';
 import { portsOf } from '../kube/service.js';
 import type { Candidate } from './candidate.js';

@@ -1,6 +1,8 @@
 import { isIP, isIPv6 } from 'node:net';
-import ipaddr from 'ipaddr.js';
+import { familyOf } from '../ip.js';
 import type { Service } from '../kube/objects.js';
+import type { ProxyMode } from '../kube/proxy-mode.js';
+import type { ServiceKey } from '../kube/service.js';
 import { sourceRangesOf } from '../kube/service.js';
 import type { PortUser } from '../used-ports/record.js';
 import type { Config, Pool } from './pool.js';
@@ -23,35 +25,37 @@ export function addressesOfNode({ internalIPs, externalIPs }: ClusterNode): stri
 /** What the cluster's objects say of its network. */
 export interface Network {
   nodes: ClusterNode[];
-  ipvs: boolean;
+  /** Missing if the API does not show it. */
+  proxyMode?: ProxyMode;
   ovn: boolean;
+  /** The IP family of a Service that names none. */
+  defaultFamily: string;
 }
 
 /** This host's addresses by interface name. Only an agent has them. */
 export type Interfaces = Map<string, string[]>;
 
 export const NODES = 'nodes';
+export const EXTERNAL_NODES = 'external-nodes';
+
+export function isNodesEntry(entry: string): boolean {
+  return entry === NODES || entry === EXTERNAL_NODES;
+}
+
+export function entriesFor(pool: Pool, key: ServiceKey): string[] {
+  return pool.addressesFor.get(key) ?? pool.addresses;
+}
 
 export function entriesOf(pool: Pool): string[] {
   return [...pool.addresses, ...[...pool.addressesFor.values()].flat()];
 }
 
 export function namesInterfaces(pool: Pool): boolean {
-  return entriesOf(pool).some((entry) => entry !== NODES && !isIP(entry));
+  return entriesOf(pool).some((entry) => !isNodesEntry(entry) && !isIP(entry));
 }
 
 export function needsAgent(pool: Pool): boolean {
   return pool.capabilities.needsAgent || namesInterfaces(pool);
-}
-
-export function familyOf(addressOrRange: string): 'IPv4' | 'IPv6' {
-  return addressOrRange.includes(':') ? 'IPv6' : 'IPv4';
-}
-
-/** An IP address in the one spelling that Kubernetes uses, or nothing if the text is not one. */
-export function canonicalAddress(text: string): string | undefined {
-  // ipaddr finds an invalid address by throwing, which is slow.
-  return isIP(text.trim()) && ipaddr.isValid(text.trim()) ? ipaddr.process(text.trim()).toString() : undefined;
 }
 
 /** The Service's IP families, without those that have no source range: kube-proxy would let everyone in on those. */
@@ -76,7 +80,7 @@ export class Addresses {
     // Interfaces come last: only the agent sees them, and every process must agree on who has the rest.
     for (const known of [undefined, interfaces]) {
       for (const pool of config.pools) {
-        for (const address of resolve(entriesOf(pool), nodes, known)) {
+        for (const address of resolve(pool, entriesOf(pool), nodes, known)) {
           const owner = this.owners.get(address);
           if (!owner) this.owners.set(address, pool.name);
           else if (owner !== pool.name && known === interfaces)
@@ -86,9 +90,25 @@ export class Addresses {
     }
   }
 
-  /** Every address that the pool's leases cover, those of nodes that aren't Ready included. */
+  /** Every address that the pool's leases cover. */
   coveredBy(pool: Pool): string[] {
     return [...this.owners].filter(([, owner]) => owner === pool.name).map(([address]) => address);
+  }
+
+  /** Those, its public addresses, and all other addresses of its nodes. Another load balancer's ports there count. */
+  reachOf(pool: Pool): string[] {
+    const covered = this.coveredBy(pool);
+    const ofNodes = this.nodes
+      .map(addressesOfNode)
+      .filter((addresses) => addresses.some((each) => covered.includes(each)));
+    return [...covered, ...pool.publicAddresses, ...ofNodes.flat()];
+  }
+
+  /** True also if that can't be told yet. */
+  hasFamily(pool: Pool, family: string): boolean {
+    if (pool.ipFamily) return pool.ipFamily === family;
+    const covered = this.coveredBy(pool);
+    return namesInterfaces(pool) || covered.length === 0 || covered.some((address) => familyOf(address) === family);
   }
 
   /** Whether forwarding a port for this pool would take it from something that has it on this node and address. */
@@ -113,14 +133,16 @@ export class Addresses {
 
   /** The pool that has this address, leaving out interfaces, which only an agent can resolve. */
   poolWith(address: string, config: Config): Pool | undefined {
-    return config.pools.find((pool) => resolve(entriesOf(pool), this.nodes).includes(address));
+    return config.pools.find((pool) =>
+      [...resolve(pool, entriesOf(pool), this.nodes), ...pool.publicAddresses].includes(address),
+    );
   }
 
-  /** The addresses on which to serve, for one Service or for any. */
-  servingFor(pool: Pool, holder = ''): string[] {
-    const ready = this.nodes.filter((node) => node.ready);
-    const entries = pool.addressesFor.get(holder) ?? pool.addresses;
-    return resolve(entries, ready, this.interfaces).filter((address) => this.owners.get(address) === pool.name);
+  /** The addresses on which to forward, for one Service or for any. A node that is not Ready may still be forwarding. */
+  forwardedFor(pool: Pool, key = ''): string[] {
+    return resolve(pool, entriesFor(pool, key), this.nodes, this.interfaces).filter(
+      (address) => this.owners.get(address) === pool.name,
+    );
   }
 }
 
@@ -128,10 +150,11 @@ function isLoopback(address = ''): boolean {
   return address.startsWith('127.') || address === '::1';
 }
 
-function resolve(entries: string[], nodes: ClusterNode[], interfaces?: Interfaces): string[] {
+function resolve({ ipFamily }: Pool, entries: string[], nodes: ClusterNode[], interfaces?: Interfaces): string[] {
   const addresses = entries.flatMap((entry) => {
     if (entry === NODES) return nodes.flatMap((node) => node.internalIPs);
+    if (entry === EXTERNAL_NODES) return nodes.flatMap(addressesOfNode);
     return isIP(entry) ? [entry] : (interfaces?.get(entry) ?? []);
   });
-  return [...new Set(addresses)];
+  return [...new Set(addresses)].filter((address) => !ipFamily || familyOf(address) === ipFamily);
 }

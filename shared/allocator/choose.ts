@@ -9,6 +9,7 @@ import type { Grant, Port, Protocol } from './ports.js';
 import { inSpans, outsideName, outsideOf, portName } from './ports.js';
 import { RangeSearch } from './range-search.js';
 import type { Conflict, Refusal } from './refusal.js';
+import { otherProtocol } from './siblings.js';
 
 /** `blockers` are others' leases that changed the outcome. Their holders must be seen to exist before it is acted on. */
 export type Choice =
@@ -69,7 +70,7 @@ class Chooser {
       if (refusal) return refusal;
       moving.push(group);
     }
-    return this.placeInRange(moving);
+    return this.placeInRange(moving.filter((group) => !this.followSibling(group)));
   }
 
   private remembered(): Grant[] {
@@ -105,6 +106,32 @@ class Chooser {
     return undefined;
   }
 
+  /** Takes the numbers that the same app's Service for the other protocol has moved to, if they are free. */
+  private followSibling(group: Port[]): boolean {
+    const { availability } = this;
+    for (const anchor of group) {
+      const outside = availability.context.siblings?.outsidePort(anchor);
+      if (outside === undefined) continue;
+      const grants = group.map((port) => grantOf(port, outside + port.port - anchor.port));
+      if (!grants.every((grant) => inSpans(this.pool.range, grant.outside) && !this.conflict(grant))) return false;
+      this.take(grants);
+      return true;
+    }
+    return false;
+  }
+
+  /** The group, with each number's other protocol if that is held too. A sibling that comes later can then follow. */
+  private withRoomForSibling(group: Port[]): Port[] {
+    const own = new Set(group.map(portName));
+    return group.flatMap((port) => {
+      const protocol = otherProtocol(port.protocol);
+      const twin = protocol && { port: port.port, protocol };
+      return twin && !own.has(portName(twin)) && this.availability.leaseOn(twin.port, twin.protocol)
+        ? [port, twin]
+        : [port];
+    });
+  }
+
   /** The lowest free ports, largest group first. Ports that are remembered for other Services are the last resort. */
   private placeInRange(groups: Port[][]): Refusal | undefined {
     const { availability, pool } = this;
@@ -118,7 +145,7 @@ class Chooser {
     const lastResort = new RangeSearch(pool.range, isFree, nextUnleased);
 
     for (const group of groups.sort((a, b) => b.length - a.length)) {
-      const base = preferred.find(group) ?? lastResort.find(group);
+      const base = preferred.find(this.withRoomForSibling(group)) ?? preferred.find(group) ?? lastResort.find(group);
       if (base === undefined) return this.poolFull(group);
       const grants = group.map((port) => grantOf(port, base + port.port - (group[0]?.port ?? 0)));
       this.take(grants);

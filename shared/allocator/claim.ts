@@ -1,6 +1,7 @@
 import type { ServiceKey } from '../kube/service.js';
 import type { Grant, Port } from './ports.js';
 import type { PortsInUse } from './ports-in-use.js';
+import type { Siblings } from './siblings.js';
 
 export const MAX_PORTS = 2000;
 
@@ -26,6 +27,7 @@ export interface AllocationContext {
   /** Pools that left the config. Their addresses are unknown, so their leases hold in every pool. */
   removedPools?: string[];
   portsInUse?: PortsInUse;
+  siblings?: Siblings;
 }
 
 /** Splits ports into those that move together: the protocols of one number, and runs of consecutive numbers. */

@@ -4,14 +4,19 @@ import type { UsedPorts } from '../used-ports/used-ports.js';
 import type { Addresses, Network } from './addresses.js';
 import type { Config, Pool } from './pool.js';
 import type { HostRefusal } from './refusal.js';
+import type { ReadServices } from './siblings.js';
 
 /** All that a decision needs beside the Service and the ledger. It is read first, so that deciding does no I/O. */
 export interface ClusterState {
+  /** portlease's own namespace. */
+  namespace: string;
   config: Config;
   /** Why the config can't be used. `config` then has no pools. */
   configError?: ConfigError;
   network: Network;
   usedPorts: UsedPorts;
+  /** Other Services, read only when a decision asks for them. */
+  services?: ReadServices;
   /** Each node port in use, by `portName`. Read only when a port in the NodePort range is at stake. */
   nodePorts?: Map<string, ServiceKey>;
   /** Ports that the agent's host would not let it listen on, by `portName`. */

@@ -1,5 +1,7 @@
 import { ignoredByDataPlane } from '../dataplanes/capabilities.js';
+import { familyOf } from '../ip.js';
 import type { Service } from '../kube/objects.js';
+import type { ServiceKey } from '../kube/service.js';
 import { annotationOf, assignedTo, keyOf, namelessPrefix, portsOf } from '../kube/service.js';
 import { PIN, parsePins } from './annotations.js';
 import { Availability } from './availability.js';
@@ -7,6 +9,7 @@ import { choosePorts } from './choose.js';
 import { MAX_PORTS } from './claim.js';
 import type { ClusterState } from './cluster-state.js';
 import type { Lease, LeaseView } from './lease.js';
+import { poolRequests } from './other-annotations.js';
 import type { Placement } from './placement.js';
 import { placementsOf } from './placement.js';
 import type { Pool } from './pool.js';
@@ -17,6 +20,7 @@ import { portsInUse } from './ports-in-use.js';
 import type { Caveat, Refusal } from './refusal.js';
 import { currentPool, poolByAddress, poolInStatus, selectPool } from './select-pool.js';
 import { statusGrants } from './service-status.js';
+import { Siblings } from './siblings.js';
 
 export interface Decision {
   /** The pool that the Service is in or, if it was refused and is in none, the one that it asked for. */
@@ -29,6 +33,8 @@ export interface Decision {
   caveats: Caveat[];
   /** See `Choice`. */
   blockers: Lease[];
+  /** Services that must be read before this decision is final. See `Siblings`. */
+  unread?: ServiceKey[];
 }
 
 /** The pool and the ports for a Service that portlease serves. Admission and the reconciler both decide here. */
@@ -57,14 +63,22 @@ export function decide(service: Service, state: ClusterState, leases: LeaseView,
 
   const availability = availabilityFor(service, pool, state, leases, now, pins);
   const choice = choosePorts(availability);
-  if (choice.kind === 'refused') return refuse(choice.refusal, pool, choice.blockers);
+  if (choice.kind === 'refused')
+    return refuse(notingFamilies(choice.refusal, service, pool, state), pool, choice.blockers);
   const { grants, blockers } = choice;
   const caveats = [
     ...addressCaveats(service, pool, state),
     ...ignoredByDataPlane(service, pool),
     ...overlaps(grants, availability),
   ];
-  return { pool, grants, placements: placementsOf(grants, availability), caveats, blockers };
+  return {
+    pool,
+    grants,
+    placements: placementsOf(grants, availability),
+    caveats,
+    blockers,
+    unread: [...(availability.context.siblings?.unread ?? [])],
+  };
 }
 
 /** Whether the Service's pool can't be known now, so that it stays as it is. See `planFrozen`. */
@@ -95,6 +109,7 @@ export function availabilityFor(
   return new Availability(claim, pool, leases, {
     now,
     removedPools,
+    siblings: new Siblings(service, pool, leases, state.services, now),
     portsInUse: portsInUse(service, pool, state, leases, now, pins),
   });
 }
@@ -110,8 +125,20 @@ function overlaps(grants: Grant[], { context }: Availability): Caveat[] {
   return all.slice(0, 5);
 }
 
+function notingFamilies(refusal: Refusal, { spec }: Service, pool: Pool, state: ClusterState): Refusal {
+  const singleStack = (spec.ipFamilyPolicy ?? 'SingleStack') === 'SingleStack' && (spec.ipFamilies?.length ?? 1) === 1;
+  const dualStackPool = new Set(state.addresses.coveredBy(pool).map(familyOf)).size > 1;
+  if (!('conflict' in refusal) || refusal.conflict.obstacle.code !== 'held' || !singleStack || !dualStackPool)
+    return refusal;
+  return { ...refusal, conflict: { ...refusal.conflict, acrossFamilies: true } };
+}
+
 function addressCaveats(service: Service, pool: Pool, state: ClusterState): Caveat[] {
+  const caveats = poolRequests(service, state)
+    .filter(({ pools }) => !pools.includes(pool))
+    .map(({ annotation, value }): Caveat => ({ code: 'annotation-ignored', annotation, value, pool: pool.name }));
   const address = service.spec.loadBalancerIP;
-  if (!address || poolByAddress(service, pool.name, state) === pool) return [];
-  return [{ code: 'address-ignored', address, pool: pool.name }];
+  if (address && poolByAddress(service, pool.name, state) !== pool)
+    caveats.push({ code: 'address-ignored', address, pool: pool.name });
+  return caveats;
 }

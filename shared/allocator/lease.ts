@@ -26,6 +26,7 @@ export interface LeaseView {
   /** The first port from `port` up that no lease holds. */
   nextFree(pool: string, port: number, protocol: Protocol, now: number): number;
   of(holder: string): Lease[];
+  withProtocol(pool: string, protocol: Protocol): Lease[];
   all(): Lease[];
   pools(): string[];
 }
@@ -34,6 +35,7 @@ export const NO_LEASES: LeaseView = {
   at: () => undefined,
   nextFree: (_pool, port) => port,
   of: () => [],
+  withProtocol: () => [],
   all: () => [],
   pools: () => [],
 };

@@ -8,6 +8,8 @@ export interface Pool {
   range: Span[];
   addresses: string[];
   addressesFor: Map<string, string[]>;
+  publicAddresses: string[];
+  ipFamily?: 'IPv4' | 'IPv6';
   dataPlane: DataPlaneName;
   capabilities: Capabilities;
   settings: DataPlaneSettings;

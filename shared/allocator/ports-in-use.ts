@@ -1,6 +1,6 @@
 import type { Service } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
-import { keyOf, splitKey } from '../kube/service.js';
+import { hasSelector, keyOf, splitKey } from '../kube/service.js';
 import type { PortUser } from '../used-ports/record.js';
 import { isCounted } from '../used-ports/record.js';
 import type { UsedPort } from '../used-ports/used-ports.js';
@@ -66,8 +66,9 @@ function isOwn(user: PortUser, users: UsedPort[], service: Service, pool: Pool):
 }
 
 /** Only a VIP can share a port with a pod. The other data planes need the host's port for themselves. */
-function isBackend(pod: PortUser, { metadata, spec }: Service, pool: Pool): boolean {
-  const selects = Object.keys(spec.selector ?? {}).length > 0 && matches({ matchLabels: spec.selector }, pod.labels);
+function isBackend(pod: PortUser, service: Service, pool: Pool): boolean {
+  const { metadata, spec } = service;
+  const selects = hasSelector(service) && matches({ matchLabels: spec.selector }, pod.labels);
   return selects && pool.capabilities.usesVip && splitKey(pod.name ?? '').namespace === metadata.namespace;
 }
 

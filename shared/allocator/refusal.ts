@@ -25,6 +25,8 @@ export type Obstacle =
 export interface Conflict {
   port: Port;
   obstacle: Obstacle;
+  /** The port is held in a pool that also has another IP family than the Service's, whose Services it could share it with. */
+  acrossFamilies?: boolean;
 }
 
 /** Why a Service does not get the ports that it asks for. */
@@ -55,6 +57,7 @@ export type Postponement = { code: 'too-many-reserved'; limit: number } | { code
 /** The Service is served, but something is not as its owner would expect. */
 export type Caveat =
   | { code: 'address-ignored'; address: string; pool: string }
+  | { code: 'annotation-ignored'; annotation: string; value: string; pool: string }
   | { code: 'port-also-used'; port: Port; user: PortUser }
   | { code: 'local-policy-ignored'; dataPlane: string }
   | { code: 'affinity-ignored'; dataPlane: string };

@@ -1,10 +1,11 @@
+import { canonicalAddress } from '../ip.js';
 import type { Service } from '../kube/objects.js';
 import { annotationOf, ingressOf, keyOf } from '../kube/service.js';
-import { canonicalAddress } from './addresses.js';
 import { ASSIGNED_POOL, POOL } from './annotations.js';
 import type { ClusterState } from './cluster-state.js';
 import type { LeaseView } from './lease.js';
 import { NO_LEASES } from './lease.js';
+import { poolRequests } from './other-annotations.js';
 import { otherStatusWriter } from './ownership.js';
 import type { Pool } from './pool.js';
 import { matches, poolNamed } from './pool.js';
@@ -25,7 +26,13 @@ export function poolInStatus(service: Service, state: ClusterState): string | un
   if (ingressOf(service).length === 0) return undefined;
   const assigned = otherStatusWriter(service, NO_LEASES, state) ? undefined : annotationOf(service, ASSIGNED_POOL);
   // The address outranks the annotation, which admission changes first when a Service changes pool.
-  const byAddress = state.config.pools.find((pool) => showsAnyOf(service, state.addresses.coveredBy(pool)));
+  const { config, addresses } = state;
+  const exact = config.pools.find((pool) =>
+    showsAnyOf(service, [...addresses.coveredBy(pool), ...pool.publicAddresses]),
+  );
+  // A Service that is taken over may show another address of one of a pool's nodes.
+  const byAddress =
+    exact ?? (assigned ? undefined : config.pools.find((pool) => showsAnyOf(service, addresses.reachOf(pool))));
   const removed = assigned !== undefined && !poolNamed(state.config, assigned);
   return removed ? assigned : (byAddress?.name ?? assigned);
 }
@@ -64,7 +71,15 @@ export function selectPool(
   const settled = asked ?? poolByAddress(service, current, state)?.name ?? current;
   if (settled !== undefined) return poolNamed(state.config, settled) ?? { code: 'pool-removed', pool: settled };
 
-  const admitting = pools.filter((pool) => admits(pool, service, state));
+  const all = pools.filter((pool) => admits(pool, service, state));
+  const requested = poolRequests(service, state)
+    .flatMap((request) => request.pools)
+    .find((pool) => all.includes(pool));
+  if (requested) return requested;
+  // Admission sees a Service before the API server fills in its family.
+  const family = service.spec.ipFamilies?.[0] ?? state.network.defaultFamily;
+  const ofFamily = all.filter((pool) => state.addresses.hasFamily(pool, family));
+  const admitting = ofFamily.length > 0 ? ofFamily : all;
   const earlier = leases
     .of(keyOf(service))
     .filter((lease) => lease.state !== 'foreign')

@@ -1,10 +1,10 @@
 import type { Service } from '../kube/objects.js';
-import { assignedTo, ingressOf, portsOf } from '../kube/service.js';
+import { assignedTo, ingressOf, portsOf, statusAddresses } from '../kube/service.js';
 import type { Grant, Port } from './ports.js';
 import { outsideName, portName } from './ports.js';
 
 export function showsAnyOf(service: Service, addresses: string[]): boolean {
-  return ingressOf(service).some((entry) => entry.ip !== undefined && addresses.includes(entry.ip));
+  return statusAddresses(service).some((address) => addresses.includes(address));
 }
 
 /** The outside ports in its status. A status that lists none means the Service's own. */

@@ -1,13 +1,14 @@
-import { Addresses, familyOf, openFamilies } from '../allocator/addresses.js';
+import { Addresses, openFamilies } from '../allocator/addresses.js';
 import { ASSIGNED_POOL } from '../allocator/annotations.js';
 import { otherStatusWriter } from '../allocator/ownership.js';
 import type { Config } from '../allocator/pool.js';
 import { inSpans } from '../allocator/ports.js';
 import { statusPorts } from '../allocator/service-status.js';
 import { ownerOfHelper } from '../dataplanes/helpers.js';
+import { familyOf } from '../ip.js';
 import type { Api } from '../kube/api.js';
 import { listLoadBalancers } from '../kube/list-services.js';
-import { readNetwork } from '../kube/network.js';
+import { listNodes } from '../kube/network.js';
 import type { Service } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
 import { annotationOf, assignedTo, isCompanion, keyOf, statusAddresses } from '../kube/service.js';
@@ -23,18 +24,22 @@ export async function changedByDefaults(api: Api, defaults: Config): Promise<Ser
   );
   const [pool] = defaults.pools;
   if (!pool || running.length === 0) return undefined;
-  const addresses = new Addresses(defaults, (await readNetwork(api)).nodes);
-  const companions = new Set(all.filter(isCompanion).map(ownerOfHelper));
+  const nodes = await listNodes(api);
+  const covered = new Addresses(defaults, nodes).coveredBy(pool);
+  const ofReadyNodes = nodes.flatMap(({ ready, internalIPs }) => (ready ? internalIPs : []));
+  const companions = new Map(all.filter(isCompanion).map((companion) => [ownerOfHelper(companion), companion]));
 
   const isUnchanged = (service: Service): boolean => {
     if (annotationOf(service, ASSIGNED_POOL) !== pool.name) return false;
     const shown = statusAddresses(service);
     if (shown.length === 0) return true;
-    const wanted = addresses.servingFor(pool).filter((address) => openFamilies(service).includes(familyOf(address)));
+    const companion = companions.get(keyOf(service));
+    const forwarded = companion ? statusAddresses(companion) : [];
+    const wanted = ofReadyNodes.filter((address) => openFamilies(service).includes(familyOf(address)));
     return (
-      companions.has(keyOf(service)) &&
-      shown.every((address) => addresses.coveredBy(pool).includes(address)) &&
-      wanted.every((address) => shown.includes(address)) &&
+      companion !== undefined &&
+      [...shown, ...forwarded].every((address) => covered.includes(address)) &&
+      wanted.every((address) => forwarded.includes(address)) &&
       statusPorts(service).every(({ port }) => !inSpans(pool.reserved, port))
     );
   };

@@ -1,4 +1,4 @@
-import { entriesOf } from '../allocator/addresses.js';
+import { entriesOf, isNodesEntry } from '../allocator/addresses.js';
 import type { Config, Pool } from '../allocator/pool.js';
 import type { Span } from '../allocator/ports.js';
 import { inSpans, mergeSpans, numbersIn, parseSpans } from '../allocator/ports.js';
@@ -8,7 +8,7 @@ import type { Valid } from '../schemas/validate.js';
 import { schemaError } from '../schemas/validate.js';
 import { type FieldPath, formatPath, parseDocuments } from './documents.js';
 import { describeSchemaError } from './schema-errors.js';
-import { parseAddress, parseDuration, parseNamespace, parseServiceKey } from './values.js';
+import { parseAddress, parseDuration, parseNamespace, parsePublicAddress, parseServiceKey } from './values.js';
 
 export type WrittenPool = Valid<'config'>['pools'][number];
 type Ports = WrittenPool['range'];
@@ -93,6 +93,15 @@ function poolFrom(written: WrittenPool, path: FieldPath): Pool {
       addressesAt(field, entries),
     );
   }
+  const publicAddresses = written.publicAddresses.map((entry, index) =>
+    at([...path, 'publicAddresses', index], () => parsePublicAddress(entry)),
+  );
+  if (publicAddresses.length > 0 && !definition.capabilities.movesPorts) {
+    throw new FieldError(
+      [...path, 'publicAddresses'],
+      `under ${written.dataPlane} the status is what forwards: remove this, or use another dataPlane`,
+    );
+  }
   return {
     name: written.name,
     dataPlane: written.dataPlane,
@@ -109,6 +118,8 @@ function poolFrom(written: WrittenPool, path: FieldPath): Pool {
     neverMove: spans('neverMove'),
     addresses: addressesAt([...path, 'addresses'], written.addresses),
     addressesFor,
+    publicAddresses,
+    ipFamily: written.ipFamily,
     keepFor: keepForAt([...path, 'keepFor'], written.keepFor ?? {}, reserved),
     rememberForMs: at([...path, 'rememberFor'], () => parseDuration(written.rememberFor)),
     namespaces: written.namespaces?.map((name, index) =>
@@ -139,10 +150,15 @@ function checkNoOverlap(pools: Pool[]): void {
       if (other.name === pool.name) {
         throw new FieldError(['pools', index, 'name'], `two pools are named ${pool.name}: give each its own name`);
       }
-      const shared = entriesOf(pool).find((entry) => entriesOf(other).includes(entry));
+      if (pool.ipFamily && other.ipFamily && pool.ipFamily !== other.ipFamily) continue;
+      const taken = [...entriesOf(other), ...other.publicAddresses];
+      const isTaken = (entry: string): boolean =>
+        isNodesEntry(entry) ? taken.some(isNodesEntry) : taken.includes(entry);
+      const shared = [...entriesOf(pool), ...pool.publicAddresses].find(isTaken);
       if (shared) {
-        const message = `pool ${other.name} has ${shared} too, and two pools may not share an address: give each its own`;
-        throw new FieldError(['pools', index, pool.addresses.includes(shared) ? 'addresses' : 'addressesFor'], message);
+        const message = `pool ${other.name} has ${shared} too, and two pools may not share an address: give each its own, or its own ipFamily`;
+        const field = (['addresses', 'publicAddresses'] as const).find((key) => pool[key].includes(shared));
+        throw new FieldError(['pools', index, field ?? 'addressesFor'], message);
       }
     }
   }

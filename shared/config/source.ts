@@ -1,3 +1,4 @@
+import { NODES } from '../allocator/addresses.js';
 import type { ClusterState } from '../allocator/cluster-state.js';
 import type { Config } from '../allocator/pool.js';
 import { messageOf } from '../errors.js';
@@ -15,13 +16,13 @@ import { ConfigError, parseConfig } from './parse.js';
 export const CONFIG_NAME = 'portlease-config';
 export const CONFIG_KEY = 'config.yaml';
 
-export function defaultConfigText(defaultClass = true): string {
+export function defaultConfigText(defaultClass = true, addresses: string = NODES): string {
   return `defaultClass: ${defaultClass}
 takeOver: false
 pools:
   - name: default
     range: 20000-29999
-    addresses: [nodes]
+    addresses: [${addresses}]
     dataPlane: kube-proxy
     ownPorts: true
     onConflict: remap

@@ -1,6 +1,6 @@
 import { isIP } from 'node:net';
 import ipaddr from 'ipaddr.js';
-import { NODES } from '../allocator/addresses.js';
+import { EXTERNAL_NODES, isNodesEntry } from '../allocator/addresses.js';
 import { InputError, quote } from '../errors.js';
 import { isLabelName, isServiceKey } from '../kube/service.js';
 
@@ -16,10 +16,12 @@ export function parseDuration(value: string | number): number {
   return parts.reduce((sum, [, count, unit = '']) => sum + Number(count) * (UNIT_MS[unit] ?? 0), 0);
 }
 
-/** `nodes`, an IP address in the one spelling that Kubernetes uses, or an interface's name. */
+/** `nodes`, `external-nodes`, an IP address in the one spelling that Kubernetes uses, or an interface's name. */
 export function parseAddress(value: string): string {
   const text = value.trim();
-  if (text.toLowerCase() === NODES) return NODES;
+  if (isNodesEntry(text.toLowerCase())) return text.toLowerCase();
+  if (/^external[-_ ]?nodes?$/i.test(text))
+    throw new InputError(`${quote(text)} is not an address. Did you mean ${EXTERNAL_NODES}?`);
   if (isIP(text) && !text.includes('%') && ipaddr.isValid(text)) {
     const address = ipaddr.process(text);
     if (address.range() === 'unspecified')
@@ -28,7 +30,19 @@ export function parseAddress(value: string): string {
   }
   if (text.toLowerCase() === 'node') throw new InputError(`${quote(text)} is not an address. Did you mean nodes?`);
   if (/^[a-z][\w.@-]{0,14}$/i.test(text)) return text;
-  throw new InputError(`${quote(text)} is not an address: write nodes, one IP address or an interface's name`);
+  throw new InputError(
+    `${quote(text)} is not an address: write nodes, external-nodes, one IP address or an interface's name`,
+  );
+}
+
+/** An IP address or a host name, as a Service's status takes them. */
+export function parsePublicAddress(value: string): string {
+  const text = value.trim().toLowerCase().replace(/\.$/, '');
+  if (isIP(text)) return parseAddress(text);
+  // A last label of digits is a mistyped IP address, and `nodes` belongs in `addresses`.
+  if (text.length <= 253 && text.split('.').every(isLabelName) && !/(^|\.)\d+$/.test(text) && !isNodesEntry(text))
+    return text;
+  throw new InputError(`${quote(value)} is not an IP address or a host name: write one, with no port or scheme`);
 }
 
 export function parseServiceKey(value: string): string {

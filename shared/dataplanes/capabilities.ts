@@ -18,7 +18,6 @@ export interface Capabilities {
   lowPortOffset: number;
   /** Whether kube-proxy takes the pool's address as a VIP. */
   usesVip: boolean;
-  usesCompanions: boolean;
   /** Whether it takes a port on all of a host's addresses, and not only on the pool's. */
   takesAllAddresses: boolean;
   /** Whether it forwards only on the nodes that the pool's `nodeSelector` picks. */
@@ -35,7 +34,6 @@ export const KERNEL_FORWARDING: Capabilities = {
   movesPorts: true,
   lowPortOffset: 0,
   usesVip: true,
-  usesCompanions: false,
   takesAllAddresses: false,
   runsOnSelectedNodes: false,
   needsAgent: false,
@@ -56,7 +54,7 @@ export const USERSPACE_FORWARDING: Capabilities = {
 export function networkProblem({ name, capabilities }: Pool, network: Network): ForwardingProblem | undefined {
   // A data plane that moves ports relies on `ipMode: Proxy` to keep the Service's own ports closed.
   if (network.ovn) return capabilities.movesPorts ? { code: 'ovn', pool: name } : undefined;
-  return network.ipvs && capabilities.usesVip ? { code: 'ipvs', pool: name } : undefined;
+  return network.proxyMode === 'ipvs' && capabilities.usesVip ? { code: 'ipvs', pool: name } : undefined;
 }
 
 /** Why this pool's data plane can forward nothing for this Service. */
@@ -68,8 +66,6 @@ export function unsupportedProblem(
     return { code: 'source-ranges-unsupported', dataPlane };
   if (!capabilities.sctp && portsOf(service).some((port) => port.protocol === 'SCTP'))
     return { code: 'sctp-unsupported', dataPlane };
-  if (capabilities.usesCompanions && Object.keys(service.spec.selector ?? {}).length === 0)
-    return { code: 'no-selector' };
   return undefined;
 }
 

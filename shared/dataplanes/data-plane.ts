@@ -71,6 +71,8 @@ export interface Forwarder {
   readonly exists: boolean;
   /** Whether it forwards from this process, so that no other process can withdraw it. */
   readonly inProcess?: boolean;
+  /** Whether portlease copies the Service's endpoints to its helper, which then needs a reconcile when they change. */
+  readonly copiesEndpoints?: boolean;
   /** Missing if there is nothing. No I/O. */
   current(): CurrentForwarding | undefined;
   /** The status, if it matches `spec` already. No I/O. */

@@ -18,9 +18,9 @@ export function helperName(key: ServiceKey): string {
   return `portlease-${splitKey(key).name.slice(0, 34)}-${digest(key, 12)}`;
 }
 
-/** The helper's name, if this could be the name of a helper or of one of its pods. */
+/** The helper's name, if this could be the name of a helper, of one of its pods, or of one of its EndpointSlices. */
 export function helperNameIn(name: string): string | undefined {
-  return /^(portlease-.+-[0-9a-f]{12})(-[a-z0-9]{5})?$/.exec(name)?.[1];
+  return /^(portlease-.+-[0-9a-f]{12})(-[a-z0-9]{5}|-[0-9a-f]{10})?$/.exec(name)?.[1];
 }
 
 /** The Service that a helper says it is for, if the helper's name matches that Service. */
@@ -41,21 +41,22 @@ export function helperMetadata({
   };
 }
 
-/** The inventory of a data plane with one helper for each Service, at the `namespace/name` that `locate` gives. */
+/** The inventory of a data plane whose helper for a Service is at a `namespace/name` that `locate` gives. */
 export function inventoryOf<Helper extends KubeObject>(
   helpers: Helper[],
-  locate: (key: ServiceKey) => string,
-  forwarderOf: (helper: Helper | undefined) => Forwarder,
+  locate: (key: ServiceKey) => string[],
+  forwarderOf: (found: Helper[]) => Forwarder,
 ): Inventory {
   const byLocation = new Map(helpers.map((helper) => [keyOf(helper), helper]));
   return {
     keys: helpers.flatMap((helper) => ownerOfHelper(helper) ?? []),
-    forwarder: (key) => forwarderOf(helpers.length > 0 ? byLocation.get(locate(key)) : undefined),
+    forwarder: (key) =>
+      forwarderOf(helpers.length > 0 ? locate(key).flatMap((place) => byLocation.get(place) ?? []) : []),
     orphans(keys) {
-      const expected = new Set(helpers.length > 0 ? keys.map(locate) : []);
+      const expected = new Set(helpers.length > 0 ? keys.flatMap(locate) : []);
       return helpers
         .filter((helper) => !expected.has(keyOf(helper)))
-        .map((helper) => ({ subject: keyOf(helper), remove: () => forwarderOf(helper).withdraw() }));
+        .map((helper) => ({ subject: keyOf(helper), remove: () => forwarderOf([helper]).withdraw() }));
     },
   };
 }

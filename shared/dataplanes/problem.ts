@@ -7,9 +7,9 @@ export type ForwardingProblem =
   | { code: 'ovn'; pool: string }
   | { code: 'source-ranges-unsupported'; dataPlane: string }
   | { code: 'sctp-unsupported'; dataPlane: string }
-  | { code: 'no-selector' }
   | { code: 'no-source-range-of-family' }
   | { code: 'no-address'; pool: string; families: string[] }
+  | { code: 'no-selected-node'; pool: string }
   | { code: 'no-agent'; pool: string }
   | { code: 'awaiting-node-reports'; nodes: string[] }
   | { code: 'status-contested'; writer: string }

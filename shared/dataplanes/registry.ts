@@ -3,7 +3,7 @@ import type { ReadPorts, WrittenPool } from '../config/parse.js';
 import type { Api } from '../kube/api.js';
 import type { Capabilities } from './capabilities.js';
 import type { DataPlane } from './data-plane.js';
-import { kubeProxy } from './kube-proxy.js';
+import { kubeProxy } from './kube-proxy/definition.js';
 import { proxy } from './proxy/definition.js';
 import type { RootlessKitSettings } from './rootlesskit/definition.js';
 import { readRootlessKitSettings, rootlessKit } from './rootlesskit/definition.js';

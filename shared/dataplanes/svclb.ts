@@ -1,7 +1,8 @@
-import { familyOf } from '../allocator/addresses.js';
+import { addressesOfNode } from '../allocator/addresses.js';
 import { isProtocol } from '../allocator/ports.js';
 import type { WrittenPool } from '../config/parse.js';
 import { digest } from '../digest.js';
+import { familyOf } from '../ip.js';
 import type { Api } from '../kube/api.js';
 import { isRefusal } from '../kube/api-error.js';
 import { satisfiesPatch } from '../kube/merge-patch.js';
@@ -55,8 +56,8 @@ export const svclb: DataPlaneDefinition = {
           pods.filter((pod) => pod.metadata.labels?.[HELPER_LABEL] === metadata.name);
         return inventoryOf(
           daemonSets,
-          (key) => `${namespace}/${helperName(key)}`,
-          (daemonSet) => new DaemonSetForwarder(api, namespace, daemonSet, daemonSet && podsOf(daemonSet)),
+          (key) => [`${namespace}/${helperName(key)}`],
+          ([daemonSet]) => new DaemonSetForwarder(api, namespace, daemonSet, daemonSet && podsOf(daemonSet)),
         );
       },
     };
@@ -132,12 +133,16 @@ class DaemonSetForwarder implements Forwarder {
 
   private status({ nodes, addresses }: ForwardingSpec, wanted: DaemonSet): ForwardingStatus {
     const template = wanted.spec?.template.metadata?.annotations?.[TEMPLATE_DIGEST];
+    // When a node stops reporting, its pods lose the condition Ready but keep this one, and may well be forwarding.
     const ready = this.pods.filter(
-      (pod) => !pod.metadata.deletionTimestamp && annotationOf(pod, TEMPLATE_DIGEST) === template && isReady(pod),
+      (pod) =>
+        !pod.metadata.deletionTimestamp &&
+        annotationOf(pod, TEMPLATE_DIGEST) === template &&
+        isReady(pod, 'ContainersReady'),
     );
     const serving = nodes
       .filter((node) => ready.some((pod) => pod.spec?.nodeName === node.name))
-      .flatMap((node) => node.internalIPs)
+      .flatMap(addressesOfNode)
       .filter((address) => addresses.includes(address));
     if (serving.length > 0) return { addresses: serving };
     if (this.pods.some((pod) => pod.status?.reason === 'SysctlForbidden')) {

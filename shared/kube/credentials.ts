@@ -9,6 +9,7 @@ import { parse } from 'yaml';
 import { InputError, messageOf, quote } from '../errors.js';
 import { decodeText } from '../text.js';
 import { Api } from './api.js';
+import { clusterAsKubectl, userAsKubectl, withExecInfo } from './kubeconfig.js';
 import { keptAlive, podCredentials } from './pod-credentials.js';
 import { HttpTransport } from './transport.js';
 
@@ -55,8 +56,12 @@ function loadCredentials(choice: ClusterChoice): Credentials {
   const cluster = config.getCurrentCluster();
   if (!cluster) {
     const cause = named?.length ? `${named.join(', ')} names no cluster` : 'no kubeconfig and no service account';
-    throw new InputError(`no Kubernetes credentials (${cause}): set KUBECONFIG or pass --kubeconfig`);
+    throw new InputError(
+      `no Kubernetes credentials (${cause}): set KUBECONFIG or pass --kubeconfig. On k3s the file is /etc/rancher/k3s/k3s.yaml`,
+    );
   }
+  config.clusters = [clusterAsKubectl(cluster)];
+  config.users = config.users.map((user) => withExecInfo(user, cluster));
   return signedBy(config, new URL(cluster.server), tokenFiles.get(config.getCurrentUser()?.name ?? ''));
 }
 
@@ -76,7 +81,7 @@ function mergeFile(config: KubeConfig, file: string, tokenFiles: Map<string, str
       if (user?.tokenFile && !config.getUser(name)) tokenFiles.set(name, resolve(dirname(file), user.tokenFile));
     }
     for (const cluster of next.clusters) if (!config.getCluster(cluster.name)) config.addCluster(cluster);
-    for (const user of next.users) if (!config.getUser(user.name)) config.addUser(user);
+    for (const user of next.users) if (!config.getUser(user.name)) config.addUser(userAsKubectl(user, dirname(file)));
     for (const context of next.contexts) if (!config.getContextObject(context.name)) config.addContext(context);
     config.currentContext ||= next.currentContext;
   } catch (error) {

@@ -1,3 +1,4 @@
+import { OTHER_ANNOTATIONS } from '../allocator/other-annotations.js';
 import { statusManagersOf } from '../allocator/ownership.js';
 import { portName } from '../allocator/ports.js';
 import type { Api } from './api.js';
@@ -20,7 +21,9 @@ function trimmed(service: Service): Service {
     ? WE_WROTE_STATUS
     : managers.map((manager) => ({ manager, fieldsV1: WROTE_STATUS }));
   metadata.annotations &&= Object.fromEntries(
-    Object.entries(metadata.annotations).filter(([key]) => key.startsWith('portlease.dev/') || key === SOURCE_RANGES),
+    Object.entries(metadata.annotations).filter(
+      ([key]) => key.startsWith('portlease.dev/') || key === SOURCE_RANGES || OTHER_ANNOTATIONS.includes(key),
+    ),
   );
   return service;
 }

@@ -13,6 +13,7 @@ export type KubeObject = Stored<k8s.KubernetesObject>;
 export type ConfigMap = Stored<k8s.V1ConfigMap>;
 export type DaemonSet = Stored<k8s.V1DaemonSet>;
 export type Deployment = Stored<k8s.V1Deployment>;
+export type EndpointSlice = Stored<k8s.V1EndpointSlice>;
 export type KubeNode = Stored<k8s.V1Node>;
 export type Pod = Stored<k8s.V1Pod>;
 export type Secret = Stored<k8s.V1Secret>;
@@ -30,7 +31,9 @@ export interface Service extends KubeObject {
 
 export interface ObjectOfKind {
   ConfigMap: ConfigMap;
-  EndpointSlice: Stored<k8s.V1EndpointSlice>;
+  EndpointSlice: EndpointSlice;
+  ReplicaSet: Stored<k8s.V1ReplicaSet>;
+  ResourceQuota: Stored<k8s.V1ResourceQuota>;
   Event: Stored<k8s.CoreV1Event>;
   Namespace: Stored<k8s.V1Namespace>;
   Node: KubeNode;
@@ -60,7 +63,7 @@ export type MergePatch<T> = T extends unknown[]
     ? { [Field in keyof T]?: MergePatch<T[Field]> | null }
     : T;
 
-/** Whether a node or a pod has the condition Ready. */
-export function isReady({ status }: KubeNode | Pod): boolean {
-  return status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True') ?? false;
+/** Whether a node or a pod has the condition Ready, or the one given. */
+export function isReady({ status }: KubeNode | Pod, condition = 'Ready'): boolean {
+  return status?.conditions?.some(({ type, status }) => type === condition && status === 'True') ?? false;
 }

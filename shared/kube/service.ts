@@ -55,8 +55,17 @@ export function sourceRangesOf(service: Service): string[] {
   return ranges.map((range) => range.trim());
 }
 
+export function isLocal({ spec }: Service): boolean {
+  return spec.type === 'LoadBalancer' && spec.externalTrafficPolicy === 'Local';
+}
+
+export function hasSelector({ spec }: Service): boolean {
+  return Object.keys(spec.selector ?? {}).length > 0;
+}
+
+/** Its status's IP addresses and host names. */
 export function statusAddresses(service: Service): string[] {
-  return ingressOf(service).flatMap(({ ip }) => ip ?? []);
+  return ingressOf(service).flatMap(({ ip, hostname }) => ip ?? hostname ?? []);
 }
 
 /** For a Service made with `generateName`: how the holder of the reservations that admission took for it begins. */

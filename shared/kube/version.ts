@@ -1,6 +1,9 @@
 import type { VersionInfo } from '@kubernetes/client-node';
 import type { Api } from './api.js';
 
+/** The first with the field selector `spec.type` for Services. */
+export const OLDEST_MINOR = 31;
+
 export interface OldKubernetes {
   code: 'kubernetes-too-old';
   version: string;
@@ -8,6 +11,6 @@ export interface OldKubernetes {
 
 export async function checkVersion(api: Api): Promise<OldKubernetes | undefined> {
   const { major, minor, gitVersion } = await api.call<VersionInfo>('GET', '/version');
-  if (Number(major) > 1 || Number.parseInt(minor, 10) >= 30) return undefined;
+  if (Number(major) > 1 || Number.parseInt(minor, 10) >= OLDEST_MINOR) return undefined;
   return { code: 'kubernetes-too-old', version: gitVersion };
 }

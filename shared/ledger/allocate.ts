@@ -20,8 +20,9 @@ export interface AllocateOptions {
 }
 
 /**
- * Runs `decideOn` in a ledger transaction, and stores its changes once two things are verified: that the holders of
- * the leases in its way still use them, and that a port in the NodePort range is not a node port.
+ * Runs `decideOn` in a ledger transaction, and stores its changes once what they depend on has been read: that the
+ * holders of the leases in its way still use them, that a port in the NodePort range is not a node port, and which
+ * Services are the same app.
  */
 export async function allocate<Result extends { changes: Change[]; decision?: Decision }>(
   cluster: Cluster,
@@ -29,8 +30,8 @@ export async function allocate<Result extends { changes: Change[]; decision?: De
   { ledger, deadline, likelyHolders = [], releaseStale }: AllocateOptions,
   decideOn: (state: ClusterState, leases: Snapshot) => Result,
 ): Promise<Result> {
-  let state = given;
   const holders = new Holders(cluster);
+  let state: ClusterState = { ...given, services: holders.services };
   // Leases that were offered for release. If one is still there afterwards, its holder has kept it.
   const offered = new Set<string>();
   let prefetch: Promise<void> | undefined;
@@ -40,7 +41,7 @@ export async function allocate<Result extends { changes: Change[]; decision?: De
   };
 
   for (;;) {
-    const { result, leases, unverified, needsNodePorts } = await ledger.transact(
+    const { result, isFinal, leases, unverified, needsNodePorts } = await ledger.transact(
       (leases) => {
         const result = decideOn(state, leases);
         const blockers = releaseStale ? (result.decision?.blockers ?? []) : [];
@@ -49,15 +50,18 @@ export async function allocate<Result extends { changes: Change[]; decision?: De
         );
         const needsNodePorts =
           !state.nodePorts && result.decision !== undefined && touchesNodePorts(result.decision, leases);
-        const changes = unverified.length > 0 || needsNodePorts ? [] : result.changes;
-        return { changes, result: { result, leases, unverified, needsNodePorts } };
+        const isFinal = unverified.length === 0 && !needsNodePorts && !result.decision?.unread?.length;
+        return {
+          changes: isFinal ? result.changes : [],
+          result: { result, isFinal, leases, unverified, needsNodePorts },
+        };
       },
       { deadline, alongside: prefetch ? undefined : alongside },
     );
-    if (unverified.length === 0 && !needsNodePorts) return result;
+    if (isFinal) return result;
 
     if (needsNodePorts) state = { ...state, nodePorts: await listNodePorts(cluster.api) };
-    await holders.read(unverified.map((lease) => lease.holder));
+    await holders.read([...unverified.map((lease) => lease.holder), ...(result.decision?.unread ?? [])]);
     const stale = unverified.filter((lease) => !holders.uses(lease, state, leases));
     if (stale.length > 0) await releaseStale?.(stale);
     for (const lease of stale) offered.add(offerOf(lease));

@@ -15,7 +15,7 @@ const MAX_SINGLE_READS = 25;
 /** Fresh reads of the Services that hold leases, to tell whether they still use them. It lasts for one allocation. */
 export class Holders {
   /** By holder, the Services that it may stand for: none if it is gone, and several if it had no name yet. */
-  private readonly services = new Map<string, Service[]>();
+  readonly services = new Map<string, Service[]>();
   /** Worked out once for each holder, which may have thousands of leases. */
   private readonly used = new Map<string, Set<string>>();
 

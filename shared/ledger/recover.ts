@@ -11,7 +11,7 @@ import { poolInStatus, selectPool } from '../allocator/select-pool.js';
 import { showsAnyOf, statusGrants, statusPorts } from '../allocator/service-status.js';
 import { HELPER_POOL, ownerOfHelper } from '../dataplanes/helpers.js';
 import type { Service } from '../kube/objects.js';
-import { annotationOf, ingressOf, isCompanion, keyOf, portsOf } from '../kube/service.js';
+import { annotationOf, ingressOf, isCompanion, keyOf, portsOf, splitKey } from '../kube/service.js';
 
 /** Rebuilds a pool's leases from the Services. A status outranks a companion, and both outrank an annotation. */
 export function recoverLeases(poolName: string, services: Service[], state: ClusterState, now: number): Lease[] {
@@ -35,7 +35,7 @@ export function recoverLeases(poolName: string, services: Service[], state: Clus
   };
   const ordered = services.toSorted(byAdoptionOrder);
   const ours = new Set(ordered.filter((service) => ownershipOf(service, state, NO_LEASES) === 'ours'));
-  const covered = pool ? state.addresses.coveredBy(pool) : [];
+  const [covered, reach] = pool ? [state.addresses.coveredBy(pool), state.addresses.reachOf(pool)] : [[], []];
 
   for (const service of ours) {
     if (poolInStatus(service, state) !== poolName) continue;
@@ -44,11 +44,14 @@ export function recoverLeases(poolName: string, services: Service[], state: Clus
   // A companion may forward a port that no status shows, so it must be withdrawn before the port is given away.
   for (const companion of ordered.filter((service) => isCompanion(service) && ingressOf(service).length > 0)) {
     const owner = ownerOfHelper(companion);
-    if (owner && annotationOf(companion, HELPER_POOL) === poolName) {
+    const inPlace = owner && [splitKey(owner).namespace, state.namespace].includes(companion.metadata.namespace ?? '');
+    if (inPlace && annotationOf(companion, HELPER_POOL) === poolName) {
       add(owner, undefined, 'releasing', unmoved(portsOf(companion)));
     }
   }
-  for (const service of ordered.filter((each) => !isCompanion(each) && showsAnyOf(each, covered))) {
+  for (const service of ordered.filter(
+    (each) => !isCompanion(each) && showsAnyOf(each, ours.has(each) ? covered : reach),
+  )) {
     add(keyOf(service), service.metadata.uid, 'foreign', unmoved(statusPorts(service)));
   }
   for (const service of ours) {

@@ -18,7 +18,8 @@ export interface BlockFault {
 export class Block {
   readonly name: string;
   private readonly slots: Map<number, Lease>;
-  private reserved?: Lease[];
+  /** Lists that every admission asks for, kept until the block changes. */
+  private readonly filtered = new Map<string, Lease[]>();
   private byHolder?: Map<string, Lease[]>;
   /** Every search begins at the range's low end, so the held ports there are walked only once. */
   private readonly heldRuns = new Map<Protocol, { from: number; to: number; until: number }>();
@@ -69,13 +70,16 @@ export class Block {
   }
 
   reservations(): Lease[] {
-    this.reserved ??= this.leases.filter(({ state }) => state === 'reserved');
-    return this.reserved;
+    return this.filter('reserved', ({ state }) => state === 'reserved');
+  }
+
+  withProtocol(protocol: Protocol): Lease[] {
+    return this.filter(protocol, (lease) => lease.protocol === protocol);
   }
 
   /** Only for a draft's own copy. */
   apply(change: Change): void {
-    this.reserved = undefined;
+    this.filtered.clear();
     const lease = leaseIn(change);
     const key = slot(lease.port, lease.protocol);
     if (this.slots.delete(key)) {
@@ -85,6 +89,12 @@ export class Block {
     if ('drop' in change) return;
     this.slots.set(key, lease);
     this.list(lease);
+  }
+
+  private filter(name: string, test: (lease: Lease) => boolean): Lease[] {
+    const leases = this.filtered.get(name) ?? this.leases.filter(test);
+    this.filtered.set(name, leases);
+    return leases;
   }
 
   private list(lease: Lease): void {
@@ -144,6 +154,10 @@ export class Snapshot implements LeaseView {
 
   reservations(): Lease[] {
     return this.blocks.flatMap((block) => block.reservations());
+  }
+
+  withProtocol(pool: string, protocol: Protocol): Lease[] {
+    return [...(this.byPool.get(pool)?.values() ?? [])].flatMap((block) => block.withProtocol(protocol));
   }
 
   pools(): string[] {

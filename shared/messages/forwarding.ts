@@ -1,9 +1,9 @@
-import { PIN } from '../allocator/annotations.js';
+import { PIN, POOL } from '../allocator/annotations.js';
 import { portName } from '../allocator/ports.js';
 import type { Caveat } from '../allocator/refusal.js';
 import type { ForwardingProblem } from '../dataplanes/problem.js';
 import { quote } from '../errors.js';
-import { OUR_CLASS } from '../kube/service.js';
+import { COMPANION_CLASS, OUR_CLASS } from '../kube/service.js';
 import { describeObstacle, describeUser } from './ports.js';
 import type { Messages } from './problems.js';
 
@@ -24,14 +24,14 @@ export const FORWARDING_MESSAGES: Messages<ForwardingProblem> = {
     `${dataPlane} can't carry SCTP, so nothing is forwarded`,
     'remove that port, or use a kube-proxy pool',
   ],
-  'no-selector': () => [
-    'with no selector its companion would get no endpoints',
-    'add a selector, or use an svclb or proxy pool',
-  ],
   'no-source-range-of-family': () => ['loadBalancerSourceRanges has no range of its IP family', 'add one'],
   'no-address': ({ pool, families }) => [
     `pool ${pool} has no ${families.join(' or ')} address now`,
-    'check its addresses, and that a node is Ready',
+    'check its addresses and its ipFamily',
+  ],
+  'no-selected-node': ({ pool }) => [
+    `it is forwarded, but the nodeSelector of pool ${pool} matches none of its nodes`,
+    'label a node, or change the selector',
   ],
   'no-agent': ({ pool }) => ['it shows no address yet', `is "portlease agent --pool ${pool}" running?`],
   'awaiting-node-reports': ({ nodes }) => [
@@ -53,8 +53,8 @@ export const FORWARDING_MESSAGES: Messages<ForwardingProblem> = {
     'remove any finalizer from it',
   ],
   'companion-refused': ({ reason }) => [
-    `its companion Service was refused (${reason}). Raise the namespace's quota, in which each Service counts twice`,
-    'if a policy refused it, exempt Services of class portlease.dev/companion',
+    `its companion Service was refused (${reason})`,
+    `allow Services of class ${COMPANION_CLASS} in portlease's namespace`,
   ],
   'daemonset-refused': ({ reason }) => [`its DaemonSet was refused (${reason})`, "allow it in portlease's namespace"],
   'sysctls-forbidden': () => [
@@ -80,6 +80,10 @@ export const FORWARDING_MESSAGES: Messages<ForwardingProblem> = {
 };
 
 export const CAVEAT_MESSAGES: Messages<Caveat> = {
+  'annotation-ignored': ({ annotation, value, pool }) => [
+    `${annotation} ${quote(value)} is ignored, and it is in pool ${pool}`,
+    `use ${POOL}`,
+  ],
   'port-also-used': ({ port, user }) => [
     `its outside port ${portName(port)} is also used by ${describeUser(user)}, and only one of them gets the traffic`,
     `move one of them, the Service with ${PIN}, or accept it with the pool's unreserved`,

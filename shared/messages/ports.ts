@@ -93,21 +93,33 @@ function describePinFault(fault: PinFault): string {
 
 const FREE_OR_PIN = `free it, or pin one with ${PIN}`;
 
+function remedyFor({ acrossFamilies }: Conflict, usual: string): string {
+  return acrossFamilies
+    ? `${usual}. If its holder is of the other IP family, make a pool for each with ipFamily`
+    : usual;
+}
+
 export const REFUSAL_MESSAGES: Messages<Refusal> = {
   'external-ip-conflict': ({ address, conflict }) => [
     `spec.externalIPs has ${address}, where ${describeConflict(conflict)}`,
     'remove that address, or that port',
   ],
   'config-broken': ({ reason }) => [`portlease's config can't be used (${reason})`, 'run portlease doctor'],
-  'pin-unavailable': ({ conflict }) => [`the pinned port ${describeConflict(conflict)}`, `free it, or change ${PIN}`],
-  'never-move': ({ conflict }) => [`${describeConflict(conflict)} and is useless on another port`, FREE_OR_PIN],
+  'pin-unavailable': ({ conflict }) => [
+    `the pinned port ${describeConflict(conflict)}`,
+    remedyFor(conflict, `free it, or change ${PIN}`),
+  ],
+  'never-move': ({ conflict }) => [
+    `${describeConflict(conflict)} and is useless on another port`,
+    remedyFor(conflict, FREE_OR_PIN),
+  ],
   'pool-moves-no-port': ({ conflict, pool }) => [
     `${describeConflict(conflict)}, and pool ${pool.name} moves no port`,
-    FREE_OR_PIN,
+    remedyFor(conflict, FREE_OR_PIN),
   ],
   'data-plane-moves-no-port': ({ conflict, pool }) => [
     `${describeConflict(conflict)}, and ${pool.dataPlane} can't move a port`,
-    'free it, or change the port',
+    remedyFor(conflict, 'free it, or change the port'),
   ],
   'pool-full': ({ pool, ports }) => {
     const numbers = new Set(ports.map(({ port }) => port)).size;

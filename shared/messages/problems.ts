@@ -1,6 +1,7 @@
 import type { Caveat, Postponement, Refusal } from '../allocator/refusal.js';
 import type { ForwardingProblem } from '../dataplanes/problem.js';
 import type { OldKubernetes } from '../kube/version.js';
+import { OLDEST_MINOR } from '../kube/version.js';
 import { CAVEAT_MESSAGES, FORWARDING_MESSAGES } from './forwarding.js';
 import { POSTPONEMENT_MESSAGES, REFUSAL_MESSAGES } from './ports.js';
 
@@ -18,8 +19,8 @@ const MESSAGES: Messages<Problem> = {
   ...CAVEAT_MESSAGES,
   ...FORWARDING_MESSAGES,
   'kubernetes-too-old': ({ version }) => [
-    `Kubernetes ${version} lacks ipMode, so it would forward each Service's own ports`,
-    'upgrade to 1.30 or later',
+    `Kubernetes ${version} can't list Services by type`,
+    `upgrade to 1.${OLDEST_MINOR} or later`,
   ],
 };
 

@@ -5,16 +5,20 @@ import { leaseIn } from '../allocator/lease.js';
 import { byAdoptionOrder } from '../allocator/ownership.js';
 import { portName } from '../allocator/ports.js';
 import type { Caveat } from '../allocator/refusal.js';
+import { nodesWithReadyPods } from '../allocator/shown-addresses.js';
 import { pacer } from '../clock.js';
 import type { Cluster } from '../cluster.js';
 import type { Orphan } from '../dataplanes/data-plane.js';
+import { ignoring } from '../kube/api-error.js';
+import { listSlices } from '../kube/endpoint-slices.js';
 import { listLoadBalancers } from '../kube/list-services.js';
 import type { Service } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
-import { ingressOf, isCompanion, keyOf } from '../kube/service.js';
+import { ingressOf, isCompanion, isLocal, keyOf } from '../kube/service.js';
 import type { Snapshot } from '../ledger/snapshot.js';
 import type { Problem } from '../messages/problems.js';
 import type { Observed } from './observe.js';
+import { followsEndpoints } from './observe.js';
 import type { Plan } from './plan.js';
 import { plan, problemsOf } from './plan.js';
 import { statusPatch } from './status.js';
@@ -40,6 +44,8 @@ export interface DriftReport {
   /** Only Services with an action, a problem or an overlap, in the order in which to reconcile them. */
   drifts: Drift[];
   orphans: Orphan[];
+  /** The Services whose status or helper depends on their endpoints. */
+  followers: ServiceKey[];
 }
 
 /** Plans every Service, from a few lists. Its only write, which a dry run leaves out, is the record of used ports. */
@@ -51,6 +57,8 @@ export async function findDrift(cluster: Cluster, dryRun: boolean): Promise<Drif
   const inventories = await Promise.all(
     cluster.dataPlanes.map(async (plane) => [plane.name, await plane.list(listed)] as const),
   );
+  const local = new Set(listed.filter((service) => isLocal(service) && !isCompanion(service)).map(keyOf));
+  const slices = await listSlices(cluster.api, local).catch(ignoring(403));
   const leases = await cluster.ledger.read();
 
   const services = listed.filter((service) => !isCompanion(service)).sort(byAdoptionOrder);
@@ -65,14 +73,25 @@ export async function findDrift(cluster: Cluster, dryRun: boolean): Promise<Drif
   const keys = [...new Set(mentioned.filter((key) => !live.has(key))), ...live.keys()];
 
   const drifts: Drift[] = [];
+  const followers: ServiceKey[] = [];
   const pace = pacer(cluster.clock);
   for (const key of keys) {
     await pace();
     const forwarders = new Map(inventories.map(([name, inventory]) => [name, inventory.forwarder(key)]));
-    const drift = driftOf({ key, service: live.get(key), state, forwarders }, leases, cluster.now());
+    const own = slices?.get(key);
+    const observed = { key, service: live.get(key), state, forwarders, podNodes: own && nodesWithReadyPods(own) };
+    if (followsEndpoints(observed)) followers.push(key);
+    const drift = driftOf(observed, leases, cluster.now());
     if (drift.actions.length + drift.problems.length + drift.overlaps.length > 0) drifts.push(drift);
   }
-  return { state, leases, services, drifts, orphans: inventories.flatMap(([, inventory]) => inventory.orphans(keys)) };
+  return {
+    state,
+    leases,
+    services,
+    drifts,
+    followers,
+    orphans: inventories.flatMap(([, inventory]) => inventory.orphans(keys)),
+  };
 }
 
 export function driftOf(observed: Observed, leases: LeaseView, now: number): Drift {

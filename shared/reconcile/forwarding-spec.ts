@@ -1,4 +1,4 @@
-import { familyOf, openFamilies } from '../allocator/addresses.js';
+import { openFamilies } from '../allocator/addresses.js';
 import type { Lease } from '../allocator/lease.js';
 import { versionOf } from '../allocator/lease.js';
 import { networkProblem, unsupportedProblem } from '../dataplanes/capabilities.js';
@@ -6,6 +6,7 @@ import type { ForwardingSpec } from '../dataplanes/data-plane.js';
 import { BOUND_DIGEST, RELEASED_DIGEST } from '../dataplanes/helpers.js';
 import type { ForwardingProblem } from '../dataplanes/problem.js';
 import { digest } from '../digest.js';
+import { familyOf } from '../ip.js';
 import type { LeasePlan } from './lease-plan.js';
 import type { Observed } from './observe.js';
 
@@ -23,7 +24,7 @@ export function planForwarding(
 
   const families = openFamilies(service);
   if (families.length === 0) return { problem: { code: 'no-source-range-of-family' } };
-  const addresses = state.addresses.servingFor(pool, key).filter((address) => families.includes(familyOf(address)));
+  const addresses = state.addresses.forwardedFor(pool, key).filter((address) => families.includes(familyOf(address)));
   if (addresses.length === 0) return { problem: { code: 'no-address', pool: pool.name, families } };
 
   const digestOf = (leases: Lease[]): string => digest(leases.map(versionOf).sort().join(), 12);

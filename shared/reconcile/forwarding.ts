@@ -8,7 +8,8 @@ import { statusPorts } from '../allocator/service-status.js';
 import type { Cluster } from '../cluster.js';
 import type { Forwarder, ForwardingSpec, ForwardingStatus } from '../dataplanes/data-plane.js';
 import type { ForwardingProblem } from '../dataplanes/problem.js';
-import { sourceRangesOf, statusAddresses } from '../kube/service.js';
+import { canonicalRange } from '../ip.js';
+import { sourceRangesOf } from '../kube/service.js';
 import type { SettledPlan } from './leases.js';
 import type { Observed } from './observe.js';
 import type { Plan } from './plan.js';
@@ -56,13 +57,13 @@ async function afterRefusedUpdate(
   { releasing }: Plan,
   problem: ForwardingProblem,
 ): Promise<ForwardingStatus> {
-  const { grants = [], sourceRanges, addresses = statusAddresses(spec.service) } = forwarder.current() ?? {};
+  const { grants = [], sourceRanges, addresses = spec.addresses } = forwarder.current() ?? {};
   const wanted = new Set(spec.grants.map((grant) => formatAssigned([grant])));
   const harmless =
     releasing.length === 0 &&
     grants.every((grant) => wanted.has(formatAssigned([grant]))) &&
     addresses.every((address) => spec.addresses.includes(address)) &&
-    isDeepStrictEqual(sourceRanges, sourceRangesOf(spec.service));
+    isDeepStrictEqual(sourceRanges?.map(canonicalRange), sourceRangesOf(spec.service).map(canonicalRange));
   if (harmless) return { addresses, onlyPorts: new Set(grants.map(outsideName)), problem };
   await forwarder.withdraw();
   return { addresses: [], problem };

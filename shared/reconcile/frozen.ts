@@ -1,9 +1,10 @@
-import { familyOf, openFamilies } from '../allocator/addresses.js';
+import { openFamilies } from '../allocator/addresses.js';
 import type { Grant, Port } from '../allocator/ports.js';
 import { outsideName, portName } from '../allocator/ports.js';
 import { statusPorts } from '../allocator/service-status.js';
 import { unsupportedProblem } from '../dataplanes/capabilities.js';
 import { DATA_PLANES } from '../dataplanes/registry.js';
+import { familyOf } from '../ip.js';
 import type { Ingress, Service } from '../kube/objects.js';
 import { assignedTo, ingressOf, portsOf, statusAddresses } from '../kube/service.js';
 import type { Observed } from './observe.js';
@@ -51,7 +52,7 @@ function stillRequested<T extends Port>(service: Service, grants: T[]): T[] {
 
 /** For a Service that this process has no forwarder for. */
 function grantsInStatus(service: Service): Grant[] {
-  if (ingressOf(service).every(({ ipMode }) => ipMode === 'Proxy')) return stillRequested(service, assignedTo(service));
+  if (ingressOf(service).every(({ ipMode }) => ipMode !== 'VIP')) return stillRequested(service, assignedTo(service));
   // A VIP opens all of the Service's ports, so it must go if one was added that has no lease.
   const shown = new Set(statusPorts(service).map(portName));
   const ports = portsOf(service);

@@ -119,7 +119,7 @@ export function planLeases(
 function foreignLeases(service: Service, { config, addresses }: ClusterState): NewLease[] {
   const owner = { state: 'foreign', holder: keyOf(service), uid: service.metadata.uid ?? '' } as const;
   return config.pools
-    .filter((pool) => showsAnyOf(service, addresses.coveredBy(pool)))
+    .filter((pool) => showsAnyOf(service, addresses.reachOf(pool)))
     .flatMap((pool) =>
       statusPorts(service).map((port) => ({ ...port, ...owner, pool: pool.name, servicePort: port.port })),
     );

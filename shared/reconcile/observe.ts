@@ -1,13 +1,16 @@
 import type { ClusterState } from '../allocator/cluster-state.js';
+import { nodesWithReadyPods } from '../allocator/shown-addresses.js';
 import type { Cluster } from '../cluster.js';
 import type { DataPlane, Forwarder } from '../dataplanes/data-plane.js';
 import { InProcessDataPlane } from '../dataplanes/in-process.js';
 import type { DataPlaneName } from '../dataplanes/registry.js';
 import { METADATA_ONLY } from '../kube/api.js';
+import { ignoring } from '../kube/api-error.js';
+import { listSlicesOf } from '../kube/endpoint-slices.js';
 import type { Service } from '../kube/objects.js';
 import { pathOf } from '../kube/paths.js';
 import type { ServiceKey } from '../kube/service.js';
-import { ingressOf, splitKey } from '../kube/service.js';
+import { ingressOf, isLocal, splitKey } from '../kube/service.js';
 
 /** One Service and its forwarding, as read before its leases are. */
 export interface Observed {
@@ -16,6 +19,8 @@ export interface Observed {
   service?: Service;
   state: ClusterState;
   forwarders: Map<DataPlaneName, Forwarder>;
+  /** Under `externalTrafficPolicy: Local`, the nodes that have a ready pod of the Service. */
+  podNodes?: Set<string>;
   /** Its namespace is being deleted, and has lost the Service's helper before the Service itself. */
   terminating?: boolean;
 }
@@ -43,16 +48,27 @@ export async function observe(
   };
   const [service, state] = await Promise.all([cluster.service(key), readConfigured()]);
 
+  const slices = service && isLocal(service) ? await listSlicesOf(cluster.api, key).catch(ignoring(403)) : undefined;
+  const observed = { key, service, state, forwarders, podNodes: slices && nodesWithReadyPods(slices) };
+
   const lostHelper =
     service &&
-    ingressOf(service).some(({ ipMode }) => ipMode === 'Proxy') &&
+    ingressOf(service).some(({ ipMode }) => ipMode !== 'VIP') &&
     ![...forwarders.values()].some(({ exists }) => exists);
-  if (!lostHelper) return { key, service, state, forwarders };
+  if (!lostHelper) return observed;
 
   // Its status shows an address that none of these forwards. Its pool may have changed data plane, or left the config.
   const [stored] = await Promise.all([
     cluster.api.get(pathOf('Namespace', undefined, namespace), { accept: METADATA_ONLY }),
     read(cluster.dataPlanes.filter((plane) => !forwarders.has(plane.name))),
   ]);
-  return { key, service, state, forwarders, terminating: stored?.metadata.deletionTimestamp !== undefined };
+  return { ...observed, terminating: stored?.metadata.deletionTimestamp !== undefined };
+}
+
+/** Whether a change of the Service's endpoints needs a reconcile. */
+export function followsEndpoints({ service, forwarders }: Observed): boolean {
+  return (
+    service !== undefined &&
+    (isLocal(service) || [...forwarders.values()].some(({ copiesEndpoints }) => copiesEndpoints))
+  );
 }

@@ -1,5 +1,6 @@
 import { isFrozen } from '../allocator/decide.js';
 import type { LeaseView } from '../allocator/lease.js';
+import { shownAddresses } from '../allocator/shown-addresses.js';
 import type { Forwarder, ForwardingSpec, ForwardingStatus } from '../dataplanes/data-plane.js';
 import type { ForwardingProblem } from '../dataplanes/problem.js';
 import type { Ingress } from '../kube/objects.js';
@@ -18,6 +19,8 @@ export interface Plan extends LeasePlan {
   withdraw: Forwarder[];
   /** Why nothing can be forwarded. */
   problem?: ForwardingProblem;
+  /** The addresses and host names to show, given the addresses that are forwarded. */
+  show?(forwarded: string[]): string[];
   /** The status of a Service whose pool can't be known. */
   frozenIngress?: Ingress[];
 }
@@ -35,17 +38,24 @@ export function plan(observed: Observed, leases: LeaseView, now: number): Plan {
   const { spec, problem } = planForwarding(observed, leasePlan);
   const forwarder = spec && observed.forwarders.get(spec.pool.dataPlane);
   const forward = spec && forwarder && { spec, forwarder };
-  return { ...leasePlan, forward, withdraw: existing.filter((each) => each !== forwarder), problem };
+  const pool = leasePlan.decision?.pool;
+  const podNodes = pool?.capabilities.localPolicy ? observed.podNodes : undefined;
+  const show =
+    service && pool && ((forwarded: string[]) => shownAddresses(service, pool, forwarded, observed.state, podNodes));
+  return { ...leasePlan, forward, show, withdraw: existing.filter((each) => each !== forwarder), problem };
 }
 
 /** Why the Service is not served, or not on all of its ports. */
-export function problemsOf({ decision, problem, frozenIngress }: Plan, forwarding?: ForwardingStatus): Problem[] {
+export function problemsOf({ decision, problem, frozenIngress, show }: Plan, forwarding?: ForwardingStatus): Problem[] {
   // A broken config is the operator's to see. It is no problem for a Service that keeps running.
   if (decision?.refusal?.code === 'config-broken' && frozenIngress?.length) return [];
   const ports = forwarding?.hostRefused;
   const problems: (Problem | undefined)[] = [
     decision?.refusal,
     problem ?? forwarding?.problem,
+    decision?.pool && forwarding?.addresses.length && show?.(forwarding.addresses).length === 0
+      ? { code: 'no-selected-node', pool: decision.pool.name }
+      : undefined,
     ports?.size ? { code: 'host-refused-ports', ports } : undefined,
   ];
   return problems.filter((each) => each !== undefined);

@@ -10,7 +10,7 @@ import { recordOutcome, recordProblem } from './events.js';
 import { applyForwarding, configChanged, portsToReplace } from './forwarding.js';
 import { freeReleased, settleLeases } from './leases.js';
 import type { Observed } from './observe.js';
-import { observe } from './observe.js';
+import { followsEndpoints, observe } from './observe.js';
 import type { Plan } from './plan.js';
 import { problemsOf } from './plan.js';
 import type { Done, Memory, Retry, ServiceState } from './result.js';
@@ -109,6 +109,7 @@ async function reconcileOnce(
     kind: 'done',
     state: stateOf(desired, problems),
     freed,
+    followsEndpoints: followsEndpoints(observed),
     requeueAfterMs: backoff?.ms ?? untilReservationYields(cluster, desired),
   };
 }

@@ -8,6 +8,8 @@ export interface Done {
   state: ServiceState;
   /** Whether ports became free, so that refused Services are worth another try. */
   freed: boolean;
+  /** Whether a change of its endpoints needs a reconcile. */
+  followsEndpoints?: boolean;
   /** When to reconcile again even if nothing changes. */
   requeueAfterMs?: number;
 }

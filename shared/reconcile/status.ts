@@ -1,3 +1,4 @@
+import { isIP } from 'node:net';
 import { isDeepStrictEqual } from 'node:util';
 import { ASSIGNED_POOL, ASSIGNED_PORTS, formatAssigned } from '../allocator/annotations.js';
 import { statusManagersOf } from '../allocator/ownership.js';
@@ -11,7 +12,6 @@ import { satisfiesPatch } from '../kube/merge-patch.js';
 import type { Ingress, Service } from '../kube/objects.js';
 import { servicePath, statusPath } from '../kube/paths.js';
 import { annotationOf, ingressOf, statusAddresses } from '../kube/service.js';
-import type { LeasePlan } from './lease-plan.js';
 import type { Observed } from './observe.js';
 import type { Plan } from './plan.js';
 
@@ -89,7 +89,11 @@ export function statusPatch(
     : undefined;
 }
 
-function ingressFor(service: Service, { decision }: LeasePlan, forwarding: ForwardingStatus | undefined): Ingress[] {
+function ingressFor(
+  service: Service,
+  { decision, show }: Omit<Plan, 'withdraw'>,
+  forwarding: ForwardingStatus | undefined,
+): Ingress[] {
   if (!decision?.pool || !forwarding) return [];
   const shown = new Set(statusPorts(service).map(portName));
   const ports = decision.grants.flatMap((grant) => {
@@ -100,5 +104,6 @@ function ingressFor(service: Service, { decision }: LeasePlan, forwarding: Forwa
   });
   if (ports.length === 0) return [];
   const ipMode = ipModeOf(decision.pool);
-  return forwarding.addresses.map((ip) => ({ ip, ipMode, ports }));
+  const addresses = show?.(forwarding.addresses) ?? forwarding.addresses;
+  return addresses.map((address) => (isIP(address) ? { ip: address, ipMode, ports } : { hostname: address, ports }));
 }

@@ -24,16 +24,24 @@ export interface SweepReport {
   requeueAfterMs?: number;
 }
 
+interface SweepOptions {
+  dryRun?: boolean;
+  signal?: AbortSignal;
+  /** Given the Services whose endpoints a watch should follow. */
+  onFollowers?(keys: ServiceKey[]): void;
+}
+
 const DAY_MS = 86_400_000;
 const AGENT_GRACE_MS = 30_000;
 
 /** Repairs all drift. The lists only say where to look: each reconcile reads its Service again before it frees a port. */
 export async function sweepCluster(
   cluster: Cluster,
-  { dryRun = false, signal }: { dryRun?: boolean; signal?: AbortSignal } = {},
+  { dryRun = false, signal, onFollowers }: SweepOptions = {},
 ): Promise<SweepReport> {
   if (!dryRun) await cluster.config.getOrNone();
   const found = await findDrift(cluster, dryRun);
+  onFollowers?.(found.followers);
   const { configError, network, usedPorts } = found.state;
   if (configError && dryRun) throw configError;
   const report: SweepReport = { repairs: repairsIn(found, cluster.now()), failures: [], pending: [] };

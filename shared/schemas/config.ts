@@ -38,6 +38,13 @@ export const config = {
           type: 'object',
           additionalProperties: { $ref: '#/definitions/addresses' },
         },
+        publicAddresses: {
+          description: 'IP addresses or host names to show instead, such as those of a NAT in front of the nodes.',
+          type: 'array',
+          items: { type: 'string' },
+          default: [],
+        },
+        ipFamily: { description: 'Use only addresses of this family.', enum: ['IPv4', 'IPv6'] },
         dataPlane: {
           description: 'What carries the traffic.',
           enum: ['kube-proxy', 'svclb', 'proxy', 'rootlesskit', 'status-only'],
@@ -88,7 +95,7 @@ export const config = {
           default: 'rancher/klipper-lb:v0.4.17',
         },
         nodeSelector: {
-          description: 'svclb: the labels of the nodes that forward.',
+          description: 'The labels of the nodes that are shown. Under svclb only those forward.',
           $ref: '#/definitions/labels',
           default: {},
         },
@@ -105,7 +112,7 @@ export const config = {
       items: { type: ['integer', 'string'] },
     },
     addresses: {
-      description: 'A list of: nodes, IP addresses, interface names.',
+      description: 'A list of: nodes, external-nodes, IP addresses, interface names.',
       type: 'array',
       minItems: 1,
       items: { type: 'string' },

@@ -1,7 +1,7 @@
-import { canonicalAddress } from '../allocator/addresses.js';
 import { MAX_PORTS } from '../allocator/claim.js';
 import { isProtocol } from '../allocator/ports.js';
 import { HELPER_LABEL } from '../dataplanes/helpers.js';
+import { canonicalAddress } from '../ip.js';
 import type { Api } from '../kube/api.js';
 import { ignoring } from '../kube/api-error.js';
 import { OTHER_SERVICES } from '../kube/list-services.js';

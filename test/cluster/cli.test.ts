@@ -174,7 +174,10 @@ test.each(['list', 'serve', 'agent'])('with no credentials %s says so in one lin
   const { code, stderr } = await run([process.execPath, PORTLEASE, command], {
     env: { KUBECONFIG: '', HOME: k.plane.folder, KUBERNETES_SERVICE_HOST: '' },
   });
-  expect([code, stderr]).toEqual([1, expect.stringMatching(/^portlease: no Kubernetes credentials.*\n$/)]);
+  expect([code, stderr]).toEqual([
+    1,
+    expect.stringMatching(/^portlease: no Kubernetes credentials.*\/etc\/rancher\/k3s\/k3s.yaml\n$/),
+  ]);
 });
 
 test("a kubeconfig's tokenFile is used", async () => {

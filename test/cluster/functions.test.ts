@@ -102,9 +102,12 @@ describe.each(['serve', 'the Functions Framework'])('under %s', (host) => {
         type: 'dev.knative.apiserver.resource.add',
         data: service('a'),
       };
-      expect(
-        (await running.send(post(JSON.stringify(event), { 'content-type': 'application/cloudevents+json' }))).status,
-      ).toBe(200);
+      const structured = post(JSON.stringify(event), { 'content-type': 'application/cloudevents+json' });
+      for (const request of [structured, knativeEvent('update', 'a')]) {
+        const response = await running.send(request);
+        // A Knative Broker would count any body as a failure.
+        expect([response.status, await response.text()]).toEqual([200, '']);
+      }
       // All is done by the time of the reply.
       await running.stop();
       expect([assigned(await k.get('a')), await k.forwarded('a')]).toEqual(['80/TCP=80', [80]]);

@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { afterEach, expect, test } from 'vitest';
+import { afterEach, expect, onTestFinished, test } from 'vitest';
 import { parse, parseAllDocuments } from 'yaml';
 import { WEBHOOK_PATH } from '../../server/webhook.js';
 import { parseConfig } from '../../shared/config/parse.js';
@@ -47,10 +47,8 @@ test.runIf(HELM).each([NAMESPACE, 'elsewhere'])(
     const secret = atob(printed.find(({ kind }) => kind === 'Secret').data.secret);
     const rendered = await render('--namespace', namespace, '--set', `webhook.secret=${secret},node.enabled=true`);
     const comparable = (objects) => {
-      for (const { data, spec } of objects) {
+      for (const { data } of objects) {
         if (data?.['config.yaml']) data['config.yaml'] = parseConfig(data['config.yaml']);
-        // Helm has no other way to restart the pods when the secret changes.
-        delete spec?.template?.metadata.annotations;
       }
       return Object.fromEntries(
         objects
@@ -112,6 +110,47 @@ test('beside another load balancer, install sets defaultClass: false and says ho
   expect(ingress(await k.get('theirs'))).toHaveLength(1);
 });
 
+test('a first install shows ExternalIPs if a node has one, and says so', async () => {
+  await k.node('node', [ADDRESS], { external: ['198.51.100.1'] });
+  expect((await install()).stderr).toContain('has the ExternalIP 198.51.100.1');
+  expect(await configText()).toContain('addresses: [external-nodes]');
+});
+
+test('what install prints can be applied from the client, and keeps a config that is there', async () => {
+  await k.configure(onePool({ range: 9000 }));
+  const before = await configText();
+  const applied = await k.kubectl('apply -f -', (await k.cli('install --dry-run')).stdout);
+  expect(applied.code, applied.stderr).toBe(0);
+  expect(await configText()).toBe(before);
+  // No controller here would finish deleting the namespace, which that label lets uninstall do.
+  await k.kubectl(`label namespace ${NAMESPACE} app.kubernetes.io/name-`);
+});
+
+test.runIf(HELM)("the Helm release's record stays under 900 KB", async () => {
+  await k.namespace(NAMESPACE);
+  const helm = (...args) => succeed([HELM, '--namespace', NAMESPACE, ...args], { env: k.env });
+  await helm('install', 'portlease', `${ROOT}/deploy/chart`, '--set', 'node.enabled=true,agent.enabled=true');
+  const [record] = await k.api.list(pathOf('Secret', NAMESPACE), { query: { labelSelector: 'owner=helm' } });
+  await helm('uninstall', 'portlease');
+  expect(atob(record.data.release).length).toBeLessThan(900_000);
+});
+
+test('on OpenShift and MicroShift the pods take the user id that the namespace assigns', async () => {
+  const annotate = (change) => k.kubectl(`annotate namespace default openshift.io/sa.scc.uid-range${change}`);
+  await annotate('=1000100000/10000');
+  onTestFinished(() => annotate('-'));
+  const printed = objectsIn((await k.cli('install --dry-run')).stdout);
+  const rendered = HELM
+    ? await render('--api-versions', 'security.openshift.io/v1', '--set', 'agent.enabled=true')
+    : [];
+  for (const { spec } of [...printed, ...rendered].filter(({ kind }) => kind === 'Deployment')) {
+    expect(spec.template.spec.securityContext).toEqual({
+      runAsNonRoot: true,
+      seccompProfile: { type: 'RuntimeDefault' },
+    });
+  }
+});
+
 test("the ServiceAccount has no say over other namespaces' ConfigMaps, Secrets or DaemonSets", async () => {
   await install();
   const may = async (what) =>
@@ -126,7 +165,7 @@ test("the ServiceAccount has no say over other namespaces' ConfigMaps, Secrets o
     expect(await may(what)).toBe('no');
 });
 
-test('only portlease may create a companion or change its spec, and anyone may label or delete one', async () => {
+test('only portlease may create a companion with node ports or change its spec, and anyone may label or delete one', async () => {
   await k.configure(onePool());
   await install();
   await k.api.delete(WEBHOOK_PATH);

@@ -127,7 +127,8 @@ test('the status follows the nodes, and the ports stay', async () => {
 
   await k.node('two', ['192.0.2.2']);
   await k.node('one', ['192.0.2.1', '2001:db8::1'], { ready: false });
-  await expect.poll(all).toEqual([['192.0.2.2'], [], ['192.0.2.2'], ['192.0.2.2']]);
+  await expect.poll(all).toEqual([['192.0.2.2'], ['2001:db8::1'], ['192.0.2.2'], ['192.0.2.2']]);
+  await k.node('one', ['192.0.2.1']);
   await k.told('v6', /has no IPv6 address/);
   await k.node('one', ['192.0.2.9', '2001:db8::9']);
   await expect.poll(() => addressesOf('both')).toEqual(['192.0.2.9', '2001:db8::9', '192.0.2.2']);

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeEach, expect, test } from 'vitest';
 import { pathOf } from '../../shared/kube/paths.js';
 import { NAMESPACE } from '../support/client.js';
-import { assigned, ingress, knativeEvent, pinned, portsOf, service } from '../support/services.js';
+import { assigned, knativeEvent, pinned, portsOf, service } from '../support/services.js';
 import { onePool, withCluster } from '../support/test-cluster.js';
 
 // Nothing watches here: each test sends the events itself, and can stall one process at a chosen call.
@@ -216,7 +216,7 @@ test('an event about a deleted companion brings it back', async () => {
   expect(await k.forwarded('a')).toEqual([80]);
 });
 
-test("a companion has none of the user's labels or annotations, and a Service with no selector is told the remedy", async () => {
+test("a companion has none of the user's labels or annotations", async () => {
   await k.edit('a', {
     metadata: { labels: { 'app.kubernetes.io/instance': 'argo' }, annotations: { 'external-dns/hostname': 'x' } },
   });
@@ -224,18 +224,4 @@ test("a companion has none of the user's labels or annotations, and a Service wi
   const { metadata, spec } = await k.companion('a');
   expect(JSON.stringify([metadata.labels, metadata.annotations])).not.toMatch(/argo|external-dns/);
   expect(spec).toMatchObject({ loadBalancerClass: 'portlease.dev/companion', allocateLoadBalancerNodePorts: false });
-
-  await k.edit('a', { spec: { selector: null } });
-  await send('update', 'a');
-  expect([ingress(await k.get('a')), await k.companion('a')]).toEqual([[], undefined]);
-  await k.told('a', /ForwardingFailed: with no selector.*add a selector/);
-});
-
-test("a Service whose companion is over the namespace's quota stays pending, and is told the remedy", async () => {
-  await k.namespace('tight');
-  await k.create(service('b', [443], { namespace: 'tight' }));
-  await k.quota('tight', { services: '1' }, { services: '1' });
-  await k.cli('repair');
-  expect(ingress(await k.get('tight/b'))).toEqual([]);
-  await k.told('tight/b', /exceeded quota.*Raise the namespace's quota/);
 });

@@ -34,7 +34,7 @@ test('it has health routes, JSON logs, and each metric that the alerts use', asy
   const replica = await k.serve([], { tls: [] });
   for (const route of ['healthz', 'readyz']) expect((await fetch(`${replica.url}/${route}`)).status).toBe(200);
   for (const name of ['a', 'b']) await fetch(`${replica.url}/assign-ports`, review(service(name, [80])));
-  await k.create(service('pending', [80], { selector: undefined }));
+  await k.create(service('pending', [80], { ipFamilies: ['IPv6'] }));
   const metrics = async () => (await fetch(`${replica.url}/metrics`)).text();
   await expect
     .poll(metrics)

@@ -46,8 +46,8 @@ test("the observer notices when the ledger's version check is taken out", async 
 
 test('the observer notices when the withdrawal is taken out', async () => {
   const program = await mutant(
-    'shared/dataplanes/kube-proxy.ts',
-    'if (!seen.metadata.deletionTimestamp) await api.delete(path, seen);',
+    'shared/dataplanes/kube-proxy/companion.ts',
+    'if (!companion.metadata.deletionTimestamp) await api.delete(path, companion);',
     '',
   );
   expect((await storm({ seed: 1, operations: 300, program })).violations.join()).toMatch(/forwarded twice/);

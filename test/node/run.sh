@@ -1,10 +1,13 @@
 #!/usr/bin/env bash
-# npm run test:node [-- VITEST_ARGUMENTS]. With arguments it runs once, in PROXY_MODE.
+# npm run test:node [-- VITEST_ARGUMENTS]. With arguments it runs once, in PROXY_MODE, and on two nodes if NODES=2.
 set -euo pipefail
 source "$(dirname "$0")/lab/prepare.sh"
-need_packages rootlesskit slirp4netns uidmap openssh-client libwrap0
+need_packages rootlesskit slirp4netns uidmap openssh-client
+# The libraries of the two servers that are only unpacked.
+need_packages libwrap0 libglib2.0-0 libnl-genl-3-200 libsnmp40
 unpack_package openssh-server
-export SSHD=$unpacked/usr/sbin/sshd
+unpack_package keepalived
+export SSHD=$unpacked/usr/sbin/sshd KEEPALIVED=$unpacked/usr/sbin/keepalived
 
 # The upgrade tests start from the release that users have, built from this repository's history.
 release=372b145
@@ -17,6 +20,16 @@ if [ ! -e "$RELEASE_ROOT/.complete" ]; then
   (cd "$RELEASE_ROOT" && npm ci --include=dev --no-audit --no-fund && touch .complete)
 fi
 
-vitest=(node_modules/.bin/vitest run --project node --no-file-parallelism)
-in_lab "${PROXY_MODE:-iptables}" "${vitest[@]}" "$@"
-[ $# -gt 0 ] || in_lab nftables "${vitest[@]}" every-plane kube-proxy used-ports
+# suite PROXY_MODE NODES [VITEST_ARGUMENTS]
+suite() {
+  local projects=(- node two-nodes)
+  NODES=$2 in_lab "$1" node_modules/.bin/vitest run --project "${projects[$2]}" --no-file-parallelism "${@:3}"
+}
+
+if [ $# -gt 0 ]; then
+  suite "${PROXY_MODE:-iptables}" "${NODES:-1}" "$@"
+else
+  suite iptables 1
+  suite nftables 1 every-plane kube-proxy used-ports
+  suite iptables 2
+fi

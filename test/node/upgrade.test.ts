@@ -40,6 +40,13 @@ test.each(Object.keys(INSTALLERS))(
     await k.delete('later');
     await sleep(2000);
 
+    if (installer === 'install') {
+      await k.kubectl(`-n ${NAMESPACE} rollout undo deployment/portlease`);
+      expect(await k.kubectl(`-n ${NAMESPACE} rollout status deployment/portlease --timeout=60s`)).toMatchObject({
+        code: 0,
+      });
+    }
+
     expect(await Promise.all(callers.map((stop) => stop()))).toEqual([['a'], ['a'], ['b']]);
     expect(await open.say('unbroken')).toBe('unbroken');
     expect([await state(), await k.held()]).toEqual(before);

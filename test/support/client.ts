@@ -1,6 +1,7 @@
 import { json } from 'node:stream/consumers';
 import { expect } from 'vitest';
 import { stringify } from 'yaml';
+import { baseObjects, pathOfObject } from '../../cli/install/objects.js';
 import { helperName } from '../../shared/dataplanes/helpers.js';
 import { ignoring } from '../../shared/kube/api-error.js';
 import { connectApi } from '../../shared/kube/credentials.js';
@@ -67,9 +68,19 @@ export class Client {
 
   /** No quota controller runs without a node, so this also writes the status that the API server enforces. */
   async quota(namespace, hard, used = Object.fromEntries(Object.keys(hard).map((name) => [name, '0']))) {
-    const quotas = pathOf('Service', namespace).replace('services', 'resourcequotas');
+    const quotas = pathOf('ResourceQuota', namespace);
     const quota = await this.api.create(quotas, { metadata: { name: 'quota' }, spec: { hard } });
     await this.api.patch(`${quotas}/quota/status`, quota, { status: { hard, used } });
+  }
+
+  /** Applies the shipped RBAC and policies. Returns the environment of a process that has only that RBAC. */
+  async grantRbac() {
+    await this.namespace(NAMESPACE);
+    for (const object of baseObjects(NAMESPACE)) await this.api.apply(pathOfObject(object), object);
+    const { status } = await this.api.create(`${pathOf('ServiceAccount', NAMESPACE, 'portlease')}/token`, { spec: {} });
+    const config = JSON.parse((await this.kubectl('config view --raw -o json')).stdout);
+    config.users[0].user = { token: status.token };
+    return { KUBECONFIG: this.file('portlease-kubeconfig', JSON.stringify(config)) };
   }
 
   async configure(config) {
@@ -118,8 +129,29 @@ export class Client {
     return this.api.delete(servicePath(holder(name)));
   }
 
-  companion(name) {
-    return this.get(`${holder(name).split('/')[0]}/${helperName(holder(name))}`);
+  async companion(name) {
+    const at = (namespace) => this.get(`${namespace}/${helperName(holder(name))}`);
+    return (await at(holder(name).split('/')[0])) ?? at(NAMESPACE);
+  }
+
+  /** Gives port 80 of a Service in `default` these endpoints, on port 8080. */
+  endpoints(name, endpoints) {
+    const metadata = {
+      name: `${name}-endpoints`,
+      namespace: 'default',
+      labels: { 'kubernetes.io/service-name': name },
+    };
+    const slice = {
+      apiVersion: 'discovery.k8s.io/v1',
+      kind: 'EndpointSlice',
+      metadata,
+      addressType: 'IPv4',
+      endpoints,
+    };
+    return this.api.apply(pathOf('EndpointSlice', 'default', metadata.name), {
+      ...slice,
+      ports: [{ name: 'tcp-80', port: 8080 }],
+    });
   }
 
   /** The ports that its companion has kube-proxy forward. */
@@ -136,6 +168,11 @@ export class Client {
 
   async shows(name, ports) {
     await expect.poll(async () => shown(await this.get(name)), { message: `the ports of ${name}` }).toEqual(ports);
+  }
+
+  async showsOn(name, addresses, timeout = 30_000) {
+    const read = async () => ingress(await this.get(name)).map(({ ip }) => ip);
+    await expect.poll(read, { message: `the addresses of ${name}`, timeout }).toEqual(addresses);
   }
 
   async events(name) {

@@ -35,7 +35,8 @@ export function clusterState({
   const config = parseConfig(JSON.stringify({ pools: withAddresses, ...rest }));
   return {
     config,
-    network: { nodes, ipvs: false, ovn: false, ...network },
+    namespace: 'portlease-system',
+    network: { nodes, ovn: false, defaultFamily: 'IPv4', ...network },
     usedPorts: new UsedPorts(
       {
         cluster: { users, waitUntil },
@@ -66,3 +67,13 @@ export function stored(
     status: { loadBalancer: { ingress: [{ ip, ipMode, ...(listed.length > 0 && { ports: listed }) }] } },
   };
 }
+
+export const clusterNode = (name, internalIPs, rest = {}) => ({
+  name,
+  ready: true,
+  labels: {},
+  internalIPs,
+  externalIPs: [],
+  distribution: [],
+  ...rest,
+});

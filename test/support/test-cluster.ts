@@ -28,10 +28,10 @@ export class TestCluster extends Client {
     super(plane.kubeconfig, kubectl);
   }
 
-  static async start(args = []) {
+  static async start(args = [], environment = process.env) {
     // Tests trade memory and durability for time. The benchmark measures both programs as they ship.
     const env = process.env.BENCHMARK ? {} : { GOGC: '400', ETCD_UNSAFE_NO_FSYNC: 'true' };
-    const binaries = await findBinaries(console.error);
+    const binaries = await findBinaries(console.error, environment);
     return new TestCluster(await ControlPlane.start(binaries, { args, env }), binaries.kubectl);
   }
 
@@ -132,12 +132,15 @@ export class TestCluster extends Client {
   async node(
     name,
     addresses,
-    { ready = true, annotations = undefined, labels = undefined, nodeInfo = undefined } = {},
+    { ready = true, annotations = undefined, labels = undefined, nodeInfo = undefined, external = [] } = {},
   ) {
     const path = pathOf('Node', undefined, name);
     await this.api.apply(path, { apiVersion: 'v1', kind: 'Node', metadata: { name, annotations, labels } });
     const status = {
-      addresses: addresses.map((address) => ({ type: 'InternalIP', address })),
+      addresses: [
+        ...addresses.map((address) => ({ type: 'InternalIP', address })),
+        ...external.map((address) => ({ type: 'ExternalIP', address })),
+      ],
       nodeInfo,
       conditions: [{ type: 'Ready', status: ready ? 'True' : 'False' }],
     };
@@ -172,9 +175,11 @@ export class TestCluster extends Client {
     for (const namespace of new Set(pods.map(({ metadata }) => metadata.namespace)))
       await clear(`${pathOf('Pod', namespace)}?gracePeriodSeconds=0`);
     await Promise.all(
-      [pathOf('Node'), ...['ConfigMap', 'Lease', 'DaemonSet', 'Secret'].map((kind) => pathOf(kind, NAMESPACE))].map(
-        clear,
-      ),
+      [
+        pathOf('Node'),
+        ...['ConfigMap', 'Lease', 'DaemonSet', 'Secret', 'EndpointSlice'].map((kind) => pathOf(kind, NAMESPACE)),
+        pathOf('EndpointSlice', 'default'),
+      ].map(clear),
     );
   }
 

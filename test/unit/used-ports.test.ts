@@ -6,19 +6,10 @@ import { planLeases } from '../../shared/reconcile/lease-plan.js';
 import { distributionUsers } from '../../shared/used-ports/distributions.js';
 import { formatRecord, withLingering } from '../../shared/used-ports/record.js';
 import { podUser } from '../../shared/used-ports/scan.js';
-import { clusterState, HOST, ledgerOf, NOW, stored } from '../support/model.js';
+import { clusterNode, clusterState, HOST, ledgerOf, NOW, stored } from '../support/model.js';
 import { pinned } from '../support/services.js';
 
-const node = (name, ip, rest = {}) => ({
-  name,
-  ready: true,
-  labels: {},
-  internalIPs: [ip],
-  externalIPs: [],
-  distribution: [],
-  ...rest,
-});
-const NODES = [node('one', HOST), node('two', '192.0.2.11')];
+const NODES = [clusterNode('one', [HOST]), clusterNode('two', ['192.0.2.11'])];
 const tcp = (port, address = undefined) => ({ port, protocol: 'TCP', address });
 const pod = (rest = {}) => ({
   kind: 'pod',
@@ -63,7 +54,7 @@ test.each([
     "the API server, on another of its node's addresses",
     {
       users: [{ kind: 'api-server', ports: [tcp(8096, '192.0.2.77')] }],
-      nodes: [node('one', HOST, { externalIPs: ['192.0.2.77'] })],
+      nodes: [clusterNode('one', [HOST], { externalIPs: ['192.0.2.77'] })],
     },
   ],
   ["another Service's externalIPs", { users: [{ kind: 'external-ips', name: 'ns/a', ports: [tcp(8096, HOST)] }] }],

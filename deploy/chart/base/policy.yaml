@@ -1,5 +1,6 @@
-# A companion holds a VIP on the pool's address, so whoever could change its spec could take any port there.
-# Its metadata and its deletion stay open to all, or the garbage collector would hang.
+# A companion holds a VIP on the pool's address, so whoever could change its spec could take any port there,
+# and k3s's ServiceLB would empty its status. Its metadata and its deletion stay open to all, or the garbage collector
+# would hang. Anyone may create one that forwards nothing, so that a backup can be restored.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -13,7 +14,7 @@ spec:
       - apiGroups: [""]
         apiVersions: [v1]
         operations: [CREATE, UPDATE]
-        resources: [services]
+        resources: [services, services/status]
   matchConditions:
     - name: is-or-was-a-companion
       expression: >-
@@ -22,9 +23,14 @@ spec:
   validations:
     - expression: >-
         request.userInfo.username in ['system:serviceaccount:portlease-system:portlease']
-        || (oldObject != null && object.spec == oldObject.spec)
+        || (oldObject == null
+        ? !has(object.spec.externalIPs) && !object.spec.?allocateLoadBalancerNodePorts.orValue(true)
+        && object.spec.?ports.orValue([]).all(port, !has(port.nodePort))
+        : object.spec == oldObject.spec
+        && (object.?status.?loadBalancer.?ingress == oldObject.?status.?loadBalancer.?ingress
+        || (has(object.metadata.deletionTimestamp) && !object.?status.?loadBalancer.?ingress.hasValue())))
       reason: Forbidden
-      message: only portlease may create a companion or change its spec. Edit the Service that owns it
+      message: only portlease may make a companion forward, or change its spec or status. Edit the Service that owns it
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -114,6 +120,7 @@ spec:
   matchConstraints:
     resourceRules:
       - { apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE], resources: [services, configmaps, secrets] }
+      - { apiGroups: [discovery.k8s.io], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE], resources: [endpointslices] }
   matchConditions:
     - name: by-portlease
       expression: request.userInfo.username in ['system:serviceaccount:portlease-system:portlease']
@@ -128,6 +135,11 @@ spec:
         || (object == null && oldObject.spec.?loadBalancerClass.orValue('') == 'portlease.dev/companion')
       reason: Forbidden
       message: portlease may write only companions, and the status of other Services
+    - expression: >-
+        request.resource.resource != 'endpointslices' || variables.versions.all(version,
+        version.metadata.?labels[?'kubernetes.io/service-name'].orValue('').matches('^portlease-.+-[0-9a-f]{12}$'))
+      reason: Forbidden
+      message: portlease may write only the endpoints of companions
     - expression: >-
         request.resource.resource != 'configmaps' || !(variables.name.startsWith('portlease-bundle-')
         || variables.name == 'kube-root-ca.crt' || (variables.name == 'portlease-config' && oldObject != null))

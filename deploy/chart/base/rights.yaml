@@ -16,9 +16,11 @@ rules:
   # The writes are for companions. A user's Service is written only through its status.
   - { apiGroups: [""], resources: [services], verbs: [get, list, watch, create, patch, delete] }
   - { apiGroups: [""], resources: [services/status], verbs: [patch] }
-  # Pods and the API server's endpoints show which ports of a node are in use.
+  # Pods show which ports of a node are in use, and endpoints which nodes have a Service's pods.
   - { apiGroups: [""], resources: [nodes, pods], verbs: [list, watch] }
-  - { apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get] }
+  - { apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, list, watch] }
+  # A companion stays out of a namespace that has a quota on Services.
+  - { apiGroups: [""], resources: [resourcequotas], verbs: [list] }
   - { apiGroups: [""], resources: [namespaces], verbs: [get, list] }
   - { apiGroups: [""], resources: [events], verbs: [get, create] }
   - apiGroups: [admissionregistration.k8s.io]
@@ -47,6 +49,7 @@ rules:
   - { apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, update, delete] }
   - { apiGroups: [""], resources: [secrets], verbs: [create] }
   - { apiGroups: [""], resources: [secrets], resourceNames: [portlease-tls], verbs: [get, update] }
+  - { apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [create, update, delete] }
   - { apiGroups: [apps], resources: [daemonsets], verbs: [get, list, watch, create, update, delete] }
   - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update] }
 ---
@@ -69,8 +72,9 @@ metadata:
   labels:
     app.kubernetes.io/name: portlease
 rules:
-  # To tell whether kube-proxy runs in IPVS mode.
-  - { apiGroups: [""], resources: [configmaps], resourceNames: [kube-proxy], verbs: [get] }
+  # To tell whether kube-proxy runs in IPVS mode. Some distributions name its ConfigMap by a hash.
+  - { apiGroups: [""], resources: [configmaps], verbs: [get] }
+  - { apiGroups: [apps], resources: [daemonsets], resourceNames: [kube-proxy], verbs: [get] }
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

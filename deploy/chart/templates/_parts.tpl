@@ -26,6 +26,10 @@ labels:
 {{- $_ := set $workload.metadata "namespace" $root.Release.Namespace -}}
 {{- $_ := set $container "image" (include "portlease.image" $root) -}}
 {{- $_ := set $container "imagePullPolicy" $root.Values.image.pullPolicy -}}
+{{- /* OpenShift and MicroShift give each namespace its own range of user ids, and refuse any other. */ -}}
+{{- if $root.Capabilities.APIVersions.Has "security.openshift.io/v1" -}}
+{{- $_ := set $workload.spec.template.spec "securityContext" (omit $workload.spec.template.spec.securityContext "runAsUser" "runAsGroup") -}}
+{{- end -}}
 {{ toYaml $workload }}
 {{- end -}}
 

@@ -21,7 +21,9 @@ spec:
       nodeSelector: {{ toJson $agent.nodeSelector }}
       securityContext:
         runAsNonRoot: {{ not $agent.lowPorts }}
+        {{- if or $agent.lowPorts (not (.Capabilities.APIVersions.Has "security.openshift.io/v1")) }}
         runAsUser: {{ ternary 0 1000 $agent.lowPorts }}
+        {{- end }}
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: agent
@@ -41,6 +43,5 @@ spec:
             capabilities: { drop: [ALL], add: [{{ if $agent.lowPorts }}NET_BIND_SERVICE{{ end }}] }
           volumeMounts:
             - { name: bundle, mountPath: /bundle, readOnly: true }
-      volumes:
-        - { name: bundle, configMap: { name: {{ include "portlease.bundle" . }} } }
+      volumes: {{ (include "portlease.workload" (list . "server.yaml") | fromYaml).spec.template.spec.volumes | toJson }}
 {{- end }}

@@ -6,18 +6,6 @@ metadata:
 data:
   config.yaml: |
     {{- toYaml .Values.config | nindent 4 }}
----
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  name: {{ include "portlease.bundle" . }}
-  {{- include "portlease.metadata" . | nindent 2 }}
-    portlease.dev/bundle: "true"
-data:
-  start.cjs: {{ .Files.Get "bundle/start.cjs" | quote }}
-  node.cjs: {{ .Files.Get "bundle/node.cjs" | toJson }}
-binaryData:
-  portlease.cjs.br: {{ .Files.Get "bundle/portlease.cjs.br" | b64enc }}
 {{- if .Values.webhook.secret }}
 ---
 apiVersion: v1

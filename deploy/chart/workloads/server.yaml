@@ -1,4 +1,4 @@
-# `portlease install` and the chart both start from this file. BUNDLE stands for the ConfigMap that holds the code.
+# `portlease install` and the chart both start from this file. BUNDLE stands for the name of the code's ConfigMaps.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -47,4 +47,6 @@ spec:
           volumeMounts:
             - { name: bundle, mountPath: /bundle, readOnly: true }
       volumes:
-        - { name: bundle, configMap: { name: BUNDLE } }
+        - name: bundle
+          projected:
+            sources: [{ configMap: { name: BUNDLE } }, { configMap: { name: BUNDLE-1 } }, { configMap: { name: BUNDLE-2 } }]

@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import PQueue from 'p-queue';
-import { familyOf } from '../../allocator/addresses.js';
 import type { Grant } from '../../allocator/ports.js';
 import { outsideName } from '../../allocator/ports.js';
 import type { HostRefusal } from '../../allocator/refusal.js';
+import { familyOf } from '../../ip.js';
 import type { Service } from '../../kube/objects.js';
 import type { ServiceKey } from '../../kube/service.js';
 import { sourceRangesOf } from '../../kube/service.js';

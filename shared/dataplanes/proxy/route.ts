@@ -1,4 +1,4 @@
-import ipaddr from 'ipaddr.js';
+import { inRanges } from '../../ip.js';
 
 export interface Endpoint {
   host: string;
@@ -20,11 +20,5 @@ export interface Listener {
 }
 
 export function gateFor({ sourceRanges }: Route): (address: string | undefined) => boolean {
-  if (sourceRanges.length === 0) return () => true;
-  const ranges = sourceRanges.filter((range) => ipaddr.isValidCIDR(range)).map((range) => ipaddr.parseCIDR(range));
-  return (address) => {
-    if (!address || !ipaddr.isValid(address)) return false;
-    const client = ipaddr.process(address);
-    return ranges.some(([network, bits]) => network.kind() === client.kind() && client.match(network, bits));
-  };
+  return sourceRanges.length === 0 ? () => true : inRanges(sourceRanges);
 }

@@ -27,7 +27,8 @@ for applet in $(busybox --list); do [ -e "$root/bin/$applet" ] || ln -s busybox 
 import lab.invalid/busybox:1 '["sleep", "inf"]'
 
 add_program "$(command -v iptables-nft)" iptables
-cp -L --parents /usr/lib/*/xtables/lib{xt,ipt}_*.so /etc/protocols "$root"
+ln -s iptables "$root/bin/ip6tables"
+cp -L --parents /usr/lib/*/xtables/lib{xt,ipt,ip6t}_*.so /etc/protocols "$root"
 cp "$here/forward.sh" "$root/"
 import lab.invalid/forward:1 '["sh", "/forward.sh"]'
 

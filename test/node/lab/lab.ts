@@ -1,12 +1,13 @@
-import { existsSync, mkdtempSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
+import { isIPv6 } from 'node:net';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { afterAll, afterEach, beforeAll, beforeEach, expect } from 'vitest';
-import { baseObjects, pathOfObject, webhookConfiguration } from '../../../cli/install/objects.js';
+import { afterAll, afterEach, beforeAll, beforeEach, expect, onTestFinished } from 'vitest';
+import { webhookConfiguration } from '../../../cli/install/objects.js';
 import { selfSigned } from '../../../server/certificate.js';
 import { WEBHOOK_PATH } from '../../../server/webhook.js';
 import { pathOf } from '../../../shared/kube/paths.js';
-import { Client, NAMESPACE } from '../../support/client.js';
+import { Client, MERGE, NAMESPACE } from '../../support/client.js';
 import { PORTLEASE, succeed } from '../../support/processes.js';
 import { service } from '../../support/services.js';
 import { call } from '../../support/traffic.js';
@@ -17,8 +18,9 @@ const BACKEND = join(import.meta.dirname, 'backend.cjs');
 const { LAB_DIR, LAB_NAME, KUBEBUILDER_ASSETS } = process.env;
 if (!LAB_DIR) throw new Error('these tests call addresses of their own lab: start them with npm run test:node');
 
-/** The node's network namespace. The tests themselves run in the client's. */
-export const onNode = (...command) => ['ip', 'netns', 'exec', `${LAB_NAME}-node`, ...command];
+/** A command in a node's network namespace. The tests themselves run in the client's. */
+export const inNamespace = (node, ...command) => ['ip', 'netns', 'exec', `${LAB_NAME}-${node}`, ...command];
+export const onNode = (...command) => inNamespace('node', ...command);
 
 /** A Service for the pods of `deploy(app)`, by named target ports. */
 export function exposing(app, ports, options = {}, name = app) {
@@ -55,6 +57,8 @@ export function keepCalling(...target) {
 }
 
 class Lab extends Client {
+  pausedKubelets = [];
+
   constructor() {
     super(join(LAB_DIR, 'kubeconfig'), join(KUBEBUILDER_ASSETS, 'kubectl'));
   }
@@ -100,16 +104,6 @@ class Lab extends Client {
     expect(await this.kubectl(`-n ${namespace} rollout status deployment/${app} --timeout=90s`)).toMatchObject({
       code: 0,
     });
-  }
-
-  /** The shipped rights and policy, and a kubeconfig with no more than those rights. */
-  async grantRbac() {
-    await this.namespace(NAMESPACE);
-    for (const object of baseObjects(NAMESPACE)) await this.api.apply(pathOfObject(object), object);
-    const { status } = await this.api.create(`${pathOf('ServiceAccount', NAMESPACE, 'portlease')}/token`, { spec: {} });
-    const config = JSON.parse((await this.kubectl('config view --raw -o json')).stdout);
-    config.users[0].user = { token: status.token };
-    return { KUBECONFIG: this.file('portlease-kubeconfig', JSON.stringify(config)) };
   }
 
   file(name, content) {
@@ -195,7 +189,43 @@ class Lab extends Client {
     return [replica, this.agent('--socket', rootless.socket)];
   }
 
+  /** Makes the client's own packets for `address` arrive at `target`, as a NAT in front of the node does. */
+  async translate(address, target) {
+    const tool = isIPv6(address) ? 'ip6tables' : 'iptables';
+    await succeed(['ip', 'route', 'replace', address, 'via', target]);
+    await succeed([tool, '-t', 'nat', '-A', 'OUTPUT', '-d', address, '-j', 'DNAT', '--to-destination', target]);
+  }
+
+  /** Gives the first node an ExternalIP until the test ends, either on its interface or behind a NAT. */
+  async giveExternalIp(address, { behindNat }) {
+    const path = pathOf('Node', undefined, 'node');
+    const setAddresses = (addresses) =>
+      this.api.call('PATCH', `${path}/status`, { body: { status: { addresses } }, contentType: MERGE });
+    const before = (await this.api.get(path)).status.addresses;
+    if (behindNat) await this.translate(address, NODE);
+    else {
+      await succeed(onNode('ip', 'addr', 'add', `${address}/32`, 'dev', 'eth0'));
+      onTestFinished(() => succeed(onNode('ip', 'addr', 'del', `${address}/32`, 'dev', 'eth0')));
+      await succeed(['ip', 'route', 'replace', address, 'via', NODE]);
+    }
+    await setAddresses([...before, { type: 'ExternalIP', address }]);
+    onTestFinished(() => setAddresses(before));
+  }
+
+  async pauseKubelet(node) {
+    const pids = (await succeed(['ip', 'netns', 'pids', `${LAB_NAME}-${node}`])).trim().split('\n');
+    const isKubelet = (pid) => existsSync(`/proc/${pid}`) && readFileSync(`/proc/${pid}/comm`, 'utf8') === 'kubelet\n';
+    const pid = Number(pids.find(isKubelet));
+    process.kill(pid, 'SIGSTOP');
+    this.pausedKubelets.push(pid);
+  }
+
+  resumeKubelets() {
+    for (const pid of this.pausedKubelets.splice(0)) process.kill(pid, 'SIGCONT');
+  }
+
   async reset() {
+    this.resumeKubelets();
     await this.stopAll();
     await this.api.delete(WEBHOOK_PATH);
     await this.kubectl('delete services -A --field-selector=spec.type=LoadBalancer');

@@ -1,0 +1,187 @@
+import type { Api } from '../../kube/api.js';
+import { ignoring, isNamespaceTerminating, isRefusal } from '../../kube/api-error.js';
+import { listSlicesOf } from '../../kube/endpoint-slices.js';
+import { satisfiesPatch } from '../../kube/merge-patch.js';
+import type { EndpointSlice, Service } from '../../kube/objects.js';
+import { pathOf, servicePath, statusPath } from '../../kube/paths.js';
+import type { ServiceKey } from '../../kube/service.js';
+import {
+  annotationOf,
+  hasSelector,
+  ingressOf,
+  isCompanion,
+  keyOf,
+  sourceRangesOf,
+  statusAddresses,
+} from '../../kube/service.js';
+import { retry } from '../../reconcile/result.js';
+import type { Applied, CurrentForwarding, Forwarder, ForwardingSpec, ForwardingStatus } from '../data-plane.js';
+import { applied, failed } from '../data-plane.js';
+import { HELPER_LABEL, HELPER_POOL, helperName, recordedOn } from '../helpers.js';
+import type { ForwardingProblem } from '../problem.js';
+import { copiesFor, hasCopiedEndpoints, sliceWrites } from './endpoints.js';
+import { companionFor, grantsOf, vips } from './manifest.js';
+
+/** A companion in a namespace with a quota on one of these would use up its owner's share. */
+const SERVICE_QUOTAS = ['services', 'count/services', 'services.loadbalancers'];
+
+/** Either the class or the label identifies one, since anyone may remove the label and a change of type drops the class. */
+function isOurs(service: Service): boolean {
+  return isCompanion(service) || service.metadata.labels?.[HELPER_LABEL] === service.metadata.name;
+}
+
+export class CompanionForwarder implements Forwarder {
+  private readonly companion?: Service;
+  /** A second companion, from a restore or from two replicas that chose different namespaces. */
+  private readonly spare?: Service;
+
+  constructor(
+    private readonly api: Api,
+    private readonly ownNamespace: string,
+    /** The Services that have a companion's name, in either of its two places. */
+    private readonly found: Service[],
+    /** The EndpointSlices of the Service and of its companion, if they are copied. */
+    private readonly slices: Map<ServiceKey, EndpointSlice[]>,
+  ) {
+    // The one that forwards already stays.
+    [this.companion, this.spare] = found
+      .filter(isOurs)
+      .sort((a, b) => Math.sign(ingressOf(b).length) - Math.sign(ingressOf(a).length));
+  }
+
+  get exists(): boolean {
+    return this.companion !== undefined;
+  }
+
+  get copiesEndpoints(): boolean {
+    return this.companion !== undefined && hasCopiedEndpoints(this.companion, this.ownNamespace);
+  }
+
+  current(): CurrentForwarding | undefined {
+    const { companion } = this;
+    if (!companion) return undefined;
+    const { poolName, leaseDigests } = recordedOn(companion);
+    return {
+      grants: grantsOf(companion),
+      addresses: statusAddresses(companion),
+      sourceRanges: sourceRangesOf(companion),
+      pool: { name: poolName },
+      leaseDigests,
+    };
+  }
+
+  inspect(spec: ForwardingSpec): ForwardingStatus | undefined {
+    const { companion } = this;
+    const upToDate =
+      companion &&
+      !this.spare &&
+      !companion.metadata.deletionTimestamp &&
+      !this.mustBeRecreated(companion, spec) &&
+      satisfiesPatch(companion, companionFor(spec, !this.copiesEndpoints, companion)) &&
+      satisfiesPatch(ingressOf(companion), vips(spec)) &&
+      this.endpointWrites(spec, companion).length === 0;
+    return upToDate ? { addresses: spec.addresses } : undefined;
+  }
+
+  async apply(spec: ForwardingSpec): Promise<Applied> {
+    let { companion } = this;
+    if (!companion) return this.create(spec);
+    if (this.spare) await this.remove(this.spare);
+    if (companion.metadata.deletionTimestamp) {
+      await this.remove(companion);
+      return failed({ code: 'companion-terminating', companion: keyOf(companion) });
+    }
+    if (this.mustBeRecreated(companion, spec)) {
+      await this.remove(companion);
+      return retry('the companion was deleted, to be created again');
+    }
+    const path = servicePath(keyOf(companion));
+    const patch = companionFor(spec, !this.copiesEndpoints, companion);
+    try {
+      if (!satisfiesPatch(companion, patch)) companion = await this.api.patch(path, companion, patch);
+      for (const write of this.endpointWrites(spec, companion)) await write();
+    } catch (error) {
+      if (!isRefusal(error)) throw error;
+      return { kind: 'refused', problem: { code: 'companion-refused', reason: error.message } };
+    }
+    // Anyone may create a companion that forwards nothing, so this write is conditional on the spec as corrected above.
+    const ingress = vips(spec);
+    if (!satisfiesPatch(ingressOf(companion), ingress))
+      await this.api.patch(statusPath(path), companion, { status: { loadBalancer: { ingress } } });
+    return applied({ addresses: spec.addresses });
+  }
+
+  async withdraw(): Promise<void> {
+    for (const companion of [this.companion, this.spare]) if (companion) await this.remove(companion);
+  }
+
+  private async remove(companion: Service): Promise<void> {
+    const { api } = this;
+    const path = servicePath(keyOf(companion));
+    if (!companion.metadata.deletionTimestamp) await api.delete(path, companion);
+    // A finalizer keeps the companion after the delete, and with it the VIP.
+    const lingering = companion.metadata.finalizers?.length ? await api.get(path) : undefined;
+    if (lingering?.metadata.deletionTimestamp && ingressOf(lingering).length > 0) {
+      await api.patch(statusPath(path), lingering, { status: { loadBalancer: { ingress: null } } });
+    }
+    for (const write of sliceWrites(api, [], this.slices.get(keyOf(companion)) ?? [])) await write();
+  }
+
+  /** Beside its Service if it can be, since Kubernetes then keeps its endpoints current with portlease down. */
+  private async create(spec: ForwardingSpec): Promise<Applied> {
+    const { service, key } = spec;
+    const { namespace = '' } = service.metadata;
+    const isFree = (place: string): boolean => !this.found.some(({ metadata }) => metadata.namespace === place);
+    const beside = hasSelector(service) && isFree(namespace) && !(await this.hasServiceQuota(namespace));
+    const places = [
+      ...(beside ? [{ namespace, selectsPods: true }] : []),
+      ...(isFree(this.ownNamespace) ? [{ namespace: this.ownNamespace, selectsPods: false }] : []),
+    ];
+
+    let problem: ForwardingProblem = {
+      code: 'companion-name-taken',
+      companion: `${this.ownNamespace}/${helperName(key)}`,
+    };
+    for (const place of places) {
+      const wanted = companionFor(spec, place.selectsPods);
+      try {
+        // It has no status, so it forwards nothing yet.
+        const body = { ...wanted, metadata: { ...wanted.metadata, name: helperName(key) } };
+        const created = await this.api.create(pathOf('Service', place.namespace), body);
+        const slices = new Map<ServiceKey, EndpointSlice[]>();
+        for (const each of place.selectsPods ? [] : [key, keyOf(created)])
+          slices.set(each, await listSlicesOf(this.api, each));
+        return { kind: 'created', forwarder: new CompanionForwarder(this.api, this.ownNamespace, [created], slices) };
+      } catch (error) {
+        if (!isRefusal(error)) throw error;
+        if (isNamespaceTerminating(error)) return failed({ code: 'namespace-terminating' });
+        problem = { code: 'companion-refused', reason: error.message };
+      }
+    }
+    return failed(problem);
+  }
+
+  private async hasServiceQuota(namespace: string): Promise<boolean> {
+    // The RBAC of release 0.1.0 can't list quotas. One that is full then refuses the companion, with the same result.
+    const quotas = await this.api.list(pathOf('ResourceQuota', namespace)).catch(ignoring(403));
+    return (quotas ?? []).some(({ spec }) => SERVICE_QUOTAS.some((resource) => spec?.hard?.[resource] !== undefined));
+  }
+
+  private endpointWrites({ service, key }: ForwardingSpec, companion: Service): (() => Promise<unknown>)[] {
+    if (!this.copiesEndpoints) return [];
+    const wanted = copiesFor(service, companion, this.slices.get(key) ?? []);
+    return sliceWrites(this.api, wanted, this.slices.get(keyOf(companion)) ?? []);
+  }
+
+  /** The class and the first IP family are immutable, and a change of pool would briefly put new ports on old addresses. */
+  private mustBeRecreated(companion: Service, { service, pool, addresses }: ForwardingSpec): boolean {
+    const onOtherAddresses = statusAddresses(companion).some((ip) => !addresses.includes(ip));
+    const canSelect = hasSelector(service) && companion.metadata.namespace === service.metadata.namespace;
+    return (
+      !isCompanion(companion) ||
+      !(canSelect || this.copiesEndpoints) ||
+      companion.spec.ipFamilies?.[0] !== service.spec.ipFamilies?.[0] ||
+      (onOtherAddresses && annotationOf(companion, HELPER_POOL) !== pool.name)
+    );
+  }
+}

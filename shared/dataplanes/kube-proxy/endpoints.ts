@@ -1,0 +1,64 @@
+import { isDeepStrictEqual } from 'node:util';
+import { digest } from '../../digest.js';
+import type { Api } from '../../kube/api.js';
+import { SERVICE_NAME_LABEL } from '../../kube/endpoint-slices.js';
+import type { EndpointSlice, Service } from '../../kube/objects.js';
+import type { Path } from '../../kube/paths.js';
+import { pathOf } from '../../kube/paths.js';
+import { hasSelector, keyOf, portsOf } from '../../kube/service.js';
+import { HELPER_FOR } from '../helpers.js';
+import { companionPortName, NOT_IN_BACKUPS } from './manifest.js';
+
+/** A companion in portlease's namespace can't select the Service's pods, so portlease copies their endpoints to it. */
+export function hasCopiedEndpoints(companion: Service, ownNamespace: string): boolean {
+  return companion.metadata.namespace === ownNamespace && !hasSelector(companion);
+}
+
+/** The copies that the companion should have of the Service's EndpointSlices. */
+export function copiesFor(service: Service, companion: Service, originals: EndpointSlice[]): EndpointSlice[] {
+  const { name, namespace, uid = '' } = companion.metadata;
+  const byName = new Map(portsOf(service).map((port) => [`${port.name ?? ''} ${port.protocol}`, port]));
+  return originals.map(({ metadata, addressType, endpoints, ports }) => ({
+    metadata: {
+      name: `${name}-${digest(`${metadata.name} ${addressType}`, 10)}`,
+      namespace,
+      labels: {
+        [SERVICE_NAME_LABEL]: name,
+        'endpointslice.kubernetes.io/managed-by': 'portlease.dev',
+        ...NOT_IN_BACKUPS,
+      },
+      annotations: { [HELPER_FOR]: keyOf(service) },
+      ownerReferences: [{ apiVersion: 'v1', kind: 'Service', name, uid }],
+    },
+    addressType,
+    endpoints: (endpoints ?? []).map(({ addresses, conditions, nodeName, zone, hints }) => ({
+      addresses,
+      conditions,
+      nodeName,
+      zone,
+      hints,
+    })),
+    // A slice's port is matched to a Service's by name, and the companion's ports have other names.
+    ports: (ports ?? []).flatMap(({ name = '', port, protocol }) => {
+      const own = byName.get(`${name} ${protocol}`);
+      return own ? { name: companionPortName(own), port, protocol } : [];
+    }),
+  }));
+}
+
+/** The writes that turn `existing` into `wanted`. */
+export function sliceWrites(api: Api, wanted: EndpointSlice[], existing: EndpointSlice[]): (() => Promise<unknown>)[] {
+  const pathTo = ({ metadata }: EndpointSlice): Path<EndpointSlice> =>
+    pathOf('EndpointSlice', metadata.namespace, metadata.name);
+  const content = ({ metadata, endpoints, ports }: EndpointSlice): unknown =>
+    JSON.parse(JSON.stringify([metadata.ownerReferences, endpoints ?? [], ports ?? []]));
+  const updates = wanted.flatMap((slice) => {
+    const stored = existing.find(({ metadata }) => metadata.name === slice.metadata.name);
+    if (!stored) return () => api.create(pathOf('EndpointSlice', slice.metadata.namespace), slice);
+    const { uid, resourceVersion } = stored.metadata;
+    const next = { ...slice, metadata: { ...slice.metadata, uid, resourceVersion } };
+    return isDeepStrictEqual(content(stored), content(slice)) ? [] : () => api.replace(pathTo(slice), next);
+  });
+  const extra = existing.filter((slice) => !wanted.some(({ metadata }) => metadata.name === slice.metadata.name));
+  return [...updates, ...extra.map((slice) => () => api.delete(pathTo(slice), slice))];
+}

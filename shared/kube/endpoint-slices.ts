@@ -1,0 +1,25 @@
+import type { Api } from './api.js';
+import type { EndpointSlice, KubeObject } from './objects.js';
+import { pathOf } from './paths.js';
+import type { ServiceKey } from './service.js';
+import { splitKey } from './service.js';
+
+export const SERVICE_NAME_LABEL = 'kubernetes.io/service-name';
+
+/** The Service that an EndpointSlice belongs to. */
+export function serviceOfSlice({ metadata }: KubeObject): ServiceKey {
+  return `${metadata.namespace}/${metadata.labels?.[SERVICE_NAME_LABEL]}`;
+}
+
+export function listSlicesOf(api: Api, key: ServiceKey): Promise<EndpointSlice[]> {
+  const { namespace, name } = splitKey(key);
+  return api.list(pathOf('EndpointSlice', namespace), { query: { labelSelector: `${SERVICE_NAME_LABEL}=${name}` } });
+}
+
+/** The EndpointSlices of these Services, in one list of the cluster's. */
+export async function listSlices(api: Api, keys: Set<ServiceKey>): Promise<Map<ServiceKey, EndpointSlice[]>> {
+  const byService = new Map([...keys].map((key): [ServiceKey, EndpointSlice[]] => [key, []]));
+  if (keys.size > 0)
+    await api.list(pathOf('EndpointSlice'), {}, (slice) => byService.get(serviceOfSlice(slice))?.push(slice));
+  return byService;
+}

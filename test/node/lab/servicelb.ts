@@ -1,0 +1,124 @@
+import { isIPv4 } from 'node:net';
+import { serviceOfSlice } from '../../../shared/kube/endpoint-slices.js';
+import { listNodes } from '../../../shared/kube/network.js';
+import { isReady } from '../../../shared/kube/objects.js';
+import { pathOf } from '../../../shared/kube/paths.js';
+import { keyOf } from '../../../shared/kube/service.js';
+import { watch } from '../../../shared/kube/watch.js';
+
+// A stand-in for k3s's ServiceLB, which can't be run in the lab. It imitates what that controller writes.
+const FINALIZER = 'service.kubernetes.io/load-balancer-cleanup';
+const ARGS = 'k3s.io/node-args';
+
+const labelsOf = ({ metadata }) => ({
+  'svccontroller.k3s.cattle.io/svcname': metadata.name,
+  'svccontroller.k3s.cattle.io/svcnamespace': metadata.namespace,
+});
+
+function daemonSetFor(service) {
+  const labels = labelsOf(service);
+  const containers = service.spec.ports.map(({ port, protocol }) => ({
+    name: `lb-${port}`,
+    image: 'lab.invalid/forward:1',
+    ports: [{ containerPort: port, hostPort: port, protocol }],
+    securityContext: { capabilities: { add: ['NET_ADMIN'] } },
+    env: Object.entries({
+      SRC_PORT: port,
+      SRC_RANGES: '0.0.0.0/0',
+      DEST_PROTO: protocol,
+      DEST_PORT: port,
+      DEST_IPS: service.spec.clusterIP,
+    }).map(([name, value]) => ({ name, value: `${value}` })),
+  }));
+  const spec = {
+    containers,
+    terminationGracePeriodSeconds: 1,
+    securityContext: { sysctls: [{ name: 'net.ipv4.ip_forward', value: '1' }] },
+  };
+  return {
+    apiVersion: 'apps/v1',
+    kind: 'DaemonSet',
+    metadata: { name: `svclb-${service.metadata.name}`, namespace: 'kube-system', labels },
+    spec: { selector: { matchLabels: labels }, template: { metadata: { labels }, spec } },
+  };
+}
+
+export class ServiceLb {
+  /** The Services whose status it was not allowed to write. */
+  refused = new Set();
+  stopper = new AbortController();
+
+  constructor(public k) {}
+
+  async start() {
+    const { k, stopper } = this;
+    await k.kubectl(`annotate --overwrite nodes --all ${ARGS}=["server"]`);
+    const follow = (path, handle) =>
+      new Promise(
+        (onStart) =>
+          void watch(
+            k.api,
+            {
+              path,
+              onStart,
+              onError: () => {},
+              onEvent: (object, deleted) => void handle(object, deleted).catch(() => {}),
+            },
+            stopper.signal,
+          ),
+      );
+    await Promise.all([
+      follow(pathOf('Service'), (service, deleted) => (deleted ? Promise.resolve() : this.serve(service))),
+      // It does this for a Service of any class, though it has pods only for those with none.
+      follow(pathOf('EndpointSlice'), (slice) => this.writeStatus(serviceOfSlice(slice))),
+      follow(pathOf('Pod', 'kube-system'), ({ metadata }) =>
+        this.writeStatus(Object.values(metadata.labels).length > 0 ? this.ownerOf(metadata.labels) : ''),
+      ),
+    ]);
+  }
+
+  ownerOf(labels) {
+    return `${labels['svccontroller.k3s.cattle.io/svcnamespace']}/${labels['svccontroller.k3s.cattle.io/svcname']}`;
+  }
+
+  async serve(service) {
+    const { metadata, spec } = service;
+    if (spec.type !== 'LoadBalancer' || spec.loadBalancerClass || metadata.finalizers) return;
+    await this.k.edit(keyOf(service), { metadata: { finalizers: [FINALIZER] } });
+    await this.k.apply(daemonSetFor(service));
+  }
+
+  /** From its own ready pods. If any of their nodes has an ExternalIP, it shows only those. */
+  async writeStatus(key) {
+    const { k } = this;
+    const service = await k.get(key);
+    if (service?.spec.type !== 'LoadBalancer') return;
+    const pods = (await k.api.list(pathOf('Pod', 'kube-system'))).filter(
+      (pod) => this.ownerOf(pod.metadata.labels) === key && isReady(pod),
+    );
+    const nodes = (await listNodes(k.api)).filter(({ name }) => pods.some(({ spec }) => spec.nodeName === name));
+    const external = nodes.flatMap(({ externalIPs }) => externalIPs);
+    const addresses = (external.length > 0 ? external : nodes.flatMap(({ internalIPs }) => internalIPs)).filter(isIPv4);
+    if (this.stopper.signal.aborted) return;
+    await k
+      .writeStatus(key, addresses.length > 0 ? addresses.map((ip) => ({ ip })) : null, 'k3s')
+      .catch(({ code }) => code === 403 && this.refused.add(key));
+  }
+
+  /** As `--disable=servicelb` does: its DaemonSets go, and its statuses and finalizers stay. */
+  async disable() {
+    this.stopper.abort();
+    await this.k.kubectl(`annotate --overwrite nodes --all ${ARGS}=["server","--disable","servicelb"]`);
+    await this.k.kubectl(
+      '-n kube-system delete daemonsets -l svccontroller.k3s.cattle.io/svcname --cascade=foreground',
+    );
+  }
+
+  async removeTraces() {
+    await this.disable();
+    await this.k.kubectl(`annotate nodes --all ${ARGS}-`);
+    for (const service of await this.k.api.list(pathOf('Service'))) {
+      if (service.metadata.finalizers) await this.k.edit(keyOf(service), { metadata: { finalizers: null } });
+    }
+  }
+}
