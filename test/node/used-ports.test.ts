@@ -15,10 +15,11 @@ const SSH = expect.stringMatching(/^SSH-2\.0-OpenSSH/);
 async function startSshd(port) {
   const key = join(process.env.LAB_DIR, `host-key-${Date.now()}`);
   await succeed(['ssh-keygen', '-q', '-t', 'ed25519', '-N', '', '-f', key]);
-  // It needs /run/sshd, which is made in a mount namespace of its own.
-  const script = 'mount -t tmpfs tmpfs /run; mkdir /run/sshd; exec "$@"';
+  // It needs /run/sshd and a user, which are made in a mount namespace of its own.
+  const passwd = k.file('passwd', 'root:x:0:0::/root:/bin/sh\nsshd:x:999:65534::/run/sshd:/bin/false\n');
+  const script = 'mount -t tmpfs tmpfs /run; mkdir /run/sshd; mount --bind "$0" /etc/passwd; exec "$@"';
   const sshd = [process.env.SSHD, '-D', '-e', '-f', '/dev/null', '-h', key, '-p', `${port}`, '-o', 'MaxStartups=100'];
-  await k.start(onNode('unshare', '--mount', 'sh', '-ec', script, 'sh', ...sshd)).says(/Server listening/);
+  await k.start(onNode('unshare', '--mount', 'sh', '-ec', script, passwd, ...sshd)).says(/Server listening/);
 }
 
 test('sshd, a UDP daemon and a hostPort pod answer throughout, while Services that ask for their ports answer on others', async () => {
