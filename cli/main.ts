@@ -149,6 +149,7 @@ program
     'a Node image, or one built from deploy/Dockerfile (default: the one in use, or node:24-slim)',
   )
   .option('--no-node', "leave out the DaemonSet that reports each node's listening ports")
+  .option('--no-publish', "leave out the access to other namespaces' ConfigMaps, which portlease.dev/publish needs")
   .option('--no-wait', "don't wait for the replicas or run doctor")
   .option('--dry-run', 'print the YAML')
   .addHelpText('after', examples('portlease install', 'portlease install --dry-run > portlease.yaml'))

@@ -85,17 +85,17 @@ export function createProgram(): Command {
 
   program
     .command('node')
-    .description('report the ports that programs on this node listen on')
+    .description('report the ports that programs on this node listen on, and talk to the router')
     .addOption(new Option('--name <node>', "this node's name").env('NODE_NAME').makeOptionMandatory())
     .addHelpText('after', examples('portlease node --name pi-1'))
     .action(async (_options, command: Command) => {
       keepHeapSmall();
       const options = command.optsWithGlobals<ClusterChoice & { name: string }>();
-      const [{ connectApi }, { reportListeners }] = await Promise.all([
+      const [{ connectApi }, { runNode }] = await Promise.all([
         import('../shared/kube/credentials.js'),
         import('../server/node/node.js'),
       ]);
-      await reportListeners(connectApi(options), options.name);
+      await runNode(connectApi(options), options.name);
     });
   return program;
 }

@@ -1,8 +1,13 @@
+import { setMaxListeners } from 'node:events';
+import { ROUTER_REQUEST_LABEL } from '../shared/announce/mapping.js';
+import type { Output } from '../shared/announce/outputs.js';
+import { PUBLISHED_LABEL, serviceOfOutput } from '../shared/announce/outputs.js';
 import type { Cluster } from '../shared/cluster.js';
 import { CONFIG_NAME } from '../shared/config/source.js';
 import { ownerOfHelper } from '../shared/dataplanes/helpers.js';
 import { digest } from '../shared/digest.js';
 import { messageOf } from '../shared/errors.js';
+import { hasCode } from '../shared/kube/api-error.js';
 import { serviceOfSlice } from '../shared/kube/endpoint-slices.js';
 import { LOAD_BALANCERS, OTHER_SERVICES } from '../shared/kube/list-services.js';
 import { summarizeNode } from '../shared/kube/network.js';
@@ -14,14 +19,17 @@ import { isCompanion, keyOf } from '../shared/kube/service.js';
 import type { Watcher } from '../shared/kube/watch.js';
 import { watch } from '../shared/kube/watch.js';
 import { logError } from '../shared/log.js';
+import type { DriftReport } from '../shared/reconcile/drift.js';
 import { reconcile } from '../shared/reconcile/reconcile.js';
 import type { ServiceState } from '../shared/reconcile/result.js';
 import { sweepCluster } from '../shared/reconcile/sweep.js';
-import { USED_PORTS_LABEL } from '../shared/used-ports/record.js';
+import { summarizeRecord, USED_PORTS_LABEL } from '../shared/used-ports/record.js';
 import { externalIpsUser, podUser, UNFINISHED_PODS } from '../shared/used-ports/scan.js';
 import { WorkQueue } from './queue.js';
+import { pause } from './waiting.js';
 
 const SWEEP = 'sweep';
+const FORBIDDEN_RETRY_MS = 600_000;
 
 /** Watches the cluster, and queues a reconcile or a sweep for each change. */
 export class Controller {
@@ -31,6 +39,8 @@ export class Controller {
   private readonly summaries = new Map<string, string>();
   /** The Services that need a reconcile when their endpoints change. */
   private readonly followers = new Set<ServiceKey>();
+  /** The Services that may have a ConfigMap, a DNSEndpoint or a request to the router. The sweep finds any others. */
+  private readonly announcers = new Set<ServiceKey>();
   private queue?: WorkQueue;
 
   constructor(
@@ -53,9 +63,18 @@ export class Controller {
       (key, error) => logError(log, error, { subject: key }),
     );
     this.queue = queue;
-    const follow = <T>(path: Path<T>, query: Record<string, string>, onEvent: Watcher<T>['onEvent']): Promise<void> => {
-      const onError = (error: unknown): void =>
+    // Each watch listens to it, and Node would warn of a leak past ten.
+    setMaxListeners(0, signal);
+    const follow = <T>(
+      path: Path<T>,
+      query: Record<string, string>,
+      onEvent: Watcher<T>['onEvent'],
+      mayBeForbidden = false,
+    ): Promise<void> => {
+      const onError = (error: unknown): void | Promise<void> => {
+        if (mayBeForbidden && hasCode(error, 403)) return pause(FORBIDDEN_RETRY_MS, signal);
         log.warn({ path, error: messageOf(error) }, 'the watch failed, and restarts');
+      };
       return watch(api, { path, query, onEvent, onError, onStart: () => this.sweep('a watch started') }, signal);
     };
     const config = { fieldSelector: `metadata.name=${CONFIG_NAME}` };
@@ -70,10 +89,15 @@ export class Controller {
       ),
       follow(pathOf('EndpointSlice'), {}, (slice) => this.onEndpoints(slice)),
       follow(pathOf('Service'), OTHER_SERVICES, (service, deleted) => this.onExternalIps(service, deleted)),
-      follow(pathOf('ConfigMap', namespace), { labelSelector: USED_PORTS_LABEL }, () => {
+      follow(pathOf('ConfigMap', namespace), { labelSelector: USED_PORTS_LABEL }, (record, deleted) => {
         usedPorts.forget();
-        this.sweep('the used ports changed');
+        this.sweepOnChange(record, summarizeRecord(record), deleted, 'the used ports or the mappings changed');
       }),
+      follow(pathOf('ConfigMap', namespace), { labelSelector: ROUTER_REQUEST_LABEL }, (request) =>
+        this.onOutput(request),
+      ),
+      // An installation may leave out the right to other namespaces' ConfigMaps.
+      follow(pathOf('ConfigMap'), { labelSelector: PUBLISHED_LABEL }, (published) => this.onOutput(published), true),
       follow(pathOf('ConfigMap', namespace), config, () => this.sweep('the config changed')),
       ...dataPlanes
         .flatMap((plane) => plane.watches ?? [])
@@ -83,6 +107,7 @@ export class Controller {
     await queue.stop();
     this.pending.clear();
     this.followers.clear();
+    this.announcers.clear();
   }
 
   private onService(service: Service, deleted: boolean): void {
@@ -107,6 +132,13 @@ export class Controller {
     this.sweepOnChange(service, externalIpsUser(service), deleted, 'externalIPs changed');
   }
 
+  private onOutput(output: Output): void {
+    const key = serviceOfOutput(output);
+    if (!key) return;
+    this.announcers.add(key);
+    this.enqueue(key, 'what it announces changed');
+  }
+
   private onHelper(helper: KubeObject): void {
     const owner = ownerOfHelper(helper);
     if (owner) this.enqueue(owner, 'its helper changed');
@@ -123,9 +155,12 @@ export class Controller {
   }
 
   private async runReconcile(key: ServiceKey, cause: string): Promise<number | undefined> {
-    const { state, freed, followsEndpoints, requeueAfterMs } = await this.cluster.queue.run(() =>
-      reconcile(this.cluster, key, { cause }),
+    const hasNoOutputs = !this.announcers.has(key);
+    const { state, freed, followsEndpoints, announces, requeueAfterMs } = await this.cluster.queue.run(() =>
+      reconcile(this.cluster, key, { cause, hasNoOutputs }),
     );
+    if (announces) this.announcers.add(key);
+    else if (!hasNoOutputs) this.announcers.delete(key);
     if (followsEndpoints) this.addFollower(key);
     else this.followers.delete(key);
     if (state === 'refused' || state === 'faulty') this.pending.set(key, state);
@@ -140,11 +175,12 @@ export class Controller {
 
   private async runSweep(cause: string, signal: AbortSignal): Promise<number | undefined> {
     this.cluster.log.debug({ reason: cause }, 'sweeping');
-    const onFollowers = (keys: ServiceKey[]): void => {
-      for (const key of keys) this.addFollower(key);
+    const onFound = ({ followers, announcers }: DriftReport): void => {
+      for (const key of followers) this.addFollower(key);
+      for (const key of announcers) this.announcers.add(key);
     };
     const before = new Set(this.pending.keys());
-    const { failures, pending, requeueAfterMs } = await sweepCluster(this.cluster, { signal, onFollowers });
+    const { failures, pending, requeueAfterMs } = await sweepCluster(this.cluster, { signal, onFound });
     for (const { subject, state } of pending) {
       this.pending.set(subject, state);
       before.delete(subject);

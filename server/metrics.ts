@@ -1,5 +1,6 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import { usageOf } from '../shared/allocator/usage.js';
+import { mappingsIn } from '../shared/announce/mapping.js';
 import type { AdmissionResult, Cluster, Meter } from '../shared/cluster.js';
 import { messageOf } from '../shared/errors.js';
 import type { Controller } from './controller.js';
@@ -11,6 +12,10 @@ export class Metrics implements Meter {
   private readonly pending = this.gauge(
     'pending_services',
     'Services that are not served in full. The leader counts them.',
+  );
+  private readonly unmapped = this.gauge(
+    'router_mappings_failed',
+    'Ports that a router was asked for and does not map.',
   );
   private readonly swept = this.gauge(
     'last_sweep_timestamp_seconds',
@@ -56,10 +61,12 @@ export class Metrics implements Meter {
 
   /** The rest is still reported when the ledger can't be read, which is when it is most wanted. */
   async render(): Promise<string> {
-    const { config, ledger, log } = this.cluster;
-    const read = await Promise.all([config.get(true), ledger.read(Date.now() + 3000)]).catch((error: unknown) => {
-      log.warn({ error: messageOf(error) }, 'the pool metrics are left out');
-    });
+    const { config, ledger, usedPorts, log } = this.cluster;
+    const read = await Promise.all([config.get(true), ledger.read(Date.now() + 3000), usedPorts.get()]).catch(
+      (error: unknown) => {
+        log.warn({ error: messageOf(error) }, 'the pool metrics are left out');
+      },
+    );
     this.used.reset();
     this.free.reset();
     for (const pool of read?.[0].pools ?? []) {
@@ -67,6 +74,7 @@ export class Metrics implements Meter {
       this.used.set({ pool: pool.name }, used);
       this.free.set({ pool: pool.name }, free);
     }
+    if (read) this.unmapped.set(mappingsIn(read[2]).filter(({ failure }) => failure).length);
     this.pending.set(this.controller.pending.size);
     return this.registry.metrics();
   }

@@ -3,6 +3,7 @@ import { Addresses, needsAgent } from './allocator/addresses.js';
 import type { ClusterState } from './allocator/cluster-state.js';
 import type { Lease } from './allocator/lease.js';
 import type { Pool } from './allocator/pool.js';
+import { OutputStore } from './announce/outputs.js';
 import type { Clock } from './clock.js';
 import { ConfigSource } from './config/source.js';
 import type { DataPlane } from './dataplanes/data-plane.js';
@@ -56,6 +57,7 @@ export class Cluster {
   readonly ledger: Ledger;
   readonly dataPlanes: DataPlane[];
   readonly usedPorts: UsedPortsSource;
+  readonly outputs: OutputStore;
   readonly queue = new EventQueue();
   readonly contention: StatusContention;
   meter?: Meter;
@@ -72,6 +74,7 @@ export class Cluster {
     this.clock = api.clock;
     this.config = new ConfigSource(api, namespace);
     this.usedPorts = new UsedPortsSource(api, namespace);
+    this.outputs = new OutputStore(api, namespace);
     this.contention = new StatusContention(api.clock);
     this.network = new NetworkSource(api);
     this.ledger = new Ledger(

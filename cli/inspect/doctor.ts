@@ -7,6 +7,7 @@ import type { DriftReport } from '../../shared/reconcile/drift.js';
 import { findDrift } from '../../shared/reconcile/drift.js';
 import type { Format } from '../output.js';
 import { printJson } from '../output.js';
+import { checkAnnouncements } from './announcement-checks.js';
 import { type CheckResult, type Finding, failure } from './check.js';
 import { checkCertificate, checkKubernetes, checkPolicy, checkRbac, checkWebhook } from './installation-checks.js';
 import { checkNetwork } from './network-check.js';
@@ -42,6 +43,7 @@ export async function diagnose(cluster: Cluster): Promise<Diagnosis[]> {
     services: async () => checkServices(await state()),
     ports: async () => checkUsedPorts(await state()),
     node: async () => checkNodeReports(cluster, await state()),
+    announce: async () => checkAnnouncements(await state(), cluster.now()),
     bypasses: async () => checkBypasses(cluster, await state()),
     rivals: async () => checkOtherLoadBalancers(cluster, await state()),
   };

@@ -1,5 +1,6 @@
 import { outsideName, portName } from '../../shared/allocator/ports.js';
 import { statusPorts } from '../../shared/allocator/service-status.js';
+import { mappingsIn } from '../../shared/announce/mapping.js';
 import type { Cluster } from '../../shared/cluster.js';
 import { parseServiceKey } from '../../shared/config/values.js';
 import { InputError, printable } from '../../shared/errors.js';
@@ -12,6 +13,7 @@ import { describeProblem } from '../../shared/messages/problems.js';
 import { driftOf } from '../../shared/reconcile/drift.js';
 import { observe } from '../../shared/reconcile/observe.js';
 import { endpoint, type Format, printJson, table } from '../output.js';
+import { announcedFor, announcedRows } from './announced.js';
 import { leftoverFinalizer } from './finalizer.js';
 
 const COPIED_ENDPOINTS =
@@ -39,7 +41,7 @@ export async function explain(
     throw new InputError(`there is no Service ${key}${remedy}`);
   }
 
-  const { plan, problems, actions } = driftOf(
+  const { plan, problems, actions, unannounced } = driftOf(
     { ...observed, state: { ...observed.state, nodePorts } },
     leases.cached,
     cluster.now(),
@@ -59,7 +61,9 @@ export async function explain(
   const leftover = leftoverFinalizer(service, plan.ownership);
   const notes = [
     ...(decision ? decision.caveats.map(describeProblem) : [whyNotOurs(service, plan.otherWriter)]),
-    ...problems.map(describeProblem),
+    ...[...problems, ...unannounced.filter((each) => !decision?.caveats.some((caveat) => caveat === each))].map(
+      describeProblem,
+    ),
     ...(leftover ? [leftover.join(': ')] : []),
     ...(plan.forward?.forwarder.copiesEndpoints ? [COPIED_ENDPOINTS] : []),
     ...(decision?.refusal?.code === 'pool-removed'
@@ -74,8 +78,19 @@ export async function explain(
 
   const state = served ? 'served' : decision ? 'pending' : 'not served by portlease';
   const { pool } = decision ?? {};
+  const announced = announcedFor(key, observed.outputs, mappingsIn(observed.state.usedPorts.records), cluster.now());
   if (options.output === 'json') {
-    printJson({ service: key, state, pool: pool?.name, dataPlane: pool?.dataPlane, addresses, ports, notes, events });
+    printJson({
+      service: key,
+      state,
+      pool: pool?.name,
+      dataPlane: pool?.dataPlane,
+      addresses,
+      ports,
+      announced,
+      notes,
+      events,
+    });
     return served;
   }
   console.log(`${key} is ${state}${pool ? ` in pool ${pool.name} (${pool.dataPlane})` : ''}.`);
@@ -85,6 +100,8 @@ export async function explain(
     port.why,
   ]);
   if (rows.length > 0) console.log(`\n${table([['PORT', 'OUTSIDE', 'WHY'], ...rows])}`);
+  const told = announcedRows(announced);
+  if (told.length > 0) console.log(`\n${table([['ANNOUNCED BY', 'VALUE'], ...told])}`);
   if (notes.length > 0) console.log(`\n${notes.map((note) => `- ${printable(note)}`).join('\n')}`);
   if (events.length > 0)
     console.log(`\n${table([['TIME', 'EVENT', 'MESSAGE'], ...events.map((event) => Object.values(event))])}`);

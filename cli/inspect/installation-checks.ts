@@ -6,7 +6,7 @@ import type { Role } from '../../shared/kube/objects.js';
 import { pathOf } from '../../shared/kube/paths.js';
 import { checkVersion, OLDEST_MINOR } from '../../shared/kube/version.js';
 import { explainProblem } from '../../shared/messages/problems.js';
-import { baseObjects, POLICY_NAME, pathOfObject, serviceAccountUser } from '../install/objects.js';
+import { baseObjects, isForPublishing, POLICY_NAME, pathOfObject, serviceAccountUser } from '../install/objects.js';
 import { type CheckResult, failure, orElse, warning } from './check.js';
 
 const REINSTALL = 'run portlease install';
@@ -59,21 +59,24 @@ export async function checkRbac({ api, namespace }: Cluster): Promise<CheckResul
   const who = installed
     ? { user: serviceAccountUser(namespace), groups: ['system:serviceaccounts', 'system:authenticated'] }
     : {};
-  const asks = baseObjects(namespace).flatMap((role) =>
-    ((role as Role).rules ?? []).flatMap(({ apiGroups: [group] = [], resources = [], resourceNames, verbs }) =>
-      resources.flatMap((path) => {
-        const [resource, subresource] = path.split('/');
-        return verbs.map((verb) => ({
-          verb,
-          group,
-          resource,
-          subresource,
-          name: resourceNames?.[0],
-          namespace: role.metadata.namespace,
-        }));
-      }),
-    ),
-  );
+  // Those for publishing are optional. A Service that needs them is a finding of its own.
+  const asks = baseObjects(namespace)
+    .filter((role) => !isForPublishing(role))
+    .flatMap((role) =>
+      ((role as Role).rules ?? []).flatMap(({ apiGroups: [group] = [], resources = [], resourceNames, verbs }) =>
+        resources.flatMap((path) => {
+          const [resource, subresource] = path.split('/');
+          return verbs.map((verb) => ({
+            verb,
+            group,
+            resource,
+            subresource,
+            name: resourceNames?.[0],
+            namespace: role.metadata.namespace,
+          }));
+        }),
+      ),
+    );
   const path = pathOf(installed ? 'SubjectAccessReview' : 'SelfSubjectAccessReview');
   const answers = await Promise.all(
     asks.map((resourceAttributes) => api.create(path, { spec: { ...who, resourceAttributes } })),

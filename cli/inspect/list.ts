@@ -5,12 +5,17 @@ import { poolNamed } from '../../shared/allocator/pool.js';
 import type { Protocol } from '../../shared/allocator/ports.js';
 import { portName } from '../../shared/allocator/ports.js';
 import { affectsPool } from '../../shared/allocator/ports-in-use.js';
+import { hasWishes } from '../../shared/announce/wishes.js';
 import type { Cluster } from '../../shared/cluster.js';
 import { ConfigError } from '../../shared/config/parse.js';
 import { listLoadBalancers } from '../../shared/kube/list-services.js';
+import type { Service } from '../../shared/kube/objects.js';
+import type { ServiceKey } from '../../shared/kube/service.js';
 import { keyOf, splitKey, statusAddresses } from '../../shared/kube/service.js';
 import { describeUser } from '../../shared/messages/ports.js';
 import { endpoint, type Format, printData } from '../output.js';
+import type { Announced } from './announced.js';
+import { announcedFor, announcedOn } from './announced.js';
 
 export interface HeldPort {
   namespace: string;
@@ -23,6 +28,8 @@ export interface HeldPort {
   /** `in-use` is a port that has no lease. `usedBy` then says who uses it. */
   state: LeaseState | 'in-use';
   usedBy?: string;
+  /** The ConfigMap, SRV records and router that have this port, if any has. */
+  announced?: string[];
 }
 
 export interface ListOptions {
@@ -44,6 +51,7 @@ export async function heldPorts(cluster: Cluster, { namespace, all }: ListOption
   for (const { fault } of leases.blocks) if (fault) console.error(`Warning: ${fault.message}`);
   const shown = new Map(services.map((service) => [keyOf(service), statusAddresses(service)]));
   const now = cluster.now();
+  const announced = await announcements(cluster, services.filter(hasWishes));
   const leased = leases
     .all()
     .filter((lease) => isHeld(lease, now) || (all && lease.state === 'remembered'))
@@ -53,6 +61,8 @@ export async function heldPorts(cluster: Cluster, { namespace, all }: ListOption
     )
     .map(({ holder, servicePort, protocol, port, pool, state }): HeldPort => {
       const configured = clusterState ? poolNamed(clusterState.config, pool) : undefined;
+      const ofHolder = state === 'bound' && announced.get(holder);
+      const told = ofHolder ? announcedOn(ofHolder, { port, protocol }) : [];
       const live = state === 'bound' || state === 'foreign';
       const addresses = live
         ? shown.get(holder)
@@ -65,10 +75,20 @@ export async function heldPorts(cluster: Cluster, { namespace, all }: ListOption
         addresses: addresses ?? [],
         pool,
         state,
+        ...(told.length > 0 && { announced: told }),
       };
     });
   const used = all && clusterState ? usedPorts(clusterState, leases, now) : [];
   return [...leased, ...used].filter((held) => namespace === undefined || held.namespace === namespace);
+}
+
+async function announcements(cluster: Cluster, services: Service[]): Promise<Map<ServiceKey, Announced>> {
+  if (services.length === 0) return new Map();
+  const [stored, mappings] = await Promise.all([cluster.outputs.list(), cluster.usedPorts.freshMappings()]);
+  const announced = new Map<ServiceKey, Announced>();
+  for (const key of services.map(keyOf))
+    announced.set(key, announcedFor(key, await stored.outputsOf(key), mappings, cluster.now()));
+  return announced;
 }
 
 /** The ports that pods, nodes and distributions use on each pool's addresses. */
@@ -96,6 +116,7 @@ function usedPorts(state: ClusterState, leases: LeaseView, now: number): HeldPor
 }
 
 export function listRows(ports: HeldPort[]): string[][] {
+  const announces = ports.some(({ announced }) => announced);
   const rows = ports.map((held) => [
     held.usedBy ? `(${held.usedBy})` : `${held.namespace}/${held.name}`,
     portName(held),
@@ -104,8 +125,9 @@ export function listRows(ports: HeldPort[]): string[][] {
       .join(','),
     held.pool,
     held.state,
+    ...(announces ? [held.announced?.join(',') ?? ''] : []),
   ]);
-  return [['SERVICE', 'PORT', 'OUTSIDE', 'POOL', 'STATE'], ...rows];
+  return [['SERVICE', 'PORT', 'OUTSIDE', 'POOL', 'STATE', ...(announces ? ['ANNOUNCED'] : [])], ...rows];
 }
 
 export async function list(cluster: Cluster, options: ListOptions & { output: Format }): Promise<void> {

@@ -17,12 +17,13 @@ import { diagnose, printDiagnoses } from '../inspect/doctor.js';
 import { pruneBundles } from './bundle.js';
 import { firstConfig } from './first-config.js';
 import type { Installation } from './objects.js';
-import { objectsOf, PATH_SECRET, pathOfObject, STOCK_IMAGE } from './objects.js';
+import { baseObjects, isForPublishing, objectsOf, PATH_SECRET, pathOfObject, STOCK_IMAGE } from './objects.js';
 
 export interface InstallOptions {
   image?: string;
   wait: boolean;
   node: boolean;
+  publish: boolean;
 }
 
 const WAIT_SECONDS = 300;
@@ -30,7 +31,7 @@ const WAIT_SECONDS = 300;
 const newSecret = (): string => randomBytes(24).toString('hex');
 
 /** What to install, keeping the config and the image of an installation that is there. */
-async function installationFor(cluster: Cluster, { image, node }: InstallOptions): Promise<Installation> {
+async function installationFor(cluster: Cluster, { image, node, publish }: InstallOptions): Promise<Installation> {
   const { api, namespace } = cluster;
   const [config, deployed, stored, securityApi] = await Promise.all([
     api.get(pathOf('ConfigMap', namespace, CONFIG_NAME)),
@@ -43,6 +44,7 @@ async function installationFor(cluster: Cluster, { image, node }: InstallOptions
   return {
     namespace,
     node,
+    publish,
     image: image ?? deployed?.spec?.template.spec?.containers[0]?.image ?? STOCK_IMAGE,
     secret: newSecret(),
     config: config ? (config.data?.[CONFIG_KEY] ?? '') : await firstConfig(api, namespace),
@@ -61,11 +63,12 @@ export async function printInstallation(connect: () => Cluster, options: Install
     console.error(
       `Could not look for a config or another load balancer, so this has the default config: ${messageOf(error)}`,
     );
-    const { image = STOCK_IMAGE, node } = options;
+    const { image = STOCK_IMAGE, node, publish } = options;
     installation = {
       namespace: namespaceFromEnv(),
       image,
       node,
+      publish,
       secret: newSecret(),
       config: defaultConfigText(),
       assignsUserIds: false,
@@ -119,6 +122,8 @@ export async function install(cluster: Cluster, options: InstallOptions): Promis
     console.log(`${object.kind?.toLowerCase()}/${object.metadata.name} ${keep ? 'kept' : 'applied'}`);
   }
   if (!options.node) await api.delete(pathOf('DaemonSet', namespace, NODE_DAEMONSET));
+  if (!options.publish)
+    for (const object of baseObjects(namespace).filter(isForPublishing)) await api.delete(pathOfObject(object));
   if (!options.wait) return true;
 
   console.log('Waiting for the replicas...');

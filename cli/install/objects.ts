@@ -21,6 +21,8 @@ export interface Installation {
   config: string;
   /** Whether to run `portlease node` on each node. */
   node: boolean;
+  /** Whether portlease may read all ConfigMaps, and write those that it publishes. */
+  publish: boolean;
   /** OpenShift and MicroShift give each namespace its own range of user ids, and refuse any other. */
   assignsUserIds: boolean;
 }
@@ -49,6 +51,10 @@ export function baseObjects(namespace: string): KubeObject[] {
   return readdirSync(packaged(...folder))
     .sort()
     .flatMap((name) => readObjects(packaged(...folder, name), namespace));
+}
+
+export function isForPublishing({ metadata }: KubeObject): boolean {
+  return metadata.name === 'portlease-publish';
 }
 
 /** `client` replaces the way in which the API server reaches the webhook. */
@@ -93,7 +99,7 @@ export function objectsOf(installation: Installation): KubeObject[] {
   const namespaceLabels = { ...LABELS, 'pod-security.kubernetes.io/enforce': 'privileged' };
   const objects = [
     { apiVersion: 'v1', kind: 'Namespace', metadata: { name: namespace, labels: namespaceLabels } },
-    ...baseObjects(namespace),
+    ...baseObjects(namespace).filter((object) => installation.publish || !isForPublishing(object)),
     { ...named('ConfigMap', CONFIG_NAME), data: { [CONFIG_KEY]: config } },
     ...bundle,
     { ...named('Secret', PATH_SECRET), data: { secret: Buffer.from(secret).toString('base64') } },

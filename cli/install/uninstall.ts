@@ -5,7 +5,11 @@ import { WEBHOOK_PATH } from '../../server/webhook.js';
 import { ASSIGNED_POOL, ASSIGNED_PORTS } from '../../shared/allocator/annotations.js';
 import type { LeaseView } from '../../shared/allocator/lease.js';
 import { otherStatusWriter } from '../../shared/allocator/ownership.js';
+import { portName } from '../../shared/allocator/ports.js';
 import { statusPorts } from '../../shared/allocator/service-status.js';
+import type { Mapping } from '../../shared/announce/mapping.js';
+import { mayExist } from '../../shared/announce/mapping.js';
+import { OUTPUT_NAMES, serviceOfOutput } from '../../shared/announce/outputs.js';
 import type { Cluster } from '../../shared/cluster.js';
 import { CONFIG_NAME } from '../../shared/config/source.js';
 import { RECORD_LABEL } from '../../shared/dataplanes/rootlesskit/record.js';
@@ -19,7 +23,7 @@ import { type Kind, pathOf, servicePath, statusPath } from '../../shared/kube/pa
 import { annotationOf, ingressOf, isCompanion, keyOf, statusAddresses } from '../../shared/kube/service.js';
 import { LEDGER_LABEL } from '../../shared/ledger/format.js';
 import { DAMAGED_LABEL } from '../../shared/ledger/store.js';
-import { USED_PORTS_LABEL } from '../../shared/used-ports/record.js';
+import { NODE_DAEMONSET, USED_PORTS_LABEL } from '../../shared/used-ports/record.js';
 import { endpoint, table } from '../output.js';
 import { BUNDLE_LABEL } from './bundle.js';
 import { baseObjects, LABELS, PATH_SECRET, pathOfObject } from './objects.js';
@@ -57,15 +61,12 @@ export async function uninstall(cluster: Cluster, { yes }: { yes?: boolean }): P
 
   // The replicas go first, or they would put back what is removed.
   await api.delete(WEBHOOK_PATH);
-  for (const kind of ['Deployment', 'DaemonSet'] as const)
-    await deleteAll(api, kind, namespace, { labelSelector: OURS });
-  const stopped = await poll(
-    90,
-    async () => (await api.list(pathOf('Pod', namespace), { query: { labelSelector: OURS } })).length === 0,
-    500,
-  );
-  if (!stopped)
-    throw new InputError(`portlease's pods did not stop: see kubectl -n ${namespace} get pods, then run this again`);
+  await stopPods(api, namespace, `${OURS},app.kubernetes.io/component!=node`, `metadata.name!=${NODE_DAEMONSET}`);
+  // Then the mappings, while `portlease node` still runs and the ports still lead to their own Services.
+  await removeOutputs(cluster);
+  await awaitUnmapped(cluster);
+  await stopPods(api, namespace, OURS, `metadata.name=${NODE_DAEMONSET}`);
+
   if (!(await poll(30, () => clearServices(cluster, leases), 200))) {
     throw new InputError(
       "something keeps putting portlease's objects back: stop any portlease agent or function, then run this again",
@@ -87,6 +88,36 @@ export async function uninstall(cluster: Cluster, { yes }: { yes?: boolean }): P
   for (const path of paths) await api.delete(path);
   console.log('portlease is removed.');
   return true;
+}
+
+async function stopPods(api: Api, namespace: string, labelSelector: string, workloads: string): Promise<void> {
+  for (const kind of ['Deployment', 'DaemonSet'] as const)
+    await deleteAll(api, kind, namespace, { labelSelector: OURS, fieldSelector: workloads });
+  const areGone = async (): Promise<boolean> =>
+    (await api.list(pathOf('Pod', namespace), { query: { labelSelector } })).length === 0;
+  if (!(await poll(90, areGone, 500)))
+    throw new InputError(`portlease's pods did not stop: see kubectl -n ${namespace} get pods, then run this again`);
+}
+
+async function removeOutputs({ outputs }: Cluster): Promise<void> {
+  for (const name of OUTPUT_NAMES) {
+    for (const output of (await outputs.listOwn(name)).items)
+      if (serviceOfOutput(output)) await outputs.remove(name, output);
+  }
+}
+
+/** Long enough for the mappings of a node that is down to expire. */
+const UNMAP_SECONDS = 180;
+
+async function awaitUnmapped(cluster: Cluster): Promise<void> {
+  const live = async (): Promise<Mapping[]> =>
+    (await cluster.usedPorts.freshMappings()).filter((mapping) => mayExist(mapping, cluster.now()));
+  if ((await live()).length === 0) return;
+  console.log("Waiting for the router's mappings to be deleted or to expire...");
+  if (await poll(UNMAP_SECONDS, async () => (await live()).length === 0, 500)) return;
+  throw new InputError(
+    `the router may still forward ${(await live()).map(portName).join(', ')}: start portlease node, then run this again`,
+  );
 }
 
 function showsOurStatus(service: Service, leases: LeaseView): boolean {

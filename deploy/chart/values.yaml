@@ -31,6 +31,10 @@ tls:
 node:
   enabled: false
 
+# For portlease.dev/publish. It lets portlease read every ConfigMap in the cluster, and write those that it publishes.
+publish:
+  enabled: true
+
 # For a pool whose dataPlane is proxy, or whose addresses name interfaces.
 agent:
   enabled: false

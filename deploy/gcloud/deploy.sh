@@ -83,6 +83,8 @@ run gcloud container clusters get-credentials "$cluster" --location="$location"
   printf 'apiVersion: v1\nkind: Namespace\nmetadata: { name: portlease-system }\n---\n'
   cat "$package/deploy/chart/base/rights.yaml"
   echo ---
+  cat "$package/deploy/chart/base/rights-publish.yaml"
+  echo ---
   cat "$package/deploy/chart/base/policy.yaml"
 } | sed -e "s/{ kind: ServiceAccount, .*}/{ kind: User, apiGroup: rbac.authorization.k8s.io, name: $account }/" \
   -e "s/in \['system:serviceaccount/in ['$account', 'system:serviceaccount/" -e "s/portlease-system/$namespace/g" | apply

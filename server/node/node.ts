@@ -3,16 +3,19 @@ import type { Api } from '../../shared/kube/api.js';
 import type { ConfigMap } from '../../shared/kube/objects.js';
 import { namespaceFromEnv, pathOf } from '../../shared/kube/paths.js';
 import { createLog, logError } from '../../shared/log.js';
+import type { UsedPortsRecord } from '../../shared/used-ports/record.js';
 import { NODE_RECORD_PREFIX, parseRecord, saveRecord, withLingering } from '../../shared/used-ports/record.js';
 import { pause, repeat, stopSignal } from '../waiting.js';
 import { lastingListeners, readListeners } from './listeners.js';
+import { followRequests, withBoundLeases } from './requests.js';
+import { Mapper } from './router/mapper.js';
 
 const READ_EVERY_MS = 1000;
 /** The record is read back this often, in case someone has deleted or changed it. */
 const VERIFY_EVERY_MS = 30_000;
 
-/** Keeps this node's record of listening ports up to date. It writes only when that changes. */
-export async function reportListeners(api: Api, node: string): Promise<void> {
+/** Keeps this node's record of listening ports, and its mappings on the router, up to date. It writes only what changes. */
+export async function runNode(api: Api, node: string): Promise<void> {
   const name = NODE_RECORD_PREFIX + node;
   if (!/^[a-z0-9][-a-z0-9.]{0,251}[a-z0-9]$/.test(name)) {
     throw new InputError(`${quote(node)} is not a node's name of up to 238 characters: see kubectl get nodes`);
@@ -26,6 +29,27 @@ export async function reportListeners(api: Api, node: string): Promise<void> {
   let verifiedAt = 0;
   let lastError = '';
 
+  const save = async (change: Partial<UsedPortsRecord>): Promise<boolean> => {
+    const { users = [], mappings } = { ...parseRecord(stored), ...change };
+    const previous = stored;
+    stored = await saveRecord(api, { namespace, name }, stored, {
+      users,
+      fromDaemonSet,
+      mappings: mappings?.length ? mappings : undefined,
+    });
+    return stored !== previous;
+  };
+  const requests = followRequests(api, namespace, log, stop);
+  const mapper = new Mapper(
+    {
+      now: () => api.serverTime(),
+      save: async (mappings) => void (await save({ mappings })),
+      stillBound: (mappings) => withBoundLeases(api, namespace, mappings),
+    },
+    log,
+  );
+
+  // One loop does both, so that the record has one writer, and the mapper's own sockets are never seen as listeners.
   const report = async (): Promise<void> => {
     if (Date.now() - verifiedAt > VERIFY_EVERY_MS) {
       stored = await api.get(pathOf('ConfigMap', namespace, name));
@@ -35,9 +59,8 @@ export async function reportListeners(api: Api, node: string): Promise<void> {
     const recorded = parseRecord(stored)?.users ?? [];
     const users = withLingering(lastingListeners(sockets, before, recorded), recorded, api.serverTime());
     before = sockets;
-    const saved = await saveRecord(api, { namespace, name }, stored, { users, fromDaemonSet });
-    if (saved !== stored) log.info({ node, ports: users.length }, 'recorded the listening ports');
-    stored = saved;
+    if (await save({ users })) log.info({ node, ports: users.length }, 'recorded the listening ports');
+    await mapper.step(await requests(), parseRecord(stored)?.mappings ?? []);
     lastError = '';
   };
   const onError = (error: unknown): void => {

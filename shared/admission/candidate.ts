@@ -1,5 +1,6 @@
 import { ASSIGNED_POOL, ASSIGNED_PORTS, PIN, POOL } from '../allocator/annotations.js';
 import { isPortNumber, isProtocol, portName } from '../allocator/ports.js';
+import { ANNOUNCING, SAME_PORT } from '../announce/wishes.js';
 import { digest } from '../digest.js';
 import type { Service } from '../kube/objects.js';
 import { annotationOf, isLabelName, portsOf } from '../kube/service.js';
@@ -62,7 +63,7 @@ function candidateOf(
   return { service: { metadata, spec: { ...object.spec, ports }, status: old?.status }, old };
 }
 
-/** `same`: at most fewer ports. `less`: it also drops a pin, a pool or an address. `more`: anything new. */
+/** `same`: at most fewer ports. `less`: it drops a pin, a pool or an address, or changes who is told. `more`: anything new. */
 export function changeIn({ service, old }: Candidate): 'same' | 'less' | 'more' {
   if (old?.spec.type !== 'LoadBalancer') return 'more';
   const had = new Set(portsOf(old).map(portName));
@@ -72,9 +73,12 @@ export function changeIn({ service, old }: Candidate): 'same' | 'less' | 'more' 
   const asks = (each: Service): (string | undefined)[] => [
     annotationOf(each, PIN),
     annotationOf(each, POOL),
+    annotationOf(each, SAME_PORT),
     each.spec.loadBalancerIP,
   ];
   const before = asks(old);
   const changed = asks(service).filter((ask, index) => ask !== before[index]);
-  return changed.length === 0 ? 'same' : changed.some(Boolean) ? 'more' : 'less';
+  if (changed.some(Boolean)) return 'more';
+  const announcesAnew = ANNOUNCING.some((key) => annotationOf(service, key) !== annotationOf(old, key));
+  return changed.length > 0 || announcesAnew ? 'less' : 'same';
 }

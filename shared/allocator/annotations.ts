@@ -25,15 +25,21 @@ export function parseAssigned(text = ''): Grant[] {
   });
 }
 
+/** A number means that port in each of its protocols. */
+export function portsByNameOrNumber(ports: NamedPort[]): Map<string, NamedPort[]> {
+  const byKey = new Map<string, NamedPort[]>();
+  for (const port of ports) {
+    for (const key of new Set([`${port.port}`, port.name ?? `${port.port}`]))
+      byKey.set(key, [...(byKey.get(key) ?? []), port]);
+  }
+  return byKey;
+}
+
 /** The outside port that each pinned port must have, by its `portName`. */
 export function parsePins(text: string, ports: NamedPort[]): Map<string, number> | Refusal {
   const pins = new Map<string, number>();
   const taken = new Set<string>();
-  const byNameOrNumber = new Map<string, NamedPort[]>();
-  for (const port of text ? ports : []) {
-    for (const key of new Set([`${port.port}`, port.name ?? `${port.port}`]))
-      byNameOrNumber.set(key, [...(byNameOrNumber.get(key) ?? []), port]);
-  }
+  const byNameOrNumber = portsByNameOrNumber(text ? ports : []);
   const entries = text.split(/[,\n]/).map((entry) => entry.trim());
   for (const entry of new Set(entries.filter(Boolean))) {
     const invalid = (fault: PinFault): Refusal => ({ code: 'invalid-pin', entry, fault });

@@ -1,3 +1,5 @@
+import type { AnnouncementProblem } from '../announce/problem.js';
+import { samePortRefusal, wishCaveats, wishesOf } from '../announce/wishes.js';
 import { ignoredByDataPlane } from '../dataplanes/capabilities.js';
 import { familyOf } from '../ip.js';
 import type { Service } from '../kube/objects.js';
@@ -30,7 +32,7 @@ export interface Decision {
   /** One for each grant. */
   placements: Placement[];
   refusal?: Refusal;
-  caveats: Caveat[];
+  caveats: (Caveat | AnnouncementProblem)[];
   /** See `Choice`. */
   blockers: Lease[];
   /** Services that must be read before this decision is final. See `Siblings`. */
@@ -61,6 +63,10 @@ export function decide(service: Service, state: ClusterState, leases: LeaseView,
   const pins = parsePins(annotationOf(service, PIN) ?? '', ports);
   if ('code' in pins) return refuse(pins);
 
+  const wishes = wishesOf(service);
+  const unfollowable = samePortRefusal(wishes, pool);
+  if (unfollowable) return refuse(unfollowable);
+
   const availability = availabilityFor(service, pool, state, leases, now, pins);
   const choice = choosePorts(availability);
   if (choice.kind === 'refused')
@@ -70,6 +76,7 @@ export function decide(service: Service, state: ClusterState, leases: LeaseView,
     ...addressCaveats(service, pool, state),
     ...ignoredByDataPlane(service, pool),
     ...overlaps(grants, availability),
+    ...wishCaveats(wishes, service, pool, state.network.nodes.length),
   ];
   return {
     pool,

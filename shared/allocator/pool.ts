@@ -26,6 +26,8 @@ export interface Pool {
   namespaceSelector?: V1LabelSelector;
   serviceSelector?: V1LabelSelector;
   nodeSelector: Record<string, string>;
+  srvDomains: string[];
+  router?: { namespaces: string[]; gateway?: string; hostname?: string };
 }
 
 export interface Config {

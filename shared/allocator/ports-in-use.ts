@@ -1,3 +1,4 @@
+import { mappingsIn, mayExist } from '../announce/mapping.js';
 import type { Service } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
 import { hasSelector, keyOf, splitKey } from '../kube/service.js';
@@ -14,7 +15,10 @@ import type { HostRefusal } from './refusal.js';
 
 /** Who uses a port without holding a lease on it. */
 export type OutsideUse =
-  { code: 'node-port'; service: ServiceKey } | { code: 'used-on-node'; user: PortUser } | HostRefusal;
+  | { code: 'node-port'; service: ServiceKey }
+  | { code: 'used-on-node'; user: PortUser }
+  | { code: 'mapped-on-router'; service: ServiceKey }
+  | HostRefusal;
 
 /** The allocator's one input about ports that are in use outside the ledger. */
 export type PortsInUse = (grant: Grant) => OutsideUse | undefined;
@@ -41,9 +45,17 @@ export function portsInUse(
   pins?: Map<string, number>,
 ): PortsInUse {
   const key = keyOf(service);
+  // Its lease normally outlasts a mapping, but a ledger can be lost.
+  const mapped = new Map(
+    mappingsIn(state.usedPorts.records)
+      .filter((mapping) => mapping.pool === pool.name && mapping.holder !== key && mayExist(mapping, now))
+      .map((mapping) => [portName(mapping), mapping.holder]),
+  );
   return (grant) => {
     const refusal = state.hostRefused?.get(outsideName(grant));
     if (refusal) return refusal;
+    const mappedFor = mapped.get(outsideName(grant));
+    if (mappedFor) return { code: 'mapped-on-router', service: mappedFor };
     const owner = state.nodePorts?.get(outsideName(grant));
     // A Service whose port and node port are equal is reached there either way.
     if (owner && !(owner === key && grant.outside === grant.port)) return { code: 'node-port', service: owner };

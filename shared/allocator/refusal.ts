@@ -1,3 +1,4 @@
+import type { AnnotationFault } from '../announce/problem.js';
 import type { ServiceKey } from '../kube/service.js';
 import type { PortUser } from '../used-ports/record.js';
 import type { Lease } from './lease.js';
@@ -38,6 +39,8 @@ export type Refusal =
   | { code: 'pool-full'; pool: Pool; ports: Port[] }
   | { code: 'too-many-ports'; count: number }
   | { code: 'invalid-pin'; entry: string; fault: PinFault }
+  | { code: 'invalid-same-port'; fault: AnnotationFault }
+  | { code: 'same-port-unsupported'; dataPlane: string }
   | { code: 'unknown-pool'; asked: string; known: string[] }
   | { code: 'pool-does-not-admit'; pool: string }
   | { code: 'external-ip-conflict'; address: string; conflict: Conflict }

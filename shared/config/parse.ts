@@ -8,7 +8,15 @@ import type { Valid } from '../schemas/validate.js';
 import { schemaError } from '../schemas/validate.js';
 import { type FieldPath, formatPath, parseDocuments } from './documents.js';
 import { describeSchemaError } from './schema-errors.js';
-import { parseAddress, parseDuration, parseNamespace, parsePublicAddress, parseServiceKey } from './values.js';
+import {
+  parseAddress,
+  parseDuration,
+  parseGateway,
+  parseHostName,
+  parseNamespace,
+  parsePublicAddress,
+  parseServiceKey,
+} from './values.js';
 
 export type WrittenPool = Valid<'config'>['pools'][number];
 type Ports = WrittenPool['range'];
@@ -120,11 +128,30 @@ function poolFrom(written: WrittenPool, path: FieldPath): Pool {
     addressesFor,
     publicAddresses,
     ipFamily: written.ipFamily,
+    srvDomains: written.srvDomains.map((domain, index) =>
+      at([...path, 'srvDomains', index], () => parseHostName(domain)),
+    ),
+    router: written.router && routerAt([...path, 'router'], written.router),
     keepFor: keepForAt([...path, 'keepFor'], written.keepFor ?? {}, reserved),
     rememberForMs: at([...path, 'rememberFor'], () => parseDuration(written.rememberFor)),
     namespaces: written.namespaces?.map((name, index) =>
       at([...path, 'namespaces', index], () => parseNamespace(name)),
     ),
+  };
+}
+
+function routerAt(
+  path: FieldPath,
+  { namespaces, gateway, hostname }: NonNullable<WrittenPool['router']>,
+): Pool['router'] {
+  return {
+    namespaces: [namespaces]
+      .flat()
+      .map((name, index) =>
+        name.trim() === '*' ? '*' : at([...path, 'namespaces', index], () => parseNamespace(name)),
+      ),
+    gateway: gateway === undefined ? undefined : at([...path, 'gateway'], () => parseGateway(gateway)),
+    hostname: hostname === undefined ? undefined : at([...path, 'hostname'], () => parseHostName(hostname)),
   };
 }
 
@@ -149,6 +176,12 @@ function checkNoOverlap(pools: Pool[]): void {
     for (const other of pools.slice(0, index)) {
       if (other.name === pool.name) {
         throw new FieldError(['pools', index, 'name'], `two pools are named ${pool.name}: give each its own name`);
+      }
+      if (pool.router && other.router && pool.router.gateway === other.router.gateway) {
+        throw new FieldError(
+          ['pools', index, 'router'],
+          `pool ${other.name} uses this gateway too, and a router has one set of ports: keep one`,
+        );
       }
       if (pool.ipFamily && other.ipFamily && pool.ipFamily !== other.ipFamily) continue;
       const taken = [...entriesOf(other), ...other.publicAddresses];

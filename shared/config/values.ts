@@ -2,7 +2,7 @@ import { isIP } from 'node:net';
 import ipaddr from 'ipaddr.js';
 import { EXTERNAL_NODES, isNodesEntry } from '../allocator/addresses.js';
 import { InputError, quote } from '../errors.js';
-import { isLabelName, isServiceKey } from '../kube/service.js';
+import { isHostName, isLabelName, isServiceKey } from '../kube/service.js';
 
 const UNIT_MS: Record<string, number> = { s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
 
@@ -39,10 +39,22 @@ export function parseAddress(value: string): string {
 export function parsePublicAddress(value: string): string {
   const text = value.trim().toLowerCase().replace(/\.$/, '');
   if (isIP(text)) return parseAddress(text);
-  // A last label of digits is a mistyped IP address, and `nodes` belongs in `addresses`.
-  if (text.length <= 253 && text.split('.').every(isLabelName) && !/(^|\.)\d+$/.test(text) && !isNodesEntry(text))
-    return text;
+  // `nodes` belongs in `addresses`.
+  if (isHostName(text) && !isNodesEntry(text)) return text;
   throw new InputError(`${quote(value)} is not an IP address or a host name: write one, with no port or scheme`);
+}
+
+export function parseHostName(value: string): string {
+  const text = value.trim().toLowerCase().replace(/\.$/, '');
+  if (!isHostName(text)) throw new InputError(`${quote(value)} is not a DNS name: write one such as example.org`);
+  return text;
+}
+
+export function parseGateway(value: string): string {
+  const text = value.trim();
+  if (isIP(text) !== 4)
+    throw new InputError(`${quote(value)} is not an IPv4 address: write the router's, with no port`);
+  return parseAddress(text);
 }
 
 export function parseServiceKey(value: string): string {

@@ -12,6 +12,8 @@ export interface Capabilities {
   localPolicy: boolean;
   sessionAffinity: boolean;
   sctp: boolean;
+  /** Whether traffic can reach the pod on the outside port, in place of `targetPort`. */
+  samePort: boolean;
   /** Whether an outside port can differ from the Service's own. If not, the Service's own status holds the VIP. */
   movesPorts: boolean;
   /** Added to a port up to 1024 to give the outside number that it asks for first. */
@@ -31,6 +33,7 @@ export const KERNEL_FORWARDING: Capabilities = {
   localPolicy: true,
   sessionAffinity: true,
   sctp: true,
+  samePort: false,
   movesPorts: true,
   lowPortOffset: 0,
   usesVip: true,

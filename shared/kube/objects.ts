@@ -29,7 +29,19 @@ export interface Service extends KubeObject {
   status?: { loadBalancer?: { ingress?: Ingress[] } };
 }
 
+export interface DnsRecord {
+  dnsName: string;
+  recordType: string;
+  targets?: string[];
+}
+
+/** external-dns's custom resource. */
+export interface DnsEndpoint extends KubeObject {
+  spec?: { endpoints?: DnsRecord[] };
+}
+
 export interface ObjectOfKind {
+  DNSEndpoint: DnsEndpoint;
   ConfigMap: ConfigMap;
   EndpointSlice: EndpointSlice;
   ReplicaSet: Stored<k8s.V1ReplicaSet>;

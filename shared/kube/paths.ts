@@ -25,6 +25,7 @@ const RESOURCES = {
   Deployment: ['/apis/apps/v1', 'deployments'],
   ReplicaSet: ['/apis/apps/v1', 'replicasets'],
   EndpointSlice: ['/apis/discovery.k8s.io/v1', 'endpointslices'],
+  DNSEndpoint: ['/apis/externaldns.k8s.io/v1alpha1', 'dnsendpoints'],
   Lease: ['/apis/coordination.k8s.io/v1', 'leases'],
   PodDisruptionBudget: ['/apis/policy/v1', 'poddisruptionbudgets'],
   SubjectAccessReview: ['/apis/authorization.k8s.io/v1', 'subjectaccessreviews'],

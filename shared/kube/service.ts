@@ -12,6 +12,11 @@ export function isLabelName(text: string): boolean {
   return /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/.test(text);
 }
 
+/** A last label of digits is a mistyped IP address. */
+export function isHostName(text: string): boolean {
+  return text.length <= 253 && text.split('.').every(isLabelName) && !/(^|\.)\d+$/.test(text);
+}
+
 export function isServiceKey(text: string): boolean {
   const parts = text.split('/');
   return parts.length === 2 && parts.every(isLabelName);

@@ -9,7 +9,8 @@ export interface Watcher<T> {
   onEvent(object: T, deleted: boolean): void;
   /** The watch has started or restarted, so earlier events may have been missed. */
   onStart(): void;
-  onError(error: unknown): void;
+  /** The watch restarts once this has returned. */
+  onError(error: unknown): void | Promise<void>;
   /** The server ends each watch after this long. One that stays silent for half as long again is dead. */
   seconds?: number;
 }
@@ -46,7 +47,7 @@ export async function watch<T>(api: Api, watcher: Watcher<T>, signal: AbortSigna
       }
     } catch (error) {
       if (signal.aborted) return;
-      if (!hasCode(error, 410)) watcher.onError(error);
+      if (!hasCode(error, 410)) await watcher.onError(error);
       // The server may since have been restored from a backup, which would make this version meaningless.
       resourceVersion = undefined;
     }

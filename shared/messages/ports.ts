@@ -3,8 +3,10 @@ import { MAX_PORTS } from '../allocator/claim.js';
 import type { Placement } from '../allocator/placement.js';
 import { formatSpans, portName } from '../allocator/ports.js';
 import type { Conflict, Obstacle, PinFault, Postponement, Refusal } from '../allocator/refusal.js';
+import { SAME_PORT } from '../announce/wishes.js';
 import { quote } from '../errors.js';
 import type { PortUser } from '../used-ports/record.js';
+import { explainAnnotationFault } from './announcements.js';
 import type { Messages } from './problems.js';
 
 export function describeUser({ kind, name, node }: PortUser): string {
@@ -40,6 +42,8 @@ export function describeObstacle(obstacle: Obstacle): string {
       return `can't lead to port ${obstacle.servicePort} under ${obstacle.pool.dataPlane}`;
     case 'used-by-own-port':
       return 'is used by another port of this Service';
+    case 'mapped-on-router':
+      return `is still mapped on the router for ${obstacle.service}`;
     case 'node-port':
       return `is a node port of ${obstacle.service}`;
     case 'used-on-node':
@@ -134,6 +138,11 @@ export const REFUSAL_MESSAGES: Messages<Refusal> = {
   'invalid-pin': ({ entry, fault }) => [
     `${quote(entry)} in ${PIN} ${describePinFault(fault)}`,
     'write ports by name or number, like "53, http=8080"',
+  ],
+  'invalid-same-port': ({ fault }) => explainAnnotationFault(fault),
+  'same-port-unsupported': ({ dataPlane }) => [
+    `${dataPlane} can't follow ${SAME_PORT}`,
+    'remove it, or use a kube-proxy pool',
   ],
   'unknown-pool': ({ asked, known }) => [`${POOL}: there is no pool ${quote(asked)}. Write one of`, known.join(', ')],
   'pool-does-not-admit': ({ pool }) => [

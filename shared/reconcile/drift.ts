@@ -4,8 +4,9 @@ import type { Change, LeaseState, LeaseView } from '../allocator/lease.js';
 import { leaseIn } from '../allocator/lease.js';
 import { byAdoptionOrder } from '../allocator/ownership.js';
 import { portName } from '../allocator/ports.js';
-import type { Caveat } from '../allocator/refusal.js';
 import { nodesWithReadyPods } from '../allocator/shown-addresses.js';
+import { mappedUntil, mappingsIn } from '../announce/mapping.js';
+import { describeOutputChange, planOutputs } from '../announce/output-plan.js';
 import { pacer } from '../clock.js';
 import type { Cluster } from '../cluster.js';
 import type { Orphan } from '../dataplanes/data-plane.js';
@@ -16,6 +17,7 @@ import type { Service } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
 import { ingressOf, isCompanion, isLocal, keyOf } from '../kube/service.js';
 import type { Snapshot } from '../ledger/snapshot.js';
+import { ANNOUNCEMENT_MESSAGES } from '../messages/announcements.js';
 import type { Problem } from '../messages/problems.js';
 import type { Observed } from './observe.js';
 import { followsEndpoints } from './observe.js';
@@ -33,7 +35,9 @@ export interface Drift {
   /** Why it is not served, where a reconcile would not help. */
   problems: Problem[];
   /** Its ports that something else uses too. It is still served on them. */
-  overlaps: Caveat[];
+  overlaps: Problem[];
+  /** What its annotations ask and does not get. It is still served. */
+  unannounced: Problem[];
 }
 
 export interface DriftReport {
@@ -46,6 +50,8 @@ export interface DriftReport {
   orphans: Orphan[];
   /** The Services whose status or helper depends on their endpoints. */
   followers: ServiceKey[];
+  /** The Services that have a ConfigMap, a DNSEndpoint or a request to the router. */
+  announcers: ServiceKey[];
 }
 
 /** Plans every Service, from a few lists. Its only write, which a dry run leaves out, is the record of used ports. */
@@ -59,6 +65,7 @@ export async function findDrift(cluster: Cluster, dryRun: boolean): Promise<Drif
   );
   const local = new Set(listed.filter((service) => isLocal(service) && !isCompanion(service)).map(keyOf));
   const slices = await listSlices(cluster.api, local).catch(ignoring(403));
+  const stored = await cluster.outputs.list();
   const leases = await cluster.ledger.read();
 
   const services = listed.filter((service) => !isCompanion(service)).sort(byAdoptionOrder);
@@ -68,6 +75,7 @@ export async function findDrift(cluster: Cluster, dryRun: boolean): Promise<Drif
       .all()
       .flatMap((lease) => (lease.state === 'reserved' || lease.state === 'remembered' ? [] : lease.holder)),
     ...inventories.flatMap(([, inventory]) => inventory.keys),
+    ...stored.keys,
   ];
   // Deleted Services come first, since others may be waiting for their ports.
   const keys = [...new Set(mentioned.filter((key) => !live.has(key))), ...live.keys()];
@@ -79,10 +87,13 @@ export async function findDrift(cluster: Cluster, dryRun: boolean): Promise<Drif
     await pace();
     const forwarders = new Map(inventories.map(([name, inventory]) => [name, inventory.forwarder(key)]));
     const own = slices?.get(key);
-    const observed = { key, service: live.get(key), state, forwarders, podNodes: own && nodesWithReadyPods(own) };
+    const service = live.get(key);
+    const outputs = await stored.outputsOf(key, service);
+    const observed = { key, service, state, forwarders, outputs, podNodes: own && nodesWithReadyPods(own) };
     if (followsEndpoints(observed)) followers.push(key);
     const drift = driftOf(observed, leases, cluster.now());
-    if (drift.actions.length + drift.problems.length + drift.overlaps.length > 0) drifts.push(drift);
+    if ([drift.actions, drift.problems, drift.overlaps, drift.unannounced].some(({ length }) => length > 0))
+      drifts.push(drift);
   }
   return {
     state,
@@ -90,6 +101,7 @@ export async function findDrift(cluster: Cluster, dryRun: boolean): Promise<Drif
     services,
     drifts,
     followers,
+    announcers: stored.keys,
     orphans: inventories.flatMap(([, inventory]) => inventory.orphans(keys)),
   };
 }
@@ -104,7 +116,12 @@ export function driftOf(observed: Observed, leases: LeaseView, now: number): Dri
   if (desired.withdraw.length > 0) actions.push('withdraw forwarding');
   if (forward && !forwarding) actions.push('set up forwarding');
   else if (managedHere && service && statusPatch(service, desired, forwarding)) actions.push('write status');
-  if (actions.length === 0 && desired.releasing.length > 0) actions.push('finish a release');
+  // What is announced follows from the forwarding, so it can be planned only once that is right.
+  const outputs = forward && !forwarding ? undefined : planOutputs(observed, desired, forwarding, now);
+  actions.push(...(outputs?.changes ?? []).map(describeOutputChange));
+  const mappings = mappingsIn(observed.state.usedPorts.records);
+  if (actions.length === 0 && desired.releasing.some((lease) => !mappedUntil(lease, mappings, now)))
+    actions.push('finish a release');
 
   const problems = problemsOf(desired, forwarding);
   if (!managedHere && service && decision?.pool && !decision.refusal && ingressOf(service).length === 0) {
@@ -112,7 +129,11 @@ export function driftOf(observed: Observed, leases: LeaseView, now: number): Dri
       problems.push({ code: 'no-agent', pool: decision.pool.name });
   }
   const overlaps = (decision?.caveats ?? []).filter(({ code }) => code === 'port-also-used');
-  return { key, service, plan: desired, actions, problems, overlaps };
+  const unannounced = [
+    ...(decision?.caveats ?? []).filter(({ code }) => code in ANNOUNCEMENT_MESSAGES),
+    ...(outputs?.problems ?? []),
+  ];
+  return { key, service, plan: desired, actions, problems, overlaps, unannounced };
 }
 
 const VERBS: Record<LeaseState, string> = {

@@ -6,10 +6,11 @@ import { digest } from '../digest.js';
 import { messageOf, printable } from '../errors.js';
 import { METADATA_ONLY } from '../kube/api.js';
 import { hasCode, isNamespaceTerminating } from '../kube/api-error.js';
-import type { Service } from '../kube/objects.js';
+import type { ConfigMap, Service } from '../kube/objects.js';
 import { pathOf } from '../kube/paths.js';
 import { isServiceKey, keyOf, portsOf } from '../kube/service.js';
 import type { Log } from '../log.js';
+import { ANNOUNCEMENT_MESSAGES } from '../messages/announcements.js';
 import { CAVEAT_MESSAGES } from '../messages/forwarding.js';
 import { describeMove, REFUSAL_MESSAGES } from '../messages/ports.js';
 import type { Problem } from '../messages/problems.js';
@@ -21,9 +22,17 @@ interface ServiceEvent {
   type: 'Normal' | 'Warning';
   reason: string;
   message: string;
+  /** Makes it another Event than an earlier one with the same words. */
+  occasion?: string;
 }
 
-/** Any other problem is `ForwardingFailed` or, if it is a refusal, `PortRefused`. */
+const REASONS_BY_KIND: [object, string][] = [
+  [REFUSAL_MESSAGES, 'PortRefused'],
+  [CAVEAT_MESSAGES, 'NotHonoured'],
+  [ANNOUNCEMENT_MESSAGES, 'NotPublished'],
+];
+
+/** These outrank the reason for their kind. */
 const EVENT_REASONS: Partial<Record<Problem['code'], string>> = {
   'no-pool': 'NoPool',
   'pool-removed': 'NoPool',
@@ -33,15 +42,21 @@ const EVENT_REASONS: Partial<Record<Problem['code'], string>> = {
   'awaiting-node-reports': 'ForwardingPending',
   'pods-not-ready': 'ForwardingPending',
   'bindings-removed': 'BindingsRemoved',
+  'host-may-differ': 'NotHonoured',
+  'router-not-allowed': 'NotMapped',
+  'router-no-address': 'NotMapped',
+  'router-unreported': 'NotMapped',
+  'router-failed': 'NotMapped',
+  'double-nat': 'DoubleNAT',
+  'partly-mapped': 'PartlyMapped',
 };
 
 function eventFor(problem: Problem): ServiceEvent {
   const { code } = problem;
-  const byKind =
-    code in REFUSAL_MESSAGES ? 'PortRefused' : code in CAVEAT_MESSAGES ? 'NotHonoured' : 'ForwardingFailed';
-  const reason = EVENT_REASONS[code] ?? byKind;
+  const reason =
+    EVENT_REASONS[code] ?? REASONS_BY_KIND.find(([messages]) => code in messages)?.[1] ?? 'ForwardingFailed';
   return {
-    type: reason === 'ForwardingPending' ? 'Normal' : 'Warning',
+    type: reason === 'ForwardingPending' || reason === 'PartlyMapped' ? 'Normal' : 'Warning',
     reason,
     message: printable(describeProblem(problem)),
   };
@@ -78,6 +93,27 @@ export async function recordProblem(cluster: Cluster, service: Service, problem:
   else cluster.log.info({ service: keyOf(service), reason: event.reason }, event.message);
 }
 
+/** For a published ConfigMap whose values have just been replaced. */
+export async function recordNewValues(
+  cluster: Cluster,
+  service: Service,
+  before: ConfigMap,
+  after: Record<string, string>,
+): Promise<void> {
+  const changed = Object.keys({ ...before.data, ...after }).filter((name) => before.data?.[name] !== after[name]);
+  if (changed.length === 0) return;
+  const values = changed.map((name) => `${name}=${after[name] ?? ''}`).join(', ');
+  const message = printable(
+    `running pods keep their old environment, so restart them: the ConfigMap ${before.metadata.name} now has ${values}`,
+  );
+  await createEvent(cluster, service, {
+    type: 'Warning',
+    reason: 'OutsideChanged',
+    message,
+    occasion: before.metadata.resourceVersion,
+  });
+}
+
 /** For a request that admission refused. */
 export async function recordRefusal(cluster: Cluster, service: Service, refusal: Refusal): Promise<void> {
   logRefusal(cluster.log, service, refusal);
@@ -95,8 +131,8 @@ const QUICK = { accept: METADATA_ONLY, attempts: 2, timeoutMs: 2000 };
 const MAX_MESSAGE_LENGTH = 1024;
 
 /** The name follows from the content, so that the same Event is never recorded twice. */
-function eventName({ metadata }: Service, { reason, message }: ServiceEvent): string {
-  return `${metadata.name}.${digest(`${metadata.uid} ${reason} ${message.slice(0, MAX_MESSAGE_LENGTH)}`, 16)}`;
+function eventName({ metadata }: Service, { reason, message, occasion = '' }: ServiceEvent): string {
+  return `${metadata.name}.${digest(`${metadata.uid} ${reason} ${message.slice(0, MAX_MESSAGE_LENGTH)}${occasion}`, 16)}`;
 }
 
 /** Returns whether it is new. A failure is only logged, since no caller should fail for want of an Event. */
@@ -104,7 +140,8 @@ async function createEvent({ api, log }: Cluster, service: Service, event: Servi
   const { namespace, name, uid } = service.metadata;
   const now = new Date(api.serverTime()).toISOString();
   const body = {
-    ...event,
+    type: event.type,
+    reason: event.reason,
     message: event.message.slice(0, MAX_MESSAGE_LENGTH),
     metadata: { name: eventName(service, event) },
     involvedObject: { apiVersion: 'v1', kind: 'Service', namespace, name, uid },

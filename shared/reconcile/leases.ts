@@ -2,6 +2,7 @@ import type { Lease } from '../allocator/lease.js';
 import { isCurrent, leaseIn, stamped, versionOf } from '../allocator/lease.js';
 import { portName } from '../allocator/ports.js';
 import type { HostRefusal } from '../allocator/refusal.js';
+import { mappedUntil } from '../announce/mapping.js';
 import type { Cluster } from '../cluster.js';
 import type { AllocateOptions } from '../ledger/allocate.js';
 import { allocate } from '../ledger/allocate.js';
@@ -42,6 +43,17 @@ export async function settleLeases(
     cluster.log.info({ ...leaseFields(lease), reason }, placement.moved ? 'port moved' : 'port granted');
   }
   return { ...settled, wroteLeases: written.size > 0 };
+}
+
+/** The marked leases that a router may still forward. The records are read after the mark: see `Mapper`. */
+export async function stillMapped(cluster: Cluster, releasing: Lease[]): Promise<Map<Lease, number>> {
+  const mappings = releasing.length > 0 ? await cluster.usedPorts.freshMappings() : [];
+  return new Map(
+    releasing.flatMap((lease) => {
+      const until = mappedUntil(lease, mappings, cluster.now());
+      return until === undefined ? [] : [[lease, until]];
+    }),
+  );
 }
 
 /** Frees the leases that still have the mark under which their forwarding was withdrawn. Returns whether all did. */

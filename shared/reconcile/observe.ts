@@ -1,5 +1,7 @@
 import type { ClusterState } from '../allocator/cluster-state.js';
 import { nodesWithReadyPods } from '../allocator/shown-addresses.js';
+import type { Outputs } from '../announce/outputs.js';
+import { hasWishes } from '../announce/wishes.js';
 import type { Cluster } from '../cluster.js';
 import type { DataPlane, Forwarder } from '../dataplanes/data-plane.js';
 import { InProcessDataPlane } from '../dataplanes/in-process.js';
@@ -21,6 +23,8 @@ export interface Observed {
   forwarders: Map<DataPlaneName, Forwarder>;
   /** Under `externalTrafficPolicy: Local`, the nodes that have a ready pod of the Service. */
   podNodes?: Set<string>;
+  /** Missing if it asks for none and is known to have none. */
+  outputs?: Outputs;
   /** Its namespace is being deleted, and has lost the Service's helper before the Service itself. */
   terminating?: boolean;
 }
@@ -29,7 +33,7 @@ export interface Observed {
 export async function observe(
   cluster: Cluster,
   key: ServiceKey,
-  { everyDataPlane, readOnly }: { everyDataPlane?: boolean; readOnly?: boolean },
+  { everyDataPlane, readOnly, hasNoOutputs }: { everyDataPlane?: boolean; readOnly?: boolean; hasNoOutputs?: boolean },
 ): Promise<Observed> {
   const { namespace } = splitKey(key);
   const forwarders = new Map<DataPlaneName, Forwarder>();
@@ -49,7 +53,8 @@ export async function observe(
   const [service, state] = await Promise.all([cluster.service(key), readConfigured()]);
 
   const slices = service && isLocal(service) ? await listSlicesOf(cluster.api, key).catch(ignoring(403)) : undefined;
-  const observed = { key, service, state, forwarders, podNodes: slices && nodesWithReadyPods(slices) };
+  const outputs = hasNoOutputs && !(service && hasWishes(service)) ? undefined : await cluster.outputs.read(key);
+  const observed = { key, service, state, forwarders, outputs, podNodes: slices && nodesWithReadyPods(slices) };
 
   const lostHelper =
     service &&

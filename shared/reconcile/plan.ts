@@ -1,6 +1,7 @@
 import { isFrozen } from '../allocator/decide.js';
 import type { LeaseView } from '../allocator/lease.js';
 import { shownAddresses } from '../allocator/shown-addresses.js';
+import { planRouter } from '../announce/router-plan.js';
 import type { Forwarder, ForwardingSpec, ForwardingStatus } from '../dataplanes/data-plane.js';
 import type { ForwardingProblem } from '../dataplanes/problem.js';
 import type { Ingress } from '../kube/objects.js';
@@ -41,7 +42,12 @@ export function plan(observed: Observed, leases: LeaseView, now: number): Plan {
   const pool = leasePlan.decision?.pool;
   const podNodes = pool?.capabilities.localPolicy ? observed.podNodes : undefined;
   const show =
-    service && pool && ((forwarded: string[]) => shownAddresses(service, pool, forwarded, observed.state, podNodes));
+    service &&
+    pool &&
+    ((forwarded: string[]) => {
+      const { shown } = planRouter(observed, leasePlan.decision, forwarded, now);
+      return shown ? [shown] : shownAddresses(service, pool, forwarded, observed.state, podNodes);
+    });
   return { ...leasePlan, forward, show, withdraw: existing.filter((each) => each !== forwarder), problem };
 }
 

@@ -1,14 +1,16 @@
 import type { Lease } from '../allocator/lease.js';
 import { heldUntil, isCurrent, isVerifiable, verifiableFrom, versionOf } from '../allocator/lease.js';
+import { hasWishes } from '../announce/wishes.js';
 import type { Cluster } from '../cluster.js';
 import { mapLimited } from '../concurrency.js';
 import { messageOf } from '../errors.js';
 import { ApiError, ignoring, isConflict, isRefusal } from '../kube/api-error.js';
 import type { ServiceKey } from '../kube/service.js';
 import type { Problem } from '../messages/problems.js';
+import { announce } from './announce.js';
 import { recordOutcome, recordProblem } from './events.js';
 import { applyForwarding, configChanged, portsToReplace } from './forwarding.js';
-import { freeReleased, settleLeases } from './leases.js';
+import { freeReleased, settleLeases, stillMapped } from './leases.js';
 import type { Observed } from './observe.js';
 import { followsEndpoints, observe } from './observe.js';
 import type { Plan } from './plan.js';
@@ -22,6 +24,8 @@ export interface ReconcileOptions {
   cause: string;
   /** Also look for helpers of data planes that no pool uses. */
   everyDataPlane?: boolean;
+  /** Set by a caller that knows that it has no ConfigMap, DNSEndpoint or request to the router. It saves three reads. */
+  hasNoOutputs?: boolean;
   /** Set when this reconcile frees a port for another. It must not then free ports for itself, which could loop. */
   nested?: boolean;
   /** Called once its leases are stored. */
@@ -72,7 +76,8 @@ async function reconcileOnce(
   options: ReconcileOptions,
 ): Promise<Done | Retry> {
   // 1. Read the Service and its helpers. Before a release, that means those of every data plane.
-  const observed = await observe(cluster, key, { everyDataPlane: options.everyDataPlane || memory.marks.size > 0 });
+  const everyDataPlane = options.everyDataPlane || memory.marks.size > 0;
+  const observed = await observe(cluster, key, { everyDataPlane, hasNoOutputs: options.hasNoOutputs });
   if (observed.terminating) return { kind: 'done', state: 'unserved', freed: false };
 
   // 2. Bind the leases that it should have, and mark the rest as releasing.
@@ -97,20 +102,38 @@ async function reconcileOnce(
   const unproven = !patch && (desired.wroteLeases || forwarding.wrote);
   if (unproven && (await serviceChanged(cluster, observed))) return retry('the Service changed');
 
-  // 5. Free the marked leases.
-  if (!(await freeReleased(cluster, desired.releasing))) return retry('a marked lease changed');
-  if (desired.ownership === 'foreign' && marks.size > 0)
+  // The app, DNS and the router are told what the status now shows.
+  const announced = await announce(cluster, observed, desired, forwarding.status);
+
+  // 5. Free the marked leases, except those that a router may still forward.
+  const mapped = await stillMapped(cluster, desired.releasing);
+  const freeable = desired.releasing.filter((lease) => !mapped.has(lease));
+  if (!(await freeReleased(cluster, freeable))) return retry('a marked lease changed');
+  if (desired.ownership === 'foreign' && freeable.length > 0)
     return retry("its ports must be recorded as another load balancer's");
 
   const problems = [...problemsOf(desired, forwarding.status), ...(backoff ? [backoff.problem] : [])];
-  await recordOutcome(cluster, observed, desired, problems, Boolean(patch?.status?.loadBalancer.ingress));
-  const freed = memory.marks.size > 0 || desired.changes.some((change) => 'drop' in change);
+  await recordOutcome(
+    cluster,
+    observed,
+    desired,
+    [...problems, ...announced.problems],
+    Boolean(patch?.status?.loadBalancer.ingress),
+  );
+  const timers = [
+    backoff?.ms,
+    untilReservationYields(cluster, desired),
+    announced.waitMs,
+    ...[...mapped.values()].map((until) => until - cluster.now()),
+  ].filter((ms) => ms !== undefined);
+  const freed = memory.marks.size > mapped.size || desired.changes.some((change) => 'drop' in change);
   return {
     kind: 'done',
     state: stateOf(desired, problems),
     freed,
     followsEndpoints: followsEndpoints(observed),
-    requeueAfterMs: backoff?.ms ?? untilReservationYields(cluster, desired),
+    announces: observed.service && hasWishes(observed.service),
+    requeueAfterMs: timers.length > 0 ? Math.min(...timers) : undefined,
   };
 }
 

@@ -10,6 +10,8 @@ export interface Done {
   freed: boolean;
   /** Whether a change of its endpoints needs a reconcile. */
   followsEndpoints?: boolean;
+  /** Whether it asks for a ConfigMap, an SRV record or a mapping, and so may have one. */
+  announces?: boolean;
   /** When to reconcile again even if nothing changes. */
   requeueAfterMs?: number;
 }

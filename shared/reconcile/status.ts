@@ -89,7 +89,7 @@ export function statusPatch(
     : undefined;
 }
 
-function ingressFor(
+export function ingressFor(
   service: Service,
   { decision, show }: Omit<Plan, 'withdraw'>,
   forwarding: ForwardingStatus | undefined,

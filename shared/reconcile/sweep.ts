@@ -27,8 +27,8 @@ export interface SweepReport {
 interface SweepOptions {
   dryRun?: boolean;
   signal?: AbortSignal;
-  /** Given the Services whose endpoints a watch should follow. */
-  onFollowers?(keys: ServiceKey[]): void;
+  /** Called before any repair. */
+  onFound?(found: DriftReport): void;
 }
 
 const DAY_MS = 86_400_000;
@@ -37,11 +37,11 @@ const AGENT_GRACE_MS = 30_000;
 /** Repairs all drift. The lists only say where to look: each reconcile reads its Service again before it frees a port. */
 export async function sweepCluster(
   cluster: Cluster,
-  { dryRun = false, signal, onFollowers }: SweepOptions = {},
+  { dryRun = false, signal, onFound }: SweepOptions = {},
 ): Promise<SweepReport> {
   if (!dryRun) await cluster.config.getOrNone();
   const found = await findDrift(cluster, dryRun);
-  onFollowers?.(found.followers);
+  onFound?.(found);
   const { configError, network, usedPorts } = found.state;
   if (configError && dryRun) throw configError;
   const report: SweepReport = { repairs: repairsIn(found, cluster.now()), failures: [], pending: [] };
@@ -91,7 +91,7 @@ export async function sweepCluster(
 
 /** Returns the Service's state if it is still pending. */
 async function repairDrift(cluster: Cluster, drift: Drift, onLeased: () => void): Promise<ServiceState | undefined> {
-  const { key, service, plan, actions, problems, overlaps } = drift;
+  const { key, service, plan, actions, problems, overlaps, unannounced } = drift;
   if (actions.length > 0 || (plan.managedHere && problems.length > 0 && !plan.frozenIngress)) {
     const cause = `the sweep found that it needs: ${actions.join(', ') || 'another try'}`;
     const { state } = await reconcile(cluster, key, { cause, everyDataPlane: true, onLeased });
@@ -101,7 +101,7 @@ async function repairDrift(cluster: Cluster, drift: Drift, onLeased: () => void)
   // An agent may be away, so the replicas report the problems of its Services, once it has had time to serve them.
   const age = cluster.now() - Date.parse(service.metadata.creationTimestamp ?? '');
   const due = problems.filter(({ code }) => code !== 'no-agent' || age > AGENT_GRACE_MS);
-  for (const problem of [...due, ...overlaps]) await recordProblem(cluster, service, problem);
+  for (const problem of [...due, ...overlaps, ...unannounced]) await recordProblem(cluster, service, problem);
   return plan.managedHere || problems.length === 0 ? undefined : 'delegated';
 }
 

@@ -88,6 +88,30 @@ export const config = {
         },
         namespaceSelector: { $ref: '#/definitions/selector' },
         serviceSelector: { $ref: '#/definitions/selector' },
+        srvDomains: {
+          description: 'The domains under which Services may ask for SRV records.',
+          type: 'array',
+          items: { type: 'string' },
+          default: [],
+        },
+        router: {
+          description: 'Lets Services have the home router forward their ports from the Internet.',
+          type: 'object',
+          additionalProperties: false,
+          required: ['namespaces'],
+          properties: {
+            namespaces: {
+              description: 'Who may ask. "*" is everyone.',
+              type: ['string', 'array'],
+              items: { type: 'string' },
+            },
+            gateway: {
+              description: "The router's IPv4 address. By default the node's default gateway.",
+              type: 'string',
+            },
+            hostname: { description: "Shown instead of the router's WAN address.", type: 'string' },
+          },
+        },
         image: {
           description: 'svclb: the forwarding image.',
           type: 'string',

@@ -119,6 +119,52 @@ const rootlessKitBindings = {
   },
 } as const;
 
+const mappedPort = {
+  port: { type: 'integer', minimum: 1, maximum: 65535 },
+  protocol: { enum: ['TCP', 'UDP', 'SCTP'] },
+} as const;
+const ipv4 = { type: 'string', pattern: '^\\d{1,3}(\\.\\d{1,3}){3}$' } as const;
+
+const routerRequest = {
+  type: 'object',
+  required: ['holder', 'pool', 'address', 'ports'],
+  properties: {
+    holder: text,
+    pool: text,
+    gateway: ipv4,
+    address: ipv4,
+    ports: {
+      type: 'array',
+      items: { type: 'object', additionalProperties: false, required: ['port', 'protocol'], properties: mappedPort },
+    },
+  },
+} as const;
+
+const mapping = {
+  type: 'object',
+  required: ['port', 'protocol', 'holder', 'pool', 'address', 'gateway', 'nonce', 'until'],
+  properties: {
+    ...mappedPort,
+    holder: text,
+    pool: text,
+    address: text,
+    gateway: text,
+    nonce: text,
+    until: { type: 'number' },
+    via: { enum: ['PCP', 'NAT-PMP', 'UPnP'] },
+    seconds: { type: 'number' },
+    wanAddress: text,
+    failure: {
+      type: 'object',
+      required: ['code'],
+      properties: {
+        code: { enum: ['no-gateway', 'silent', 'refused', 'other-port', 'taken', 'permanent-only'] },
+        detail: text,
+      },
+    },
+  },
+} as const;
+
 const usedPorts = {
   type: 'object',
   required: ['users'],
@@ -149,6 +195,7 @@ const usedPorts = {
     omitted: { type: 'integer' },
     waitUntil: { type: 'number' },
     fromDaemonSet: { type: 'boolean' },
+    mappings: { type: 'array', items: mapping },
   },
 } as const;
 
@@ -163,4 +210,5 @@ export const SCHEMAS = {
   gkeLogEntry,
   rootlessKitBindings,
   usedPorts,
+  routerRequest,
 };

@@ -74,3 +74,9 @@ export async function saveRecord(
   const metadata = { ...place, uid, resourceVersion, labels: { [USED_PORTS_LABEL]: writer } };
   return { ...(await writeConfigMap(api, { metadata, data })), data };
 }
+
+/** What a sweep reads from a record. The renewal of a mapping leaves it the same. */
+export function summarizeRecord(configMap: ConfigMap): object {
+  const record = parseRecord(configMap);
+  return { ...record, mappings: record?.mappings?.map((mapping) => ({ ...mapping, until: mapping.until > 0 })) };
+}

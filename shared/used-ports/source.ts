@@ -1,4 +1,5 @@
 import type { ClusterNode } from '../allocator/addresses.js';
+import { mappingsIn, mayExist } from '../announce/mapping.js';
 import type { Api } from '../kube/api.js';
 import { METADATA_ONLY } from '../kube/api.js';
 import { ignoring } from '../kube/api-error.js';
@@ -40,6 +41,9 @@ export class UsedPortsSource {
     if (!(await this.get()).cluster) await this.scan(await listLoadBalancers(this.api));
   });
 
+  /** The nodes' mappings, by a read that begins after the call. */
+  readonly freshMappings = coalesced(async () => mappingsIn(await this.read()));
+
   constructor(
     private readonly api: Api,
     private readonly namespace: string,
@@ -80,6 +84,7 @@ export class UsedPortsSource {
     const records = [...(await this.get()).nodes];
     const daemonSetGone = records.some(([, record]) => record.fromDaemonSet) && !(await this.hasNodeDaemonSet());
     for (const [name, record] of records) {
+      if (record.mappings?.some((mapping) => mayExist(mapping, this.api.serverTime()))) continue;
       if (nodes.some((node) => node.name === name) && !(record.fromDaemonSet && daemonSetGone)) continue;
       await this.api.delete(pathOf('ConfigMap', this.namespace, NODE_RECORD_PREFIX + name)).catch(ignoring(403));
       this.forget();

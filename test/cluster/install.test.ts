@@ -151,8 +151,9 @@ test('on OpenShift and MicroShift the pods take the user id that the namespace a
   }
 });
 
-test("the ServiceAccount has no say over other namespaces' ConfigMaps, Secrets or DaemonSets", async () => {
+test("with --no-publish, the ServiceAccount has no say over other namespaces' ConfigMaps, Secrets or DaemonSets", async () => {
   await install();
+  expect(await k.cli('install --no-wait --no-publish')).toMatchObject({ code: 0 });
   const may = async (what) =>
     (await k.kubectl(`auth can-i ${what} --as=system:serviceaccount:${NAMESPACE}:portlease`)).stdout.trim();
   expect(await may('get configmaps/kube-proxy -n kube-system')).toBe('yes');

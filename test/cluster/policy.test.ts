@@ -156,3 +156,21 @@ test('install leaves portlease node out with --no-node, and where the namespace 
   expect(await daemonSet()).toBeUndefined();
   await k.kubectl(`label namespace ${NAMESPACE} pod-security.kubernetes.io/enforce-`);
 });
+
+test("outside its namespace, portlease's ServiceAccount can write only the ConfigMaps that it publishes", async () => {
+  await install(onePool());
+  const labels = { 'portlease.dev/published': 'true' };
+  const portlease = k.api.as(PORTLEASE_USER);
+  const create = (metadata) =>
+    outcome(portlease.create(pathOf('ConfigMap', 'default'), { metadata }, { query: DRY_RUN }));
+  expect([
+    await create({ name: 'a-outside', labels }),
+    await create({ name: 'a-outside' }),
+    await create({ name: 'a', labels }),
+  ]).toEqual(['allowed', 'refused', 'refused']);
+
+  await k.api.create(pathOf('ConfigMap', 'default'), { metadata: { name: 'theirs-outside' } });
+  const theirs = pathOf('ConfigMap', 'default', 'theirs-outside');
+  await expectRefused(theirs, { '/metadata/labels': labels, '/data': { a: 'b' } });
+  expect(await outcome(portlease.delete(theirs))).toBe('refused');
+});

@@ -3,11 +3,12 @@
 set -euo pipefail
 source "$(dirname "$0")/lab/prepare.sh"
 need_packages rootlesskit slirp4netns uidmap openssh-client
-# The libraries of the two servers that are only unpacked.
+# The libraries of the servers that are only unpacked.
 need_packages libwrap0 libglib2.0-0 libnl-genl-3-200 libsnmp40
 unpack_package openssh-server
 unpack_package keepalived
-export SSHD=$unpacked/usr/sbin/sshd KEEPALIVED=$unpacked/usr/sbin/keepalived
+unpack_package miniupnpd-nftables
+export SSHD=$unpacked/usr/sbin/sshd KEEPALIVED=$unpacked/usr/sbin/keepalived MINIUPNPD=$unpacked/usr/sbin/miniupnpd
 
 # The upgrade tests start from the release that users have, built from this repository's history.
 release=372b145
@@ -29,7 +30,14 @@ suite() {
 if [ $# -gt 0 ]; then
   suite "${PROXY_MODE:-iptables}" "${NODES:-1}" "$@"
 else
-  suite iptables 1
-  suite nftables 1 every-plane kube-proxy used-ports
-  suite iptables 2
+  # The labs share nothing and mostly wait, so two run at once.
+  (
+    PROXY_MODE=nftables bash "$0" every-plane kube-proxy used-ports router recipes
+    NODES=2 bash "$0" addresses
+  ) &
+  other=$!
+  status=0
+  bash "$0" --exclude '**/{router,recipes}.test.ts' || status=$?
+  wait $other
+  exit $status
 fi

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
 import { pathOf } from '../../shared/kube/paths.js';
 import { NAMESPACE } from '../support/client.js';
-import { peakMegabytesOf, succeed } from '../support/processes.js';
+import { succeed } from '../support/processes.js';
 import { ingress, shown } from '../support/services.js';
 import { answers, exposing, keepCalling, onNode, withInstallableLab } from './lab/lab.js';
 
@@ -61,8 +61,7 @@ test('sshd, a UDP daemon and a hostPort pod answer throughout, while Services th
   const before = await record();
   await sleep(4000);
   expect(await record()).toEqual(before);
-  const pid = (await succeed(['pgrep', '-f', '^node .*/bundle/node.cjs$'])).trim();
-  expect(peakMegabytesOf(pid)).toBeLessThan(55);
+  expect(await k.nodePodMegabytes()).toBeLessThan(55);
 });
 
 test("a Service that covered a daemon's port under 0.1.0 keeps it after the upgrade, and doctor reports it", async () => {

@@ -121,6 +121,7 @@ spec:
     resourceRules:
       - { apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE], resources: [services, configmaps, secrets] }
       - { apiGroups: [discovery.k8s.io], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE], resources: [endpointslices] }
+      - { apiGroups: [externaldns.k8s.io], apiVersions: ["*"], operations: [CREATE, UPDATE, DELETE], resources: [dnsendpoints] }
   matchConditions:
     - name: by-portlease
       expression: request.userInfo.username in ['system:serviceaccount:portlease-system:portlease']
@@ -145,6 +146,13 @@ spec:
         || variables.name == 'kube-root-ca.crt' || (variables.name == 'portlease-config' && oldObject != null))
       reason: Forbidden
       message: portlease may not change its own code or config
+    - expression: >-
+        !(request.resource.resource == 'dnsendpoints'
+        || (request.resource.resource == 'configmaps' && !(request.namespace in ['portlease-system'])))
+        || (variables.name.endsWith('-outside')
+        && variables.versions.all(version, version.metadata.?labels[?'portlease.dev/published'].hasValue()))
+      reason: Forbidden
+      message: portlease may write only the ConfigMaps and DNSEndpoints that it publishes
     - expression: >-
         request.resource.resource != 'secrets'
         || (variables.name == 'portlease-tls' && object.type in ['kubernetes.io/tls', 'Opaque'])

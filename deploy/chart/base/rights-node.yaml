@@ -15,7 +15,7 @@ metadata:
   labels:
     app.kubernetes.io/name: portlease
 rules:
-  - { apiGroups: [""], resources: [configmaps], verbs: [get, create, update] }
+  - { apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, update] }
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

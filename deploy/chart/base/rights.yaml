@@ -22,6 +22,7 @@ rules:
   # A companion stays out of a namespace that has a quota on Services.
   - { apiGroups: [""], resources: [resourcequotas], verbs: [list] }
   - { apiGroups: [""], resources: [namespaces], verbs: [get, list] }
+  - { apiGroups: [externaldns.k8s.io], resources: [dnsendpoints], verbs: [list, create, update, delete] }
   - { apiGroups: [""], resources: [events], verbs: [get, create] }
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]

@@ -13,7 +13,7 @@ import { hasCopiedEndpoints } from './endpoints.js';
 
 /** A second Service, the companion, has the leased ports and the pool's address as a VIP. */
 export const kubeProxy: DataPlaneDefinition = {
-  capabilities: KERNEL_FORWARDING,
+  capabilities: { ...KERNEL_FORWARDING, samePort: true },
   connect: (api, ownNamespace) => new KubeProxyPlane(api, ownNamespace),
 };
 

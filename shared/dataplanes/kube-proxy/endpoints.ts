@@ -1,4 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
+import { outsideOf, portName } from '../../allocator/ports.js';
+import { wishesOf } from '../../announce/wishes.js';
 import { digest } from '../../digest.js';
 import type { Api } from '../../kube/api.js';
 import { SERVICE_NAME_LABEL } from '../../kube/endpoint-slices.js';
@@ -7,7 +9,7 @@ import type { Path } from '../../kube/paths.js';
 import { pathOf } from '../../kube/paths.js';
 import { hasSelector, keyOf, portsOf } from '../../kube/service.js';
 import { HELPER_FOR } from '../helpers.js';
-import { companionPortName, NOT_IN_BACKUPS } from './manifest.js';
+import { companionPortName, grantsOf, NOT_IN_BACKUPS } from './manifest.js';
 
 /** A companion in portlease's namespace can't select the Service's pods, so portlease copies their endpoints to it. */
 export function hasCopiedEndpoints(companion: Service, ownNamespace: string): boolean {
@@ -18,6 +20,10 @@ export function hasCopiedEndpoints(companion: Service, ownNamespace: string): bo
 export function copiesFor(service: Service, companion: Service, originals: EndpointSlice[]): EndpointSlice[] {
   const { name, namespace, uid = '' } = companion.metadata;
   const byName = new Map(portsOf(service).map((port) => [`${port.name ?? ''} ${port.protocol}`, port]));
+  const { samePort } = wishesOf(service);
+  const onOutsidePorts = grantsOf(companion)
+    .filter((grant) => samePort.has(portName(grant)))
+    .map((grant) => ({ name: companionPortName(grant), ...outsideOf(grant) }));
   return originals.map(({ metadata, addressType, endpoints, ports }) => ({
     metadata: {
       name: `${name}-${digest(`${metadata.name} ${addressType}`, 10)}`,
@@ -39,10 +45,13 @@ export function copiesFor(service: Service, companion: Service, originals: Endpo
       hints,
     })),
     // A slice's port is matched to a Service's by name, and the companion's ports have other names.
-    ports: (ports ?? []).flatMap(({ name = '', port, protocol }) => {
-      const own = byName.get(`${name} ${protocol}`);
-      return own ? { name: companionPortName(own), port, protocol } : [];
-    }),
+    ports: [
+      ...(ports ?? []).flatMap(({ name = '', port, protocol }) => {
+        const own = byName.get(`${name} ${protocol}`);
+        return own && !samePort.has(portName(own)) ? { name: companionPortName(own), port, protocol } : [];
+      }),
+      ...onOutsidePorts,
+    ],
   }));
 }
 

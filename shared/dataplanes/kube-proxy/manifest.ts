@@ -1,5 +1,6 @@
 import type { Port } from '../../allocator/ports.js';
 import { portName } from '../../allocator/ports.js';
+import { wishesOf } from '../../announce/wishes.js';
 import { canonicalRange } from '../../ip.js';
 import { replacingMap } from '../../kube/merge-patch.js';
 import type { Ingress, MergePatch, Service } from '../../kube/objects.js';
@@ -36,6 +37,7 @@ export function companionFor(
   const { service, grants } = forwarding;
   const { spec, metadata } = service;
   const targets = new Map(portsOf(service).map((port) => [portName(port), port.targetPort ?? port.port]));
+  const { samePort } = wishesOf(service);
   const { labels, annotations } = helperMetadata(forwarding);
   return {
     metadata: {
@@ -54,7 +56,7 @@ export function companionFor(
         name: companionPortName(grant),
         port: grant.outside,
         protocol: grant.protocol,
-        targetPort: targets.get(portName(grant)),
+        targetPort: samePort.has(portName(grant)) ? grant.outside : targets.get(portName(grant)),
       })),
       ipFamilies: spec.ipFamilies,
       ipFamilyPolicy: spec.ipFamilyPolicy,

@@ -37,3 +37,9 @@ add_program "$(node -p process.execPath)" node
 cp "$here/backend.cjs" "$root/"
 chmod -R a+rX "$root"
 import docker.io/library/node:24-slim '["node", "/backend.cjs"]'
+
+# For the recipes. Debian's redis-server is a link to this program, which acts by the name that it is called by.
+rm "$root/bin/node"
+add_program "$(command -v redis-check-rdb)" redis-server
+for program in transmission-cli transmission-create; do add_program "$(command -v $program)" $program; done
+import lab.invalid/programs:1 '["sh"]'

@@ -8,7 +8,7 @@ import { selfSigned } from '../../../server/certificate.js';
 import { WEBHOOK_PATH } from '../../../server/webhook.js';
 import { pathOf } from '../../../shared/kube/paths.js';
 import { Client, MERGE, NAMESPACE } from '../../support/client.js';
-import { PORTLEASE, succeed } from '../../support/processes.js';
+import { PORTLEASE, peakMegabytesOf, succeed } from '../../support/processes.js';
 import { service } from '../../support/services.js';
 import { call } from '../../support/traffic.js';
 
@@ -210,6 +210,13 @@ class Lab extends Client {
     }
     await setAddresses([...before, { type: 'ExternalIP', address }]);
     onTestFinished(() => setAddresses(before));
+  }
+
+  /** The peak resident size of the pod of `portlease node`. */
+  async nodePodMegabytes() {
+    const pids = (await succeed(['pgrep', '-f', '^node .*/bundle/node.cjs$'])).trim().split('\n');
+    const ofThisLab = (await succeed(['ip', 'netns', 'pids', `${LAB_NAME}-node`])).split('\n');
+    return peakMegabytesOf(pids.find((pid) => ofThisLab.includes(pid)));
   }
 
   async pauseKubelet(node) {

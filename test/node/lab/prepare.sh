@@ -25,7 +25,8 @@ unpack_package() {
   (cd "$unpacked" && apt-get update -qq && apt-get download -qq "$1" && dpkg -x "$1"_*.deb . && rm "$1"_*.deb && touch ".$1")
 }
 
-need_packages containerd runc containernetworking-plugins busybox-static iptables nftables conntrack iproute2 openssl curl procps
+need_packages containerd runc containernetworking-plugins busybox-static iptables nftables conntrack iproute2 openssl curl procps \
+  redis-tools transmission-cli
 
 if [ ! -x "${KUBEBUILDER_ASSETS:-}/kubelet" ]; then
   prefix=${XDG_CACHE_HOME:-$HOME/.cache}/portlease/whole-node-1.34

@@ -1,0 +1,64 @@
+import type { Port } from '../../shared/allocator/ports.js';
+import { portName } from '../../shared/allocator/ports.js';
+import type { Mapping } from '../../shared/announce/mapping.js';
+import { isMapped } from '../../shared/announce/mapping.js';
+import type { Output, OutputName, Outputs } from '../../shared/announce/outputs.js';
+import { isOwnOutput } from '../../shared/announce/outputs.js';
+import type { DnsRecord } from '../../shared/kube/objects.js';
+import type { ServiceKey } from '../../shared/kube/service.js';
+
+/** What is stored, and mapped, for one Service. */
+export interface Announced {
+  configMap?: { name: string; data: Record<string, string> };
+  dnsRecords: DnsRecord[];
+  /** Outside ports that the router forwards. */
+  mappings: (Port & { wanAddress: string; via: string })[];
+}
+
+export function announcedFor(
+  key: ServiceKey,
+  outputs: Outputs | undefined,
+  mappings: Mapping[],
+  now: number,
+): Announced {
+  const own = (name: OutputName): Output | undefined => {
+    const object = outputs?.[name].object;
+    return object && isOwnOutput(name, object) ? object : undefined;
+  };
+  const configMap = own('configMap');
+  return {
+    configMap: configMap && { name: configMap.metadata.name, data: configMap.data ?? {} },
+    dnsRecords: own('dnsEndpoint')?.spec?.endpoints ?? [],
+    mappings: mappings
+      .filter((mapping) => mapping.holder === key && isMapped(mapping, now))
+      .map(({ port, protocol, wanAddress = '', via = '' }) => ({ port, protocol, wanAddress, via })),
+  };
+}
+
+/** For `explain`. */
+export function announcedRows({ configMap, dnsRecords, mappings }: Announced): string[][] {
+  return [
+    ...Object.entries(configMap?.data ?? {}).map(([name, value]) => [
+      `ConfigMap ${configMap?.name}`,
+      `${name}=${value}`,
+    ]),
+    ...dnsRecords.map(({ dnsName, recordType, targets = [] }) => [
+      'DNS',
+      `${dnsName} ${recordType} ${targets.join(', ')}`,
+    ]),
+    ...mappings.map((mapping) => [`the router, by ${mapping.via}`, `${mapping.wanAddress}:${portName(mapping)}`]),
+  ];
+}
+
+/** For `list`: who has been told of one outside port. */
+export function announcedOn({ configMap, dnsRecords, mappings }: Announced, outside: Port): string[] {
+  const isSrvFor = ({ recordType, targets = [] }: DnsRecord): boolean =>
+    recordType === 'SRV' && targets.some((target) => target.split(' ')[2] === `${outside.port}`);
+  return [
+    ...(configMap ? [`configmap:${configMap.name}`] : []),
+    ...dnsRecords.filter(isSrvFor).map(({ dnsName }) => `srv:${dnsName}`),
+    ...mappings
+      .filter((mapping) => portName(mapping) === portName(outside))
+      .map(({ wanAddress }) => `router:${wanAddress}`),
+  ];
+}

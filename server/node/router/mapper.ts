@@ -1,0 +1,187 @@
+import { randomBytes } from 'node:crypto';
+import { networkInterfaces } from 'node:os';
+import { slotOf } from '../../../shared/allocator/lease.js';
+import { portName } from '../../../shared/allocator/ports.js';
+import type { Mapping, RouterRequest } from '../../../shared/announce/mapping.js';
+import { MAPPING_SLACK_MS, mayExist } from '../../../shared/announce/mapping.js';
+import type { MappingFailure } from '../../../shared/announce/problem.js';
+import type { Log } from '../../../shared/log.js';
+import { defaultGateway } from './gateway.js';
+import { RouterError, unlessRouterError } from './router.js';
+import { Routers } from './routers.js';
+
+/** Short, since a port whose node is down goes to no other Service until then. Many routers grant no less. */
+const LIFETIME_SECONDS = 120;
+/** A router that grants more than this counts as one whose mappings never expire. */
+const LONGEST_SECONDS = 86_400;
+/** Asking this often also brings a mapping back soon after the router restarts. */
+const RENEW_EVERY_MS = 10_000;
+const LONGEST_BACKOFF_MS = 30_000;
+/** The longest that one request to the router can take to arrive. */
+const ASKING_MS = 10_000;
+
+/** What the mapper needs of the cluster. */
+export interface MapperCluster {
+  now(): number;
+  /** Stores the node's mappings in its record. */
+  save(mappings: Mapping[]): Promise<void>;
+  /** Those whose leases are, by a fresh read, bound to their holders. */
+  stillBound(mappings: Mapping[]): Promise<Mapping[]>;
+}
+
+/**
+ * Makes the router's mappings match the requests. A mapping is recorded first, then its lease is read, and only then
+ * is the router asked. Whoever frees a lease marks it first and then reads the records, so one of the two sees the other.
+ */
+export class Mapper {
+  private readonly routers = new Routers();
+  private readonly schedule = new Map<string, { dueAt: number; failures: number }>();
+
+  constructor(
+    private readonly cluster: MapperCluster,
+    private readonly log: Log,
+  ) {}
+
+  /** Changes the objects in `recorded`. */
+  async step(requests: RouterRequest[], recorded: Mapping[]): Promise<void> {
+    const { cluster } = this;
+    const known = new Map(recorded.map((mapping) => [identityOf(mapping), mapping]));
+    const wanted = wantedHere(requests).map((mapping) => known.get(identityOf(mapping)) ?? mapping);
+    const unwanted = recorded.filter((mapping) => !wanted.includes(mapping));
+    for (const mapping of unwanted) await this.withdraw(mapping);
+    const left = unwanted.filter((mapping) => mayExist(mapping, cluster.now()));
+    const all = [...left, ...wanted];
+    const ids = new Set(all.map(identityOf));
+    for (const id of this.schedule.keys()) if (!ids.has(id)) this.schedule.delete(id);
+
+    // Deleting the earlier mapping of a port would delete the new one.
+    const blocked = new Set(left.map((mapping) => `${mapping.gateway} ${portName(mapping)}`));
+    const due = wanted.filter(
+      (mapping) => this.isDue(mapping) && !blocked.has(`${mapping.gateway} ${portName(mapping)}`),
+    );
+    const before = new Map((await this.reachable(due)).map((mapping) => [mapping, mapping.until]));
+    for (const mapping of before.keys()) this.cover(mapping, ASKING_MS + (mapping.seconds ?? LIFETIME_SECONDS) * 1000);
+    await cluster.save(all);
+    if (before.size === 0) return;
+
+    const bound = await cluster.stillBound([...before.keys()]);
+    for (const [mapping, until] of before) {
+      if (bound.includes(mapping)) await this.renew(mapping, until);
+      else await this.withdraw(Object.assign(mapping, { until }), true);
+    }
+    await cluster.save(all);
+  }
+
+  /** Those whose router answers, with `via` set. One that is mapped keeps its protocol. */
+  private async reachable(due: Mapping[]): Promise<Mapping[]> {
+    const discovered = new Map<string, Mapping['via']>();
+    const reachable: Mapping[] = [];
+    for (const mapping of due) {
+      const link = `${mapping.gateway} ${mapping.address}`;
+      if (mapping.gateway && !mapping.wanAddress && !discovered.has(link))
+        discovered.set(link, await this.routers.discover(mapping));
+      const via = mapping.wanAddress ? mapping.via : discovered.get(link);
+      if (via) reachable.push(Object.assign(mapping, { via }));
+      else this.settle(mapping, { code: mapping.gateway ? 'silent' : 'no-gateway' });
+    }
+    return reachable;
+  }
+
+  /** `untilBefore` is what `until` goes back to if the router makes no mapping. */
+  private async renew(mapping: Mapping, untilBefore: number): Promise<void> {
+    const { via, until } = mapping;
+    // After a stall, the mapping could outlive its record. The next step records it anew.
+    if (!via || this.cluster.now() + LIFETIME_SECONDS * 1000 > until) return;
+    try {
+      const granted = await this.routers.use(mapping, via, (router) => router.map(mapping, LIFETIME_SECONDS));
+      const seconds = Math.min(granted.seconds, LONGEST_SECONDS);
+      if (seconds > LIFETIME_SECONDS) mapping.seconds = seconds;
+      this.cover(mapping, seconds * 1000);
+      if (granted.port === mapping.port && granted.seconds <= LONGEST_SECONDS) {
+        if (!mapping.wanAddress) this.log.info(fieldsOf(mapping), 'port mapped');
+        Object.assign(mapping, { wanAddress: granted.wanAddress, failure: undefined });
+        this.schedule.set(identityOf(mapping), {
+          dueAt: Date.now() + Math.min(RENEW_EVERY_MS, seconds * 500),
+          failures: 0,
+        });
+        return;
+      }
+      await this.unmap(mapping);
+      this.settle(mapping, { code: granted.port === mapping.port ? 'permanent-only' : 'other-port' });
+    } catch (error) {
+      if (!(error instanceof RouterError)) throw error;
+      // Only the answer may have been lost.
+      if (error.failure.code !== 'silent') mapping.until = untilBefore;
+      this.settle(mapping, error.failure);
+    }
+  }
+
+  /** The first try is at once. If the router does not answer, the mapping stays recorded until it expires. */
+  private async withdraw(mapping: Mapping, now = false): Promise<void> {
+    if (!now && mapping.wanAddress === undefined && !this.isDue(mapping)) return;
+    mapping.wanAddress = undefined;
+    if (mayExist(mapping, this.cluster.now()) && (await this.unmap(mapping)))
+      this.log.info(fieldsOf(mapping), 'port unmapped');
+    this.backOff(mapping);
+  }
+
+  private async unmap(mapping: Mapping): Promise<boolean> {
+    const { via } = mapping;
+    const done =
+      via &&
+      (await this.routers.use(mapping, via, (router) => router.unmap(mapping)).then(() => true, unlessRouterError));
+    if (done) mapping.until = 0;
+    return done === true;
+  }
+
+  /** Makes the record last for at least this long from now. */
+  private cover(mapping: Mapping, ms: number): void {
+    const needed = this.cluster.now() + ms;
+    if (mapping.until < needed) mapping.until = needed + MAPPING_SLACK_MS - ASKING_MS;
+  }
+
+  private settle(mapping: Mapping, failure: MappingFailure): void {
+    if (mapping.failure?.code !== failure.code) this.log.warn({ ...fieldsOf(mapping), ...failure }, 'port not mapped');
+    Object.assign(mapping, { wanAddress: undefined, failure });
+    this.backOff(mapping);
+  }
+
+  private backOff(mapping: Mapping): void {
+    const failures = (this.schedule.get(identityOf(mapping))?.failures ?? 0) + 1;
+    this.schedule.set(identityOf(mapping), {
+      dueAt: Date.now() + Math.min(1000 * 2 ** failures, LONGEST_BACKOFF_MS),
+      failures,
+    });
+  }
+
+  private isDue(mapping: Mapping): boolean {
+    return Date.now() >= (this.schedule.get(identityOf(mapping))?.dueAt ?? 0);
+  }
+}
+
+/** The mappings to addresses that this node has. With none, it does not even look for its gateway. */
+function wantedHere(requests: RouterRequest[]): Mapping[] {
+  const isLocalAddress = (address: string): boolean =>
+    Object.values(networkInterfaces()).some((entries) => entries?.some((entry) => entry.address === address));
+  return requests
+    .filter(({ address }) => isLocalAddress(address))
+    .flatMap(({ ports, holder, pool, address, gateway = defaultGateway() ?? '' }) =>
+      ports.map((port) => ({
+        ...port,
+        holder,
+        pool,
+        address,
+        gateway,
+        nonce: randomBytes(12).toString('hex'),
+        until: 0,
+      })),
+    );
+}
+
+function identityOf(mapping: Mapping): string {
+  return `${slotOf(mapping)} ${mapping.holder} ${mapping.address} ${mapping.gateway}`;
+}
+
+function fieldsOf(mapping: Mapping): object {
+  return { service: mapping.holder, outsidePort: portName(mapping), gateway: mapping.gateway, via: mapping.via };
+}

@@ -1,0 +1,51 @@
+import type { Port } from '../../../shared/allocator/ports.js';
+import type { Discover, Granted } from './router.js';
+import { RouterError } from './router.js';
+import { askGateway } from './udp.js';
+
+// NAT-PMP, RFC 6886.
+const REPLY = 0x80;
+const ADDRESS_REQUEST = Buffer.from([0, 0]);
+
+export function natPmpMapRequest({ port, protocol }: Port, seconds: number): Buffer {
+  const message = Buffer.alloc(12);
+  message.writeUInt8(protocol === 'TCP' ? 2 : 1, 1);
+  message.writeUInt16BE(port, 4);
+  message.writeUInt16BE(seconds > 0 ? port : 0, 6);
+  message.writeUInt32BE(seconds, 8);
+  return message;
+}
+
+export function parseNatPmpAddress(datagram: Buffer): { result: number; wanAddress: string } | undefined {
+  if (datagram.length !== 12 || datagram.readUInt16BE(0) !== REPLY) return undefined;
+  return { result: datagram.readUInt16BE(2), wanAddress: datagram.subarray(8).join('.') };
+}
+
+/** Returns nothing unless it answers `request`: the protocol and the inside port must match. */
+export function parseNatPmpReply(
+  datagram: Buffer,
+  request: Buffer,
+): { result: number; port: number; seconds: number } | undefined {
+  if (datagram.length !== 16 || datagram.readUInt16BE(0) !== (REPLY | request.readUInt8(1))) return undefined;
+  if (datagram.readUInt16BE(8) !== request.readUInt16BE(4)) return undefined;
+  return { result: datagram.readUInt16BE(2), port: datagram.readUInt16BE(10), seconds: datagram.readUInt32BE(12) };
+}
+
+function successful<Reply extends { result: number }>(reply: Reply): Reply {
+  if (reply.result !== 0) throw new RouterError({ code: 'refused', detail: `NAT-PMP result ${reply.result}` });
+  return reply;
+}
+
+export const discoverNatPmp: Discover = async (link) => {
+  const wanAddress = async (): Promise<string> =>
+    successful(await askGateway(link, ADDRESS_REQUEST, parseNatPmpAddress)).wanAddress;
+  const ask = async (port: Port, seconds: number): Promise<Omit<Granted, 'wanAddress'>> => {
+    const message = natPmpMapRequest(port, seconds);
+    return successful(await askGateway(link, message, (datagram) => parseNatPmpReply(datagram, message)));
+  };
+  await wanAddress();
+  return {
+    map: async (request, seconds) => ({ wanAddress: await wanAddress(), ...(await ask(request, seconds)) }),
+    unmap: async (request) => void (await ask(request, 0)),
+  };
+};

@@ -1,0 +1,55 @@
+import { createSocket } from 'node:dgram';
+import { pause } from '../../waiting.js';
+import type { Link } from './router.js';
+import { RouterError } from './router.js';
+
+const WAITS_MS = [250, 500, 750];
+
+interface Exchange<Reply> {
+  /** Pairs of a port and an address. */
+  to: [number, string][];
+  messages: Buffer[];
+  /** Returns nothing for a datagram that is not the answer. */
+  parse(datagram: Buffer, fromPort: number): Reply | undefined;
+}
+
+/** Sends until the gateway answers. Datagrams from any other host are ignored. */
+export async function exchange<Reply>(
+  { gateway, address }: Link,
+  { to, messages, parse }: Exchange<Reply>,
+): Promise<Reply> {
+  const socket = createSocket('udp4');
+  const done = new AbortController();
+  let reply: Reply | undefined;
+  socket.on('error', () => done.abort());
+  socket.on('message', (datagram, from) => {
+    reply ??= from.address === gateway ? parse(datagram, from.port) : undefined;
+    if (reply !== undefined) done.abort();
+  });
+  // Linux sends multicast from the interface that has the bound address.
+  socket.bind(0, address);
+  for (const ms of WAITS_MS) {
+    if (done.signal.aborted) break;
+    // A send that fails is as good as one that is lost.
+    for (const [port, host] of to) for (const message of messages) socket.send(message, port, host, () => {});
+    await pause(ms, done.signal);
+  }
+  socket.close();
+  if (reply === undefined) throw new RouterError({ code: 'silent' });
+  return reply;
+}
+
+const PCP_PORT = 5351;
+
+/** For PCP and NAT-PMP, which share a port. */
+export function askGateway<Reply>(
+  link: Link,
+  message: Buffer,
+  parse: (datagram: Buffer) => Reply | undefined,
+): Promise<Reply> {
+  return exchange(link, {
+    to: [[PCP_PORT, link.gateway]],
+    messages: [message],
+    parse: (datagram, fromPort) => (fromPort === PCP_PORT ? parse(datagram) : undefined),
+  });
+}

@@ -1,0 +1,129 @@
+import { once } from 'node:events';
+import type { IncomingMessage } from 'node:http';
+import { request } from 'node:http';
+import type { Port } from '../../../shared/allocator/ports.js';
+import type { Discover, Granted, Link, Router } from './router.js';
+import { RouterError, unlessRouterError } from './router.js';
+import { exchange } from './udp.js';
+import type { UpnpService } from './upnp-messages.js';
+import {
+  parseDescription,
+  parseSearchReply,
+  parseSoapReply,
+  searchMessage,
+  soapRequest,
+  wanAddressIn,
+} from './upnp-messages.js';
+
+// UPnP's Internet Gateway Device, versions 2 and 1.
+const SSDP_PORT = 1900;
+const SSDP_GROUP = '239.255.255.250';
+const MAX_BODY_BYTES = 64 * 1024;
+const TIMEOUT_MS = 3000;
+const MAX_SERVICES = 4;
+const NO_SUCH_ENTRY = 714;
+const ONLY_PERMANENT = 725;
+/** Tells portlease's mappings from all others. */
+const DESCRIPTION = 'portlease';
+
+/** The body of the answer, whatever its status, since SOAP sends its errors with 500. */
+async function httpCall({ address }: Link, url: URL, body?: string, headers = {}): Promise<string> {
+  const options = { method: body ? 'POST' : 'GET', localAddress: address, agent: false, headers };
+  const call = request(url, { ...options, signal: AbortSignal.timeout(TIMEOUT_MS) });
+  // Reading the response reports the same errors.
+  call.on('error', () => {}).end(body);
+  try {
+    const [response] = (await once(call, 'response')) as [IncomingMessage];
+    let received = Buffer.alloc(0);
+    for await (const chunk of response) {
+      received = Buffer.concat([received, chunk]);
+      if (received.length > MAX_BODY_BYTES) throw new Error('the answer is too large');
+    }
+    return received.toString();
+  } catch {
+    throw new RouterError({ code: 'silent' });
+  }
+}
+
+class UpnpRouter implements Router {
+  constructor(
+    private readonly link: Link,
+    private readonly service: UpnpService,
+  ) {}
+
+  async wanAddress(): Promise<string> {
+    const address = wanAddressIn(await this.call('GetExternalIPAddress', {}));
+    if (!address) throw new RouterError({ code: 'refused', detail: 'it has no WAN address' });
+    return address;
+  }
+
+  async map(port: Port, seconds: number): Promise<Granted> {
+    // UPnP would overwrite another mapping to the same host.
+    const before = await this.entry(port);
+    if (before.size > 0 && !this.isOurs(before)) throw new RouterError({ code: 'taken' });
+    const wanAddress = await this.wanAddress();
+    await this.call('AddPortMapping', {
+      ...entryKey(port),
+      NewInternalPort: port.port,
+      NewInternalClient: this.link.address,
+      NewEnabled: 1,
+      NewPortMappingDescription: DESCRIPTION,
+      NewLeaseDuration: seconds,
+    });
+    // Some routers accept a lifetime and then ignore it. One that won't say is taken to have granted it.
+    const left = (await this.entry(port).catch(unlessRouterError))?.get('NewLeaseDuration') ?? '';
+    const granted = /^\d+$/.test(left) ? Number(left) : seconds;
+    return { port: port.port, wanAddress, seconds: granted === 0 ? Number.POSITIVE_INFINITY : granted };
+  }
+
+  async unmap(port: Port): Promise<void> {
+    if (this.isOurs(await this.entry(port))) await this.call('DeletePortMapping', entryKey(port));
+  }
+
+  private entry(port: Port): Promise<Map<string, string>> {
+    return this.call('GetSpecificPortMappingEntry', entryKey(port));
+  }
+
+  private isOurs(entry: Map<string, string>): boolean {
+    return (
+      entry.get('NewPortMappingDescription') === DESCRIPTION && entry.get('NewInternalClient') === this.link.address
+    );
+  }
+
+  /** An entry that does not exist gives no values. */
+  private async call(action: string, args: Record<string, string | number>): Promise<Map<string, string>> {
+    const { type, controlUrl } = this.service;
+    const headers = { 'Content-Type': 'text/xml; charset="utf-8"', SOAPAction: `"${type}#${action}"` };
+    const reply = parseSoapReply(
+      await httpCall(this.link, controlUrl, soapRequest(type, action, args), headers),
+      action,
+    );
+    if (reply === undefined) throw new RouterError({ code: 'silent' });
+    if (reply === ONLY_PERMANENT) throw new RouterError({ code: 'permanent-only' });
+    if (reply === NO_SUCH_ENTRY && action !== 'AddPortMapping') return new Map();
+    if (typeof reply === 'number') throw new RouterError({ code: 'refused', detail: `UPnP error ${reply}` });
+    return reply;
+  }
+}
+
+function entryKey({ port, protocol }: Port): Record<string, string | number> {
+  return { NewRemoteHost: '', NewExternalPort: port, NewProtocol: protocol };
+}
+
+export const discoverUpnp: Discover = async (link) => {
+  const location = await exchange(link, {
+    // Version 1 need not answer a search that is sent to it alone.
+    to: [
+      [SSDP_PORT, link.gateway],
+      [SSDP_PORT, SSDP_GROUP],
+    ],
+    messages: [2, 1].map(searchMessage),
+    parse: (datagram) => parseSearchReply(datagram, link.gateway),
+  });
+  for (const service of parseDescription(await httpCall(link, location), location).slice(0, MAX_SERVICES)) {
+    const router = new UpnpRouter(link, service);
+    // A DSL router may list an IP connection that is down beside the PPP connection that is up.
+    if (await router.wanAddress().catch(unlessRouterError)) return router;
+  }
+  return undefined;
+};

@@ -1,0 +1,103 @@
+import { isIPv4 } from 'node:net';
+import ipaddr from 'ipaddr.js';
+import { addressesOfNode } from '../allocator/addresses.js';
+import type { Decision } from '../allocator/decide.js';
+import type { Pool } from '../allocator/pool.js';
+import { matches } from '../allocator/pool.js';
+import { outsideOf, portName } from '../allocator/ports.js';
+import type { Observed } from '../reconcile/observe.js';
+import type { RouterRequest } from './mapping.js';
+import { isMapped, mappingsIn, parseRouterRequest, ROUTER_REQUEST_KEY } from './mapping.js';
+import { CHANGED_AT } from './outputs.js';
+import type { AnnouncementProblem } from './problem.js';
+import { mayUseRouter, wishesOf } from './wishes.js';
+
+/** How long the first ConfigMap and SRV record wait for the router, so that they name its address. */
+const FIRST_ANSWER_MS = 20_000;
+
+const NOT_ON_THE_INTERNET = ['private', 'carrierGradeNat', 'unspecified', 'loopback', 'linkLocal'];
+
+export interface RouterPlan {
+  /** Missing if nothing is to be mapped. */
+  request?: RouterRequest;
+  /** Set while every requested port is mapped. */
+  wanAddress?: string;
+  /** What the status shows in place of the usual addresses. */
+  shown?: string;
+  problem?: AnnouncementProblem;
+  /** How much longer the node's first answer is waited for. */
+  waitMs?: number;
+}
+
+/** What to ask of the router for a Service that is forwarded on these addresses, and what has come of it. Pure. */
+export function planRouter(
+  observed: Observed,
+  decision: Decision | undefined,
+  forwarded: string[],
+  now: number,
+): RouterPlan {
+  const { key, service, state, outputs } = observed;
+  const pool = decision?.pool;
+  if (!service || !decision || !pool?.router || !mayUseRouter(pool, service) || forwarded.length === 0) return {};
+  const wanted = wishesOf(service).router;
+  const ports = decision.grants.filter((grant) => wanted.has(portName(grant))).map(outsideOf);
+  if (ports.length === 0) return {};
+
+  const stored = outputs?.routerRequest.object;
+  const address = targetAddress(observed, pool, forwarded, parseRouterRequest(stored)?.address);
+  if (!address) return { problem: { code: 'router-no-address' } };
+  const request = { holder: key, pool: pool.name, gateway: pool.router.gateway, address, ports };
+
+  const own = mappingsIn(state.usedPorts.records).filter(
+    (mapping) => mapping.holder === key && mapping.pool === pool.name && mapping.address === address,
+  );
+  // A floating address that has moved is in two nodes' records.
+  const mappings = ports.map((port) => {
+    const reported = own.filter((mapping) => portName(mapping) === portName(port));
+    return reported.find((mapping) => isMapped(mapping, now)) ?? reported.find(({ failure }) => failure);
+  });
+  const failed = mappings.find((mapping) => mapping?.failure);
+  if (failed?.failure) {
+    const { port, protocol, gateway, failure } = failed;
+    return { request, problem: { code: 'router-failed', port: { port, protocol }, gateway, failure } };
+  }
+  const wanAddress = mappings[0]?.wanAddress;
+  if (!wanAddress || !mappings.every((mapping) => mapping && isMapped(mapping, now))) {
+    const waitMs = (Date.parse(stored?.metadata.annotations?.[CHANGED_AT] ?? '') || now) + FIRST_ANSWER_MS - now;
+    const isNew = !stored || stored.data?.[ROUTER_REQUEST_KEY] !== JSON.stringify(request);
+    if (isNew || waitMs > 0) return { request, waitMs: isNew ? FIRST_ANSWER_MS : waitMs };
+    return { request, problem: { code: 'router-unreported', address } };
+  }
+  if (!isIPv4(wanAddress) || NOT_ON_THE_INTERNET.includes(ipaddr.parse(wanAddress).range()))
+    return { request, wanAddress, problem: { code: 'double-nat', wanAddress } };
+  if (ports.length < decision.grants.length)
+    return { request, wanAddress, problem: { code: 'partly-mapped', wanAddress } };
+  // Where the status is what forwards, it must keep the pool's own addresses.
+  return {
+    request,
+    wanAddress,
+    shown: pool.capabilities.movesPorts ? (pool.router.hostname ?? wanAddress) : undefined,
+  };
+}
+
+/** The IPv4 address that the router should forward to. It stays the same while no other is better. */
+function targetAddress(
+  { state, podNodes }: Observed,
+  pool: Pool,
+  forwarded: string[],
+  current?: string,
+): string | undefined {
+  const demerits = (address: string): string => {
+    const node = state.network.nodes.find((each) => addressesOfNode(each).includes(address));
+    const inOrderOfWeight = [
+      node && !node.ready,
+      node && pool.capabilities.localPolicy && podNodes && !podNodes.has(node.name),
+      node && !state.usedPorts.records.nodes.has(node.name),
+      node && !matches({ matchLabels: pool.nodeSelector }, node.labels),
+      node && !node.internalIPs.includes(address),
+      address !== current,
+    ];
+    return inOrderOfWeight.map((applies) => (applies ? 1 : 0)).join('');
+  };
+  return forwarded.filter((address) => isIPv4(address)).sort((a, b) => demerits(a).localeCompare(demerits(b)))[0];
+}

@@ -1,0 +1,97 @@
+import { PIN } from '../allocator/annotations.js';
+import { portName } from '../allocator/ports.js';
+import type { AnnotationFault, AnnouncementProblem, MappingFailure } from '../announce/problem.js';
+import { MAX_ENTRIES } from '../announce/wishes.js';
+import { quote } from '../errors.js';
+import type { Explanation, Messages } from './problems.js';
+
+export function explainAnnotationFault({ annotation, entry, why }: AnnotationFault): Explanation {
+  const subject = `${quote(entry)} in ${annotation}`;
+  switch (why) {
+    case 'not-boolean':
+      return [`${subject} is not true or false`, 'write "true"'];
+    case 'unknown-port':
+      return [`${subject} names no port of this Service`, "write a port's name or number"];
+    case 'not-srv-name':
+      return [`${subject} is not a port and an SRV name`, 'write "game=_minecraft._tcp.mc.example.org"'];
+    case 'too-many':
+      return [`${annotation} may have ${MAX_ENTRIES} entries, and has ${entry}`, 'list fewer'];
+    case 'sctp':
+      return [`a router can't map ${entry}`, `list only TCP and UDP ports in ${annotation}`];
+  }
+}
+
+function explainFailure({ code, detail = '' }: MappingFailure, router: string): Explanation {
+  switch (code) {
+    case 'no-gateway':
+      return ['the node has no default IPv4 gateway', "set the pool's router.gateway"];
+    case 'silent':
+      return [
+        `${router} answers none of PCP, NAT-PMP and UPnP`,
+        "turn one on there, or correct the pool's router.gateway",
+      ];
+    case 'refused':
+      return [`${router} refused it (${detail})`, `allow it there, or pin a port above 1023 with ${PIN}`];
+    case 'other-port':
+      return [
+        `${router} granted another port, which was given back`,
+        `free or allow this one there, or pin another with ${PIN}`,
+      ];
+    case 'taken':
+      return [`${router} already forwards that port`, `remove that forward, or pin another port with ${PIN}`];
+    case 'permanent-only':
+      return [
+        `${router} grants only mappings that never expire`,
+        'forward the port there by hand, and set publicAddresses',
+      ];
+  }
+}
+
+export const ANNOUNCEMENT_MESSAGES: Messages<AnnouncementProblem> = {
+  'bad-announcement': ({ fault }) => explainAnnotationFault(fault),
+  'srv-not-allowed': ({ name, pool }) => [
+    `${name} is not under the srvDomains of pool ${pool}`,
+    'add its domain there',
+  ],
+  'router-not-allowed': ({ pool, namespace }) => [
+    `pool ${pool} does not let namespace ${namespace} use the router`,
+    "add it to the pool's router.namespaces",
+  ],
+  'host-may-differ': () => [
+    "under externalTrafficPolicy: Local, OUTSIDE_HOST may not be the pod's node",
+    'have the pod read status.hostIP',
+  ],
+  'output-forbidden': ({ kind }) => [
+    `portlease has no access to ${kind}s here, so it writes none`,
+    'install again without --no-publish, or set publish.enabled in the chart',
+  ],
+  'no-dns-crd': () => [
+    'the cluster has no DNSEndpoint CRD, so no SRV record is written',
+    'install that of external-dns',
+  ],
+  'output-name-taken': ({ kind, name }) => [
+    `the ${kind} ${name} is not portlease's, so it is left alone`,
+    'rename or delete it',
+  ],
+  'output-refused': ({ kind, reason }) => [`a write of its ${kind} was refused (${reason})`, 'let portlease make it'],
+  'router-no-address': () => [
+    'it has no IPv4 address for the router to forward to',
+    'give it and its pool that family',
+  ],
+  'router-unreported': ({ address }) => [
+    'no node reports a mapping on the router',
+    `check that portlease node runs on the node that has ${address}`,
+  ],
+  'router-failed': ({ port, gateway, failure }) => {
+    const [cause, remedy] = explainFailure(failure, `the router ${gateway}`);
+    return [`${portName(port)} is not mapped, since ${cause}`, remedy];
+  },
+  'double-nat': ({ wanAddress }) => [
+    `the router's WAN address ${wanAddress} is not on the Internet, so there is a double NAT`,
+    'put the outer router in bridge mode, or ask your provider for a public address',
+  ],
+  'partly-mapped': ({ wanAddress }) => [
+    `only some of its ports are mapped on ${wanAddress}, so its status shows the usual addresses`,
+    'to show that one, give the mapped ports a Service of their own',
+  ],
+};

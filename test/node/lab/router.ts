@@ -1,0 +1,74 @@
+import { existsSync } from 'node:fs';
+import { expect } from 'vitest';
+import { succeed } from '../../support/processes.js';
+import { inNamespace } from './lab.js';
+
+/** What the router reports as its WAN address. miniupnpd maps nothing on a documentation address. Nothing is sent to it. */
+export const REPORTED_WAN = '192.0.3.1';
+const WAN = '198.51.100.1';
+export const UPNP_PORT = 5000;
+
+const shell = (script) => succeed(['sh', '-ec', script]);
+
+/** Makes the client host a home router that speaks this protocol first, with no mappings. `undefined` only stops it. */
+export async function restartRouter(k, via) {
+  await k.router?.stop();
+  const wan = `${process.env.LAB_NAME}-wan`;
+  if (!existsSync(`/run/netns/${wan}`)) {
+    await shell(`ip netns add ${wan}; ip link add wan type veth peer name eth0 netns ${wan}
+      ip addr add ${WAN}/24 dev wan; ip link set wan up; sysctl -qw net.ipv4.ip_forward=1
+      ip -n ${wan} addr add 198.51.100.2/24 dev eth0; ip -n ${wan} link set eth0 up`);
+  }
+  // miniupnpd has one switch for PCP and NAT-PMP, so PCP is dropped by the version in its first byte.
+  const rules = `flush ruleset
+    table inet filter {
+      chain miniupnpd {}
+      chain prerouting_miniupnpd {}
+      chain postrouting_miniupnpd {}
+      chain input { type filter hook input priority 0; ${via === 'NAT-PMP' ? 'udp dport 5351 @th,64,8 2 drop;' : ''} }
+      chain forward { type filter hook forward priority 0; policy drop; ct state established,related accept; jump miniupnpd; }
+      chain prerouting { type nat hook prerouting priority -100; jump prerouting_miniupnpd; }
+      chain postrouting { type nat hook postrouting priority 100; jump postrouting_miniupnpd; }
+    }`;
+  await succeed(['nft', '-f', k.file('router.nft', `${rules}\n`)]);
+  if (!via) return;
+  const config = k.file(
+    'miniupnpd.conf',
+    [
+      'ext_ifname=wan',
+      'listening_ip=br0',
+      `ext_ip=${REPORTED_WAN}`,
+      `http_port=${UPNP_PORT}`,
+      `enable_natpmp=${via === 'UPnP' ? 'no' : 'yes'}`,
+      `enable_upnp=${via === 'UPnP' ? 'yes' : 'no'}`,
+      'secure_mode=yes',
+      'ipv6_disable=yes',
+      `minissdpdsocket=${process.env.LAB_DIR}/none.sock`,
+      'uuid=11111111-2222-3333-4444-555555555555',
+      'allow 1024-65535 192.0.2.0/24 1-65535',
+      'deny 0-65535 0.0.0.0/0 0-65535\n',
+    ].join('\n'),
+  );
+  k.router = k.start([process.env.MINIUPNPD, '-d', '-f', config, '-P', k.file('miniupnpd.pid', '')]);
+  await k.router.says(/istening/);
+}
+
+/** The name of whoever answers a client on the WAN side, or `closed`. */
+export async function whoAnswersWan(port, protocol = 'TCP') {
+  const socket =
+    protocol === 'UDP'
+      ? `const s = require('dgram').createSocket('udp4'); s.connect(${port}, '${WAN}', () => s.send('hello'))`
+      : `const s = require('net').connect(${port}, '${WAN}')`;
+  const script = `${socket}; const end = (text) => { console.log(\`\${text}\`); process.exit() };
+    s.on('data', end).on('message', end).on('error', () => end('closed')); setTimeout(end, 1000, 'closed')`;
+  return (await succeed(inNamespace('wan', process.execPath, '-e', script))).trim().split(' ')[0];
+}
+
+export const answersWan = (name, ...target) =>
+  expect.poll(() => whoAnswersWan(...target), { message: `WAN ${target}`, timeout: 60_000, interval: 300 }).toBe(name);
+
+/** The outside ports in the router's own firewall. */
+export async function mappedPorts() {
+  const rules = await shell('nft -n list chain inet filter prerouting_miniupnpd');
+  return [...new Set([...rules.matchAll(/dport (\d+)/g)].map(([, port]) => Number(port)))].sort((a, b) => a - b);
+}

@@ -1,0 +1,151 @@
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { connect } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { expect, onTestFinished, test } from 'vitest';
+import { parseAllDocuments } from 'yaml';
+import { installDnsCrd, recordsOf } from '../support/dns-endpoints.js';
+import { ROOT, run, succeed } from '../support/processes.js';
+import { answers, CLIENT, exposing, NODE, withInstallableLab } from './lab/lab.js';
+import { answersWan, mappedPorts, REPORTED_WAN, restartRouter } from './lab/router.js';
+
+const k = withInstallableLab();
+
+/** A recipe's objects. The lab can't pull images, so its containers get one of the lab's own. */
+function recipe(name, { env = [], ...container }, rename = (text) => text) {
+  const text = rename(readFileSync(`${ROOT}/examples/recipes/${name}.yaml`, 'utf8'));
+  const objects = parseAllDocuments(text).map((document) => document.toJS());
+  for (const { spec } of objects.flatMap((object) => object.spec.template ?? [])) {
+    spec.terminationGracePeriodSeconds = 1;
+    Object.assign(spec.containers[0], container).env.push(...env);
+  }
+  onTestFinished(() => k.kubectl('delete --ignore-not-found -f -', { apiVersion: 'v1', kind: 'List', items: objects }));
+  return objects;
+}
+
+const PROGRAMS = 'lab.invalid/programs:1';
+const standIn = (name, port) => ({
+  image: 'node:24-slim',
+  env: [
+    { name: 'NAME', value: name },
+    { name: 'PORT', value: `${port}` },
+  ],
+});
+
+async function redisCluster() {
+  await k.kubectl('create secret generic redis --from-literal=password=secret');
+  // The pods come first in the file, before their Services.
+  await k.apply(...recipe('redis-cluster', { image: PROGRAMS }));
+  const ports = await Promise.all([0, 1, 2].map(async (index) => (await k.served(`redis-${index}`))[0]));
+  expect(new Set(ports).size).toBe(3);
+  const redis = async (...args) =>
+    (await run(['redis-cli', '--no-auth-warning', '-a', 'secret', ...args])).stdout.trim();
+  const at = (port, ...args) => redis('-h', NODE, '-p', `${port}`, ...args);
+  const everywhere = (...args) => Promise.all(ports.map((port) => at(port, ...args)));
+  await expect.poll(() => everywhere('ping'), { timeout: 90_000, interval: 500 }).toEqual(['PONG', 'PONG', 'PONG']);
+
+  // As in the docs.
+  const nodes = (await k.cliJson('list')).filter(({ name }) => name.startsWith('redis-'));
+  const outside = (name, port) => nodes.find((row) => row.name === name && row.port === port).outsidePort;
+  for (const [index, slots] of [
+    [0, 5460],
+    [5461, 10922],
+    [10923, 16383],
+  ].entries()) {
+    expect(await at(ports[index], 'cluster', 'addslotsrange', ...slots.map(String))).toBe('OK');
+    await at(ports[0], 'cluster', 'meet', NODE, `${ports[index]}`, `${outside(`redis-${index}`, 16379)}`);
+  }
+  await expect
+    .poll(
+      async () => (await everywhere('cluster', 'info')).filter((info) => info.includes('cluster_state:ok')).length,
+      { timeout: 60_000, interval: 500 },
+    )
+    .toBe(3);
+  // These keys' slots are one in each third.
+  for (const [index, key] of ['b', 'c', 'a'].entries()) {
+    const other = ports[(index + 1) % 3];
+    expect(await at(other, 'get', key)).toMatch(new RegExp(`^MOVED \\d+ ${NODE}:${ports[index]}$`));
+    expect(await at(other, '-c', 'set', key, `on ${index}`)).toBe('OK');
+    expect(await at(ports[index], 'get', key)).toBe(`on ${index}`);
+  }
+}
+
+async function torrentClients() {
+  // The tracker answers pods, whose addresses the lab does not masquerade.
+  await succeed(['ip', 'route', 'replace', '10.42.1.0/24', 'via', NODE]);
+  const announced = new Map();
+  const tracker = createServer(({ url }, response) => {
+    const field = (name) => url.match(new RegExp(`[?&]${name}=([^&]*)`))?.[1];
+    if (field('port'))
+      announced.set(Number(field('port')), { hash: unescape(field('info_hash')), id: unescape(field('peer_id')) });
+    response.end('d8:intervali60e5:peers0:e');
+  }).listen(6969, CLIENT);
+  onTestFinished(() => void tracker.close());
+  const script = `cd /tmp; echo hello >file; transmission-create -p -t http://${CLIENT}:6969/announce -o file.torrent file
+    exec transmission-cli --config-dir /tmp/config --download-dir /tmp --no-portmap --port "$PEERPORT" file.torrent`;
+  const container = { image: PROGRAMS, command: ['sh', '-ec', script] };
+  await k.apply(
+    ...recipe('torrent', container),
+    ...recipe('torrent', container, (text) => text.replaceAll('torrent', 'second')),
+  );
+  const ports = await Promise.all(['torrent', 'second'].map(async (name) => (await k.served(name))[0]));
+  expect(ports).toContain(51413);
+  await expect.poll(() => [...announced.keys()].sort(), { timeout: 90_000 }).toEqual(ports.sort());
+
+  // A peer calls the port that each announced, and gets that one's handshake.
+  for (const [port, { hash, id }] of announced) {
+    const handshake = async () => {
+      const socket = connect(port, NODE).setEncoding('latin1');
+      socket.write(`\x13BitTorrent protocol${'\0'.repeat(8)}${hash}${'-'.repeat(20)}`, 'latin1');
+      const [reply] = await once(socket, 'data', { signal: AbortSignal.timeout(3000) }).finally(() => socket.destroy());
+      return reply.slice(48, 68);
+    };
+    await expect.poll(handshake, { interval: 500 }).toBe(id);
+  }
+}
+
+async function gitServer() {
+  await k.apply(
+    ...recipe('git-server', {
+      image: 'node:24-slim',
+      command: [
+        'sh',
+        '-c',
+        'NAME=git@$GITEA__server__SSH_DOMAIN:$GITEA__server__SSH_PORT PORT=$SSH_LISTEN_PORT exec node /backend.cjs',
+      ],
+    }),
+  );
+  const [port] = await k.served('git');
+  await answers(`git@${NODE}:${port}`, port);
+}
+
+async function gameServer() {
+  await k.create(exposing('b', [25565], {}, 'first-game'));
+  await k.apply(...recipe('game-server', standIn('minecraft', 25565)));
+  const [port] = await k.served('minecraft');
+  await expect
+    .poll(() => recordsOf(k, 'minecraft'))
+    .toEqual([`_minecraft._tcp.mc.example.org SRV 0 50 ${port} mc.example.org.`, `mc.example.org A ${REPORTED_WAN}`]);
+  await answersWan('minecraft', port);
+}
+
+async function webApp() {
+  await k.apply(...recipe('web-app', {}));
+  await k.create(exposing('b', [80], {}, 'greedy'));
+  await k.create(exposing('a', [80, 443], { namespace: 'kube-system' }, 'traefik'));
+  await k.shows('kube-system/traefik', [80, 443]);
+  expect((await k.cliJson('list')).map(({ name }) => name)).not.toContain('wiki');
+}
+
+test('the recipes work after an install, with the config that the docs give', async () => {
+  await Promise.all([installDnsCrd(k), restartRouter(k, 'PCP')]);
+  expect(await k.cli('install')).toMatchObject({ code: 0 });
+  await k.configure(/```yaml\n(pools:[\s\S]*?)```/.exec(readFileSync(`${ROOT}/docs/recipes.md`, 'utf8'))[1]);
+  await sleep(2100);
+  await Promise.all([redisCluster(), torrentClients(), gitServer(), gameServer(), webApp()]);
+
+  expect(await k.cli('uninstall --yes')).toMatchObject({ code: 0 });
+  const left = await k.kubectl('get configmaps,dnsendpoints -A -l portlease.dev/published -o name');
+  expect([left.code, left.stdout, await mappedPorts()]).toEqual([0, '', []]);
+});

@@ -1,0 +1,173 @@
+import { createSocket } from 'node:dgram';
+import { createServer } from 'node:http';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { expect, onTestFinished, test } from 'vitest';
+import { soapRequest } from '../../server/node/router/upnp-messages.js';
+import { pathOf } from '../../shared/kube/paths.js';
+import { MERGE, NAMESPACE } from '../support/client.js';
+import { succeed } from '../support/processes.js';
+import { pinned } from '../support/services.js';
+import { answers, CLIENT, exposing, NODE, onNode, withInstallableLab } from './lab/lab.js';
+import { answersWan, mappedPorts, REPORTED_WAN, restartRouter, UPNP_PORT, whoAnswersWan } from './lab/router.js';
+
+const k = withInstallableLab();
+
+const routed = (ports = 'true', more = {}) => ({ annotations: { 'portlease.dev/router': ports, ...more } });
+
+async function install() {
+  expect(await k.cli('install')).toMatchObject({ code: 0 });
+  await k.configure({ pools: [{ router: { namespaces: ['default'] } }] });
+  await sleep(2100);
+}
+
+const nodePods = () =>
+  k.api.list(pathOf('Pod', NAMESPACE), { query: { labelSelector: 'app.kubernetes.io/component=node' } });
+
+async function setNodeRunning(running) {
+  const patch = { spec: { template: { spec: { nodeSelector: { stopped: running ? null : 'yes' } } } } };
+  await k.api.call('PATCH', pathOf('DaemonSet', NAMESPACE, 'portlease-node'), { body: patch, contentType: MERGE });
+  await expect.poll(async () => (await nodePods()).length, { timeout: 60_000 }).toBe(running ? 1 : 0);
+}
+
+test('a WAN client reaches a game by each protocol, also after restarts, and never reaches the next holder of its port', async () => {
+  await install();
+  for (const [index, via] of ['PCP', 'NAT-PMP', 'UPnP'].entries()) {
+    const port = 7000 + index;
+    await restartRouter(k, via);
+    await k.create(exposing('a', [port, `${port}/UDP`], routed('true', { 'portlease.dev/publish': 'true' }), 'game'));
+    await k.showsOn('game', [REPORTED_WAN]);
+    await Promise.all([answersWan('a', port), answersWan('a', port, 'UDP')]);
+    const { announced, events } = await k.cliJson('explain game');
+    expect(announced.mappings).toMatchObject([
+      { via, port },
+      { via, port },
+    ]);
+    // The ConfigMap's first values had the router's address already.
+    expect([announced.configMap.data.OUTSIDE_HOST, events]).toMatchObject([REPORTED_WAN, []]);
+
+    await restartRouter(k, via);
+    await answersWan('a', port);
+
+    // The node's process stops, the router forgets, and a new process maps the port again.
+    await setNodeRunning(false);
+    await restartRouter(k, via);
+    await setNodeRunning(true);
+    await Promise.all([answersWan('a', port), answersWan('a', port, 'UDP')]);
+
+    await setNodeRunning(false);
+    await k.delete('game');
+    await expect(k.create(exposing('b', [port], pinned(`${port}`), 'next'))).rejects.toThrow('is held by default/game');
+    expect(await mappedPorts()).toEqual([port]);
+    await setNodeRunning(true);
+    await expect.poll(() => k.create(exposing('b', [port], pinned(`${port}`), 'next')).catch(() => {})).toBeDefined();
+    expect(await mappedPorts()).toEqual([]);
+    await answers('b', port);
+    expect(await whoAnswersWan(port)).toBe('closed');
+    await k.delete('next');
+  }
+
+  // With the node's process running, and the next Service asking at once.
+  await k.create(exposing('a', [7100], routed(), 'game'));
+  await answersWan('a', 7100);
+  await k.delete('game');
+  await expect.poll(() => k.create(exposing('b', [7100], pinned('7100'), 'next')).catch(() => {})).toBeDefined();
+  expect(await mappedPorts()).toEqual([]);
+
+  await k.create(exposing('a', [7101], routed(), 'game'));
+  await answersWan('a', 7101);
+  await k.showsOn('game', [REPORTED_WAN]);
+  expect((await k.cli('list')).stdout).toMatch(new RegExp(`default/game .* router:${REPORTED_WAN}`));
+  expect(await k.cli('doctor')).toMatchObject({ code: 0, stdout: expect.stringContaining(`${REPORTED_WAN} by UPnP`) });
+  expect(await k.nodePodMegabytes()).toBeLessThan(55);
+  expect(await k.cli('uninstall --yes')).toMatchObject({ code: 0 });
+  expect(await mappedPorts()).toEqual([]);
+});
+
+/** Listens on the gateway's address until the test ends. */
+function respond(port, reply) {
+  const socket = createSocket('udp4').bind(port, CLIENT);
+  socket.on('message', (message, from) =>
+    reply(message, (data, via = socket) => via.send(data, from.port, from.address)),
+  );
+  onTestFinished(() => void socket.close());
+}
+
+test('a router that grants another port, refuses, has the port, or gives no usable answer leads to an Event', async () => {
+  await install();
+  const fails = async (port, pattern) => {
+    await k.create(exposing('a', [port], routed(), `p${port}`));
+    await k.told(`p${port}`, pattern);
+    await k.showsOn(`p${port}`, [NODE]);
+    await answers('a', port);
+  };
+  await restartRouter(k, 'PCP');
+  await fails(
+    443,
+    /NotMapped: 443\/TCP is not mapped, since the router 192.0.2.1 granted another port.*: free or allow/,
+  );
+  await expect.poll(mappedPorts).toEqual([]);
+  expect(await k.cli('doctor')).toMatchObject({
+    code: 1,
+    stdout: expect.stringMatching(/WARN +announce +default\/p443/),
+  });
+  await k.delete('p443');
+
+  await restartRouter(k, 'UPnP');
+  await fails(444, /refused it \(UPnP error 606\): allow it there/);
+  const type = 'urn:schemas-upnp-org:service:WANIPConnection:1';
+  const theirs = soapRequest(type, 'AddPortMapping', {
+    NewRemoteHost: '',
+    NewExternalPort: 7200,
+    NewProtocol: 'TCP',
+    NewInternalPort: 9,
+    NewInternalClient: NODE,
+    NewEnabled: 1,
+    NewPortMappingDescription: 'another program',
+    NewLeaseDuration: 600,
+  });
+  const url = `http://${CLIENT}:${UPNP_PORT}/ctl/IPConn`;
+  await succeed(
+    onNode('curl', '-sf', '--noproxy', '*', '-H', `SOAPAction: "${type}#AddPortMapping"`, '-d', theirs, url),
+  );
+  await fails(7200, /already forwards that port/);
+  await Promise.all(['p444', 'p7200'].map((name) => k.delete(name)));
+  await expect.poll(() => k.held()).toEqual([]);
+  expect(await mappedPorts()).toEqual([7200]);
+
+  // Each answer would be a success, if it were whole and came from the gateway.
+  await restartRouter(k, undefined);
+  await succeed(['ip', 'addr', 'replace', '192.0.2.2/24', 'dev', 'br0']);
+  const stranger = createSocket('udp4').bind(5351, '192.0.2.2');
+  onTestFinished(() => void stranger.close());
+  const asked = new Set();
+  respond(5351, (message, send) => {
+    asked.add(`version ${message[0]} opcode ${message[1]}`);
+    const success = Buffer.concat([Buffer.from([message[0], 0x80])], message[0] === 2 ? 24 : 12);
+    send(success, stranger);
+    send(success.subarray(0, -1));
+    send(Buffer.concat([success], 2000));
+  });
+  const calls = [];
+  let padding = ' '.repeat(70_000);
+  const web = createServer((request, response) => {
+    const action = request.headers.soapaction?.match(/#(\w+)/)[1];
+    calls.push(`${request.socket.localAddress} ${action}`);
+    const answers = {
+      GetExternalIPAddress: `<GetExternalIPAddressResponse><NewExternalIPAddress>${REPORTED_WAN}</NewExternalIPAddress></GetExternalIPAddressResponse>`,
+      GetSpecificPortMappingEntry: '<errorCode>714</errorCode>',
+      AddPortMapping: '<errorCode>725</errorCode>',
+    };
+    const description = `<service><serviceType>${type}</serviceType><controlURL>/control</controlURL></service>`;
+    response.end(`<root>${answers[action] ?? description}</root>${padding}`);
+  }).listen(5001, '0.0.0.0');
+  onTestFinished(() => void web.close());
+  respond(1900, (_, send) => {
+    for (const host of ['192.0.2.2', CLIENT]) send(`HTTP/1.1 200 OK\r\nLocation: http://${host}:5001/\r\n\r\n`);
+  });
+  await fails(7300, /answers none of PCP, NAT-PMP and UPnP: turn one on/);
+  await expect.poll(() => [...asked].sort()).toEqual(['version 0 opcode 0', 'version 2 opcode 0']);
+  await expect.poll(() => [...new Set(calls)]).toEqual([`${CLIENT} undefined`]);
+
+  padding = '';
+  await k.told('p7300', /grants only mappings that never expire/);
+});

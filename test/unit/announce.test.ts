@@ -1,0 +1,192 @@
+import fc from 'fast-check';
+import { describe, expect, test } from 'vitest';
+import { parseDefaultGateway } from '../../server/node/router/gateway.js';
+import { natPmpMapRequest, parseNatPmpAddress, parseNatPmpReply } from '../../server/node/router/nat-pmp.js';
+import { parsePcpReply, pcpMapRequest } from '../../server/node/router/pcp.js';
+import { parseDescription, parseSearchReply, parseSoapReply } from '../../server/node/router/upnp-messages.js';
+import { parseAssigned } from '../../shared/allocator/annotations.js';
+import { portName } from '../../shared/allocator/ports.js';
+import { dnsRecords, outsideValues } from '../../shared/announce/contents.js';
+import { wishesOf } from '../../shared/announce/wishes.js';
+import { parseConfig } from '../../shared/config/parse.js';
+import { numbers, service } from '../support/services.js';
+
+const PORTS = [{ name: 'game', port: 7000, protocol: 'TCP' }, '7000/UDP', '9/SCTP'];
+const wishing = (key, value, ports = PORTS) =>
+  wishesOf(service('a', ports, { annotations: { [`portlease.dev/${key}`]: value } }));
+
+test.each([
+  ['game', ['7000/TCP'], []],
+  [' GAME ,\r\n udp-7000,', ['7000/TCP', '7000/UDP'], []],
+  ['7000', ['7000/TCP', '7000/UDP'], []],
+  ['True', ['7000/TCP', '7000/UDP'], ['sctp']],
+  ['false', [], []],
+  ['yes', [], ['unknown-port']],
+])('router: %j', (text, ports, faults) => {
+  const wishes = wishing('router', text);
+  expect([[...wishes.router], wishes.faults.map(({ why }) => why)]).toEqual([ports, faults]);
+});
+
+test('more than 64 mapped ports are refused as a whole', () => {
+  expect(wishing('router', 'true', numbers(1000, 64)).router.size).toBe(64);
+  expect(wishing('router', 'true', numbers(1000, 65))).toMatchObject({
+    router: new Set(),
+    faults: [{ why: 'too-many' }],
+  });
+});
+
+test.each([
+  ['Game = _Minecraft._TCP.mc.Example.org.', ['7000/TCP _minecraft._tcp.mc.example.org']],
+  ['7000=_ts3._udp.example.org', ['7000/UDP _ts3._udp.example.org']],
+  ['game=mc.example.org', []],
+  ['game=_a._tcp.*.example.org', []],
+  ['game=_a._tcp.x y.example.org', []],
+  ['game=_a._tcp.a..example.org', []],
+  [`game=_a._tcp.${'a'.repeat(64)}.org`, []],
+  ['_a._tcp.example.org', []],
+  ['web=_a._tcp.example.org', []],
+])('srv: %j', (text, expected) => {
+  const { srv, faults } = wishing('srv', text);
+  expect([srv.map(({ port, name }) => `${portName(port)} ${name}`), faults.length]).toEqual([
+    expected,
+    1 - expected.length,
+  ]);
+});
+
+test.each([
+  [
+    'both families',
+    ['192.0.2.1', '2001:db8::1'],
+    {},
+    ['SRV 0 50 20000 mc.example.org.', 'A 192.0.2.1', 'AAAA 2001:db8::1'],
+  ],
+  ['a host name', ['home.example.net'], {}, ['SRV 0 50 20000 home.example.net.']],
+  ...['external-dns.alpha.kubernetes.io', 'external-dns.kubernetes.io'].map((prefix) => [
+    prefix,
+    ['192.0.2.1'],
+    { [`${prefix}/hostname`]: 'x.example.org, MC.example.org.' },
+    ['SRV 0 50 20000 mc.example.org.'],
+  ]),
+])('the records with %s', (_, shown, annotations, expected) => {
+  const { srv } = wishing('srv', 'game=_a._tcp.mc.example.org');
+  const records = dnsRecords(service('a', PORTS, { annotations }), srv, shown, parseAssigned('7000/TCP=20000'));
+  expect(records.map(({ recordType, targets }) => `${recordType} ${targets}`)).toEqual(expected);
+});
+
+test("a port's number outranks another port's name", () => {
+  const ports = [{ name: '81', port: 80, protocol: 'TCP' }, 81];
+  expect(outsideValues(service('a', ports), 'h', parseAssigned('80/TCP=1,81/TCP=2')).OUTSIDE_PORT_81).toBe('2');
+});
+
+test.each([
+  ['router: {}', /namespaces/],
+  ['router: { namespaces: [a], gateway: "::1" }', /router.gateway: .*not an IPv4 address/],
+  ['srvDomains: ["*.example.org"]', /srvDomains\[0\]: .*not a DNS name/],
+  [
+    'router: { namespaces: "*" } }, { name: b, addresses: [192.0.2.9], router: { namespaces: [b] }',
+    /uses this gateway too/,
+  ],
+])('the config %s is refused', (pool, message) => {
+  expect(() => parseConfig(`pools: [{ ${pool} }]`)).toThrow(message);
+});
+
+describe("a router's replies", () => {
+  const check = (...args) => fc.assert(fc.property(...args), { seed: 1, numRuns: 300 });
+  const bytes = fc.uint8Array({ maxLength: 1200, size: 'max' }).map((array) => Buffer.from(array));
+  const port = fc.integer({ min: 1, max: 65535 });
+  const request = fc.record({
+    port,
+    protocol: fc.constantFrom('TCP', 'UDP'),
+    nonce: fc.stringMatching(/^[0-9a-f]{24}$/),
+  });
+  const flipped = (buffer, index) => Buffer.from(buffer.map((byte, at) => (at === index ? byte ^ 1 : byte)));
+  const GATEWAY = '192.0.2.1';
+
+  test('a PCP reply counts only if it is whole and matches the request', () => {
+    const identifying = fc.constantFrom(0, 1, ...numbers(24, 13), 40, 41);
+    check(request, port, identifying, fc.nat(59), (asked, granted, index, length) => {
+      const message = pcpMapRequest(asked, 120, '192.0.2.10');
+      const reply = Buffer.from(message);
+      reply.set([0x81], 1);
+      reply.writeUInt16BE(granted, 42);
+      reply.set([203, 0, 113, 1], 56);
+      expect(parsePcpReply(reply, message)).toEqual({
+        result: 0,
+        seconds: 120,
+        port: granted,
+        wanAddress: '203.0.113.1',
+      });
+      for (const bad of [message, flipped(reply, index), reply.subarray(0, length), Buffer.concat([reply], 1104)])
+        expect(parsePcpReply(bad, message)).toBeUndefined();
+    });
+  });
+
+  test('so does a NAT-PMP reply', () => {
+    check(request, port, fc.constantFrom(0, 1, 8, 9), fc.nat(15), (asked, granted, index, length) => {
+      const message = natPmpMapRequest(asked, 120);
+      const reply = Buffer.concat([Buffer.from([0, 0x80 + message[1], 0, 0, 0, 0, 0, 9]), message.subarray(4)]);
+      reply.writeUInt16BE(granted, 10);
+      expect(parseNatPmpReply(reply, message)).toEqual({ result: 0, seconds: 120, port: granted });
+      for (const bad of [message, flipped(reply, index), reply.subarray(0, length), Buffer.concat([reply], 17)])
+        expect(parseNatPmpReply(bad, message)).toBeUndefined();
+    });
+  });
+
+  test('random bytes are no reply', () => {
+    check(bytes, request, (noise, asked) => {
+      const parsed = [
+        parsePcpReply(noise, pcpMapRequest(asked, 120, GATEWAY)),
+        parseNatPmpReply(noise, natPmpMapRequest(asked, 120)),
+        parseNatPmpAddress(noise),
+        parseSearchReply(noise, GATEWAY),
+        parseSoapReply(`${noise}`, 'AddPortMapping'),
+        ...parseDescription(`${noise}`, new URL(`http://${GATEWAY}/`)),
+      ];
+      expect(parsed.filter((each) => each !== undefined)).toEqual([]);
+    });
+  });
+
+  const describing = (...services) =>
+    `<root>${services.map(([type, url]) => `<service><serviceType>urn:schemas-upnp-org:service:${type}</serviceType><controlURL>${url}</controlURL></service>`).join('')}</root>`;
+
+  test('UPnP leads to no host but the gateway', () => {
+    const tricks = fc.constantFrom(
+      `http://${GATEWAY}@192.0.2.9/`,
+      `http://${GATEWAY}.example.org/`,
+      '//192.0.2.9/x',
+      '/x',
+      `https://${GATEWAY}/`,
+    );
+    check(fc.oneof(fc.webUrl(), tricks), (url) => {
+      expect(parseSearchReply(Buffer.from(`HTTP/1.1 200 OK\r\nLOCATION: ${url}\r\n\r\n`), GATEWAY)).toBeUndefined();
+      const services = parseDescription(describing(['WANIPConnection:1', url]), new URL(`http://${GATEWAY}/`));
+      expect(services.map(({ controlUrl }) => controlUrl.href)).toEqual(url === '/x' ? [`http://${GATEWAY}/x`] : []);
+    });
+  });
+
+  test('services are tried in order, and XML that is cut short, too deep or defines entities gives nothing more', () => {
+    const xml = describing(
+      ['WANPPPConnection:1', '/c'],
+      ['WANIPConnection:1', '/b'],
+      ['Layer3Forwarding:1', '/x'],
+      ['WANIPConnection:2', '/a'],
+    );
+    const paths = (text) =>
+      parseDescription(text, new URL(`http://${GATEWAY}/`)).map(({ controlUrl }) => controlUrl.pathname);
+    expect(paths(xml)).toEqual(['/a', '/b', '/c']);
+    check(fc.nat(xml.length - 1), (length) => paths(xml.slice(0, length)).length === 0);
+    expect(paths('<a>'.repeat(20_000))).toEqual([]);
+    expect(paths(`<!DOCTYPE root [<!ENTITY e "expanded">]>${describing(['WANIPConnection:1', '/&e;'])}`)).toEqual([
+      '/&e;',
+    ]);
+  });
+});
+
+test('the default gateway is that of the default route with the lowest metric', () => {
+  const route = (destination, gateway, metric, mask) =>
+    `eth0\t${destination}\t${gateway}\t0003\t0\t0\t${metric}\t${mask}\t0\t0\t0\n`;
+  const others = route('00000000', '030200C0', 0, '00000080') + route('00000000', '00000000', 0, '00000000');
+  expect(parseDefaultGateway(others)).toBeUndefined();
+  const defaults = route('00000000', '020200C0', 600, '00000000') + route('00000000', '010200C0', 100, '00000000');
+  expect(parseDefaultGateway(others + defaults)).toBe('192.0.2.1');
+});
