@@ -1,8 +1,10 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
+import { keepHeapSmall } from '../server/memory.js';
 import type { Cluster } from '../shared/cluster.js';
 import { messageOf } from '../shared/errors.js';
 import { parseKeyRange } from '../shared/k3k/format.js';
 import type { KeyPorts, KeyPortsOptions } from '../shared/k3k/index.js';
+import type { ClusterChoice } from '../shared/kube/credentials.js';
 import type { Format } from './output.js';
 import { createProgram, examples, portArgument, run } from './program.js';
 
@@ -140,6 +142,21 @@ keyCommand('release', "give the key's port back")
   .argument('<port>', 'the port that it holds', portArgument)
   .addHelpText('after', examples('portlease key release team/dev 50000 --configmap k3k-system/k3k-kubelet-port-range'))
   .action(async (name: string, port: number, options) => (await keyPorts(options)).release(name, port));
+
+program
+  .command('node')
+  .description('report the ports that programs on this node listen on, and talk to the router')
+  .addOption(new Option('--name <node>', "this node's name").env('NODE_NAME').makeOptionMandatory())
+  .addHelpText('after', examples('portlease node --name pi-1'))
+  .action(async (_options, command: Command) => {
+    keepHeapSmall();
+    const options = command.optsWithGlobals<ClusterChoice & { name: string }>();
+    const [{ connectApi }, { runNode }] = await Promise.all([
+      import('../shared/kube/credentials.js'),
+      import('../server/node/node.js'),
+    ]);
+    await runNode(connectApi(options), options.name);
+  });
 
 program
   .command('install')

@@ -5,7 +5,6 @@ import { keepHeapSmall } from '../server/memory.js';
 import type { ServeOptions } from '../server/serve.js';
 import { portNumberIn } from '../shared/allocator/ports.js';
 import { escapeInvisible, messageOf } from '../shared/errors.js';
-import type { ClusterChoice } from '../shared/kube/credentials.js';
 
 const NAME = basename(process.argv[1] ?? '').startsWith('kubectl-') ? 'kubectl portlease' : 'portlease';
 
@@ -82,21 +81,6 @@ export function createProgram(): Command {
     .action(async (_options, command: Command) =>
       (await import('../server/agent.js')).agent(command.optsWithGlobals<AgentOptions>()),
     );
-
-  program
-    .command('node')
-    .description('report the ports that programs on this node listen on, and talk to the router')
-    .addOption(new Option('--name <node>', "this node's name").env('NODE_NAME').makeOptionMandatory())
-    .addHelpText('after', examples('portlease node --name pi-1'))
-    .action(async (_options, command: Command) => {
-      keepHeapSmall();
-      const options = command.optsWithGlobals<ClusterChoice & { name: string }>();
-      const [{ connectApi }, { runNode }] = await Promise.all([
-        import('../shared/kube/credentials.js'),
-        import('../server/node/node.js'),
-      ]);
-      await runNode(connectApi(options), options.name);
-    });
   return program;
 }
 

@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { copyFileSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { brotliCompressSync, constants } from 'node:zlib';
 import { bundle, stubs } from './bundle.mjs';
-import { compileSchemas } from './schemas.mjs';
+import { compileSchemas, onlyValidators } from './schemas.mjs';
 
 /**
  * A pod signs in with its ServiceAccount, so it needs no kubeconfig's OIDC, auth provider or SOCKS proxy.
@@ -14,7 +14,7 @@ await compileSchemas();
 const [pod, node, cli, functions, googleAuth, library] = await Promise.all([
   // What runs in a cluster must fit in a ConfigMap, and twice in a Helm release's record.
   bundle('cli/pod.ts', { external: ['google-auth-library'], plugins: [stubs(UNUSED_IN_PODS)] }),
-  bundle('server/node/pod.ts'),
+  bundle('server/node/pod.ts', { plugins: [onlyValidators(['usedPorts', 'routerRequest'])] }),
   bundle('cli/main.ts', { banner: { js: '#!/usr/bin/env node' } }),
   // The framework stays outside, or the functions would register with a second copy of it.
   bundle('functions/index.ts', {
@@ -40,7 +40,7 @@ writeFileSync('dist/functions/google-auth.cjs', googleAuth);
 // For a `--source` that names this file.
 writeFileSync('dist/functions/index.js', "import './index.cjs';\n");
 
-const params = { [constants.BROTLI_PARAM_QUALITY]: 10, [constants.BROTLI_PARAM_SIZE_HINT]: pod.length };
+const params = { [constants.BROTLI_PARAM_QUALITY]: 11, [constants.BROTLI_PARAM_SIZE_HINT]: pod.length };
 writeFileSync('deploy/chart/bundle/portlease.cjs.br', brotliCompressSync(pod, { params }));
 writeFileSync('deploy/chart/bundle/node.cjs', node);
 // A chart can read only files in its own folder.

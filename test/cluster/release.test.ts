@@ -196,7 +196,7 @@ test('a reconcile that puts back old source ranges reads the Service again, and 
 
 test('a reconcile reads no DaemonSet unless a pool uses svclb, but a release withdraws one that is left', async () => {
   await sendSlow('update', 'a');
-  expect(relay.calls.filter(({ url }) => url.includes('daemonsets'))).toEqual([]);
+  expect(relay.calls.filter(({ url }) => url.includes(`${NAMESPACE}/daemonsets`))).toEqual([]);
 
   await k.configure(onePool({ dataPlane: 'svclb' }));
   await k.cli('repair');

@@ -36,6 +36,18 @@ afterEach(() => {
   for (const replica of replicas.splice(0)) expect(replica.peakMegabytes()).toBeLessThan(POD_LIMIT_MB);
 });
 
+test('200 Services that ask for 80 at once, through three replicas, get 200 ports', async () => {
+  await k.configure(onePool());
+  await k.register(await Promise.all([k.serve(), k.serve(), k.serve()]));
+  const names = Array.from({ length: 200 }, (_, index) => `s${index}`);
+  const created = await Promise.all(
+    names.map((name, index) => k.create(service(name, [80], { labels: { replica: `${index % 3}` } }))),
+  );
+  const promised = created.map((each) => Number(assigned(each)?.split('=')[1]));
+  expect(promised.toSorted((a, b) => a - b)).toEqual([80, ...names.slice(1).map((_, index) => 20000 + index)]);
+  for (const [index, name] of names.entries()) await k.shows(name, [promised[index]]);
+});
+
 test('with the range filled by five Services of 2,000 ports, the next is refused in time', async () => {
   await k.configure(onePool());
   await k.register([await replicaInPod()]);

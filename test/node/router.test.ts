@@ -102,18 +102,18 @@ test('a router that grants another port, refuses, has the port, or gives no usab
   };
   await restartRouter(k, 'PCP');
   await fails(
-    443,
-    /NotMapped: 443\/TCP is not mapped, since the router 192.0.2.1 granted another port.*: free or allow/,
+    1020,
+    /NotMapped: 1020\/TCP is not mapped, since the router 192.0.2.1 granted another port.*: free or allow/,
   );
   await expect.poll(mappedPorts).toEqual([]);
   expect(await k.cli('doctor')).toMatchObject({
     code: 1,
-    stdout: expect.stringMatching(/WARN +announce +default\/p443/),
+    stdout: expect.stringMatching(/WARN +announce +default\/p1020/),
   });
-  await k.delete('p443');
+  await k.delete('p1020');
 
   await restartRouter(k, 'UPnP');
-  await fails(444, /refused it \(UPnP error 606\): allow it there/);
+  await fails(1021, /refused it \(UPnP error 606\): allow it there/);
   const type = 'urn:schemas-upnp-org:service:WANIPConnection:1';
   const theirs = soapRequest(type, 'AddPortMapping', {
     NewRemoteHost: '',
@@ -130,7 +130,7 @@ test('a router that grants another port, refuses, has the port, or gives no usab
     onNode('curl', '-sf', '--noproxy', '*', '-H', `SOAPAction: "${type}#AddPortMapping"`, '-d', theirs, url),
   );
   await fails(7200, /already forwards that port/);
-  await Promise.all(['p444', 'p7200'].map((name) => k.delete(name)));
+  await Promise.all(['p1021', 'p7200'].map((name) => k.delete(name)));
   await expect.poll(() => k.held()).toEqual([]);
   expect(await mappedPorts()).toEqual([7200]);
 

@@ -19,6 +19,8 @@ const RENEW_EVERY_MS = 10_000;
 const LONGEST_BACKOFF_MS = 30_000;
 /** The longest that one request to the router can take to arrive. */
 const ASKING_MS = 10_000;
+/** The time that one step has for all of its requests. The next step sends those that are left. */
+const STEP_MS = 5000;
 
 /** What the mapper needs of the cluster. */
 export interface MapperCluster {
@@ -60,7 +62,8 @@ export class Mapper {
       (mapping) => this.isDue(mapping) && !blocked.has(`${mapping.gateway} ${portName(mapping)}`),
     );
     const before = new Map((await this.reachable(due)).map((mapping) => [mapping, mapping.until]));
-    for (const mapping of before.keys()) this.cover(mapping, ASKING_MS + (mapping.seconds ?? LIFETIME_SECONDS) * 1000);
+    for (const mapping of before.keys())
+      this.cover(mapping, STEP_MS + ASKING_MS + (mapping.seconds ?? LIFETIME_SECONDS) * 1000);
     await cluster.save(all);
     if (before.size === 0) return;
 
@@ -91,7 +94,7 @@ export class Mapper {
   private async renew(mapping: Mapping, untilBefore: number): Promise<void> {
     const { via, until } = mapping;
     // After a stall, the mapping could outlive its record. The next step records it anew.
-    if (!via || this.cluster.now() + LIFETIME_SECONDS * 1000 > until) return;
+    if (!via || this.cluster.now() + ASKING_MS + LIFETIME_SECONDS * 1000 > until) return;
     try {
       const granted = await this.routers.use(mapping, via, (router) => router.map(mapping, LIFETIME_SECONDS));
       const seconds = Math.min(granted.seconds, LONGEST_SECONDS);
@@ -137,7 +140,7 @@ export class Mapper {
   /** Makes the record last for at least this long from now. */
   private cover(mapping: Mapping, ms: number): void {
     const needed = this.cluster.now() + ms;
-    if (mapping.until < needed) mapping.until = needed + MAPPING_SLACK_MS - ASKING_MS;
+    if (mapping.until < needed) mapping.until = needed + MAPPING_SLACK_MS - STEP_MS - ASKING_MS;
   }
 
   private settle(mapping: Mapping, failure: MappingFailure): void {

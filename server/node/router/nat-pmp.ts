@@ -1,7 +1,7 @@
 import type { Port } from '../../../shared/allocator/ports.js';
 import type { Discover, Granted } from './router.js';
 import { RouterError } from './router.js';
-import { askGateway } from './udp.js';
+import { askGateway, PATIENCE } from './udp.js';
 
 // NAT-PMP, RFC 6886.
 const REPLY = 0x80;
@@ -38,10 +38,12 @@ function successful<Reply extends { result: number }>(reply: Reply): Reply {
 
 export const discoverNatPmp: Discover = async (link) => {
   const wanAddress = async (): Promise<string> =>
-    successful(await askGateway(link, ADDRESS_REQUEST, parseNatPmpAddress)).wanAddress;
+    successful(await askGateway(link, ADDRESS_REQUEST, PATIENCE.lookup, parseNatPmpAddress)).wanAddress;
   const ask = async (port: Port, seconds: number): Promise<Omit<Granted, 'wanAddress'>> => {
     const message = natPmpMapRequest(port, seconds);
-    return successful(await askGateway(link, message, (datagram) => parseNatPmpReply(datagram, message)));
+    return successful(
+      await askGateway(link, message, PATIENCE.change, (datagram) => parseNatPmpReply(datagram, message)),
+    );
   };
   await wanAddress();
   return {

@@ -1,6 +1,6 @@
 import type { Discover, Granted, MapRequest } from './router.js';
 import { RouterError } from './router.js';
-import { askGateway } from './udp.js';
+import { askGateway, PATIENCE } from './udp.js';
 
 // The Port Control Protocol, RFC 6887.
 const VERSION = 2;
@@ -53,13 +53,13 @@ export function parsePcpReply(datagram: Buffer, request: Buffer): (Granted & { r
 }
 
 export const discoverPcp: Discover = async (link) => {
-  const speaks = await askGateway(link, header(ANNOUNCE, 0, link.address), (datagram) =>
+  const speaks = await askGateway(link, header(ANNOUNCE, 0, link.address), PATIENCE.lookup, (datagram) =>
     isReply(datagram, ANNOUNCE, HEADER_BYTES) ? datagram[3] === 0 : undefined,
   );
   if (!speaks) return undefined;
   const ask = async (request: MapRequest, seconds: number, ...alsoFine: number[]): Promise<Granted> => {
     const message = pcpMapRequest(request, seconds, link.address);
-    const reply = await askGateway(link, message, (datagram) => parsePcpReply(datagram, message));
+    const reply = await askGateway(link, message, PATIENCE.change, (datagram) => parsePcpReply(datagram, message));
     if (reply.result === 0 || alsoFine.includes(reply.result)) return reply;
     throw new RouterError({ code: 'refused', detail: `PCP result ${reply.result}` });
   };

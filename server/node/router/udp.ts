@@ -3,12 +3,14 @@ import { pause } from '../../waiting.js';
 import type { Link } from './router.js';
 import { RouterError } from './router.js';
 
-const WAITS_MS = [250, 500, 750];
+/** How long to wait after each send. A router may search its whole table before it answers a change. */
+export const PATIENCE = { lookup: [250, 500, 750], change: [1000, 2000, 4000] };
 
 interface Exchange<Reply> {
   /** Pairs of a port and an address. */
   to: [number, string][];
   messages: Buffer[];
+  waitsMs: number[];
   /** Returns nothing for a datagram that is not the answer. */
   parse(datagram: Buffer, fromPort: number): Reply | undefined;
 }
@@ -16,7 +18,7 @@ interface Exchange<Reply> {
 /** Sends until the gateway answers. Datagrams from any other host are ignored. */
 export async function exchange<Reply>(
   { gateway, address }: Link,
-  { to, messages, parse }: Exchange<Reply>,
+  { to, messages, waitsMs, parse }: Exchange<Reply>,
 ): Promise<Reply> {
   const socket = createSocket('udp4');
   const done = new AbortController();
@@ -28,7 +30,7 @@ export async function exchange<Reply>(
   });
   // Linux sends multicast from the interface that has the bound address.
   socket.bind(0, address);
-  for (const ms of WAITS_MS) {
+  for (const ms of waitsMs) {
     if (done.signal.aborted) break;
     // A send that fails is as good as one that is lost.
     for (const [port, host] of to) for (const message of messages) socket.send(message, port, host, () => {});
@@ -45,11 +47,13 @@ const PCP_PORT = 5351;
 export function askGateway<Reply>(
   link: Link,
   message: Buffer,
+  waitsMs: number[],
   parse: (datagram: Buffer) => Reply | undefined,
 ): Promise<Reply> {
   return exchange(link, {
     to: [[PCP_PORT, link.gateway]],
     messages: [message],
+    waitsMs,
     parse: (datagram, fromPort) => (fromPort === PCP_PORT ? parse(datagram) : undefined),
   });
 }

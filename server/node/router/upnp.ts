@@ -4,7 +4,7 @@ import { request } from 'node:http';
 import type { Port } from '../../../shared/allocator/ports.js';
 import type { Discover, Granted, Link, Router } from './router.js';
 import { RouterError, unlessRouterError } from './router.js';
-import { exchange } from './udp.js';
+import { exchange, PATIENCE } from './udp.js';
 import type { UpnpService } from './upnp-messages.js';
 import {
   parseDescription,
@@ -118,6 +118,7 @@ export const discoverUpnp: Discover = async (link) => {
       [SSDP_PORT, SSDP_GROUP],
     ],
     messages: [2, 1].map(searchMessage),
+    waitsMs: PATIENCE.lookup,
     parse: (datagram) => parseSearchReply(datagram, link.gateway),
   });
   for (const service of parseDescription(await httpCall(link, location), location).slice(0, MAX_SERVICES)) {
