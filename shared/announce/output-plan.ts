@@ -17,7 +17,7 @@ import { isOwnOutput, OUTPUT_NAMES, OUTPUTS } from './outputs.js';
 import type { AnnouncementProblem } from './problem.js';
 import type { RouterPlan } from './router-plan.js';
 import { planRouter } from './router-plan.js';
-import { mayWriteSrv, wishesOf } from './wishes.js';
+import { hasWishes, mayWriteSrv, wishesOf } from './wishes.js';
 
 /** One write. With no `content` it is a deletion. */
 export interface OutputChange {
@@ -46,7 +46,10 @@ export function planOutputs(
   const { service, outputs } = observed;
   if (!outputs || !plan.managedHere) return { changes: [], problems: [] };
   const router = planRouter(observed, plan.decision, forwarding?.addresses ?? [], now);
-  const wanted = service && plan.decision ? wantedOutputs(service, outputs, plan, forwarding, router) : undefined;
+  const wanted =
+    service && plan.decision && hasWishes(service)
+      ? wantedOutputs(service, outputs, plan, forwarding, router)
+      : undefined;
   const result: OutputPlan = { changes: [], problems: router.problem ? [router.problem] : [], waitMs: router.waitMs };
 
   for (const name of OUTPUT_NAMES) {
@@ -104,10 +107,11 @@ function wantedOutputs(
   const [host] = shown;
   const waits = (name: OutputName): boolean => router.waitMs !== undefined && !outputs[name].object;
   const endpoints = dnsRecords(service, srv, shown, grants);
-  const configMap: Wanted = !host || waits('configMap') ? 'keep' : { data: outsideValues(service, host, grants) };
+  const configMap = (): Wanted =>
+    !host || waits('configMap') ? 'keep' : { data: outsideValues(service, host, grants) };
   const dnsEndpoint: Wanted = !host || waits('dnsEndpoint') ? 'keep' : { spec: { endpoints } };
   return {
-    configMap: wishes.publish ? configMap : undefined,
+    configMap: wishes.publish ? configMap() : undefined,
     // A record must not lead to a port that may go to another Service.
     dnsEndpoint: (host ? endpoints.length > 0 : srv.length > 0 && leased.length > 0) ? dnsEndpoint : undefined,
     // A port that the agent's host refused belongs to another program, which must not be opened to the Internet.
