@@ -11,10 +11,22 @@ const MAX_WAITING = 1000;
  */
 export class EventQueue {
   private readonly queue = new PQueue({ concurrency: CONCURRENCY });
+  private readonly lastOf = new Map<string, Promise<unknown>>();
   private admissions = 0;
 
   run<T>(work: () => Promise<T>): Promise<T> {
     return this.queue.add(work);
+  }
+
+  /** Runs `work` once all earlier work for the same key has ended. */
+  async inTurn<T>(key: string, work: () => Promise<T>): Promise<T> {
+    const turn = (this.lastOf.get(key) ?? Promise.resolve()).then(work, work);
+    this.lastOf.set(key, turn);
+    try {
+      return await turn;
+    } finally {
+      if (this.lastOf.get(key) === turn) this.lastOf.delete(key);
+    }
   }
 
   /** Throws if there is no room for this many more. */

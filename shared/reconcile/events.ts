@@ -62,24 +62,32 @@ function eventFor(problem: Problem): ServiceEvent {
   };
 }
 
-/** Records an Event for each problem and caveat, and for the moves that a new status shows for the first time. */
-export async function recordOutcome(
+/** Records an Event for each problem and caveat. */
+export async function recordProblems(
+  cluster: Cluster,
+  { service }: Observed,
+  { decision }: Plan,
+  problems: Problem[],
+): Promise<void> {
+  if (!service || !decision) return;
+  await Promise.all([...problems, ...decision.caveats].map((problem) => recordProblem(cluster, service, problem)));
+}
+
+/** For a status that has just been written: the moves that it shows for the first time. */
+export async function recordMoves(
   cluster: Cluster,
   { service }: Observed,
   { decision, otherWriter }: Plan,
-  problems: Problem[],
-  wroteStatus: boolean,
 ): Promise<void> {
   if (!service || !decision) return;
   const shown = new Set(otherWriter ? [] : statusPorts(service).map(portName));
-  const moves = decision.placements.filter(
-    ({ moved, grant }) => wroteStatus && moved && !shown.has(outsideName(grant)),
-  );
-  const message = moves.map(describeMove).join('; ');
-  await Promise.all([
-    ...[...problems, ...decision.caveats].map((problem) => recordProblem(cluster, service, problem)),
-    message && createEvent(cluster, service, { type: 'Normal', reason: 'PortMoved', message }),
-  ]);
+  const moves = decision.placements.filter(({ moved, grant }) => moved && !shown.has(outsideName(grant)));
+  if (moves.length === 0) return;
+  await createEvent(cluster, service, {
+    type: 'Normal',
+    reason: 'PortMoved',
+    message: moves.map(describeMove).join('; '),
+  });
 }
 
 /** Records and logs a problem once. The Event is looked for first, so that a pending Service causes no writes. */

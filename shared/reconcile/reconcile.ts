@@ -8,7 +8,7 @@ import { ApiError, ignoring, isConflict, isRefusal } from '../kube/api-error.js'
 import type { ServiceKey } from '../kube/service.js';
 import type { Problem } from '../messages/problems.js';
 import { announce } from './announce.js';
-import { recordOutcome, recordProblem } from './events.js';
+import { recordMoves, recordProblem, recordProblems } from './events.js';
 import { applyForwarding, configChanged, portsToReplace } from './forwarding.js';
 import { freeReleased, settleLeases, stillMapped } from './leases.js';
 import type { Observed } from './observe.js';
@@ -35,7 +35,13 @@ export interface ReconcileOptions {
 const MAX_ATTEMPTS = 40;
 
 /** Reconciles one Service's leases, forwarding and status, whether it is new, changed or deleted. */
-export async function reconcile(cluster: Cluster, key: ServiceKey, options: ReconcileOptions): Promise<Done> {
+export function reconcile(cluster: Cluster, key: ServiceKey, options: ReconcileOptions): Promise<Done> {
+  const run = (): Promise<Done> => reconcileUntilDone(cluster, key, options);
+  // Each reconcile learns for itself which ports the agent's host refuses, so two at once would undo each other's choice.
+  return cluster.agent && !options.nested ? cluster.queue.inTurn(key, run) : run();
+}
+
+async function reconcileUntilDone(cluster: Cluster, key: ServiceKey, options: ReconcileOptions): Promise<Done> {
   let memory: Memory = { marks: new Set(), hostRefused: new Map() };
   cluster.log.debug({ service: key, reason: options.cause }, 'reconciling');
   for (let attempts = 0; ; ) {
@@ -99,6 +105,8 @@ async function reconcileOnce(
 
   // 4. Write its status. That write is conditional, so it also proves that the steps above acted on the current Service.
   const { patch, backoff } = await writeStatus(cluster, observed, desired, forwarding.status);
+  // At once, since an attempt that starts over would find them shown already.
+  if (patch?.status?.loadBalancer.ingress) await recordMoves(cluster, observed, desired);
   const unproven = !patch && (desired.wroteLeases || forwarding.wrote);
   if (unproven && (await serviceChanged(cluster, observed))) return retry('the Service changed');
 
@@ -113,13 +121,7 @@ async function reconcileOnce(
     return retry("its ports must be recorded as another load balancer's");
 
   const problems = [...problemsOf(desired, forwarding.status), ...(backoff ? [backoff.problem] : [])];
-  await recordOutcome(
-    cluster,
-    observed,
-    desired,
-    [...problems, ...announced.problems],
-    Boolean(patch?.status?.loadBalancer.ingress),
-  );
+  await recordProblems(cluster, observed, desired, [...problems, ...announced.problems]);
   const timers = [
     backoff?.ms,
     untilReservationYields(cluster, desired),
