@@ -71,7 +71,7 @@ program
   .command('plan')
   .description("show what manifests, or the cluster's unadopted Services, would get")
   .addOption(filename())
-  .option('--config <file>', "plan with this config and not the cluster's")
+  .option('--config <file>', 'plan with this config, and list what it would change for running Services')
   .option('-n, --namespace <name>', 'the namespace of manifests that name none')
   .addOption(output())
   .addHelpText(
@@ -183,7 +183,8 @@ program
   .command('uninstall')
   .description('take out all that portlease made')
   .option('-y, --yes', "don't ask")
-  .addHelpText('after', examples('portlease uninstall'))
+  .option('--keep-ports', 'leave the ledger and the config, so that a later install gives each Service the same ports')
+  .addHelpText('after', examples('portlease uninstall', 'portlease uninstall --keep-ports'))
   .action(
     onCluster(async (cluster, options: never) => (await import('./install/uninstall.js')).uninstall(cluster, options)),
   );

@@ -38,3 +38,12 @@ export function printData(format: Format, data: unknown, rows: string[][], whenE
 export function endpoint(address: string, port: number): string {
   return address.includes(':') ? `[${address}]:${port}` : `${address}:${port}`;
 }
+
+/** Where a port answers. One that answers nowhere yet is only a number. */
+export function endpoints(addresses: string[], port: number): string {
+  return addresses.length > 0 ? addresses.map((address) => endpoint(address, port)).join(',') : `${port}`;
+}
+
+export function shellWord(text: string): string {
+  return /^[\w./=,:-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
+}

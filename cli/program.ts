@@ -43,6 +43,11 @@ export function createProgram(): Command {
     .description('host the functions, and watch the cluster')
     .addOption(new Option('--port <n>', 'the port to listen on').env('PORT').default(8443).argParser(portArgument))
     .option('--host <address>', 'the address to listen on (default: all)')
+    .addOption(
+      new Option('--metrics-port <n>', 'also serve /metrics on this port, over plain HTTP')
+        .env('PORTLEASE_METRICS_PORT')
+        .argParser(portArgument),
+    )
     .option('--tls-cert <file>', 'serve HTTPS with this certificate, reloaded when it changes')
     .option('--tls-key <file>', 'its key')
     .addOption(

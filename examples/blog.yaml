@@ -8,5 +8,5 @@ spec:
     app: blog
   ports:
     - name: http
-      port: 80
+      port: 8080
       targetPort: 18081

@@ -8,5 +8,5 @@ spec:
     app: shop
   ports:
     - name: http
-      port: 80
+      port: 8080
       targetPort: 18082

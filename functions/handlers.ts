@@ -1,4 +1,5 @@
 import { assignPorts } from './assign-ports.js';
+import { checkConfig } from './check-config.js';
 import type { Handler } from './http.js';
 import { releaseOnDelete } from './release-on-delete.js';
 import { statusSync } from './status-sync.js';
@@ -7,6 +8,7 @@ import { sweep } from './sweep.js';
 /** By the name that is each one's Functions Framework target, and its route under `serve`. */
 export const HANDLERS: Record<string, Handler> = {
   'assign-ports': assignPorts,
+  'check-config': checkConfig,
   'status-sync': statusSync,
   'release-on-delete': releaseOnDelete,
   sweep,

@@ -1,6 +1,8 @@
 import express, { type Express } from 'express';
-import { assignPorts, checkSecret } from '../functions/assign-ports.js';
+import { assignPorts } from '../functions/assign-ports.js';
+import { checkConfig } from '../functions/check-config.js';
 import type { FunctionHost, Handler } from '../functions/http.js';
+import { checkSecret } from '../functions/on-review.js';
 import type { Metrics } from './metrics.js';
 import { BodyBudget } from './request-body.js';
 
@@ -22,7 +24,7 @@ export function createApp({ host, handlers, metrics, draining }: AppOptions): Ex
   // Anyone may send an event, so events can't use up the budget of reviews.
   const [reviews, events] = [new BodyBudget(), new BodyBudget()];
   for (const [name, handler] of Object.entries(handlers)) {
-    const isReview = handler === assignPorts;
+    const isReview = handler === assignPorts || handler === checkConfig;
     // A pattern with no parameter, since express would log a secret that it can't decode.
     app.post(new RegExp(`^/${name}(?:/[^/]*)?$`), async (request, response) => {
       const { url, headers } = request;

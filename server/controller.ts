@@ -25,6 +25,7 @@ import type { ServiceState } from '../shared/reconcile/result.js';
 import { sweepCluster } from '../shared/reconcile/sweep.js';
 import { summarizeRecord, USED_PORTS_LABEL } from '../shared/used-ports/record.js';
 import { externalIpsUser, podUser, UNFINISHED_PODS } from '../shared/used-ports/scan.js';
+import { WAITING_RECORD } from '../shared/used-ports/waiting.js';
 import { WorkQueue } from './queue.js';
 import { pause } from './waiting.js';
 
@@ -41,6 +42,7 @@ export class Controller {
   private readonly followers = new Set<ServiceKey>();
   /** The Services that may have a ConfigMap, a DNSEndpoint or a request to the router. The sweep finds any others. */
   private readonly announcers = new Set<ServiceKey>();
+  private readonly preferring = new Set<ServiceKey>();
   private queue?: WorkQueue;
 
   constructor(
@@ -91,6 +93,7 @@ export class Controller {
       follow(pathOf('Service'), OTHER_SERVICES, (service, deleted) => this.onExternalIps(service, deleted)),
       follow(pathOf('ConfigMap', namespace), { labelSelector: USED_PORTS_LABEL }, (record, deleted) => {
         usedPorts.forget();
+        if (record.metadata.name === WAITING_RECORD) this.sweep('the waiting Services changed');
         this.sweepOnChange(record, summarizeRecord(record), deleted, 'the used ports or the mappings changed');
       }),
       follow(pathOf('ConfigMap', namespace), { labelSelector: ROUTER_REQUEST_LABEL }, (request) =>
@@ -156,8 +159,8 @@ export class Controller {
 
   private async runReconcile(key: ServiceKey, cause: string): Promise<number | undefined> {
     const hasNoOutputs = !this.announcers.has(key);
-    const { state, freed, followsEndpoints, announces, requeueAfterMs } = await this.cluster.queue.run(() =>
-      reconcile(this.cluster, key, { cause, hasNoOutputs }),
+    const { state, freed, prefersOthers, followsEndpoints, announces, requeueAfterMs } = await this.cluster.queue.run(
+      () => reconcile(this.cluster, key, { cause, hasNoOutputs }),
     );
     if (announces) this.announcers.add(key);
     else if (!hasNoOutputs) this.announcers.delete(key);
@@ -165,10 +168,15 @@ export class Controller {
     else this.followers.delete(key);
     if (state === 'refused' || state === 'faulty') this.pending.set(key, state);
     else this.pending.delete(key);
+    if (prefersOthers) this.preferring.add(key);
+    else this.preferring.delete(key);
     // The ports of a deleted Service may have been freed by another process.
     if (freed || state === 'unserved') {
       for (const [waiting, why] of this.pending)
         if (why === 'refused' && waiting !== key) this.enqueue(waiting, 'a port was freed');
+      const { usedPorts } = await this.cluster.state({ evenIfBroken: true });
+      for (const waiting of [...this.preferring, ...usedPorts.waiters.all.map(({ holder }) => holder)])
+        if (waiting !== key) this.enqueue(waiting, 'a port was freed');
     }
     return requeueAfterMs;
   }

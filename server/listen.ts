@@ -21,6 +21,7 @@ export async function listen(
   app: RequestListener,
   at: { port: number; host?: string },
   pair?: KeyPair,
+  flag = '--port',
 ): Promise<Listening> {
   const secure = pair && createHttpsServer({ ...pair, ...DEADLINES, handshakeTimeout: REQUEST_MS }, app);
   const server: Server = secure ?? createHttpServer(DEADLINES, app);
@@ -30,7 +31,7 @@ export async function listen(
   try {
     await once(server.listen(at), 'listening');
   } catch (error) {
-    throw new InputError(`can't listen on port ${at.port} (${messageOf(error)}): choose another with --port`);
+    throw new InputError(`can't listen on port ${at.port} (${messageOf(error)}): choose another with ${flag}`);
   }
   return {
     port: (server.address() as AddressInfo).port,

@@ -17,6 +17,7 @@ export class Metrics implements Meter {
     'router_mappings_failed',
     'Ports that a router was asked for and does not map.',
   );
+  private readonly broken = this.gauge('config_broken', "1 while the config can't be used.");
   private readonly swept = this.gauge(
     'last_sweep_timestamp_seconds',
     'When this process last finished a sweep with no failure.',
@@ -62,18 +63,19 @@ export class Metrics implements Meter {
   /** The rest is still reported when the ledger can't be read, which is when it is most wanted. */
   async render(): Promise<string> {
     const { config, ledger, usedPorts, log } = this.cluster;
-    const read = await Promise.all([config.get(true), ledger.read(Date.now() + 3000), usedPorts.get()]).catch(
+    const read = await Promise.all([config.getOrNone(true), ledger.read(Date.now() + 3000), usedPorts.get()]).catch(
       (error: unknown) => {
         log.warn({ error: messageOf(error) }, 'the pool metrics are left out');
       },
     );
     this.used.reset();
     this.free.reset();
-    for (const pool of read?.[0].pools ?? []) {
+    for (const pool of read?.[0].config.pools ?? []) {
       const { used, free } = usageOf(pool, read?.[1].all() ?? [], this.cluster.now());
       this.used.set({ pool: pool.name }, used);
       this.free.set({ pool: pool.name }, free);
     }
+    if (read) this.broken.set(read[0].configError ? 1 : 0);
     if (read) this.unmapped.set(mappingsIn(read[2]).filter(({ failure }) => failure).length);
     this.pending.set(this.controller.pending.size);
     return this.registry.metrics();

@@ -1,12 +1,12 @@
 import { createPrivateKey, type X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
 import type { Api } from '../shared/kube/api.js';
-import { isConflict } from '../shared/kube/api-error.js';
+import { ignoring, isConflict } from '../shared/kube/api-error.js';
 import type { Secret, WebhookConfiguration } from '../shared/kube/objects.js';
 import { pathOf } from '../shared/kube/paths.js';
 import type { KeyPair } from './certificate.js';
 import { BACKDATE_MS, selfSigned } from './certificate.js';
-import { certificatesIn, clientConfigOf, hostOf, WEBHOOK_PATH } from './webhook.js';
+import { CONFIG_WEBHOOK_PATH, certificatesIn, clientConfigOf, hostOf, WEBHOOK_PATH } from './webhook.js';
 
 export const TLS_SECRET = 'portlease-tls';
 
@@ -18,7 +18,7 @@ const decode = (base64 = ''): string => Buffer.from(base64, 'base64').toString()
 
 /**
  * The replicas' shared certificate. A renewal fails no call because it goes in three steps: store the new one, add it
- * to the webhook's caBundle beside the old, and serve it only from the next refresh on.
+ * to the webhooks' caBundles beside the old, and serve it only from the next refresh on.
  */
 export class OwnCertificate {
   private trusted?: string;
@@ -35,7 +35,10 @@ export class OwnCertificate {
       const host = webhook ? hostOf(clientConfigOf(webhook)) : `portlease.${this.namespace}.svc`;
       const { data } = await this.validSecret(host);
       const [current] = certificatesIn(data?.['tls.crt']);
-      if (webhook && current) await this.publish(webhook, current);
+      // The RBAC of release 0.1.0 does not cover this one.
+      const configWebhook = await this.api.get(CONFIG_WEBHOOK_PATH).catch(ignoring(403));
+      if (configWebhook && current) await this.publish(CONFIG_WEBHOOK_PATH, configWebhook, current);
+      if (webhook && current) await this.publish(WEBHOOK_PATH, webhook, current);
       const pair = { cert: decode(data?.['tls.crt']), key: decode(data?.['tls.key']) };
       const settled = this.trusted === pair.cert;
       this.trusted = pair.cert;
@@ -61,7 +64,7 @@ export class OwnCertificate {
     });
   }
 
-  private async publish(webhook: WebhookConfiguration, current: X509Certificate): Promise<void> {
+  private async publish(path: string, webhook: WebhookConfiguration, current: X509Certificate): Promise<void> {
     const stored = clientConfigOf(webhook).caBundle;
     const bundle = certificatesIn(stored);
     const isCurrent = (certificate: X509Certificate): boolean => certificate.fingerprint256 === current.fingerprint256;
@@ -73,7 +76,7 @@ export class OwnCertificate {
       { op: 'replace', path: '/metadata/resourceVersion', value: webhook.metadata.resourceVersion },
       { op: 'add', path: '/webhooks/0/clientConfig/caBundle', value: caBundle },
     ];
-    await this.api.call('PATCH', WEBHOOK_PATH, { body, contentType: 'application/json-patch+json' });
+    await this.api.call('PATCH', path, { body, contentType: 'application/json-patch+json' });
   }
 }
 

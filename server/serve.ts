@@ -17,6 +17,7 @@ import { aborted, pause, repeat, stopSignal } from './waiting.js';
 
 export interface ServeOptions extends ClusterChoice {
   port: number;
+  metricsPort?: number;
   host?: string;
   tlsCert?: string;
   tlsKey?: string;
@@ -45,14 +46,20 @@ export async function serve(options: ServeOptions): Promise<void> {
   }
 
   const controller = new Controller(cluster, options.sweepSeconds);
-  const app = createApp({
-    host: { log, cluster: () => cluster },
-    handlers: HANDLERS,
-    metrics: new Metrics(cluster, controller),
-    draining,
-  });
+  const metrics = new Metrics(cluster, controller);
+  const host = { log, cluster: () => cluster };
+  const app = createApp({ host, handlers: HANDLERS, metrics, draining });
   const server = await listen(app, { port: options.port, host: options.host }, pair);
-  log.info({ port: server.port, tls: pair !== undefined, watch: options.watch }, 'serving');
+  const plain =
+    options.metricsPort === undefined
+      ? undefined
+      : await listen(
+          createApp({ host, handlers: {}, metrics, draining }),
+          { port: options.metricsPort, host: options.host },
+          undefined,
+          '--metrics-port',
+        );
+  log.info({ port: server.port, metricsPort: plain?.port, tls: pair !== undefined, watch: options.watch }, 'serving');
 
   const reload = async (): Promise<void> => {
     const next = await source?.(pair);
@@ -82,7 +89,7 @@ export async function serve(options: ServeOptions): Promise<void> {
   log.info('draining');
   // Calls keep coming until the Service's endpoints have caught up.
   await pause(options.drainSeconds * 1000);
-  await server.close();
+  await Promise.all([server.close(), plain?.close()]);
   await Promise.race([background, pause(10_000)]);
 }
 

@@ -4,8 +4,9 @@ import type { WebhookConfiguration } from '../shared/kube/objects.js';
 import { pathOf } from '../shared/kube/paths.js';
 
 export const WEBHOOK_PATH = pathOf('MutatingWebhookConfiguration', undefined, 'portlease');
+export const CONFIG_WEBHOOK_PATH = pathOf('ValidatingWebhookConfiguration', undefined, 'portlease');
 
-/** portlease's configuration has one webhook. */
+/** Each of portlease's configurations has one webhook. */
 export function clientConfigOf({ webhooks }: WebhookConfiguration): ClientConfig {
   return webhooks?.[0]?.clientConfig ?? {};
 }

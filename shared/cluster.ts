@@ -2,7 +2,7 @@ import type { Interfaces } from './allocator/addresses.js';
 import { Addresses, needsAgent } from './allocator/addresses.js';
 import type { ClusterState } from './allocator/cluster-state.js';
 import type { Lease } from './allocator/lease.js';
-import type { Pool } from './allocator/pool.js';
+import type { Config, Pool } from './allocator/pool.js';
 import { OutputStore } from './announce/outputs.js';
 import type { Clock } from './clock.js';
 import { ConfigSource } from './config/source.js';
@@ -22,6 +22,7 @@ import { BlockStore } from './ledger/store.js';
 import type { Log } from './log.js';
 import { StatusContention } from './reconcile/contention.js';
 import { EventQueue } from './reconcile/event-queue.js';
+import { HostRefusals } from './reconcile/host-refusals.js';
 import { UsedPortsSource } from './used-ports/source.js';
 import { UsedPorts } from './used-ports/used-ports.js';
 
@@ -48,6 +49,8 @@ interface StateOptions {
   readOnly?: boolean;
   /** Return a broken config as `configError` instead of throwing it. */
   evenIfBroken?: boolean;
+  /** Use this config in place of the cluster's. */
+  assumed?: Config;
 }
 
 /** One cluster, as the functions see it. Its only state is caches. */
@@ -60,6 +63,7 @@ export class Cluster {
   readonly outputs: OutputStore;
   readonly queue = new EventQueue();
   readonly contention: StatusContention;
+  readonly hostRefusals: HostRefusals;
   meter?: Meter;
   private indexed?: UsedPorts;
   private readonly network: NetworkSource;
@@ -76,6 +80,7 @@ export class Cluster {
     this.usedPorts = new UsedPortsSource(api, namespace);
     this.outputs = new OutputStore(api, namespace);
     this.contention = new StatusContention(api.clock);
+    this.hostRefusals = new HostRefusals(api.clock);
     this.network = new NetworkSource(api);
     this.ledger = new Ledger(
       api.clock,
@@ -119,9 +124,9 @@ export class Cluster {
     this.usedPorts.forget();
   }
 
-  async state({ namespace, readOnly, evenIfBroken }: StateOptions = {}): Promise<ClusterState> {
+  async state({ namespace, readOnly, evenIfBroken, assumed }: StateOptions = {}): Promise<ClusterState> {
     const [{ config, configError }, network, records] = await Promise.all([
-      this.config.getOrNone(readOnly),
+      assumed ? { config: assumed, configError: undefined } : this.config.getOrNone(readOnly),
       this.network.get(),
       this.usedPorts.get(),
     ]);
@@ -133,21 +138,35 @@ export class Cluster {
     const selects = config.pools.some((pool) => pool.namespaceSelector);
     const namespaceLabels = selects ? await this.namespaceLabels(namespace) : undefined;
     const manages = this.agent?.manages ?? ((pool?: Pool) => pool === undefined || !needsAgent(pool));
-    return { namespace: this.namespace, config, configError, network, usedPorts, addresses, namespaceLabels, manages };
+    return {
+      namespace: this.namespace,
+      config,
+      configError,
+      network,
+      usedPorts,
+      addresses,
+      namespaceLabels,
+      manages,
+      recentlyRefused: this.hostRefusals.recent(),
+    };
   }
 
   /** A copy of the ledger, for dry runs. */
-  async dryRunLedger(): Promise<DryRunLedger> {
-    const [stored, leasesOf, config] = await Promise.all([this.ledger.read(), this.recovery(), this.config.get(true)]);
+  async dryRunLedger(assumed?: Config): Promise<DryRunLedger> {
+    const [stored, leasesOf, config] = await Promise.all([
+      this.ledger.read(),
+      this.recovery(assumed),
+      assumed ?? this.config.get(true),
+    ]);
     return new DryRunLedger(
       stored,
       config.pools.flatMap((pool) => leasesOf(pool.name)),
     );
   }
 
-  private async recovery(): Promise<(pool: string) => Lease[]> {
+  private async recovery(assumed?: Config): Promise<(pool: string) => Lease[]> {
     this.network.forget();
-    const [services, state] = await Promise.all([listLoadBalancers(this.api), this.state({ readOnly: true })]);
+    const [services, state] = await Promise.all([listLoadBalancers(this.api), this.state({ readOnly: true, assumed })]);
     return (pool) => recoverLeases(pool, services, state, this.now());
   }
 

@@ -6,7 +6,6 @@ import { listen } from '../../server/listen.js';
 import { Metrics } from '../../server/metrics.js';
 import { openFileLimit } from '../../server/open-files.js';
 import { aborted, pause, poll, stopSignal } from '../../server/waiting.js';
-import { WEBHOOK_PATH } from '../../server/webhook.js';
 import { probeWebhook } from '../../shared/admission/probe.js';
 import { ASSIGNED_PORTS } from '../../shared/allocator/annotations.js';
 import { statusPorts } from '../../shared/allocator/service-status.js';
@@ -14,7 +13,7 @@ import { Cluster } from '../../shared/cluster.js';
 import { CONFIG_KEY, CONFIG_NAME, defaultConfigText } from '../../shared/config/source.js';
 import { type BackendOf, ProxyPlane } from '../../shared/dataplanes/proxy/plane.js';
 import { SocketBudget } from '../../shared/dataplanes/proxy/socket-budget.js';
-import { InputError } from '../../shared/errors.js';
+import { InputError, printable } from '../../shared/errors.js';
 import type { Api } from '../../shared/kube/api.js';
 import { hasCode, ignoring } from '../../shared/kube/api-error.js';
 import { writeConfigMap } from '../../shared/kube/config-maps.js';
@@ -23,9 +22,9 @@ import { namespaceFromEnv, pathOf, servicePath } from '../../shared/kube/paths.j
 import { annotationOf, keyOf, portsOf } from '../../shared/kube/service.js';
 import { createLog } from '../../shared/log.js';
 import { heldPorts, listRows } from '../inspect/list.js';
-import { webhookConfiguration } from '../install/objects.js';
+import { pathOfObject, WEBHOOK_ROUTES, webhookConfiguration } from '../install/objects.js';
 import { isService, readManifests } from '../manifests.js';
-import { table } from '../output.js';
+import { shellWord, table } from '../output.js';
 import { packaged } from '../package-root.js';
 import { callBackend, LOOPBACK, startBackend } from './backends.js';
 import { findBinaries } from './binaries.js';
@@ -74,7 +73,7 @@ async function demonstrate(
     const shown = async (): Promise<boolean> => (await shownBy(cluster, holder ?? '')).length > 0;
     if (holder && service.spec.type === 'LoadBalancer' && (await poll(5, shown, 25))) applied.push(holder);
     else if (holder && service.spec.type === 'LoadBalancer')
-      console.error(`${holder} is pending: see portlease explain ${holder}`);
+      console.error(`${holder} is pending: portlease explain says why`);
   }
 
   console.log(`\n${table(listRows(await heldPorts(cluster, {})))}\n`);
@@ -92,20 +91,29 @@ async function demonstrate(
   }
   console.log(`export KUBECONFIG=${shellWord(plane.kubeconfig)}`);
   console.log(kubectl ? `kubectl is at ${kubectl}` : 'kubectl was not found: install it to apply more Services');
-  console.log('Running. Ctrl-C stops it and removes everything.');
+  console.log('Running. Ctrl-C stops it and removes everything. In another terminal, try:\n');
+  for (const words of thingsToTry(plane.kubeconfig, applied.at(-1), areExamples ? kubectl : undefined))
+    console.log(`  ${words.map(shellWord).join(' ')}`);
   for (;;) {
     await pause(1000);
     plane.checkAlive();
   }
 }
 
+/** With whole paths, so that they work in any folder with nothing installed or exported. */
+function thingsToTry(kubeconfig: string, holder?: string, kubectl?: string): string[][] {
+  const flag = `--kubeconfig=${kubeconfig}`;
+  const portlease = [process.execPath, packaged('dist/portlease.cjs'), flag];
+  return [
+    ...(holder ? [[...portlease, 'explain', holder]] : []),
+    ...(kubectl ? [[kubectl, flag, 'create', 'service', 'loadbalancer', 'wiki', '--tcp=8080:18081']] : []),
+    [...portlease, 'list'],
+  ];
+}
+
 async function shownBy(cluster: Cluster, holder: string): Promise<ReturnType<typeof statusPorts>> {
   const service = await cluster.service(holder);
   return service && annotationOf(service, ASSIGNED_PORTS) ? statusPorts(service) : [];
-}
-
-function shellWord(text: string): string {
-  return /^[\w./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 }
 
 /** The webhook, the watch and the proxy, all in this process. */
@@ -134,11 +142,14 @@ async function startPortlease(plane: ControlPlane): Promise<Cluster> {
   const { port } = await listen(app, { port: 0, host: LOOPBACK }, plane.pair);
   void controller.run(never);
 
-  const clientConfig = {
-    url: `https://${LOOPBACK}:${port}/assign-ports/${process.env.PORTLEASE_WEBHOOK_SECRET ?? ''}`.replace(/\/$/, ''),
-    caBundle: Buffer.from(plane.pair.cert).toString('base64'),
-  };
-  await api.apply(WEBHOOK_PATH, webhookConfiguration(namespace, clientConfig));
+  for (const route of WEBHOOK_ROUTES) {
+    const clientConfig = {
+      url: `https://${LOOPBACK}:${port}/${route}/${process.env.PORTLEASE_WEBHOOK_SECRET ?? ''}`.replace(/\/$/, ''),
+      caBundle: Buffer.from(plane.pair.cert).toString('base64'),
+    };
+    const configuration = webhookConfiguration(namespace, clientConfig, route);
+    await api.apply(pathOfObject(configuration), configuration);
+  }
   if (!(await poll(20, async () => (await probeWebhook(api)).called)))
     throw new Error('the API server did not call the webhook');
   return cluster;
@@ -150,9 +161,10 @@ async function applyService(api: Api, service: Service): Promise<string | undefi
   const { namespace, name } = service.metadata;
   try {
     await api.create(pathOf('Namespace'), { metadata: { name: namespace } }).catch(ignoring(409));
+    const onWarning = (text: string): void => console.log(`Warning: ${keyOf(service)}: ${printable(text)}`);
     const stored = name
-      ? api.apply(servicePath(keyOf(service)), service)
-      : api.create(pathOf('Service', namespace), service);
+      ? api.apply(servicePath(keyOf(service)), service, { onWarning })
+      : api.create(pathOf('Service', namespace), service, { onWarning });
     return keyOf(await stored);
   } catch (error) {
     if (!hasCode(error, 400, 403, 422, 500)) throw error;

@@ -1,7 +1,6 @@
 import { styleText } from 'node:util';
 import type { Cluster } from '../../shared/cluster.js';
 import { ConfigError } from '../../shared/config/parse.js';
-import { CONFIG_NAME } from '../../shared/config/source.js';
 import { messageOf, printable } from '../../shared/errors.js';
 import type { DriftReport } from '../../shared/reconcile/drift.js';
 import { findDrift } from '../../shared/reconcile/drift.js';
@@ -9,6 +8,7 @@ import type { Format } from '../output.js';
 import { printJson } from '../output.js';
 import { checkAnnouncements } from './announcement-checks.js';
 import { type CheckResult, type Finding, failure } from './check.js';
+import { checkConfigText, checkConfigWebhook } from './config-checks.js';
 import { checkCertificate, checkKubernetes, checkPolicy, checkRbac, checkWebhook } from './installation-checks.js';
 import { checkNetwork } from './network-check.js';
 import { checkNodeReports, checkUsedPorts } from './node-checks.js';
@@ -33,7 +33,8 @@ export async function diagnose(cluster: Cluster): Promise<Diagnosis[]> {
   };
   const checks: Record<string, () => Promise<CheckResult>> = {
     kubernetes: async () => kubernetes,
-    config: async () => `pools: ${(await cluster.config.get(true)).pools.map((pool) => pool.name).join(', ')}`,
+    config: () => checkConfigText(cluster),
+    edits: () => checkConfigWebhook(cluster),
     webhook: () => checkWebhook(cluster),
     certificate: () => checkCertificate(cluster),
     rights: () => checkRbac(cluster),
@@ -50,11 +51,9 @@ export async function diagnose(cluster: Cluster): Promise<Diagnosis[]> {
   const results = await Promise.all(
     Object.entries(checks).map(async ([check, run]): Promise<Diagnosis[]> => {
       const result = await run().catch((error: unknown): Finding[] => {
-        if (!(error instanceof ConfigError))
-          return [failure(`it could not be checked: ${messageOf(error)}`, 'run doctor again as a cluster admin')];
-        return check === 'config'
-          ? [failure(error.message, `kubectl -n ${cluster.namespace} edit configmap ${CONFIG_NAME}`)]
-          : [];
+        // The check of the config reports that once.
+        if (error instanceof ConfigError) return [];
+        return [failure(`it could not be checked: ${messageOf(error)}`, 'run doctor again as a cluster admin')];
       });
       return typeof result === 'string'
         ? [{ check, level: 'ok', message: result }]

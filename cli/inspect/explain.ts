@@ -1,23 +1,34 @@
-import { outsideName, portName } from '../../shared/allocator/ports.js';
-import { statusPorts } from '../../shared/allocator/service-status.js';
+import { mistakesIn } from '../../shared/admission/mistakes.js';
+import { needsAgent } from '../../shared/allocator/addresses.js';
+import { formatAssigned, PIN, PREFER } from '../../shared/allocator/annotations.js';
+import type { Placement } from '../../shared/allocator/placement.js';
+import type { Pool } from '../../shared/allocator/pool.js';
+import { ownNumber } from '../../shared/allocator/pool.js';
+import { portName } from '../../shared/allocator/ports.js';
 import { mappingsIn } from '../../shared/announce/mapping.js';
 import type { Cluster } from '../../shared/cluster.js';
 import { parseServiceKey } from '../../shared/config/values.js';
 import { InputError, printable } from '../../shared/errors.js';
+import { ignoring } from '../../shared/kube/api-error.js';
 import { listNodePorts } from '../../shared/kube/list-services.js';
 import type { Service } from '../../shared/kube/objects.js';
-import { pathOf } from '../../shared/kube/paths.js';
-import { assignedTo, ingressOf, isCompanion, OUR_CLASS, statusAddresses } from '../../shared/kube/service.js';
-import { describePlacement } from '../../shared/messages/ports.js';
+import type { ServiceKey } from '../../shared/kube/service.js';
+import { annotationOf, assignedTo, isCompanion, OUR_CLASS, statusAddresses } from '../../shared/kube/service.js';
+import { describeMoves, describePlacement, webAdvice } from '../../shared/messages/ports.js';
 import { describeProblem } from '../../shared/messages/problems.js';
 import { driftOf } from '../../shared/reconcile/drift.js';
 import { observe } from '../../shared/reconcile/observe.js';
-import { endpoint, type Format, printJson, table } from '../output.js';
-import { announcedFor, announcedRows } from './announced.js';
+import { type Format, printJson, shellWord } from '../output.js';
+import { announcedFor } from './announced.js';
+import type { RecordedEvent, ServiceExplanation } from './explanation.js';
+import { eventsOf, explainedPort, printExplanation } from './explanation.js';
 import { leftoverFinalizer } from './finalizer.js';
+import { explanationFromService } from './tenant-view.js';
 
 const COPIED_ENDPOINTS =
   "its companion is in portlease's namespace. While portlease is down, that one's endpoints go stale and it outlives this Service";
+
+const REPORTED_ONLY = ['ForwardingFailed', 'BindingsRemoved', 'StatusContested'];
 
 /** Returns whether the Service is served in full. */
 export async function explain(
@@ -27,6 +38,14 @@ export async function explain(
 ): Promise<boolean> {
   const namespace = options.namespace ?? cluster.api.transport.defaultNamespace;
   const key = parseServiceKey(name.includes('/') ? name : `${namespace}/${name}`);
+  const explanation =
+    (await explanationFromPlan(cluster, key).catch(ignoring(403))) ?? (await explanationFromService(cluster.api, key));
+  if (options.output === 'json') printJson(explanation);
+  else printExplanation(explanation);
+  return explanation.state === 'served';
+}
+
+async function explanationFromPlan(cluster: Cluster, key: ServiceKey): Promise<ServiceExplanation> {
   await cluster.previewUsedPorts();
   const [observed, leases, nodePorts] = await Promise.all([
     observe(cluster, key, { everyDataPlane: true, readOnly: true }),
@@ -47,16 +66,8 @@ export async function explain(
     cluster.now(),
   );
   const { decision } = plan;
-  const addresses = statusAddresses(service);
-  const shown = new Set(statusPorts(service).map(portName));
-  const unavailable = (ingressOf(service)[0]?.ports ?? []).filter((port) => port.error).map(portName);
-  const ports = (decision?.placements ?? []).map(({ grant, why }) => ({
-    port: grant.port,
-    protocol: grant.protocol,
-    outsidePort: grant.outside,
-    shown: shown.has(outsideName(grant)) && !unavailable.includes(outsideName(grant)),
-    why: describePlacement(why),
-  }));
+  const { pool, placements = [] } = decision ?? {};
+  const ports = placements.map(({ grant, why }) => explainedPort(service, grant, describePlacement(why)));
   const served = decision !== undefined && problems.length === 0 && ports.every((port) => port.shown);
   const leftover = leftoverFinalizer(service, plan.ownership);
   const notes = [
@@ -64,6 +75,9 @@ export async function explain(
     ...[...problems, ...unannounced.filter((each) => !decision?.caveats.some((caveat) => caveat === each))].map(
       describeProblem,
     ),
+    ...mistakesIn(service, service).map(describeProblem),
+    ...(pool ? ownNumbersFree(service, pool, placements) : []),
+    ...webAdvice(placements, [80, 443]),
     ...(leftover ? [leftover.join(': ')] : []),
     ...(plan.forward?.forwarder.copiesEndpoints ? [COPIED_ENDPOINTS] : []),
     ...(decision?.refusal?.code === 'pool-removed'
@@ -71,41 +85,40 @@ export async function explain(
       : []),
     ...(actions.length > 0 ? [`portlease has yet to: ${actions.join(', ')}. If this lasts, run portlease doctor`] : []),
   ];
-  const query = { fieldSelector: `involvedObject.uid=${service.metadata.uid},source=portlease` };
-  const events = (await cluster.api.list(pathOf('Event', service.metadata.namespace), { query }))
-    .map(({ lastTimestamp = '', reason = '', message = '' }) => ({ time: lastTimestamp, reason, message }))
-    .sort((a, b) => a.time.localeCompare(b.time));
+  const trueNow = new Set([...notes, ...describeMoves(placements)].map(printable));
+  const recorded = await eventsOf(cluster.api, service);
+  // The plan can't tell what an agent's host or another controller does, so there the last Event is the best guide.
+  const unexplained = !served && (!plan.managedHere || actions.length > 0) ? recorded.at(-1) : undefined;
+  const isCurrent = (event: RecordedEvent): boolean =>
+    trueNow.has(event.message) ||
+    event.message.split('; ').every((part) => trueNow.has(part)) ||
+    (event === unexplained && REPORTED_ONLY.includes(event.reason));
+  return {
+    service: key,
+    state: served ? 'served' : decision ? 'pending' : 'not served by portlease',
+    pool: pool?.name,
+    dataPlane: pool?.dataPlane,
+    addresses: statusAddresses(service),
+    ports,
+    announced: announcedFor(key, observed.outputs, mappingsIn(observed.state.usedPorts.records), cluster.now()),
+    notes,
+    events: recorded.map((event) => ({ ...event, current: isCurrent(event) })),
+  };
+}
 
-  const state = served ? 'served' : decision ? 'pending' : 'not served by portlease';
-  const { pool } = decision ?? {};
-  const announced = announcedFor(key, observed.outputs, mappingsIn(observed.state.usedPorts.records), cluster.now());
-  if (options.output === 'json') {
-    printJson({
-      service: key,
-      state,
-      pool: pool?.name,
-      dataPlane: pool?.dataPlane,
-      addresses,
-      ports,
-      announced,
-      notes,
-      events,
-    });
-    return served;
-  }
-  console.log(`${key} is ${state}${pool ? ` in pool ${pool.name} (${pool.dataPlane})` : ''}.`);
-  const rows = ports.map((port) => [
-    portName(port),
-    (port.shown ? addresses : ['<pending>']).map((address) => endpoint(address, port.outsidePort)).join(','),
-    port.why,
-  ]);
-  if (rows.length > 0) console.log(`\n${table([['PORT', 'OUTSIDE', 'WHY'], ...rows])}`);
-  const told = announcedRows(announced);
-  if (told.length > 0) console.log(`\n${table([['ANNOUNCED BY', 'VALUE'], ...told])}`);
-  if (notes.length > 0) console.log(`\n${notes.map((note) => `- ${printable(note)}`).join('\n')}`);
-  if (events.length > 0)
-    console.log(`\n${table([['TIME', 'EVENT', 'MESSAGE'], ...events.map((event) => Object.values(event))])}`);
-  return served;
+/** The command that moves ports back to their own numbers, if nothing is in their way any more. */
+function ownNumbersFree(service: Service, pool: Pool, placements: Placement[]): string[] {
+  const grants = placements.filter(({ why }) => why.code === 'kept').map(({ grant }) => grant);
+  if (grants.length === 0) return [];
+  // An agent's host may refuse the port. A pin would then leave the Service with none.
+  const annotation = needsAgent(pool) ? PREFER : PIN;
+  const entries = grants.map((grant) => formatAssigned([{ ...grant, outside: ownNumber(pool, grant.port) }]));
+  const value = [...(annotationOf(service, annotation)?.split(/\s*[,\n]\s*/) ?? []), ...entries].join(',');
+  const { namespace, name } = service.metadata;
+  const free = `its own number is free for ${grants.map(portName).join(', ')}`;
+  const unless = needsAgent(pool) ? ", unless the agent's host refuses it" : '';
+  const command = `kubectl -n ${namespace} annotate service ${name} --overwrite ${shellWord(`${annotation}=${value}`)}`;
+  return [`${free}${unless}. To move there, run: ${command}`];
 }
 
 function whyNotOurs(service: Service, other?: string): string {
@@ -115,6 +128,6 @@ function whyNotOurs(service: Service, other?: string): string {
   if (isCompanion(service)) return "it is a companion, which carries another Service's leased ports";
   if (loadBalancerClass) return `its class is ${loadBalancerClass}, and portlease serves ${OUR_CLASS}`;
   if (other)
-    return `another load balancer (${other}) wrote its status: stop that one, then set takeOver and defaultClass to true`;
+    return `${other} wrote its status, not portlease: stop any other load balancer, then set takeOver and defaultClass to true`;
   return `defaultClass is false: create it with loadBalancerClass: ${OUR_CLASS}, or set defaultClass: true`;
 }

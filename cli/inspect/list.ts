@@ -5,17 +5,20 @@ import { poolNamed } from '../../shared/allocator/pool.js';
 import type { Protocol } from '../../shared/allocator/ports.js';
 import { portName } from '../../shared/allocator/ports.js';
 import { affectsPool } from '../../shared/allocator/ports-in-use.js';
+import { addressesShownFor } from '../../shared/allocator/service-status.js';
 import { hasWishes } from '../../shared/announce/wishes.js';
 import type { Cluster } from '../../shared/cluster.js';
 import { ConfigError } from '../../shared/config/parse.js';
+import { ignoring } from '../../shared/kube/api-error.js';
 import { listLoadBalancers } from '../../shared/kube/list-services.js';
 import type { Service } from '../../shared/kube/objects.js';
 import type { ServiceKey } from '../../shared/kube/service.js';
-import { keyOf, splitKey, statusAddresses } from '../../shared/kube/service.js';
+import { keyOf, splitKey } from '../../shared/kube/service.js';
 import { describeUser } from '../../shared/messages/ports.js';
-import { endpoint, type Format, printData } from '../output.js';
+import { endpoints, type Format, printData } from '../output.js';
 import type { Announced } from './announced.js';
 import { announcedFor, announcedOn } from './announced.js';
+import { portsInNamespace } from './tenant-view.js';
 
 export interface HeldPort {
   namespace: string;
@@ -49,7 +52,7 @@ export async function heldPorts(cluster: Cluster, { namespace, all }: ListOption
     }),
   ]);
   for (const { fault } of leases.blocks) if (fault) console.error(`Warning: ${fault.message}`);
-  const shown = new Map(services.map((service) => [keyOf(service), statusAddresses(service)]));
+  const byKey = new Map(services.map((service) => [keyOf(service), service]));
   const now = cluster.now();
   const announced = await announcements(cluster, services.filter(hasWishes));
   const leased = leases
@@ -64,8 +67,9 @@ export async function heldPorts(cluster: Cluster, { namespace, all }: ListOption
       const ofHolder = state === 'bound' && announced.get(holder);
       const told = ofHolder ? announcedOn(ofHolder, { port, protocol }) : [];
       const live = state === 'bound' || state === 'foreign';
+      const service = byKey.get(holder);
       const addresses = live
-        ? shown.get(holder)
+        ? service && addressesShownFor(service, { port, protocol })
         : configured && clusterState?.addresses.forwardedFor(configured, holder);
       return {
         ...splitKey(holder),
@@ -120,18 +124,18 @@ export function listRows(ports: HeldPort[]): string[][] {
   const rows = ports.map((held) => [
     held.usedBy ? `(${held.usedBy})` : `${held.namespace}/${held.name}`,
     portName(held),
-    (held.addresses.length > 0 ? held.addresses : ['<pending>'])
-      .map((address) => endpoint(address, held.outsidePort))
-      .join(','),
+    endpoints(held.addresses, held.outsidePort),
     held.pool,
-    held.state,
+    held.state === 'bound' && held.addresses.length === 0 ? 'pending' : held.state,
     ...(announces ? [held.announced?.join(',') ?? ''] : []),
   ]);
   return [['SERVICE', 'PORT', 'OUTSIDE', 'POOL', 'STATE', ...(announces ? ['ANNOUNCED'] : [])], ...rows];
 }
 
 export async function list(cluster: Cluster, options: ListOptions & { output: Format }): Promise<void> {
-  const ports = await heldPorts(cluster, options);
+  const ports =
+    (await heldPorts(cluster, options).catch(ignoring(403))) ??
+    (await portsInNamespace(cluster.api, options.namespace));
   const columns = [
     'namespace',
     'name',

@@ -25,9 +25,14 @@ export async function findOtherLoadBalancers(api: Api, services: Service[], bySt
 
   const example =
     byStatus && others.length === 0
-      ? services.find((service) => !service.spec.loadBalancerClass && otherStatusWriter(service))
+      ? services.find((service) => !service.spec.loadBalancerClass && isController(otherStatusWriter(service)))
       : undefined;
   return example ? [`${otherStatusWriter(example)} (it wrote the status of ${keyOf(example)})`] : [...new Set(others)];
+}
+
+/** A status that a person wrote, or that a backup restored, is no sign of a load balancer. */
+function isController(writer: string | undefined): boolean {
+  return writer !== undefined && !/^(kubectl|velero|unknown$)/.test(writer);
 }
 
 function runsServiceLb(node: KubeObject): boolean {

@@ -1,22 +1,19 @@
-import { type Admission, admissionOf, admit, type DryRun } from '../../shared/admission/admit.js';
-import { warningsOf } from '../../shared/admission/review.js';
-import { ASSIGNED_POOL, ASSIGNED_PORTS, parseAssigned } from '../../shared/allocator/annotations.js';
+import { admissionOf, admit, type DryRun } from '../../shared/admission/admit.js';
 import { byAdoptionOrder, ownershipOf } from '../../shared/allocator/ownership.js';
-import type { Port } from '../../shared/allocator/ports.js';
 import { portName } from '../../shared/allocator/ports.js';
 import type { Cluster } from '../../shared/cluster.js';
-import { parseConfig } from '../../shared/config/parse.js';
-import { CONFIG_KEY, CONFIG_NAME } from '../../shared/config/source.js';
+import { CONFIG_NAME, textIn } from '../../shared/config/source.js';
 import { listLoadBalancers, listNodePorts } from '../../shared/kube/list-services.js';
 import type { ConfigMap, KubeObject, Service } from '../../shared/kube/objects.js';
-import type { ServiceKey } from '../../shared/kube/service.js';
 import { assignedTo, keyOf, portsOf } from '../../shared/kube/service.js';
 import { allocate, dryRunOptions } from '../../shared/ledger/allocate.js';
-import { describePlacement } from '../../shared/messages/ports.js';
 import { plan } from '../../shared/reconcile/plan.js';
+import { isLoss, previewConfig } from '../../shared/reconcile/preview.js';
 import { isService, readManifests, readText } from '../manifests.js';
 import { type Format, printData } from '../output.js';
 import { asApplied } from './as-applied.js';
+import type { Planned } from './plan-output.js';
+import { changeToJson, changeToRows, toJson, toRows } from './plan-output.js';
 
 export interface PlanOptions {
   filename?: string[];
@@ -25,27 +22,25 @@ export interface PlanOptions {
   output: Format;
 }
 
-interface Planned {
-  service: ServiceKey;
-  admission: Admission;
-}
-
-/** Runs admission, or the reconciler's plan, on a copy of the ledger. Returns whether nothing was refused. */
+/** Runs admission, or the reconciler's plan, on a copy of the ledger. Returns whether nothing is refused or lost. */
 export async function planCommand(cluster: Cluster, options: PlanOptions): Promise<boolean> {
   const objects = options.filename ? await readManifests(options.filename) : [];
   const inline = objects.find(
     (object): object is ConfigMap => object.kind === 'ConfigMap' && object.metadata?.name === CONFIG_NAME,
   );
-  if (options.config) cluster.config.assumed = parseConfig(await readText(options.config), options.config);
-  else if (inline) cluster.config.assumed = parseConfig(inline.data?.[CONFIG_KEY] ?? '', CONFIG_NAME);
+  const assumed = options.config
+    ? await cluster.config.check(await readText(options.config), options.config)
+    : inline && (await cluster.config.check(textIn(inline)));
 
   await cluster.previewUsedPorts();
   const [ledger, state, nodePorts] = await Promise.all([
-    cluster.dryRunLedger(),
-    cluster.state({ readOnly: true }),
+    cluster.dryRunLedger(assumed),
+    cluster.state({ readOnly: true, assumed }),
     listNodePorts(cluster.api),
   ]);
   const dryRun = { ledger, state: { ...state, nodePorts } };
+  // First, as running Services would take their new ports before any that is applied later.
+  const changes = assumed ? await previewConfig(cluster, dryRun) : [];
   const namespace = options.namespace ?? cluster.api.transport.defaultNamespace;
   const planned = options.filename
     ? await planManifests(cluster, objects, namespace, dryRun)
@@ -53,8 +48,13 @@ export async function planCommand(cluster: Cluster, options: PlanOptions): Promi
 
   const none = options.filename ? 'These manifests hold no LoadBalancer Service.' : 'No Service waits to be adopted.';
   const header = ['SERVICE', 'PORT', 'OUTSIDE', 'POOL', 'NOTE'];
-  printData(options.output, planned.map(toJson), [header, ...planned.flatMap(toRows)], none);
-  return planned.every(({ admission }) => !admission.denial);
+  printData(
+    options.output,
+    [...changes.map(changeToJson), ...planned.map(toJson)],
+    [header, ...changes.flatMap(changeToRows), ...planned.flatMap(toRows)],
+    assumed ? `This config changes no running Service. ${none}` : none,
+  );
+  return planned.every(({ admission }) => !admission.denial) && !changes.some(({ effects }) => effects.some(isLoss));
 }
 
 async function planManifests(
@@ -111,39 +111,4 @@ async function planAdoption(cluster: Cluster, dryRun: DryRun, namespace?: string
     planned.push({ service: key, admission: admissionOf({ service }, decision, state) });
   }
   return planned;
-}
-
-interface PlannedJson {
-  service: ServiceKey;
-  result: 'granted' | 'refused' | 'pending' | 'not ours';
-  pool?: string;
-  ports: (Port & { outsidePort: number })[];
-  notes: string[];
-}
-
-function toJson({ service, admission }: Planned): PlannedJson {
-  const { result, denial, annotations } = admission;
-  const ports = parseAssigned(annotations?.[ASSIGNED_PORTS]).map(({ port, protocol, outside }) => ({
-    port,
-    protocol,
-    outsidePort: outside,
-  }));
-  return {
-    service,
-    result: denial ? 'refused' : result === 'ignored' ? 'not ours' : ports.length > 0 ? 'granted' : 'pending',
-    pool: annotations?.[ASSIGNED_POOL],
-    ports,
-    notes: denial ? [denial] : warningsOf(admission),
-  };
-}
-
-function toRows(planned: Planned): string[][] {
-  const { service, result, pool = '', ports, notes } = toJson(planned);
-  if (ports.length === 0) return [[service, '', result, pool, notes.join('; ')]];
-  const { moves = [], warnings } = planned.admission;
-  const reasons = new Map(moves.map(({ grant, why }) => [portName(grant), describePlacement(why)]));
-  return ports.map((port, index) => {
-    const note = [reasons.get(portName(port)) ?? [], index === 0 ? warnings : []].flat().join('; ');
-    return [service, portName(port), `${port.outsidePort}`, pool, note];
-  });
 }

@@ -1,7 +1,7 @@
-import { PIN } from '../../shared/allocator/annotations.js';
+import { PIN, PREFER } from '../../shared/allocator/annotations.js';
 import { isHeld } from '../../shared/allocator/lease.js';
 import { ownershipOf } from '../../shared/allocator/ownership.js';
-import { ownNumber, poolNamed } from '../../shared/allocator/pool.js';
+import { isKeptFor, ownNumber, poolNamed } from '../../shared/allocator/pool.js';
 import { formatSpans, inSpans, portName } from '../../shared/allocator/ports.js';
 import { showsAnyOf, statusPorts } from '../../shared/allocator/service-status.js';
 import type { Cluster } from '../../shared/cluster.js';
@@ -21,7 +21,9 @@ export function checkLedger({ leases, state, services }: DriftReport): CheckResu
       ? failure(fault.message, fault.kind === 'damaged' ? 'run portlease repair' : 'run the release that wrote it')
       : [],
   );
-  const pinning = new Set(services.filter((service) => annotationOf(service, PIN)).map(keyOf));
+  const pinning = new Set(
+    services.filter((service) => annotationOf(service, PIN) ?? annotationOf(service, PREFER)).map(keyOf),
+  );
   const held = leases.all().filter((lease) => isHeld(lease, Date.now()));
   for (const lease of held.filter(({ state }) => state === 'bound')) {
     const pool = poolNamed(state.config, lease.pool);
@@ -35,9 +37,9 @@ export function checkLedger({ leases, state, services }: DriftReport): CheckResu
       );
       continue;
     }
-    const asked = lease.port === ownNumber(pool, lease.servicePort) || pinning.has(lease.holder);
+    const asked = lease.port === ownNumber(pool, lease.servicePort) || lease.pinned || pinning.has(lease.holder);
     const keptFor = pool.keepFor.get(lease.port);
-    if (keptFor && keptFor !== lease.holder) {
+    if (keptFor && !isKeptFor(pool, lease.port, lease.holder)) {
       findings.push(
         warning(`${what}, which is kept for ${keptFor}`, `it stays there until you pin another port with ${PIN}`),
       );

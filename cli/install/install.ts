@@ -8,6 +8,7 @@ import { CONFIG_KEY, CONFIG_NAME, defaultConfigText } from '../../shared/config/
 import { InputError, messageOf, printable } from '../../shared/errors.js';
 import type { Api } from '../../shared/kube/api.js';
 import { isRefusal } from '../../shared/kube/api-error.js';
+import { listNodes } from '../../shared/kube/network.js';
 import type { DaemonSet, Deployment } from '../../shared/kube/objects.js';
 import { namespaceFromEnv, pathOf } from '../../shared/kube/paths.js';
 import { checkVersion } from '../../shared/kube/version.js';
@@ -33,11 +34,12 @@ const newSecret = (): string => randomBytes(24).toString('hex');
 /** What to install, keeping the config and the image of an installation that is there. */
 async function installationFor(cluster: Cluster, { image, node, publish }: InstallOptions): Promise<Installation> {
   const { api, namespace } = cluster;
-  const [config, deployed, stored, securityApi] = await Promise.all([
+  const [config, deployed, stored, securityApi, nodes] = await Promise.all([
     api.get(pathOf('ConfigMap', namespace, CONFIG_NAME)),
     api.get(pathOf('Deployment', namespace, 'portlease')),
     api.get(pathOf('Namespace', undefined, 'default')),
     api.get('/apis/security.openshift.io/v1'),
+    listNodes(api),
   ]);
   // This throws where Services or a ledger have lost their config, which the defaults must not quietly replace.
   if (!config) await cluster.config.get(true);
@@ -46,6 +48,8 @@ async function installationFor(cluster: Cluster, { image, node, publish }: Insta
     node,
     publish,
     image: image ?? deployed?.spec?.template.spec?.containers[0]?.image ?? STOCK_IMAGE,
+    // A second replica on the same node would fail with the first, and a rolling update starts one anyway.
+    replicas: nodes.length === 1 ? 1 : undefined,
     secret: newSecret(),
     config: config ? (config.data?.[CONFIG_KEY] ?? '') : await firstConfig(api, namespace),
     assignsUserIds:

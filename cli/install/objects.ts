@@ -13,12 +13,17 @@ export const PATH_SECRET = 'portlease-webhook';
 export const STOCK_IMAGE = 'node:24-slim';
 export const LABELS = { 'app.kubernetes.io/name': 'portlease' };
 
+const WEBHOOK_FILES = { 'check-config': 'deploy/chart/config-webhook.yaml', 'assign-ports': 'webhook-config.yaml' };
+export const WEBHOOK_ROUTES = Object.keys(WEBHOOK_FILES) as (keyof typeof WEBHOOK_FILES)[];
+
 export interface Installation {
   namespace: string;
   image: string;
   /** Required in the webhook's path. */
   secret: string;
   config: string;
+  /** Set to run fewer than the usual two. */
+  replicas?: number;
   /** Whether to run `portlease node` on each node. */
   node: boolean;
   /** Whether portlease may read all ConfigMaps, and write those that it publishes. */
@@ -58,17 +63,23 @@ export function isForPublishing({ metadata }: KubeObject): boolean {
 }
 
 /** `client` replaces the way in which the API server reaches the webhook. */
-export function webhookConfiguration(namespace: string, client?: object): WebhookConfiguration {
-  const [configuration] = readObjects(packaged('webhook-config.yaml'), namespace) as [WebhookConfiguration];
+export function webhookConfiguration(
+  namespace: string,
+  client?: object,
+  route: keyof typeof WEBHOOK_FILES = 'assign-ports',
+): WebhookConfiguration {
+  const [configuration] = readObjects(packaged(WEBHOOK_FILES[route]), namespace) as [WebhookConfiguration];
   for (const webhook of configuration.webhooks ?? []) webhook.clientConfig = client ?? webhook.clientConfig;
   return configuration;
 }
 
-function webhookWithSecret(namespace: string, secret: string): WebhookConfiguration {
-  const configuration = webhookConfiguration(namespace);
-  const { service } = clientConfigOf(configuration);
-  if (service) service.path += `/${secret}`;
-  return configuration;
+function webhooksWithSecret(namespace: string, secret: string): WebhookConfiguration[] {
+  return WEBHOOK_ROUTES.map((route) => {
+    const configuration = webhookConfiguration(namespace, undefined, route);
+    const { service } = clientConfigOf(configuration);
+    if (service) service.path += `/${secret}`;
+    return configuration;
+  });
 }
 
 /** A workload that runs the bundle. The chart fills in the same file with its own values. */
@@ -91,6 +102,7 @@ export function objectsOf(installation: Installation): KubeObject[] {
   });
   const { name: bundleName, objects: bundle } = bundleObjects(namespace);
   const server = workload('server.yaml', installation, bundleName);
+  if (server.spec && installation.replicas) server.spec.replicas = installation.replicas;
   // The pods read the secret when they start, so a new one must restart them.
   Object.assign(server.spec?.template.metadata ?? {}, {
     annotations: { 'portlease.dev/secret-digest': digest(secret, 10) },
@@ -103,7 +115,7 @@ export function objectsOf(installation: Installation): KubeObject[] {
     { ...named('ConfigMap', CONFIG_NAME), data: { [CONFIG_KEY]: config } },
     ...bundle,
     { ...named('Secret', PATH_SECRET), data: { secret: Buffer.from(secret).toString('base64') } },
-    webhookWithSecret(namespace, secret),
+    ...webhooksWithSecret(namespace, secret),
     // Before the replicas, which on their first start wait for its reports if it is there.
     ...(installation.node ? [workload('node.yaml', installation, bundleName)] : []),
     server,

@@ -1,7 +1,7 @@
 import { createInterface } from 'node:readline';
 import { TLS_SECRET } from '../../server/own-certificate.js';
 import { poll } from '../../server/waiting.js';
-import { WEBHOOK_PATH } from '../../server/webhook.js';
+import { CONFIG_WEBHOOK_PATH, WEBHOOK_PATH } from '../../server/webhook.js';
 import { ASSIGNED_POOL, ASSIGNED_PORTS } from '../../shared/allocator/annotations.js';
 import type { LeaseView } from '../../shared/allocator/lease.js';
 import { otherStatusWriter } from '../../shared/allocator/ownership.js';
@@ -11,14 +11,14 @@ import type { Mapping } from '../../shared/announce/mapping.js';
 import { mayExist } from '../../shared/announce/mapping.js';
 import { OUTPUT_NAMES, serviceOfOutput } from '../../shared/announce/outputs.js';
 import type { Cluster } from '../../shared/cluster.js';
-import { CONFIG_NAME } from '../../shared/config/source.js';
+import { CONFIG_KEY, CONFIG_NAME } from '../../shared/config/source.js';
 import { RECORD_LABEL } from '../../shared/dataplanes/rootlesskit/record.js';
-import { InputError } from '../../shared/errors.js';
+import { escapeInvisible, InputError } from '../../shared/errors.js';
 import type { Api } from '../../shared/kube/api.js';
 import { isConflict } from '../../shared/kube/api-error.js';
 import { LEADER_LEASE } from '../../shared/kube/election.js';
 import { listLoadBalancers } from '../../shared/kube/list-services.js';
-import type { Service } from '../../shared/kube/objects.js';
+import type { ConfigMap, Service } from '../../shared/kube/objects.js';
 import { type Kind, pathOf, servicePath, statusPath } from '../../shared/kube/paths.js';
 import { annotationOf, ingressOf, isCompanion, keyOf, statusAddresses } from '../../shared/kube/service.js';
 import { LEDGER_LABEL } from '../../shared/ledger/format.js';
@@ -33,7 +33,10 @@ const OURS = Object.entries(LABELS)
   .join();
 
 /** Returns whether it went ahead. */
-export async function uninstall(cluster: Cluster, { yes }: { yes?: boolean }): Promise<boolean> {
+export async function uninstall(
+  cluster: Cluster,
+  { yes, keepPorts = false }: { yes?: boolean; keepPorts?: boolean },
+): Promise<boolean> {
   const { api, namespace } = cluster;
   const namespacePath = pathOf('Namespace', undefined, namespace);
   const madeNamespace = (await api.get(namespacePath))?.metadata.labels?.['app.kubernetes.io/name'] === 'portlease';
@@ -52,7 +55,9 @@ export async function uninstall(cluster: Cluster, { yes }: { yes?: boolean }): P
       : 'No Service depends on portlease.',
   );
   console.log(
-    `This removes portlease, its config and its ledger${madeNamespace ? `, and the namespace ${namespace} with all in it` : ''}.`,
+    keepPorts
+      ? "This removes portlease. Its config, its ledger and the Services' annotations stay, for a later install."
+      : `This removes portlease, its config and its ledger${madeNamespace ? `, and the namespace ${namespace} with all in it` : ''}.`,
   );
   if (!yes && !(await confirmed())) {
     console.error('Nothing was removed. Answer yes, or pass --yes.');
@@ -60,34 +65,48 @@ export async function uninstall(cluster: Cluster, { yes }: { yes?: boolean }): P
   }
 
   // The replicas go first, or they would put back what is removed.
-  await api.delete(WEBHOOK_PATH);
+  for (const path of [WEBHOOK_PATH, CONFIG_WEBHOOK_PATH]) await api.delete(path);
   await stopPods(api, namespace, `${OURS},app.kubernetes.io/component!=node`, `metadata.name!=${NODE_DAEMONSET}`);
   // Then the mappings, while `portlease node` still runs and the ports still lead to their own Services.
   await removeOutputs(cluster);
   await awaitUnmapped(cluster);
   await stopPods(api, namespace, OURS, `metadata.name=${NODE_DAEMONSET}`);
 
-  if (!(await poll(30, () => clearServices(cluster, leases), 200))) {
+  if (!(await poll(30, () => clearServices(cluster, leases, keepPorts), 200))) {
     throw new InputError(
       "something keeps putting portlease's objects back: stop any portlease agent or function, then run this again",
     );
   }
 
   await deleteAll(api, 'Event', undefined, { fieldSelector: 'source=portlease' });
-  for (const labelSelector of [LEDGER_LABEL, DAMAGED_LABEL, RECORD_LABEL, USED_PORTS_LABEL, BUNDLE_LABEL])
+  for (const labelSelector of [
+    USED_PORTS_LABEL,
+    BUNDLE_LABEL,
+    ...(keepPorts ? [] : [LEDGER_LABEL, DAMAGED_LABEL, RECORD_LABEL]),
+  ])
     await deleteAll(api, 'ConfigMap', namespace, { labelSelector });
   await deleteAll(api, 'Lease', namespace, { labelSelector: OURS });
+  const configPath = pathOf('ConfigMap', namespace, CONFIG_NAME);
   const paths = [
-    pathOf('ConfigMap', namespace, CONFIG_NAME),
     pathOf('Secret', namespace, TLS_SECRET),
     pathOf('Secret', namespace, PATH_SECRET),
     pathOf('Lease', namespace, LEADER_LEASE),
     ...baseObjects(namespace).map(pathOfObject),
-    ...(madeNamespace ? [namespacePath] : []),
+    ...(keepPorts ? [] : [configPath, ...(madeNamespace ? [namespacePath] : [])]),
   ];
   for (const path of paths) await api.delete(path);
   console.log('portlease is removed.');
+  if (keepPorts) printConfig(await api.get(configPath));
   return true;
+}
+
+function printConfig(stored: ConfigMap | undefined): void {
+  const text = stored?.data?.[CONFIG_KEY];
+  if (text === undefined) console.error(`There is no ${CONFIG_NAME}. Install again with the config that you had.`);
+  else
+    console.log(
+      `The ports stay the same as long as this config does:\n\n${escapeInvisible(text.replaceAll('\r', '').trimEnd())}`,
+    );
 }
 
 async function stopPods(api: Api, namespace: string, labelSelector: string, workloads: string): Promise<void> {
@@ -131,14 +150,20 @@ async function confirmed(): Promise<boolean> {
 }
 
 /** Removes helpers, statuses and annotations. Returns whether there were none left to remove. */
-async function clearServices({ api, dataPlanes }: Cluster, leases: LeaseView): Promise<boolean> {
+async function clearServices(
+  { api, dataPlanes }: Cluster,
+  leases: LeaseView,
+  keepAnnotations: boolean,
+): Promise<boolean> {
   const all = await api.list(pathOf('Service'));
   // A companion that a finalizer keeps has no status by now, and is left to that finalizer's owner.
   const live = all.filter((service) => !service.metadata.deletionTimestamp || ingressOf(service).length > 0);
   const inventories = await Promise.all(dataPlanes.map((plane) => plane.list(live)));
   const removals = inventories.flatMap((inventory) => inventory.orphans([])).map(({ remove }) => remove);
-  for (const service of all.filter((each) => showsOurStatus(each, leases) || annotationOf(each, ASSIGNED_PORTS))) {
-    const metadata = { annotations: { [ASSIGNED_PORTS]: null, [ASSIGNED_POOL]: null } };
+  const isMarked = (service: Service): boolean =>
+    showsOurStatus(service, leases) || (!keepAnnotations && annotationOf(service, ASSIGNED_PORTS) !== undefined);
+  for (const service of all.filter(isMarked)) {
+    const metadata = keepAnnotations ? {} : { annotations: { [ASSIGNED_PORTS]: null, [ASSIGNED_POOL]: null } };
     const status = showsOurStatus(service, leases) ? { loadBalancer: { ingress: null } } : undefined;
     removals.push(
       async () => void (await api.patch(statusPath(servicePath(keyOf(service))), service, { metadata, status })),

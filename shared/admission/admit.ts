@@ -1,9 +1,10 @@
-import { ASSIGNED_POOL, ASSIGNED_PORTS, formatAssigned } from '../allocator/annotations.js';
+import { ASSIGNED_POOL, ASSIGNED_PORTS, formatAssigned, PREFER } from '../allocator/annotations.js';
 import type { ClusterState } from '../allocator/cluster-state.js';
 import type { Decision } from '../allocator/decide.js';
 import { isFrozen } from '../allocator/decide.js';
 import type { Grant } from '../allocator/ports.js';
 import { outsideName, portName } from '../allocator/ports.js';
+import type { Refusal } from '../allocator/refusal.js';
 import { within } from '../clock.js';
 import type { AdmissionResult, Cluster } from '../cluster.js';
 import { networkProblem, unsupportedProblem } from '../dataplanes/capabilities.js';
@@ -17,6 +18,7 @@ import { recordRefusal } from '../reconcile/events.js';
 import { releaseStale } from '../reconcile/reconcile.js';
 import type { Candidate } from './candidate.js';
 import { candidateIn, changeIn } from './candidate.js';
+import { mistakesIn } from './mistakes.js';
 import { reserve } from './reserve.js';
 import type { AdmissionRequest, Verdict } from './review.js';
 
@@ -42,6 +44,18 @@ export async function admit(
 ): Promise<Admission> {
   const candidate = candidateIn(request);
   if (!candidate) return IGNORED;
+  const admission = await admitCandidate(cluster, candidate, request, deadline, dryRun);
+  const mistakes = mistakesIn(request.object as Service, candidate.old).map(describeProblem);
+  return { ...admission, warnings: [...mistakes, ...admission.warnings] };
+}
+
+async function admitCandidate(
+  cluster: Cluster,
+  candidate: Candidate,
+  request: AdmissionRequest,
+  deadline: number,
+  dryRun?: DryRun,
+): Promise<Admission> {
   const { service, old } = candidate;
   if (old && changeIn(candidate) === 'same')
     return { result: 'unchanged', warnings: [], annotations: carriedOver(service, old) };
@@ -68,13 +82,21 @@ export function admissionOf(candidate: Candidate, decision: Decision, state: Clu
   const { pool, grants, refusal } = decision;
   if (refusal || !pool) {
     // The owner of a Service can do nothing about the config, so such a Service is let in to wait.
-    const denied = refusal && refusal.code !== 'no-pool' && !isFrozen(decision) && changeIn(candidate) === 'more';
+    const denied =
+      refusal &&
+      refusal.code !== 'no-pool' &&
+      !isFrozen(decision) &&
+      !waitsFor(refusal, decision) &&
+      changeIn(candidate) === 'more';
     if (denied) return { result: 'refused', decision, denial: describeProblem(refusal), warnings: [] };
     return deferred(candidate, decision, refusal ?? { code: 'no-pool' });
   }
 
   const had = new Set(old?.spec.type === 'LoadBalancer' ? assignedTo(old).map(outsideName) : []);
-  const moves = decision.placements.filter(({ moved, grant }) => moved && !had.has(outsideName(grant)));
+  const prefersAnew = old !== undefined && annotationOf(old, PREFER) !== annotationOf(service, PREFER);
+  const moves = decision.placements.filter(
+    ({ moved, grant, why }) => moved && (!had.has(outsideName(grant)) || (why.code === 'waiting' && prefersAnew)),
+  );
   const problem = networkProblem(pool, state.network) ?? unsupportedProblem(service, pool);
   return {
     result: moves.length > 0 ? 'moved' : 'granted',
@@ -83,6 +105,12 @@ export function admissionOf(candidate: Candidate, decision: Decision, state: Clu
     moves,
     annotations: annotationsFor(grants, pool.name),
   };
+}
+
+/** Whether it is refused only for a port that it prefers, as a second DNS server is. It is then let in to wait. */
+function waitsFor(refusal: Refusal, { awaits = [] }: Decision): boolean {
+  if (refusal.code === 'pool-full') return awaits.length > 0;
+  return 'conflict' in refusal && awaits.some((grant) => outsideName(grant) === portName(refusal.conflict.port));
 }
 
 function deferred({ service, old }: Candidate, decision: Decision, problem: Problem): Admission {

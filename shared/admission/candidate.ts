@@ -1,4 +1,4 @@
-import { ASSIGNED_POOL, ASSIGNED_PORTS, PIN, POOL } from '../allocator/annotations.js';
+import { ASSIGNED_POOL, ASSIGNED_PORTS, ON_CONFLICT, PIN, POOL, PREFER } from '../allocator/annotations.js';
 import { isPortNumber, isProtocol, portName } from '../allocator/ports.js';
 import { ANNOUNCING, SAME_PORT } from '../announce/wishes.js';
 import { digest } from '../digest.js';
@@ -72,6 +72,8 @@ export function changeIn({ service, old }: Candidate): 'same' | 'less' | 'more' 
   if (service.spec.externalIPs?.some((address) => !hadAddress.has(address))) return 'more';
   const asks = (each: Service): (string | undefined)[] => [
     annotationOf(each, PIN),
+    annotationOf(each, PREFER),
+    annotationOf(each, ON_CONFLICT),
     annotationOf(each, POOL),
     annotationOf(each, SAME_PORT),
     each.spec.loadBalancerIP,

@@ -9,7 +9,7 @@ import type { Postponement } from '../allocator/refusal.js';
 import type { Cluster } from '../cluster.js';
 import type { Service } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
-import { keyOf, portsOf } from '../kube/service.js';
+import { inSameNamespace, keyOf, portsOf } from '../kube/service.js';
 import type { AllocateOptions } from '../ledger/allocate.js';
 import { allocate } from '../ledger/allocate.js';
 import { blockIndex } from '../ledger/format.js';
@@ -60,11 +60,14 @@ function reservationsFor(
 ): Lease[] {
   if (refusal || !pool) return [];
   return grants.flatMap((grant) => {
-    const state = leases.at(pool.name, grant.outside, grant.protocol)?.state;
+    const previous = leases.at(pool.name, grant.outside, grant.protocol);
+    const state = previous?.state;
     // A reservation of its own is renewed, so that each admitted request has the full time to be stored.
     if (state !== undefined && state !== 'reserved' && state !== 'remembered') return [];
+    const uid = previous && inSameNamespace(previous.holder, holder) ? previous.uid : '';
+    const pinned = previous?.holder === holder ? previous.pinned : undefined;
     return stamped(
-      { ...outsideOf(grant), pool: pool.name, state: 'reserved', holder, servicePort: grant.port, uid: '' },
+      { ...outsideOf(grant), pool: pool.name, state: 'reserved', holder, servicePort: grant.port, uid, pinned },
       leases,
       now,
     );

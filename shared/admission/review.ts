@@ -1,7 +1,7 @@
 import type { Placement } from '../allocator/placement.js';
 import { printable } from '../errors.js';
 import type { Service } from '../kube/objects.js';
-import { describeMove } from '../messages/ports.js';
+import { describeMoves } from '../messages/ports.js';
 import type { Valid } from '../schemas/validate.js';
 import { validate } from '../schemas/validate.js';
 import { decodeText, parseJson } from '../text.js';
@@ -12,6 +12,8 @@ export interface Verdict {
   /** The message of a denial. */
   denial?: string;
   warnings: string[];
+  /** The command that lists the warnings that don't fit. */
+  seeAlso?: string;
   /** Ports that this request moves. Each becomes a warning too. */
   moves?: Placement[];
   /** portlease's annotations as they should be stored. `undefined` removes one. */
@@ -23,18 +25,21 @@ export function parseReview(body: Buffer): AdmissionRequest {
 }
 
 const MAX_WARNINGS = 10;
+/** The API server passes on 4,096 characters of warnings. */
+const MAX_CONFIG_WARNINGS = 30;
 const WARNING_LENGTH = 119;
 
 export function warningsOf({ warnings, moves = [] }: Verdict): string[] {
-  return [...warnings, ...moves.map(describeMove)];
+  return [...warnings, ...describeMoves(moves)];
 }
 
 export function reviewReply(request: AdmissionRequest, verdict: Verdict): object {
-  const { denial, annotations } = verdict;
+  const { denial, annotations, seeAlso = 'portlease explain' } = verdict;
   const warnings = warningsOf(verdict);
   const patch = annotations ? annotationPatch((request.object as Service).metadata.annotations, annotations) : [];
-  const more = warnings.length - MAX_WARNINGS;
-  const listed = more > 0 ? [...warnings.slice(0, MAX_WARNINGS), `and ${more} more: see portlease explain`] : warnings;
+  const most = verdict.seeAlso ? MAX_CONFIG_WARNINGS : MAX_WARNINGS;
+  const more = warnings.length - most;
+  const listed = more > 0 ? [...warnings.slice(0, most), `and ${more} more: see ${seeAlso}`] : warnings;
   return {
     apiVersion: 'admission.k8s.io/v1',
     kind: 'AdmissionReview',

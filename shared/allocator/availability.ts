@@ -1,14 +1,17 @@
 import type { AllocationContext, Claim } from './claim.js';
 import type { Lease, LeaseView } from './lease.js';
-import { isHeld } from './lease.js';
+import { isHeld, namesLastHolder } from './lease.js';
 import type { Pool } from './pool.js';
-import { ownNumber } from './pool.js';
-import type { Grant, Protocol } from './ports.js';
+import { ALWAYS_RESERVED, isKeptFor, ownNumber } from './pool.js';
+import type { Grant, Port, Protocol } from './ports.js';
 import { inSpans, outsideName, outsideOf, portName } from './ports.js';
 import type { Conflict, Obstacle } from './refusal.js';
+import { notItsTurn } from './turn.js';
 
 /** Which ports of a pool one claim has, and which it may have. */
 export class Availability {
+  private preferred?: Set<string>;
+
   constructor(
     readonly claim: Claim,
     readonly pool: Pool,
@@ -54,9 +57,13 @@ export class Availability {
     return obstacle && { port: outsideOf(grant), obstacle };
   }
 
-  /** Whether the pool could have made this grant without a pin. */
-  couldGrant({ port, outside }: Grant): boolean {
-    return outside === ownNumber(this.pool, port) || inSpans(this.pool.range, outside);
+  /** Whether the pool could make this grant without a pin, or remembers having made it for one. */
+  couldGrant({ port, protocol, outside }: Grant): boolean {
+    const { pool } = this;
+    if (outside === ownNumber(pool, port) || inSpans(pool.range, outside)) return true;
+    const lease = this.leases.at(pool.name, outside, protocol);
+    const wasPinned = lease?.pinned === true && lease.holder === this.claim.holder && lease.servicePort === port;
+    return wasPinned || isKeptFor(pool, outside, this.claim.holder);
   }
 
   /** The lease that holds this port, whoever its holder is. */
@@ -65,12 +72,20 @@ export class Availability {
     return lease && isHeld(lease, this.context.now) ? lease : undefined;
   }
 
+  /** The lease of the last holder of a port that is free. */
+  lastLeaseOn({ port, protocol }: Port): Lease | undefined {
+    const lease = this.leases.at(this.pool.name, port, protocol);
+    return lease && namesLastHolder(lease, this.context.now) ? lease : undefined;
+  }
+
   nextFree(port: number, protocol: Protocol): number {
     return this.leases.nextFree(this.pool.name, port, protocol, this.context.now);
   }
 
   isRemembered(lease: Lease | undefined): boolean {
-    return lease?.state === 'remembered' && this.context.now - lease.since < this.pool.rememberForMs;
+    const { rememberForMs, holdForMs } = this.pool;
+    const { now } = this.context;
+    return lease !== undefined && namesLastHolder(lease, now) && now - lease.since < Math.max(rememberForMs, holdForMs);
   }
 
   private obstacle(grant: Grant): Obstacle | undefined {
@@ -81,15 +96,32 @@ export class Availability {
     const eviction = this.eviction(grant);
     if (eviction) return eviction;
     const keptFor = pool.keepFor.get(outside);
-    if (keptFor && keptFor !== claim.holder) return { code: 'kept-for', service: keptFor };
+    if (keptFor && !isKeptFor(pool, outside, claim.holder)) return { code: 'kept-for', service: keptFor };
     if (!keptFor && !pool.ownPorts && !inSpans(pool.range, outside)) return { code: 'outside-range', pool };
-    return this.context.portsInUse?.(grant);
+    return this.context.portsInUse?.(grant) ?? (lease ? undefined : this.turn(grant));
+  }
+
+  private turn(grant: Grant): Obstacle | undefined {
+    const { pool, claim, context } = this;
+    const port = outsideOf(grant);
+    this.preferred ??= new Set(
+      claim.requested.flatMap(({ prefer, protocol }) => (prefer ? portName({ port: prefer, protocol }) : [])),
+    );
+    const prefers = this.preferred.size > 0 && this.preferred.has(portName(port));
+    const free = { pool, port, last: this.lastLeaseOn(port), waiters: context.waiters?.at(pool.name, port) ?? [] };
+    const refused = prefers ? context.recentlyRefused?.get(portName(port)) : undefined;
+    return refused ?? notItsTurn(free, claim.holder, prefers, context.now);
   }
 
   /** The obstacles that take a port away even from its holder. */
   private eviction(grant: Grant): Obstacle | undefined {
     const { pool } = this;
-    if (inSpans(pool.reserved, grant.outside)) return { code: 'reserved', pool: pool.name };
+    if (inSpans(pool.reserved, grant.outside))
+      return {
+        code: 'reserved',
+        pool: pool.name,
+        builtIn: inSpans(ALWAYS_RESERVED, grant.outside) && !inSpans(pool.unreserved, grant.outside),
+      };
     if (grant.outside !== grant.port && !pool.capabilities.movesPorts) {
       return { code: 'cannot-renumber', pool, servicePort: grant.port };
     }

@@ -1,23 +1,38 @@
+import { splitKey } from '../kube/service.js';
 import type { Availability } from './availability.js';
-import type { Claim } from './claim.js';
+import type { Claim, RequestedPort } from './claim.js';
 import { groupsOf } from './claim.js';
 import type { Lease } from './lease.js';
 import { isVerifiable } from './lease.js';
+import { overNamespaceLimit } from './namespace-limit.js';
 import type { Pool } from './pool.js';
-import { ownNumber } from './pool.js';
+import { isKeptFor, ownNumber } from './pool.js';
 import type { Grant, Port, Protocol } from './ports.js';
 import { inSpans, outsideName, outsideOf, portName } from './ports.js';
 import { RangeSearch } from './range-search.js';
 import type { Conflict, Refusal } from './refusal.js';
 import { otherProtocol } from './siblings.js';
 
-/** `blockers` are others' leases that changed the outcome. Their holders must be seen to exist before it is acted on. */
-export type Choice =
-  { kind: 'granted'; grants: Grant[]; blockers: Lease[] } | { kind: 'refused'; refusal: Refusal; blockers: Lease[] };
+interface Outcome {
+  /** Others' leases that changed the outcome. Their holders must be seen to exist before it is acted on. */
+  blockers: Lease[];
+  /** The preferred ports that it can't have now. */
+  unmet?: Unmet[];
+}
+
+/** Preferred ports that move together, and what is in their way. */
+export interface Unmet {
+  grants: Grant[];
+  conflict: Conflict;
+}
+
+export type Refused = Outcome & { kind: 'refused'; refusal: Refusal };
+export type Choice = (Outcome & { kind: 'granted'; grants: Grant[] }) | Refused;
 
 /** Outside ports for the whole claim, or a refusal. The rules are in docs/configuration.md. */
 export function choosePorts(availability: Availability): Choice {
-  return new Chooser(availability).choose();
+  const choice = new Chooser(availability).choose();
+  return (choice.kind === 'granted' && overNamespaceLimit(choice.grants, availability)) || choice;
 }
 
 class Chooser {
@@ -26,6 +41,7 @@ class Chooser {
   private readonly chosen = new Map<string, Grant>();
   private readonly used = new Set<string>();
   private readonly blockers: Lease[] = [];
+  private readonly unmet: Unmet[] = [];
 
   constructor(private readonly availability: Availability) {
     this.claim = availability.claim;
@@ -34,28 +50,67 @@ class Chooser {
 
   choose(): Choice {
     const kept = this.availability.kept();
-    const refusal = this.placePins(kept) ?? this.placeUnpinned(kept);
-    const { blockers } = this;
-    if (refusal) return { kind: 'refused', refusal, blockers };
+    const has = new Map(kept.map((grant) => [portName(grant), grant.outside]));
+    let refusal = this.placeFixed(has, 'pin-unavailable', ({ pin }) => pin);
+    if (!refusal) this.placePreferred(has);
+    refusal ??= this.placeFixed(has, 'stays-put', ({ staysPut, port }) => (staysPut ? port : undefined));
+    refusal ??= this.placeOthers(kept);
+    const { blockers, unmet } = this;
+    if (refusal) return { kind: 'refused', refusal, blockers, unmet };
     const grants = this.claim.requested.flatMap((port) => this.chosen.get(portName(port)) ?? []);
-    return { kind: 'granted', grants, blockers };
+    return { kind: 'granted', grants, blockers, unmet };
   }
 
-  private placePins(kept: Grant[]): Refusal | undefined {
-    const has = new Map(kept.map((grant) => [portName(grant), grant.outside]));
+  /** Places the ports that must have one certain outside port. */
+  private placeFixed(
+    has: Map<string, number>,
+    code: 'pin-unavailable' | 'stays-put',
+    outsideFor: (port: RequestedPort) => number | undefined,
+  ): Refusal | undefined {
     for (const port of this.claim.requested) {
-      if (port.pin === undefined) continue;
-      const grant = grantOf(port, port.pin);
-      if (has.get(portName(port)) === port.pin) this.take([grant]);
-      else {
-        const conflict = this.tryToTake([grant]);
-        if (conflict) return { code: 'pin-unavailable', conflict };
-      }
+      const outside = outsideFor(port);
+      if (outside === undefined || this.chosen.has(portName(port))) continue;
+      const conflict = this.keepOrTake([grantOf(port, outside)], has);
+      if (conflict) return { code, conflict };
     }
     return undefined;
   }
 
-  private placeUnpinned(kept: Grant[]): Refusal | undefined {
+  private placePreferred(has: Map<string, number>): void {
+    for (const group of groupsOf(this.claim.requested.filter(({ prefer }) => prefer !== undefined))) {
+      const grants = group.map((port) => grantOf(port, port.prefer ?? port.port));
+      const conflict = this.keepOrTake(grants, has);
+      if (conflict) this.unmet.push({ grants, conflict });
+    }
+  }
+
+  /** Like `tryToTake`, but a port that the claim has already is not checked against the rules for new leases. */
+  private keepOrTake(grants: Grant[], has: Map<string, number>): Conflict | undefined {
+    const isKept = (grant: Grant): boolean =>
+      has.get(portName(grant)) === grant.outside && !this.used.has(outsideName(grant));
+    const conflict = this.tryToTake(grants.filter((grant) => !isKept(grant)));
+    if (!conflict) this.take(grants);
+    return conflict;
+  }
+
+  /** Moves waiting ports to spare ones if Services wait for each other's ports. With no room, they stay. */
+  private makeRoom(kept: Grant[]): void {
+    const { leases, context } = this.availability;
+    const held = new Map(this.unmet.length > 0 ? kept.map((grant) => [portName(grant), grant]) : []);
+    const isInRing = (wanted: Grant): boolean => {
+      const grant = held.get(portName(wanted));
+      const lease = grant && this.availability.leaseOn(grant.outside, grant.protocol);
+      return lease !== undefined && context.waiters?.mustMakeRoom(lease, leases) === true;
+    };
+    for (const { grants } of this.unmet) {
+      const [first] = grants;
+      const mayMove = first && !this.chosen.has(portName(first)) && !this.refusalToMove(grants, usedByOwnPort(first));
+      if (mayMove && grants.some(isInRing)) this.placeInRange([grants]);
+    }
+  }
+
+  private placeOthers(kept: Grant[]): Refusal | undefined {
+    this.makeRoom(kept);
     this.take(kept.filter((grant) => !this.chosen.has(portName(grant)) && !this.used.has(outsideName(grant))));
     this.placeAsBefore(this.claim.inStatus);
     this.placeAsBefore(this.claim.annotated);
@@ -81,11 +136,13 @@ class Chooser {
       .map((lease) => ({ port: lease.servicePort, protocol: lease.protocol, outside: lease.port }));
   }
 
-  /** Gives ports the outside numbers that they had before, where those are free. */
+  /** Gives ports the outside numbers that they had before, where those are free and keep a group together. */
   private placeAsBefore(previous: Grant[]): void {
-    const byPort = new Map(previous.map((grant) => [portName(grant), grant]));
-    for (const group of byPort.size > 0 ? this.unplacedGroups() : []) {
-      const grants = group.flatMap((port) => byPort.get(portName(port)) ?? []);
+    const shifts = new Map(previous.map((grant) => [portName(grant), grant.outside - grant.port]));
+    for (const group of shifts.size > 0 ? this.unplacedGroups() : []) {
+      const [shift, other] = new Set(group.flatMap((port) => shifts.get(portName(port)) ?? []));
+      if (shift === undefined || other !== undefined) continue;
+      const grants = group.map((port) => grantOf(port, port.port + shift));
       if (grants.every((grant) => this.mayHaveAgain(grant))) this.tryToTake(grants);
     }
   }
@@ -132,8 +189,12 @@ class Chooser {
     });
   }
 
-  /** The lowest free ports, largest group first. Ports that are remembered for other Services are the last resort. */
+  /**
+   * The lowest free ports, largest group first, and those that are kept for its namespace before the pool's range.
+   * Ports that are remembered for other Services are the last resort.
+   */
   private placeInRange(groups: Port[][]): Refusal | undefined {
+    if (groups.length === 0) return undefined;
     const { availability, pool } = this;
     const isFree = (port: number, protocol: Protocol): boolean =>
       // No Service port is 0, so none of the exceptions for a port's own number applies.
@@ -141,18 +202,22 @@ class Chooser {
     const isUnwanted = (port: number, protocol: Protocol): boolean =>
       !availability.isRemembered(availability.leases.at(pool.name, port, protocol)) && isFree(port, protocol);
     const nextUnleased = availability.nextFree.bind(availability);
-    const preferred = new RangeSearch(pool.range, isUnwanted, nextUnleased);
-    const lastResort = new RangeSearch(pool.range, isFree, nextUnleased);
+    const ofNamespace = pool.namespaceRanges.get(splitKey(this.claim.holder).namespace);
+    const searches = [...(ofNamespace ? [ofNamespace] : []), pool.range].map((range) => ({
+      first: new RangeSearch(range, isUnwanted, nextUnleased),
+      last: new RangeSearch(range, isFree, nextUnleased),
+    }));
 
     for (const group of groups.sort((a, b) => b.length - a.length)) {
-      const base = preferred.find(this.withRoomForSibling(group)) ?? preferred.find(group) ?? lastResort.find(group);
+      let found: number | undefined;
+      for (const { first, last } of searches)
+        found ??= first.find(this.withRoomForSibling(group)) ?? first.find(group) ?? last.find(group);
+      const base = found;
       if (base === undefined) return this.poolFull(group);
       const grants = group.map((port) => grantOf(port, base + port.port - (group[0]?.port ?? 0)));
       this.take(grants);
-      for (const grant of groups.length > 1 ? grants : []) {
-        preferred.markTaken(outsideOf(grant));
-        lastResort.markTaken(outsideOf(grant));
-      }
+      for (const grant of groups.length > 1 ? grants : [])
+        for (const { first, last } of searches) for (const search of [first, last]) search.markTaken(outsideOf(grant));
     }
     return undefined;
   }
@@ -160,7 +225,8 @@ class Chooser {
   private poolFull(ports: Port[]): Refusal {
     const { pool } = this;
     for (const lease of this.availability.leases.all()) {
-      if (lease.pool === pool.name && inSpans(pool.range, lease.port)) this.addBlocker(lease);
+      const couldHelp = inSpans(pool.range, lease.port) || isKeptFor(pool, lease.port, this.claim.holder);
+      if (lease.pool === pool.name && couldHelp) this.addBlocker(lease);
     }
     return { code: 'pool-full', pool, ports };
   }

@@ -1,12 +1,18 @@
 import type { ServiceKey } from '../kube/service.js';
 import type { Grant, Port } from './ports.js';
 import type { PortsInUse } from './ports-in-use.js';
+import type { HostRefusal } from './refusal.js';
 import type { Siblings } from './siblings.js';
+import type { Waiters } from './waiters.js';
 
 export const MAX_PORTS = 2000;
 
 export interface RequestedPort extends Port {
   pin?: number;
+  /** The outside port that it moves to once that is free. */
+  prefer?: number;
+  /** `on-conflict: refuse`. Short of a pinned or a preferred port, it takes only its own number. */
+  staysPut?: boolean;
 }
 
 /** What one Service asks of one pool. */
@@ -28,6 +34,9 @@ export interface AllocationContext {
   removedPools?: string[];
   portsInUse?: PortsInUse;
   siblings?: Siblings;
+  waiters?: Waiters;
+  /** See `ClusterState`. */
+  recentlyRefused?: ReadonlyMap<string, HostRefusal>;
 }
 
 /** Splits ports into those that move together: the protocols of one number, and runs of consecutive numbers. */

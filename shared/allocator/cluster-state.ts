@@ -21,6 +21,8 @@ export interface ClusterState {
   nodePorts?: Map<string, ServiceKey>;
   /** Ports that the agent's host would not let it listen on, by `portName`. */
   hostRefused?: Map<string, HostRefusal>;
+  /** Those that it refused in the last minutes. A Service does not leave a port that works to try one of these again. */
+  recentlyRefused?: ReadonlyMap<string, HostRefusal>;
   addresses: Addresses;
   /** By namespace. Filled only when some pool has a namespaceSelector. */
   namespaceLabels?: Map<string, Record<string, string>>;

@@ -4,22 +4,25 @@ import { ignoredByDataPlane } from '../dataplanes/capabilities.js';
 import { familyOf } from '../ip.js';
 import type { Service } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
-import { annotationOf, assignedTo, keyOf, namelessPrefix, portsOf } from '../kube/service.js';
-import { PIN, parsePins } from './annotations.js';
+import { assignedTo, keyOf, namelessPrefix, portsOf } from '../kube/service.js';
 import { Availability } from './availability.js';
+import type { Unmet } from './choose.js';
 import { choosePorts } from './choose.js';
+import type { RequestedPort } from './claim.js';
 import { MAX_PORTS } from './claim.js';
 import type { ClusterState } from './cluster-state.js';
 import type { Lease, LeaseView } from './lease.js';
 import { poolRequests } from './other-annotations.js';
+import { requestedPorts } from './pins.js';
 import type { Placement } from './placement.js';
 import { placementsOf } from './placement.js';
 import type { Pool } from './pool.js';
 import { poolNamed } from './pool.js';
+import { portCaveats } from './port-caveats.js';
 import type { Grant } from './ports.js';
-import { outsideOf, portName } from './ports.js';
 import { portsInUse } from './ports-in-use.js';
 import type { Caveat, Refusal } from './refusal.js';
+import { isTemporary } from './refusal.js';
 import { currentPool, poolByAddress, poolInStatus, selectPool } from './select-pool.js';
 import { statusGrants } from './service-status.js';
 import { Siblings } from './siblings.js';
@@ -35,6 +38,10 @@ export interface Decision {
   caveats: (Caveat | AnnouncementProblem)[];
   /** See `Choice`. */
   blockers: Lease[];
+  /** The preferred ports for which it keeps a place in line. */
+  awaits?: Grant[];
+  /** What keeps it from the ports that it prefers. */
+  unmet?: Unmet[];
   /** Services that must be read before this decision is final. See `Siblings`. */
   unread?: ServiceKey[];
 }
@@ -52,7 +59,14 @@ export function decide(service: Service, state: ClusterState, leases: LeaseView,
     if (current && !pool) return { ...nothing, refusal: { code: 'pool-removed', pool: current } };
     if (!pool) return { ...nothing, pool: asked, refusal, blockers };
     const availability = availabilityFor(service, pool, state, leases, now);
-    const grants = availability.kept();
+    // A reservation that raced past the limit is not bound.
+    const grants = availability
+      .kept()
+      .filter(
+        (grant) =>
+          refusal.code !== 'namespace-limit' ||
+          availability.leaseOn(grant.outside, grant.protocol)?.state !== 'reserved',
+      );
     return { ...nothing, pool, grants, placements: placementsOf(grants, availability), refusal, blockers };
   };
 
@@ -60,28 +74,31 @@ export function decide(service: Service, state: ClusterState, leases: LeaseView,
   if ('code' in pool) return refuse(pool);
   const ports = portsOf(service);
   if (ports.length > MAX_PORTS) return refuse({ code: 'too-many-ports', count: ports.length });
-  const pins = parsePins(annotationOf(service, PIN) ?? '', ports);
-  if ('code' in pins) return refuse(pins);
+  const requested = requestedPorts(service);
+  if ('code' in requested) return refuse(requested);
 
   const wishes = wishesOf(service);
   const unfollowable = samePortRefusal(wishes, pool);
   if (unfollowable) return refuse(unfollowable);
 
-  const availability = availabilityFor(service, pool, state, leases, now, pins);
+  const availability = availabilityFor(service, pool, state, leases, now, requested);
   const choice = choosePorts(availability);
+  const { unmet = [] } = choice;
+  const waiting = { unmet, awaits: awaitedAmong(unmet, availability) };
   if (choice.kind === 'refused')
-    return refuse(notingFamilies(choice.refusal, service, pool, state), pool, choice.blockers);
+    return { ...refuse(notingFamilies(choice.refusal, service, pool, state), pool, choice.blockers), ...waiting };
   const { grants, blockers } = choice;
   const caveats = [
     ...addressCaveats(service, pool, state),
     ...ignoredByDataPlane(service, pool),
-    ...overlaps(grants, availability),
+    ...portCaveats(grants, availability),
     ...wishCaveats(wishes, service, pool, state.network.nodes.length),
   ];
   return {
     pool,
     grants,
-    placements: placementsOf(grants, availability),
+    placements: placementsOf(grants, availability, unmet),
+    ...waiting,
     caveats,
     blockers,
     unread: [...(availability.context.siblings?.unread ?? [])],
@@ -99,15 +116,11 @@ export function availabilityFor(
   state: ClusterState,
   leases: LeaseView,
   now: number,
-  pins?: Map<string, number>,
+  requested: RequestedPort[] = portsOf(service).map(({ port, protocol }) => ({ port, protocol })),
 ): Availability {
   const claim = {
     holder: keyOf(service),
-    requested: portsOf(service).map(({ port, protocol }) => ({
-      port,
-      protocol,
-      pin: pins?.get(portName({ port, protocol })),
-    })),
+    requested,
     inStatus: poolInStatus(service, state) === pool.name ? statusGrants(service) : [],
     annotated: assignedTo(service),
     reservedAs: namelessPrefix(service),
@@ -117,19 +130,22 @@ export function availabilityFor(
     now,
     removedPools,
     siblings: new Siblings(service, pool, leases, state.services, now),
-    portsInUse: portsInUse(service, pool, state, leases, now, pins),
+    portsInUse: portsInUse(service, pool, state, leases, now, requested),
+    waiters: state.usedPorts.waiters,
+    recentlyRefused: state.recentlyRefused,
   });
 }
 
-/** The ports that it keeps although something else has begun to use them. A few are enough to point at the cause. */
-function overlaps(grants: Grant[], { context }: Availability): Caveat[] {
-  const all = grants.flatMap((grant): Caveat | [] => {
-    const use = context.portsInUse?.(grant);
-    return use?.code === 'used-on-node' && !use.user.goneAt
-      ? { code: 'port-also-used', port: outsideOf(grant), user: use.user }
-      : [];
-  });
-  return all.slice(0, 5);
+/** Only ports that it will get when their turn comes, and that someone has or had. Others must stay open to all. */
+function awaitedAmong(unmet: Unmet[], availability: Availability): Grant[] {
+  const { leases, pool } = availability;
+  const isBarred = (grant: Grant): boolean => {
+    const conflict = availability.conflict(grant);
+    return conflict !== undefined && !isTemporary(conflict.obstacle);
+  };
+  return unmet
+    .flatMap(({ grants }) => (grants.some(isBarred) ? [] : grants))
+    .filter((grant) => leases.at(pool.name, grant.outside, grant.protocol) || availability.conflict(grant));
 }
 
 function notingFamilies(refusal: Refusal, { spec }: Service, pool: Pool, state: ClusterState): Refusal {

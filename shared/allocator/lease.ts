@@ -15,8 +15,10 @@ export interface Lease extends Port {
   /** `namespace/name`. A Service that has no name yet is `namespace/prefix*token`. */
   holder: string;
   servicePort: number;
-  /** Empty until the lease is bound. */
+  /** Empty until the lease is bound. A reservation of a port that its namespace had before keeps that lease's uid. */
   uid: string;
+  /** A pin gave it this port outside the range. It is given back like any other, even once the pin is gone. */
+  pinned?: boolean;
   /** When it entered this state, in ms. It grows with each change, so it also serves as the lease's version. */
   since: number;
 }
@@ -62,6 +64,18 @@ export function verifiableFrom({ state, since }: Lease): number {
 
 export function isVerifiable(lease: Lease, now: number): boolean {
   return isHeld(lease, now) && now >= verifiableFrom(lease);
+}
+
+/** Whether the port is free, and this is who had it last. */
+export function namesLastHolder(lease: Lease, now: number): boolean {
+  return !isHeld(lease, now) && (lease.state === 'remembered' || lease.uid !== '');
+}
+
+/** Ends a reservation that no Service used. A failed re-create must not cost a namespace its hold on the port. */
+export function lapsed(lease: Lease): Change {
+  return lease.state === 'reserved' && lease.uid
+    ? { put: { ...lease, state: 'remembered', since: lease.since + 1 } }
+    : { drop: lease };
 }
 
 /** The pool and the port, which only one lease can have. */

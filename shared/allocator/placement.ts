@@ -1,4 +1,5 @@
 import type { Availability } from './availability.js';
+import type { Unmet } from './choose.js';
 import { groupsOf } from './claim.js';
 import type { Pool } from './pool.js';
 import { ownNumber } from './pool.js';
@@ -13,6 +14,8 @@ export interface Placement {
   moved: boolean;
   why:
     | { code: 'pinned' }
+    | { code: 'preferred' }
+    | { code: 'waiting'; conflict: Conflict }
     | { code: 'own-number' }
     | { code: 'low-port-offset'; pool: Pool }
     | { code: 'conflict'; conflict: Conflict }
@@ -20,9 +23,10 @@ export interface Placement {
 }
 
 /** Explains each grant by the ledger as it is now, since the ledger does not record why a port was moved. */
-export function placementsOf(grants: Grant[], availability: Availability): Placement[] {
+export function placementsOf(grants: Grant[], availability: Availability, unmet: Unmet[] = []): Placement[] {
   const { claim, pool } = availability;
-  const pins = new Map(claim.requested.map((port) => [portName(port), port.pin]));
+  const requested = new Map(claim.requested.map((port) => [portName(port), port]));
+  const waiting = new Map(unmet.flatMap(({ grants, conflict }) => grants.map((grant) => [portName(grant), conflict])));
   const conflicts = new Map<Grant, Conflict | undefined>();
   for (const group of groupsOf(grants.filter((grant) => grant.outside !== grant.port))) {
     const own = group.map((grant) => availability.conflict({ ...grant, outside: ownNumber(pool, grant.port) }));
@@ -31,7 +35,11 @@ export function placementsOf(grants: Grant[], availability: Availability): Place
     for (const [index, grant] of group.entries()) conflicts.set(grant, own[index] ?? shared);
   }
   return grants.map((grant): Placement => {
-    if (pins.get(portName(grant)) === grant.outside) return { grant, moved: false, why: { code: 'pinned' } };
+    const { pin, prefer } = requested.get(portName(grant)) ?? {};
+    if (pin === grant.outside) return { grant, moved: false, why: { code: 'pinned' } };
+    if (prefer === grant.outside) return { grant, moved: false, why: { code: 'preferred' } };
+    const inTheWay = waiting.get(portName(grant));
+    if (inTheWay) return { grant, moved: true, why: { code: 'waiting', conflict: inTheWay } };
     if (grant.outside === grant.port) return { grant, moved: false, why: { code: 'own-number' } };
     if (grant.outside === ownNumber(pool, grant.port))
       return { grant, moved: true, why: { code: 'low-port-offset', pool } };

@@ -1,7 +1,12 @@
 import type { V1LabelSelector } from '@kubernetes/client-node';
 import type { Capabilities } from '../dataplanes/capabilities.js';
 import type { DataPlaneName, DataPlaneSettings } from '../dataplanes/registry.js';
-import { inSpans, type Span } from './ports.js';
+import type { ServiceKey } from '../kube/service.js';
+import { splitKey } from '../kube/service.js';
+import { inSpans, parseSpans, type Span } from './ports.js';
+
+/** SSH, etcd, the API server, and the kubelet's and control plane's own ports. */
+export const ALWAYS_RESERVED = parseSpans('22,2379-2380,6443,10248-10260');
 
 export interface Pool {
   name: string;
@@ -20,8 +25,13 @@ export interface Pool {
   reserved: Span[];
   /** Ports that may be leased even if they are reserved by default or the node uses them. */
   unreserved: Span[];
+  /** By port: `namespace/name`, or `namespace/*`. */
   keepFor: Map<number, string>;
+  /** By namespace, the ports that `keepFor` keeps for all of it. */
+  namespaceRanges: Map<string, Span[]>;
   rememberForMs: number;
+  holdForMs: number;
+  maxPortsPerNamespace?: number;
   namespaces?: string[];
   namespaceSelector?: V1LabelSelector;
   serviceSelector?: V1LabelSelector;
@@ -38,6 +48,12 @@ export interface Config {
 
 export function poolNamed(config: Config, name: string | undefined): Pool | undefined {
   return config.pools.find((pool) => pool.name === name);
+}
+
+/** Whether `keepFor` keeps this port for this Service or its namespace. */
+export function isKeptFor(pool: Pool, port: number, holder: ServiceKey): boolean {
+  const keptFor = pool.keepFor.get(port);
+  return keptFor !== undefined && (keptFor === holder || keptFor === `${splitKey(holder).namespace}/*`);
 }
 
 /** The outside port that a Service's port asks for first. */

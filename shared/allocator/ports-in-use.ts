@@ -5,6 +5,7 @@ import { hasSelector, keyOf, splitKey } from '../kube/service.js';
 import type { PortUser } from '../used-ports/record.js';
 import { isCounted } from '../used-ports/record.js';
 import type { UsedPort } from '../used-ports/used-ports.js';
+import type { RequestedPort } from './claim.js';
 import type { ClusterState } from './cluster-state.js';
 import type { LeaseView } from './lease.js';
 import type { Pool } from './pool.js';
@@ -42,9 +43,12 @@ export function portsInUse(
   state: ClusterState,
   leases: LeaseView,
   now: number,
-  pins?: Map<string, number>,
+  requested: RequestedPort[] = [],
 ): PortsInUse {
   const key = keyOf(service);
+  const pins = new Map(
+    requested.flatMap((port) => ((port.pin ?? port.prefer) ? [[portName(port), port.pin ?? port.prefer]] : [])),
+  );
   // Its lease normally outlasts a mapping, but a ledger can be lost.
   const mapped = new Map(
     mappingsIn(state.usedPorts.records)
@@ -61,7 +65,8 @@ export function portsInUse(
     if (owner && !(owner === key && grant.outside === grant.port)) return { code: 'node-port', service: owner };
 
     const users = state.usedPorts.at(outsideOf(grant));
-    const asked = grant.outside === grant.port || pins?.get(portName(grant)) === grant.outside;
+    if (users.length === 0) return undefined;
+    const asked = grant.outside === grant.port || pins.get(portName(grant)) === grant.outside;
     const other = users.find(
       (used) => affectsPool(used, pool, state, leases, now) && !(asked && isOwn(used.user, users, service, pool)),
     );

@@ -44,16 +44,19 @@ export function outsideName(grant: Grant): string {
   return portName(outsideOf(grant));
 }
 
+/** Reads `80` or `20000-29999`. */
+export function spanIn(text: string): Span | undefined {
+  const ends = text.split('-').map(portNumberIn);
+  const [from, to] = [ends[0], ends.at(-1)];
+  return ends.length > 2 || from === undefined || to === undefined || from > to ? undefined : { from, to };
+}
+
 /** Reads `80`, `20000-29999` or `80, 8000-8099` into ascending spans that don't touch. */
 export function parseSpans(text: string): Span[] {
   const spans = text.split(',').map((part): Span => {
-    const ends = part.split('-').map(portNumberIn);
-    const from = ends[0];
-    const to = ends.at(-1);
-    if (ends.length > 2 || from === undefined || to === undefined || from > to) {
-      throw new InputError(`${quote(part.trim())} is not a port or a range: write 8080 or 20000-29999, within 1-65535`);
-    }
-    return { from, to };
+    const span = spanIn(part);
+    if (span) return span;
+    throw new InputError(`${quote(part.trim())} is not a port or a range: write 8080 or 20000-29999, within 1-65535`);
   });
   return mergeSpans(spans);
 }

@@ -3,7 +3,7 @@ import type { ServiceKey } from '../kube/service.js';
 import type { PortUser } from '../used-ports/record.js';
 import type { Lease } from './lease.js';
 import type { Pool } from './pool.js';
-import type { Port } from './ports.js';
+import type { Grant, Port } from './ports.js';
 import type { OutsideUse } from './ports-in-use.js';
 
 /** Why the host of an agent would not let it listen on a port. */
@@ -16,8 +16,10 @@ export type HostRefusal =
 /** Why a claim can't have one outside port. */
 export type Obstacle =
   | { code: 'held'; lease: Lease }
-  | { code: 'reserved'; pool: string }
+  | { code: 'reserved'; pool: string; builtIn: boolean }
   | { code: 'kept-for'; service: ServiceKey }
+  | { code: 'held-for'; service: ServiceKey; until: number }
+  | { code: 'awaited'; service: ServiceKey }
   | { code: 'outside-range'; pool: Pool }
   | { code: 'cannot-renumber'; pool: Pool; servicePort: number }
   | { code: 'used-by-own-port' }
@@ -33,12 +35,15 @@ export interface Conflict {
 /** Why a Service does not get the ports that it asks for. */
 export type Refusal =
   | { code: 'pin-unavailable'; conflict: Conflict }
+  | { code: 'stays-put'; conflict: Conflict }
+  | { code: 'namespace-limit'; pool: Pool; namespace: string; count: number }
+  | { code: 'invalid-on-conflict'; value: string }
   | { code: 'never-move'; conflict: Conflict }
   | { code: 'pool-moves-no-port'; conflict: Conflict; pool: Pool }
   | { code: 'data-plane-moves-no-port'; conflict: Conflict; pool: Pool }
   | { code: 'pool-full'; pool: Pool; ports: Port[] }
   | { code: 'too-many-ports'; count: number }
-  | { code: 'invalid-pin'; entry: string; fault: PinFault }
+  | { code: 'invalid-pin'; annotation: string; entry: string; fault: PinFault }
   | { code: 'invalid-same-port'; fault: AnnotationFault }
   | { code: 'same-port-unsupported'; dataPlane: string }
   | { code: 'unknown-pool'; asked: string; known: string[] }
@@ -50,6 +55,7 @@ export type Refusal =
 
 export type PinFault =
   | { code: 'bad-outside-port' }
+  | { code: 'other-length' }
   | { code: 'unknown-port' }
   | { code: 'pinned-twice'; port: Port }
   | { code: 'outside-port-twice'; port: Port };
@@ -57,10 +63,23 @@ export type PinFault =
 /** Why admission left the ports for the reconciler to assign. */
 export type Postponement = { code: 'too-many-reserved'; limit: number } | { code: 'too-many-blocks'; limit: number };
 
+/** Something in a manifest that portlease ignores, and that its writer would not expect it to. */
+export type Mistake =
+  | { code: 'unknown-annotation'; key: string; meant: string }
+  | { code: 'annotation-as-label'; key: string }
+  | { code: 'assignment-edited'; key: string; instead: string };
+
 /** The Service is served, but something is not as its owner would expect. */
 export type Caveat =
   | { code: 'address-ignored'; address: string; pool: string }
   | { code: 'annotation-ignored'; annotation: string; value: string; pool: string }
+  | { code: 'port-reused'; port: Port; lastHolder: ServiceKey }
+  | { code: 'pin-splits'; first: Grant; second: Grant }
   | { code: 'port-also-used'; port: Port; user: PortUser }
   | { code: 'local-policy-ignored'; dataPlane: string }
   | { code: 'affinity-ignored'; dataPlane: string };
+
+/** Whether it is another Service's lease or claim, which ends without a change to the config or the node. */
+export function isTemporary({ code }: Obstacle): boolean {
+  return code === 'held' || code === 'held-for' || code === 'awaited';
+}

@@ -31,3 +31,10 @@ export function statusGrants(service: Service): Grant[] {
   }
   return [...paired.values()];
 }
+
+/** The addresses on which its status says that this outside port answers. */
+export function addressesShownFor(service: Service, port: Port): string[] {
+  const isIt = (each: Port): boolean => portName(each) === portName(port);
+  const isUnavailable = ingressOf(service)[0]?.ports?.some((each) => each.error && isIt(each));
+  return statusPorts(service).some(isIt) && !isUnavailable ? statusAddresses(service) : [];
+}

@@ -1,9 +1,11 @@
 import { entriesOf, isNodesEntry } from '../allocator/addresses.js';
 import type { Config, Pool } from '../allocator/pool.js';
+import { ALWAYS_RESERVED } from '../allocator/pool.js';
 import type { Span } from '../allocator/ports.js';
 import { inSpans, mergeSpans, numbersIn, parseSpans } from '../allocator/ports.js';
 import { DATA_PLANES, readSettings } from '../dataplanes/registry.js';
 import { InputError } from '../errors.js';
+import { splitKey } from '../kube/service.js';
 import type { Valid } from '../schemas/validate.js';
 import { schemaError } from '../schemas/validate.js';
 import { type FieldPath, formatPath, parseDocuments } from './documents.js';
@@ -13,6 +15,7 @@ import {
   parseDuration,
   parseGateway,
   parseHostName,
+  parseKeeper,
   parseNamespace,
   parsePublicAddress,
   parseServiceKey,
@@ -23,9 +26,6 @@ type Ports = WrittenPool['range'];
 
 /** Parses a field of the pool that holds ports. */
 export type ReadPorts = (key: 'range' | 'neverMove' | 'reserved' | 'unreserved' | 'staticPorts') => Span[];
-
-/** SSH, etcd, the API server, and the kubelet's and control plane's own ports. */
-const ALWAYS_RESERVED = parseSpans('22,2379-2380,6443,10248-10260');
 
 /** The config is wrong or missing, so nothing is granted until someone corrects it. */
 export class ConfigError extends InputError {}
@@ -132,8 +132,10 @@ function poolFrom(written: WrittenPool, path: FieldPath): Pool {
       at([...path, 'srvDomains', index], () => parseHostName(domain)),
     ),
     router: written.router && routerAt([...path, 'router'], written.router),
-    keepFor: keepForAt([...path, 'keepFor'], written.keepFor ?? {}, reserved),
+    ...keepForAt([...path, 'keepFor'], written.keepFor ?? {}, reserved),
     rememberForMs: at([...path, 'rememberFor'], () => parseDuration(written.rememberFor)),
+    holdForMs: at([...path, 'holdFor'], () => parseDuration(written.holdFor)),
+    maxPortsPerNamespace: written.maxPortsPerNamespace,
     namespaces: written.namespaces?.map((name, index) =>
       at([...path, 'namespaces', index], () => parseNamespace(name)),
     ),
@@ -155,12 +157,20 @@ function routerAt(
   };
 }
 
-function keepForAt(path: FieldPath, written: Record<string, Ports>, reserved: Span[]): Map<number, string> {
+function keepForAt(
+  path: FieldPath,
+  written: Record<string, Ports>,
+  reserved: Span[],
+): Pick<Pool, 'keepFor' | 'namespaceRanges'> {
   const keepFor = new Map<number, string>();
+  const namespaceRanges = new Map<string, Span[]>();
   for (const [key, ports] of Object.entries(written)) {
     const field = [...path, key];
-    const holder = at(field, () => parseServiceKey(key));
-    for (const port of numbersIn(spansAt(field, ports))) {
+    const holder = at(field, () => parseKeeper(key));
+    const spans = spansAt(field, ports);
+    const { namespace, name } = splitKey(holder);
+    if (name === '*') namespaceRanges.set(namespace, mergeSpans([...(namespaceRanges.get(namespace) ?? []), ...spans]));
+    for (const port of numbersIn(spans)) {
       if (keepFor.has(port))
         throw new FieldError(field, `port ${port} is kept for ${keepFor.get(port)} too: choose one`);
       if (inSpans(reserved, port))
@@ -168,7 +178,7 @@ function keepForAt(path: FieldPath, written: Record<string, Ports>, reserved: Sp
       keepFor.set(port, holder);
     }
   }
-  return keepFor;
+  return { keepFor, namespaceRanges };
 }
 
 function checkNoOverlap(pools: Pool[]): void {

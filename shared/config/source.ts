@@ -37,8 +37,6 @@ const NO_CONFIG: Config = { defaultClass: false, takeOver: false, pools: [] };
 /** The cluster's config, at most two seconds old. The same text always gives the same object. */
 export class ConfigSource {
   private readonly text: Cached<string | undefined>;
-  /** Replaces the cluster's config, so that `plan` can try one that is not stored. */
-  assumed?: Config;
   private checkedVersion?: string;
   private parsed?: { text: string; config: Config };
 
@@ -51,7 +49,6 @@ export class ConfigSource {
 
   /** The first use stores the defaults, unless it is `readOnly`. */
   async get(readOnly = false): Promise<Config> {
-    if (this.assumed) return this.assumed;
     let text = await this.text.get();
     if (text === undefined && !readOnly) {
       const metadata = { name: CONFIG_NAME, namespace: this.namespace };
@@ -78,6 +75,13 @@ export class ConfigSource {
     }
   }
 
+  /** The config that this text would be if it were stored. It throws what `get` then would. */
+  async check(text: string, source: string = CONFIG_NAME): Promise<Config> {
+    const config = parseConfig(text, source);
+    if (isBlank(text)) await this.checkDefaults('empty');
+    return config;
+  }
+
   forget(): void {
     this.text.forget();
   }
@@ -98,8 +102,7 @@ export class ConfigSource {
         `${CONFIG_NAME} is missing from ${this.namespace}, which has a ledger: restore the ConfigMap`,
       );
     }
-    const text = configMap.data?.[CONFIG_KEY];
-    if (text === undefined) throw new ConfigError(`${CONFIG_NAME} has no key ${CONFIG_KEY}: put the config there`);
+    const text = textIn(configMap);
     const version = configMap.metadata.resourceVersion;
     if (version !== this.checkedVersion && isBlank(text)) await this.checkDefaults('empty');
     this.checkedVersion = version;
@@ -114,6 +117,12 @@ export class ConfigSource {
       `${CONFIG_NAME} is ${how}, and the defaults would change how ${changed} is served: restore it, or write {} for the defaults`,
     );
   }
+}
+
+export function textIn(configMap: ConfigMap): string {
+  const text = configMap.data?.[CONFIG_KEY];
+  if (text === undefined) throw new ConfigError(`${CONFIG_NAME} has no key ${CONFIG_KEY}: put the config there`);
+  return text;
 }
 
 /** Whether it has nothing but comments and empty documents. A syntax error is left for `parseConfig` to report. */

@@ -63,6 +63,13 @@ export function parseServiceKey(value: string): string {
   return holder;
 }
 
+/** A key of `keepFor`. */
+export function parseKeeper(value: string): string {
+  const holder = value.trim().toLowerCase();
+  if (isServiceKey(holder.replace(/\/\*$/, '/any'))) return holder;
+  throw new InputError(`${quote(value)} does not name a Service: write namespace/name, or namespace/* for all of one`);
+}
+
 export function parseNamespace(value: string): string {
   const namespace = value.trim().toLowerCase();
   if (!isLabelName(namespace))

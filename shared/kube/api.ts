@@ -87,9 +87,9 @@ export class Api {
   }
 
   /** Server-side apply, under its own field manager so that it is not taken for the writer of a status. */
-  apply<T>(path: Path<T>, body: NoInfer<T>): Promise<T> {
+  apply<T>(path: Path<T>, body: NoInfer<T>, options?: CallOptions): Promise<T> {
     const query = { fieldManager: `${FIELD_MANAGER}-apply`, force: 'true' };
-    return this.call<T>('PATCH', path, { body, query, contentType: 'application/apply-patch+yaml' });
+    return this.call<T>('PATCH', path, { ...options, body, query, contentType: 'application/apply-patch+yaml' });
   }
 
   /** With `seen`, deletes the object only if it is unchanged. One that is gone already counts as deleted. */

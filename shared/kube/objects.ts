@@ -64,6 +64,7 @@ export interface ObjectOfKind {
   ClusterRole: Stored<k8s.V1ClusterRole>;
   ClusterRoleBinding: Stored<k8s.V1ClusterRoleBinding>;
   MutatingWebhookConfiguration: WebhookConfiguration;
+  ValidatingWebhookConfiguration: Stored<k8s.V1ValidatingWebhookConfiguration>;
   ValidatingAdmissionPolicy: Stored<k8s.V1ValidatingAdmissionPolicy>;
   ValidatingAdmissionPolicyBinding: Stored<k8s.V1ValidatingAdmissionPolicyBinding>;
 }

@@ -35,6 +35,7 @@ const RESOURCES = {
   ClusterRole: [RBAC, 'clusterroles'],
   ClusterRoleBinding: [RBAC, 'clusterrolebindings'],
   MutatingWebhookConfiguration: [ADMISSION, 'mutatingwebhookconfigurations'],
+  ValidatingWebhookConfiguration: [ADMISSION, 'validatingwebhookconfigurations'],
   ValidatingAdmissionPolicy: [ADMISSION, 'validatingadmissionpolicies'],
   ValidatingAdmissionPolicyBinding: [ADMISSION, 'validatingadmissionpolicybindings'],
 } as const satisfies Record<Kind, [string, string]>;

@@ -31,6 +31,10 @@ export function splitKey(key: ServiceKey): { namespace: string; name: string } {
   return { namespace, name };
 }
 
+export function inSameNamespace(a: ServiceKey, b: ServiceKey): boolean {
+  return splitKey(a).namespace === splitKey(b).namespace;
+}
+
 /** The annotation's value, trimmed. A blank one counts as none. */
 export function annotationOf(object: KubeObject, key: string): string | undefined {
   return object.metadata.annotations?.[key]?.trim() || undefined;

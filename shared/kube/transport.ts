@@ -20,6 +20,8 @@ export interface RequestOptions {
   /** How long the server may stay silent. */
   timeoutMs?: number;
   signal?: AbortSignal;
+  /** Called with each warning of the API server or a webhook, as kubectl would print it. */
+  onWarning?(text: string): void;
 }
 
 /** Single requests to the API server. Any answer but a success is thrown as an `ApiError`. */
@@ -65,6 +67,10 @@ export class HttpTransport implements Transport {
     // Thrown from here, so that its stack names the caller.
     if (response instanceof Error) throw this.unanswered(response);
     this.followClock(response.headers.date, sentAt);
+    // Each is `299 - "text"`.
+    if (options.onWarning)
+      for (const header of response.headersDistinct.warning ?? [])
+        options.onWarning(header.replace(/^[^"]*"|"$/g, '').replace(/\\(.)/g, '$1'));
     const code = response.statusCode ?? 0;
     if (code >= 200 && code < 300) return response;
     if (code === 401) this.signature.forget();

@@ -6,6 +6,8 @@ import { InputError, quote } from '../errors.js';
 
 export const LEDGER_LABEL = 'portlease.dev/ledger';
 export const LEDGER_KEY = 'leases';
+/** Lists the ports of the `pinned` leases. A key of its own, so that release 0.1.0 can still read the block. */
+export const PINNED_KEY = 'pinned';
 
 const BLOCK_SIZE = 256;
 const VERSION = 1;

@@ -1,3 +1,4 @@
+import { portName } from '../allocator/ports.js';
 import { mapLimited } from '../concurrency.js';
 import { digest } from '../digest.js';
 import { messageOf } from '../errors.js';
@@ -5,7 +6,15 @@ import type { Api } from '../kube/api.js';
 import { ignoring } from '../kube/api-error.js';
 import { writeConfigMap } from '../kube/config-maps.js';
 import { pathOf } from '../kube/paths.js';
-import { formatBlock, LEDGER_KEY, LEDGER_LABEL, parseBlock, parseBlockName, UnknownFormat } from './format.js';
+import {
+  formatBlock,
+  LEDGER_KEY,
+  LEDGER_LABEL,
+  PINNED_KEY,
+  parseBlock,
+  parseBlockName,
+  UnknownFormat,
+} from './format.js';
 import { Block, Snapshot } from './snapshot.js';
 
 export const DAMAGED_LABEL = 'portlease.dev/damaged-ledger';
@@ -42,7 +51,11 @@ export class BlockStore {
     if (!configMap) return undefined;
     const text = configMap.data?.[LEDGER_KEY] ?? '';
     try {
-      return new Block(pool, index, parseBlock(text, pool, index, leases), configMap.metadata);
+      const pinned = new Set(configMap.data?.[PINNED_KEY]?.split(' '));
+      const parsed = parseBlock(text, pool, index, leases).map((lease) =>
+        pinned.size > 0 && !lease.pinned && pinned.has(portName(lease)) ? { ...lease, pinned: true } : lease,
+      );
+      return new Block(pool, index, parsed, configMap.metadata);
     } catch (error) {
       const kind = error instanceof UnknownFormat ? 'unknown-format' : 'damaged';
       const message = `ledger block ${name} can't be used: ${messageOf(error)}`;
@@ -55,7 +68,12 @@ export class BlockStore {
     const labels = { ...stored?.labels, [LEDGER_LABEL]: pool };
     // One empty entry turns field tracking off, which would slow each write and swell each list.
     const metadata = { ...stored, managedFields: stored && [{}], name, namespace: this.namespace, labels };
-    const written = await writeConfigMap(this.api, { metadata, data: { [LEDGER_KEY]: formatBlock(leases) } }, QUICK);
+    const pinned = leases
+      .filter((lease) => lease.pinned)
+      .map(portName)
+      .join(' ');
+    const data = { [LEDGER_KEY]: formatBlock(leases), ...(pinned && { [PINNED_KEY]: pinned }) };
+    const written = await writeConfigMap(this.api, { metadata, data }, QUICK);
     return new Block(pool, index, leases, written.metadata);
   }
 

@@ -84,6 +84,14 @@ export const CAVEAT_MESSAGES: Messages<Caveat> = {
     `${annotation} ${quote(value)} is ignored, and it is in pool ${pool}`,
     `use ${POOL}`,
   ],
+  'port-reused': ({ port, lastHolder }) => [
+    `${portName(port)} belonged to ${lastHolder}, whose clients may now reach this Service`,
+    "the pool's holdFor prevents that",
+  ],
+  'pin-splits': ({ first, second }) => [
+    `the consecutive ports ${first.port} and ${second.port} are on ${first.outside} and ${second.outside}`,
+    `if clients need them side by side, pin ${first.port}-${second.port}`,
+  ],
   'port-also-used': ({ port, user }) => [
     `its outside port ${portName(port)} is also used by ${describeUser(user)}, and only one of them gets the traffic`,
     `move one of them, the Service with ${PIN}, or accept it with the pool's unreserved`,

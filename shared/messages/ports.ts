@@ -1,8 +1,9 @@
-import { PIN, POOL } from '../allocator/annotations.js';
+import { ON_CONFLICT, PIN, POOL, PREFER } from '../allocator/annotations.js';
 import { MAX_PORTS } from '../allocator/claim.js';
 import type { Placement } from '../allocator/placement.js';
 import { formatSpans, portName } from '../allocator/ports.js';
-import type { Conflict, Obstacle, PinFault, Postponement, Refusal } from '../allocator/refusal.js';
+import type { Conflict, Mistake, Obstacle, PinFault, Postponement, Refusal } from '../allocator/refusal.js';
+import { isTemporary } from '../allocator/refusal.js';
 import { SAME_PORT } from '../announce/wishes.js';
 import { quote } from '../errors.js';
 import type { PortUser } from '../used-ports/record.js';
@@ -36,6 +37,10 @@ export function describeObstacle(obstacle: Obstacle): string {
       return `is reserved in pool ${obstacle.pool}`;
     case 'kept-for':
       return `is kept for ${obstacle.service}`;
+    case 'held-for':
+      return `is held for ${obstacle.service} until ${new Date(obstacle.until).toISOString().slice(0, 19)}Z`;
+    case 'awaited':
+      return `goes first to ${obstacle.service}, which waits for it`;
     case 'outside-range':
       return `is outside the range ${formatSpans(obstacle.pool.range)} of pool ${obstacle.pool.name}`;
     case 'cannot-renumber':
@@ -67,6 +72,10 @@ export function describePlacement(why: Placement['why']): string {
   switch (why.code) {
     case 'pinned':
       return 'it is pinned';
+    case 'preferred':
+      return 'it has the port that it prefers';
+    case 'waiting':
+      return `${describeConflict(why.conflict)}${isTemporary(why.conflict.obstacle) ? ', and it moves there in its turn' : ', though it prefers that port'}`;
     case 'own-number':
       return 'it has its own number';
     case 'low-port-offset':
@@ -74,7 +83,7 @@ export function describePlacement(why: Placement['why']): string {
     case 'conflict':
       return describeConflict(why.conflict);
     case 'kept':
-      return 'it had this port before, and ports never move back';
+      return 'it was given this port earlier, and ports never move back';
   }
 }
 
@@ -82,10 +91,26 @@ export function describeMove(placement: Placement): string {
   return `${portName(placement.grant)} is served on port ${placement.grant.outside}: ${describePlacement(placement.why)}`;
 }
 
+/** A browser that is redirected calls the usual port, and reaches whoever has that. */
+export function webAdvice(placements: Placement[], webPorts: number[]): string[] {
+  const isWeb = ({ grant, moved, why }: Placement): boolean =>
+    moved && why.code !== 'waiting' && grant.protocol === 'TCP' && webPorts.includes(grant.port);
+  const port = placements.findLast(isWeb)?.grant.port;
+  return port
+    ? [`a web app's redirects go to whoever has port ${port}: put it behind an Ingress or a Gateway instead`]
+    : [];
+}
+
+export function describeMoves(moves: Placement[]): string[] {
+  return [...moves.map(describeMove), ...webAdvice(moves, [443])];
+}
+
 function describePinFault(fault: PinFault): string {
   switch (fault.code) {
     case 'bad-outside-port':
       return 'needs one outside port from 1 to 65535 after "="';
+    case 'other-length':
+      return 'needs a range of the same length after "=", or the first port of one';
     case 'unknown-port':
       return 'names no port of this Service';
     case 'pinned-twice':
@@ -95,12 +120,38 @@ function describePinFault(fault: PinFault): string {
   }
 }
 
-const FREE_OR_PIN = `free it, or pin one with ${PIN}`;
+const PIN_ANOTHER = `pin another port with ${PIN}`;
 
-function remedyFor({ acrossFamilies }: Conflict, usual: string): string {
+/** What would take the obstacle away. */
+function remedyOf(obstacle: Obstacle): string | undefined {
+  switch (obstacle.code) {
+    case 'held':
+    case 'node-port':
+    case 'host-port-in-use':
+      return 'free it';
+    case 'used-on-node':
+      return "free it, or list it in the pool's unreserved";
+    case 'reserved':
+      return obstacle.builtIn ? "list it in the pool's unreserved" : "take it out of the pool's reserved ports";
+    case 'kept-for':
+    case 'held-for':
+      return "name this Service in the pool's keepFor";
+    case 'awaited':
+      return `remove ${PREFER} from that Service`;
+    case 'outside-range':
+      return "widen the pool's range";
+    case 'mapped-on-router':
+      return 'wait a few minutes';
+    default:
+      return undefined;
+  }
+}
+
+function remedyFor({ obstacle, acrossFamilies }: Conflict, otherwise: string): string {
+  const remedy = [remedyOf(obstacle) ?? [], otherwise].flat().join(', or ');
   return acrossFamilies
-    ? `${usual}. If its holder is of the other IP family, make a pool for each with ipFamily`
-    : usual;
+    ? `${remedy}. If its holder is of the other IP family, make a pool for each with ipFamily`
+    : remedy;
 }
 
 export const REFUSAL_MESSAGES: Messages<Refusal> = {
@@ -111,19 +162,28 @@ export const REFUSAL_MESSAGES: Messages<Refusal> = {
   'config-broken': ({ reason }) => [`portlease's config can't be used (${reason})`, 'run portlease doctor'],
   'pin-unavailable': ({ conflict }) => [
     `the pinned port ${describeConflict(conflict)}`,
-    remedyFor(conflict, `free it, or change ${PIN}`),
+    remedyFor(conflict, `change ${PIN}`),
+  ],
+  'stays-put': ({ conflict }) => [
+    `${describeConflict(conflict)}, and ${ON_CONFLICT} is refuse`,
+    remedyFor(conflict, 'remove that annotation'),
+  ],
+  'invalid-on-conflict': ({ value }) => [`${ON_CONFLICT} is ${quote(value)}`, 'write refuse, or remove it'],
+  'namespace-limit': ({ pool, namespace, count }) => [
+    `namespace ${namespace} would have ${count} ports in pool ${pool.name}, whose maxPortsPerNamespace is ${pool.maxPortsPerNamespace}`,
+    `delete a Service${pool.holdForMs > 0 ? ' and wait for holdFor to pass' : ''}, or raise the limit`,
   ],
   'never-move': ({ conflict }) => [
     `${describeConflict(conflict)} and is useless on another port`,
-    remedyFor(conflict, FREE_OR_PIN),
+    remedyFor(conflict, PIN_ANOTHER),
   ],
   'pool-moves-no-port': ({ conflict, pool }) => [
     `${describeConflict(conflict)}, and pool ${pool.name} moves no port`,
-    remedyFor(conflict, FREE_OR_PIN),
+    remedyFor(conflict, PIN_ANOTHER),
   ],
   'data-plane-moves-no-port': ({ conflict, pool }) => [
     `${describeConflict(conflict)}, and ${pool.dataPlane} can't move a port`,
-    remedyFor(conflict, 'free it, or change the port'),
+    remedyFor(conflict, 'change the port'),
   ],
   'pool-full': ({ pool, ports }) => {
     const numbers = new Set(ports.map(({ port }) => port)).size;
@@ -135,9 +195,9 @@ export const REFUSAL_MESSAGES: Messages<Refusal> = {
     ];
   },
   'too-many-ports': ({ count }) => [`a Service may have ${MAX_PORTS} ports, and this one has ${count}`, 'split it'],
-  'invalid-pin': ({ entry, fault }) => [
-    `${quote(entry)} in ${PIN} ${describePinFault(fault)}`,
-    'write ports by name or number, like "53, http=8080"',
+  'invalid-pin': ({ annotation, entry, fault }) => [
+    `${quote(entry)} in ${annotation} ${describePinFault(fault)}`,
+    'write ports by name or number, like "53, http=8080, 22/TCP=2222, 2456-2457"',
   ],
   'invalid-same-port': ({ fault }) => explainAnnotationFault(fault),
   'same-port-unsupported': ({ dataPlane }) => [
@@ -153,6 +213,15 @@ export const REFUSAL_MESSAGES: Messages<Refusal> = {
   'pool-removed': ({ pool }) => [
     `pool ${quote(pool)} left the config, so its ports stay as they are`,
     `restore it, or set ${POOL}`,
+  ],
+};
+
+export const MISTAKE_MESSAGES: Messages<Mistake> = {
+  'unknown-annotation': ({ key, meant }) => [`the annotation ${quote(key)} is unknown`, `did you mean ${meant}?`],
+  'annotation-as-label': ({ key }) => [`${key} does nothing as a label`, 'move it to metadata.annotations'],
+  'assignment-edited': ({ key, instead }) => [
+    `${key} is portlease's to write, so this value is ignored`,
+    `use ${instead}`,
   ],
 };
 

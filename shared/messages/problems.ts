@@ -1,14 +1,15 @@
-import type { Caveat, Postponement, Refusal } from '../allocator/refusal.js';
+import type { Caveat, Mistake, Postponement, Refusal } from '../allocator/refusal.js';
 import type { AnnouncementProblem } from '../announce/problem.js';
 import type { ForwardingProblem } from '../dataplanes/problem.js';
 import type { OldKubernetes } from '../kube/version.js';
 import { OLDEST_MINOR } from '../kube/version.js';
 import { ANNOUNCEMENT_MESSAGES } from './announcements.js';
 import { CAVEAT_MESSAGES, FORWARDING_MESSAGES } from './forwarding.js';
-import { POSTPONEMENT_MESSAGES, REFUSAL_MESSAGES } from './ports.js';
+import { MISTAKE_MESSAGES, POSTPONEMENT_MESSAGES, REFUSAL_MESSAGES } from './ports.js';
 
 /** Anything that portlease tells a user is wrong. */
-export type Problem = Refusal | Postponement | Caveat | ForwardingProblem | AnnouncementProblem | OldKubernetes;
+export type Problem =
+  Refusal | Postponement | Caveat | Mistake | ForwardingProblem | AnnouncementProblem | OldKubernetes;
 
 export type Explanation = [cause: string, remedy: string];
 
@@ -19,6 +20,7 @@ const MESSAGES: Messages<Problem> = {
   ...REFUSAL_MESSAGES,
   ...POSTPONEMENT_MESSAGES,
   ...CAVEAT_MESSAGES,
+  ...MISTAKE_MESSAGES,
   ...FORWARDING_MESSAGES,
   ...ANNOUNCEMENT_MESSAGES,
   'kubernetes-too-old': ({ version }) => [

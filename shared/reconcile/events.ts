@@ -12,7 +12,7 @@ import { isServiceKey, keyOf, portsOf } from '../kube/service.js';
 import type { Log } from '../log.js';
 import { ANNOUNCEMENT_MESSAGES } from '../messages/announcements.js';
 import { CAVEAT_MESSAGES } from '../messages/forwarding.js';
-import { describeMove, REFUSAL_MESSAGES } from '../messages/ports.js';
+import { describeMoves, REFUSAL_MESSAGES } from '../messages/ports.js';
 import type { Problem } from '../messages/problems.js';
 import { describeProblem } from '../messages/problems.js';
 import type { Observed } from './observe.js';
@@ -38,6 +38,7 @@ const EVENT_REASONS: Partial<Record<Problem['code'], string>> = {
   'pool-removed': 'NoPool',
   'config-broken': 'NoPool',
   'port-also-used': 'PortInUse',
+  'port-reused': 'PortReused',
   'status-contested': 'StatusContested',
   'awaiting-node-reports': 'ForwardingPending',
   'pods-not-ready': 'ForwardingPending',
@@ -51,7 +52,7 @@ const EVENT_REASONS: Partial<Record<Problem['code'], string>> = {
   'partly-mapped': 'PartlyMapped',
 };
 
-function eventFor(problem: Problem): ServiceEvent {
+export function eventFor(problem: Problem): ServiceEvent {
   const { code } = problem;
   const reason =
     EVENT_REASONS[code] ?? REASONS_BY_KIND.find(([messages]) => code in messages)?.[1] ?? 'ForwardingFailed';
@@ -86,7 +87,7 @@ export async function recordMoves(
   await createEvent(cluster, service, {
     type: 'Normal',
     reason: 'PortMoved',
-    message: moves.map(describeMove).join('; '),
+    message: describeMoves(moves).join('; '),
   });
 }
 

@@ -5,8 +5,10 @@ import type { Change, Lease, LeaseView } from '../allocator/lease.js';
 import { isHeld, slotOf, stamped } from '../allocator/lease.js';
 import type { Ownership } from '../allocator/ownership.js';
 import { isOurEntry, otherStatusWriter, ownershipOf } from '../allocator/ownership.js';
+import type { Placement } from '../allocator/placement.js';
+import type { Pool } from '../allocator/pool.js';
 import { poolNamed } from '../allocator/pool.js';
-import { outsideOf } from '../allocator/ports.js';
+import { inSpans, outsideOf } from '../allocator/ports.js';
 import { showsAnyOf, statusPorts } from '../allocator/service-status.js';
 import type { Ingress, Service } from '../kube/objects.js';
 import { ingressOf, keyOf } from '../kube/service.js';
@@ -68,8 +70,17 @@ export function planLeases(
     return lease && isHeld(lease, now) ? lease : undefined;
   };
   const uid = service?.metadata.uid ?? '';
-  const granted = (decision?.grants ?? []).map((grant) => {
-    const lease = { ...outsideOf(grant), pool: decision?.pool?.name ?? '', holder: key, servicePort: grant.port, uid };
+  const granted = (decision?.placements ?? []).map((placement) => {
+    const { grant } = placement;
+    const lease: Omit<NewLease, 'state'> = {
+      ...outsideOf(grant),
+      pool: decision?.pool?.name ?? '',
+      holder: key,
+      servicePort: grant.port,
+      uid,
+    };
+    const previous = leases.at(lease.pool, lease.port, lease.protocol);
+    if ((previous?.holder === key && previous.pinned) || needsPin(placement, decision?.pool)) lease.pinned = true;
     return { lease, held: heldAt(lease) };
   });
 
@@ -91,7 +102,11 @@ export function planLeases(
     return { ...plan, reservedOnly: true };
   }
   for (const { lease, held } of granted) {
-    const upToDate = held?.state === 'bound' && held.uid === uid && held.servicePort === lease.servicePort;
+    const upToDate =
+      held?.state === 'bound' &&
+      held.uid === uid &&
+      held.servicePort === lease.servicePort &&
+      held.pinned === lease.pinned;
     plan.bound.push(upToDate ? held : put({ ...lease, state: 'bound' }));
   }
 
@@ -113,6 +128,11 @@ export function planLeases(
     if (!held || (held.state === 'reserved' && held.holder === key)) put(lease);
   }
   return plan;
+}
+
+function needsPin({ grant, why }: Placement, pool: Pool | undefined): boolean {
+  const byHand = why.code === 'pinned' || why.code === 'preferred';
+  return byHand && grant.outside !== grant.port && !inSpans(pool?.range ?? [], grant.outside);
 }
 
 /** The ports that another load balancer's Service shows on the addresses of portlease's pools. */

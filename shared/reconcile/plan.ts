@@ -1,11 +1,14 @@
+import { isDeepStrictEqual } from 'node:util';
 import { isFrozen } from '../allocator/decide.js';
 import type { LeaseView } from '../allocator/lease.js';
 import { shownAddresses } from '../allocator/shown-addresses.js';
+import type { Waiter } from '../allocator/waiters.js';
 import { planRouter } from '../announce/router-plan.js';
 import type { Forwarder, ForwardingSpec, ForwardingStatus } from '../dataplanes/data-plane.js';
 import type { ForwardingProblem } from '../dataplanes/problem.js';
 import type { Ingress } from '../kube/objects.js';
 import type { Problem } from '../messages/problems.js';
+import { waiterFor } from '../used-ports/waiting.js';
 import { planForwarding } from './forwarding-spec.js';
 import { planFrozen } from './frozen.js';
 import type { LeasePlan } from './lease-plan.js';
@@ -24,6 +27,8 @@ export interface Plan extends LeasePlan {
   show?(forwarded: string[]): string[];
   /** The status of a Service whose pool can't be known. */
   frozenIngress?: Ingress[];
+  /** Set if its entry in the record of waiting Services must change. With no `waiter`, it must go. */
+  inLine?: { waiter?: Waiter };
 }
 
 /** Pure. The reconciler acts on its result, and the sweep and the CLI report it. */
@@ -48,7 +53,14 @@ export function plan(observed: Observed, leases: LeaseView, now: number): Plan {
       const { shown } = planRouter(observed, leasePlan.decision, forwarded, now);
       return shown ? [shown] : shownAddresses(service, pool, forwarded, observed.state, podNodes);
     });
-  return { ...leasePlan, forward, show, withdraw: existing.filter((each) => each !== forwarder), problem };
+  const withdraw = existing.filter((each) => each !== forwarder);
+  return { ...leasePlan, forward, show, withdraw, problem, inLine: planWaiting(observed, leasePlan) };
+}
+
+function planWaiting({ key, service, state }: Observed, { decision }: LeasePlan): Plan['inLine'] {
+  const { waiters } = state.usedPorts;
+  const waiter = service && decision?.pool && waiterFor(service, decision.pool.name, decision.awaits ?? [], waiters);
+  return isDeepStrictEqual(waiter, waiters.of(key)) ? undefined : { waiter };
 }
 
 /** Why the Service is not served, or not on all of its ports. */

@@ -1,5 +1,5 @@
 import type { Lease } from '../allocator/lease.js';
-import { heldUntil, isCurrent, isVerifiable, verifiableFrom, versionOf } from '../allocator/lease.js';
+import { heldUntil, isCurrent, isVerifiable, lapsed, verifiableFrom, versionOf } from '../allocator/lease.js';
 import { hasWishes } from '../announce/wishes.js';
 import type { Cluster } from '../cluster.js';
 import { mapLimited } from '../concurrency.js';
@@ -64,7 +64,7 @@ export async function releaseStale(cluster: Cluster, stale: Lease[]): Promise<vo
   const reservations = stale.filter(({ state }) => state === 'reserved');
   if (reservations.length > 0) {
     await cluster.ledger.transact((leases) => ({
-      changes: reservations.filter((lease) => isCurrent(lease, leases)).map((drop) => ({ drop })),
+      changes: reservations.filter((lease) => isCurrent(lease, leases)).map(lapsed),
       result: undefined,
     }));
   }
@@ -96,11 +96,16 @@ async function reconcileOnce(
   if ([...marks].some((mark) => !memory.marks.has(mark)))
     return retry('the Service must be read after the mark', { marks });
   if (await configChanged(cluster, observed)) return retry('the config changed');
+  if (desired.inLine) {
+    await cluster.usedPorts.saveWaiter(key, desired.inLine.waiter);
+    if (desired.inLine.waiter) return retry('its place in line may change its plan');
+  }
 
   // 3. Forward its ports, and no others.
   const forwarding = await applyForwarding(cluster, observed, desired);
   if (forwarding.kind === 'retry') return forwarding;
   const hostRefused = portsToReplace(desired, forwarding.status, memory.hostRefused);
+  if (hostRefused) cluster.hostRefusals.note(hostRefused);
   if (hostRefused) return retry('the host refused a new port', { hostRefused });
 
   // 4. Write its status. That write is conditional, so it also proves that the steps above acted on the current Service.
@@ -124,15 +129,19 @@ async function reconcileOnce(
   await recordProblems(cluster, observed, desired, [...problems, ...announced.problems]);
   const timers = [
     backoff?.ms,
-    untilReservationYields(cluster, desired),
+    ...untilObstaclesYield(desired, cluster.now()),
     announced.waitMs,
     ...[...mapped.values()].map((until) => until - cluster.now()),
   ].filter((ms) => ms !== undefined);
-  const freed = memory.marks.size > mapped.size || desired.changes.some((change) => 'drop' in change);
+  const freed =
+    memory.marks.size > mapped.size ||
+    desired.inLine !== undefined ||
+    desired.changes.some((change) => 'drop' in change);
   return {
     kind: 'done',
     state: stateOf(desired, problems),
     freed,
+    prefersOthers: Boolean(desired.decision?.unmet?.length),
     followsEndpoints: followsEndpoints(observed),
     announces: observed.service && hasWishes(observed.service),
     requeueAfterMs: timers.length > 0 ? Math.min(...timers) : undefined,
@@ -162,11 +171,12 @@ function stateOf({ decision, frozenIngress }: Plan, problems: Problem[]): Servic
   return problems.length > 0 ? 'faulty' : 'served';
 }
 
-/** No event announces that a reservation has grown old enough to give way, so a Service that waits for one sets a timer. */
-function untilReservationYields(cluster: Cluster, { decision }: Plan): number | undefined {
-  const refusal = decision?.refusal;
-  const obstacle = refusal && 'conflict' in refusal ? refusal.conflict.obstacle : undefined;
-  if (obstacle?.code !== 'held' || obstacle.lease.state !== 'reserved') return undefined;
-  const now = cluster.now();
-  return (isVerifiable(obstacle.lease, now) ? heldUntil(obstacle.lease) : verifiableFrom(obstacle.lease)) - now;
+/** No event announces that a hold has ended or that a reservation may give way, so a Service that waits sets a timer. */
+function untilObstaclesYield({ decision }: Plan, now: number): number[] {
+  const { refusal, unmet = [] } = decision ?? {};
+  return [...(refusal && 'conflict' in refusal ? [refusal] : []), ...unmet].flatMap(({ conflict: { obstacle } }) => {
+    if (obstacle.code === 'held-for') return obstacle.until - now;
+    if (obstacle.code !== 'held' || obstacle.lease.state !== 'reserved') return [];
+    return (isVerifiable(obstacle.lease, now) ? heldUntil(obstacle.lease) : verifiableFrom(obstacle.lease)) - now;
+  });
 }

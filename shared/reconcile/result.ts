@@ -8,6 +8,8 @@ export interface Done {
   state: ServiceState;
   /** Whether ports became free, so that refused Services are worth another try. */
   freed: boolean;
+  /** Whether it prefers ports that it does not have. */
+  prefersOthers?: boolean;
   /** Whether a change of its endpoints needs a reconcile. */
   followsEndpoints?: boolean;
   /** Whether it asks for a ConfigMap, an SRV record or a mapping, and so may have one. */

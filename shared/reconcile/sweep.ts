@@ -1,8 +1,9 @@
+import type { ClusterState } from '../allocator/cluster-state.js';
 import type { Lease, LeaseView } from '../allocator/lease.js';
-import { isHeld } from '../allocator/lease.js';
-import type { Config } from '../allocator/pool.js';
+import { isHeld, lapsed } from '../allocator/lease.js';
 import { poolNamed } from '../allocator/pool.js';
 import { portName } from '../allocator/ports.js';
+import { COME_BACK_MS } from '../allocator/turn.js';
 import type { Cluster } from '../cluster.js';
 import { messageOf } from '../errors.js';
 import { isConflict } from '../kube/api-error.js';
@@ -78,7 +79,7 @@ export async function sweepCluster(
 
   // Any transaction also rebuilds damaged blocks.
   await cluster.ledger.transact((leases) => ({
-    changes: expiredIn(leases, found.state.config, cluster.now()).map((drop) => ({ drop })),
+    changes: expiredIn(leases, found.state, cluster.now()).map(lapsed),
     result: undefined,
   }));
   await cluster.ledger.dropEmptyBlocks();
@@ -105,10 +106,12 @@ async function repairDrift(cluster: Cluster, drift: Drift, onLeased: () => void)
   return plan.managedHere || problems.length === 0 ? undefined : 'delegated';
 }
 
-function expiredIn(leases: LeaseView, config: Config, now: number): Lease[] {
+function expiredIn(leases: LeaseView, { config, usedPorts }: ClusterState, now: number): Lease[] {
   return leases.all().filter((lease) => {
     if (lease.state !== 'remembered') return !isHeld(lease, now);
-    return now - lease.since >= (poolNamed(config, lease.pool)?.rememberForMs ?? DAY_MS);
+    const { rememberForMs = DAY_MS, holdForMs = 0 } = poolNamed(config, lease.pool) ?? {};
+    const isAwaited = usedPorts.waiters.at(lease.pool, lease).length > 0;
+    return now - lease.since >= Math.max(rememberForMs, holdForMs, isAwaited ? COME_BACK_MS : 0);
   });
 }
 
@@ -120,7 +123,7 @@ function repairsIn({ drifts, orphans, leases, state }: DriftReport, now: number)
     ),
     ...drifts.flatMap(({ key, actions }) => (actions.length > 0 ? { subject: key, action: actions.join(', ') } : [])),
     ...orphans.map(({ subject }) => ({ subject, action: 'delete orphaned helper' })),
-    ...expiredIn(leases, state.config, now)
+    ...expiredIn(leases, state, now)
       .filter((lease) => !drifted.has(lease.holder))
       .map((lease) => ({ subject: lease.holder, action: `drop expired ${lease.state} ${portName(lease)}` })),
   ];

@@ -72,7 +72,7 @@ export const config = {
           default: [],
         },
         keepFor: {
-          description: 'Ports that only one Service may have, by namespace/name.',
+          description: 'Ports that only one Service or namespace may have, by namespace/name or namespace/*.',
           type: 'object',
           additionalProperties: { $ref: '#/definitions/ports' },
         },
@@ -80,6 +80,16 @@ export const config = {
           description: 'A duration such as 90s, 30m, 24h or 7d.',
           type: ['string', 'integer'],
           default: '24h',
+        },
+        holdFor: {
+          description: 'For this long, a freed port goes to no Service of another namespace.',
+          type: ['string', 'integer'],
+          default: 0,
+        },
+        maxPortsPerNamespace: {
+          description: 'How many port numbers of this pool one namespace may have.',
+          type: 'integer',
+          minimum: 0,
         },
         namespaces: {
           description: 'Admit only Services in these namespaces.',

@@ -50,6 +50,12 @@ const service = {
   },
 } as const;
 
+const configMap = {
+  type: 'object',
+  required: ['metadata'],
+  properties: { metadata: { type: 'object', properties: names }, data: textMap },
+} as const;
+
 const cloudEvent = {
   type: 'object',
   required: ['specversion', 'type'],
@@ -199,10 +205,20 @@ const usedPorts = {
   },
 } as const;
 
+const waiting = {
+  type: 'array',
+  items: {
+    type: 'object',
+    required: ['holder', 'pool', 'created', 'version', 'ports'],
+    properties: { holder: text, pool: text, created: { type: 'number' }, version: { type: 'number' }, ports: text },
+  },
+} as const;
+
 export const SCHEMAS = {
   config,
   admissionReview,
   service,
+  configMap,
   cloudEvent,
   knativeData,
   auditEventList,
@@ -211,4 +227,5 @@ export const SCHEMAS = {
   rootlessKitBindings,
   usedPorts,
   routerRequest,
+  waiting,
 };

@@ -4,7 +4,7 @@ import type { ConfigMap } from '../kube/objects.js';
 import type { Valid } from '../schemas/validate.js';
 import { validate } from '../schemas/validate.js';
 
-/** Its value is `cluster` on the sweep's record, and `node` on each record of `portlease node`. */
+/** Its value is `cluster` on the sweep's record, `node` on those of `portlease node`, and `waiting` on the waiters'. */
 export const USED_PORTS_LABEL = 'portlease.dev/used-ports';
 export const CLUSTER_RECORD = 'portlease-used-ports';
 export const NODE_RECORD_PREFIX = 'portlease-node-';

@@ -1,4 +1,6 @@
+import PQueue from 'p-queue';
 import type { ClusterNode } from '../allocator/addresses.js';
+import type { Waiter } from '../allocator/waiters.js';
 import { mappingsIn, mayExist } from '../announce/mapping.js';
 import type { Api } from '../kube/api.js';
 import { METADATA_ONLY } from '../kube/api.js';
@@ -7,6 +9,7 @@ import { Cached, coalesced } from '../kube/cached.js';
 import { listLoadBalancers } from '../kube/list-services.js';
 import type { Service } from '../kube/objects.js';
 import { pathOf } from '../kube/paths.js';
+import type { ServiceKey } from '../kube/service.js';
 import type { UsedPortsRecord } from './record.js';
 import {
   CLUSTER_RECORD,
@@ -18,6 +21,7 @@ import {
   withLingering,
 } from './record.js';
 import { scanCluster } from './scan.js';
+import { parseWaiting, saveWaiter, WAITING_RECORD } from './waiting.js';
 
 /** How long after the first start pending Services wait for `portlease node` to report from each node. */
 const FIRST_REPORT_MS = 60_000;
@@ -28,11 +32,14 @@ export interface UsedPortsRecords {
   cluster?: UsedPortsRecord;
   /** By node name. */
   nodes: Map<string, UsedPortsRecord>;
+  waiting?: Waiter[];
 }
 
 /** Reads and writes the records of ports that are in use outside the ledger. */
 export class UsedPortsSource {
   private readonly records: Cached<UsedPortsRecords>;
+  /** One at a time, since they would only lose races to each other. */
+  private readonly waitingWrites = new PQueue({ concurrency: 1 });
   /** A scan that was not stored, for a command that writes nothing. */
   private preview?: UsedPortsRecord;
   /** For a reconcile that finds no record. Callers who ask at once share one scan. */
@@ -91,6 +98,11 @@ export class UsedPortsSource {
     }
   }
 
+  async saveWaiter(holder: ServiceKey, waiter?: Waiter): Promise<void> {
+    await this.waitingWrites.add(() => saveWaiter(this.api, this.namespace, holder, waiter));
+    this.forget();
+  }
+
   async hasNodeDaemonSet(): Promise<boolean> {
     return (
       (await this.api.get(pathOf('DaemonSet', this.namespace, NODE_DAEMONSET), { accept: METADATA_ONLY })) !== undefined
@@ -106,6 +118,7 @@ export class UsedPortsSource {
       const { name } = configMap.metadata;
       const record = parseRecord(configMap);
       if (name === CLUSTER_RECORD) records.cluster ??= record;
+      else if (name === WAITING_RECORD) records.waiting = parseWaiting(configMap);
       else if (record && name.startsWith(NODE_RECORD_PREFIX))
         records.nodes.set(name.slice(NODE_RECORD_PREFIX.length), record);
     }

@@ -2,6 +2,7 @@ import type { ClusterNode } from '../allocator/addresses.js';
 import { addressesOfNode } from '../allocator/addresses.js';
 import type { Port } from '../allocator/ports.js';
 import { portName } from '../allocator/ports.js';
+import { Waiters } from '../allocator/waiters.js';
 import type { PortUser } from './record.js';
 import type { UsedPortsRecords } from './source.js';
 
@@ -13,12 +14,14 @@ export interface UsedPort extends Port {
 
 /** Every recorded user of a port, and each node's distribution, by port. */
 export class UsedPorts {
+  readonly waiters: Waiters;
   private readonly byPort = new Map<string, UsedPort[]>();
 
   constructor(
     readonly records: UsedPortsRecords,
     readonly nodes: ClusterNode[],
   ) {
+    this.waiters = new Waiters(records.waiting);
     // Pods come first, since a pod's name says more than "a program" does.
     for (const user of records.cluster?.users ?? []) this.add(user);
     for (const node of nodes) for (const user of node.distribution) this.add(user);

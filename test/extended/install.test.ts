@@ -204,3 +204,12 @@ test('uninstall says what will stop answering, and removes nothing unless told y
     [],
   ]);
 });
+
+test.runIf(HELM)("the chart's notes warn when no webhook secret is set", async () => {
+  const notes = async (...args) =>
+    (
+      await succeed([HELM, 'install', 'portlease', `${ROOT}/deploy/chart`, '--dry-run=client', ...args], { env: k.env })
+    ).split(/^NOTES:/m)[1];
+  expect(await notes()).toContain('WARNING: webhook.secret is not set');
+  expect(await notes('--set', 'webhook.secret=0123456789abcdef')).toMatch(/^(?![\s\S]*WARNING)[\s\S]*portlease doctor/);
+});

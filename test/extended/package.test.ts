@@ -43,7 +43,7 @@ async function startDev(command, options = {}) {
   // As a terminal does, to the whole group.
   const interrupt = () => dev.alive && process.kill(-dev.child.pid, 'SIGINT');
   onTestFinished(() => void interrupt());
-  const [, kubeconfig] = await dev.says(/export KUBECONFIG=(\S+)[\s\S]*Running/, 170);
+  const [, kubeconfig] = await dev.says(/export KUBECONFIG=(\S+)[\s\S]*Running[\s\S]* list\n/, 170);
   return {
     dev,
     kubeconfig,
@@ -103,6 +103,18 @@ test.each(['npm pack', 'a git URL'])('installed from %s, dev, the functions and 
     cwd: user,
   });
   expect(dev.stdout).toMatch(ANSWERS);
+  expect(dev.stdout).toMatch(
+    /Warning: default\/shop: 8080\/TCP is served on port \d+: 8080\/TCP is held by default\/blog/,
+  );
+  const home = mkdtempSync(join(root, 'home-'));
+  const tried = [];
+  for (const command of dev.stdout.split('try:')[1].trim().split('\n'))
+    tried.push(await run(['sh', '-c', command], { cwd: home, env: { HOME: home } }));
+  expect(tried).toMatchObject([
+    { code: 0, stdout: expect.stringContaining('default/shop is served') },
+    { code: 0, stderr: expect.stringContaining('8080/TCP is served on port') },
+    { code: 0, stdout: expect.stringContaining('default/wiki') },
+  ]);
 
   const [port] = await freePorts(1);
   const env = { KUBECONFIG: kubeconfig, NODE_ENV: 'test' };

@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { pathOf } from '../../shared/kube/paths.js';
 import { NAMESPACE } from '../support/client.js';
 import { HELM, ROOT, succeed } from '../support/processes.js';
-import { assigned, ingress, service, shown } from '../support/services.js';
+import { assigned, ingress, numbers, pinned, service, shown } from '../support/services.js';
 import { answers, exposing, withInstallableLab } from './lab/lab.js';
 
 const k = withInstallableLab();
@@ -45,11 +45,11 @@ test('install serves two Deployments on port 80, loses nothing to a restart or a
   expect(await k.kubectl(`-n ${NAMESPACE} rollout status deployment/portlease --timeout=120s`)).toMatchObject({
     code: 0,
   });
-  await expect.poll(pods, { interval: 500 }).toHaveLength(2);
+  await expect.poll(pods, { interval: 500 }).toHaveLength(1);
   await k.api.delete(pathOf('Secret', NAMESPACE, 'portlease-tls'));
   const logs = async () =>
     (await k.kubectl(`-n ${NAMESPACE} logs -l app.kubernetes.io/name=portlease --tail=-1`)).stdout;
-  await expect.poll(async () => (await logs()).match(/serving a new certificate/g), { interval: 1000 }).toHaveLength(2);
+  await expect.poll(async () => (await logs()).match(/serving a new certificate/g), { interval: 1000 }).toHaveLength(1);
   await sleep(1000);
   streaming = false;
   await stream;
@@ -86,4 +86,28 @@ test('the same works through Helm, and an upgrade to the agent keeps the ports',
   await helm('uninstall', 'portlease');
   expect((await k.cli('uninstall --yes')).code).toBe(0);
   await expect.poll(whatIsLeft, { timeout: 90_000, interval: 1000 }).toEqual([`namespace/${NAMESPACE}`]);
+});
+
+test('uninstall --keep-ports and then install leaves 20 Services on the same ports', async () => {
+  expect((await k.cli('install')).code).toBe(0);
+  const names = numbers(0, 21).map((index) => `s${index}`);
+  // Made in the reverse order of their names, and with a gap, so that assigning afresh would give other ports.
+  for (const [index, name] of names.toReversed().entries()) {
+    const pin = index % 4 === 3 ? pinned(`80=${9000 + index}`) : {};
+    await k.create(exposing(index % 2 ? 'a' : 'b', [80], { ...pin, allocateLoadBalancerNodePorts: false }, name));
+  }
+  await k.edit('s17', { metadata: pinned(null) });
+  await k.delete(names.pop());
+  const ports = () => Promise.all(names.map((name) => k.served(name)));
+  const before = await ports();
+
+  expect(await k.cli('uninstall --yes --keep-ports')).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining('range: 20000-29999'),
+  });
+  expect([await k.serverPods(), ingress(await k.get('s19'))]).toEqual([[], []]);
+  await answers('closed', 20000);
+  expect((await k.cli('install')).code).toBe(0);
+  expect(await ports()).toEqual(before);
+  for (const [index, [port]] of before.entries()) await answers(index % 2 ? 'a' : 'b', port);
 });

@@ -83,16 +83,15 @@ export class Client {
     return { KUBECONFIG: this.file('portlease-kubeconfig', JSON.stringify(config)) };
   }
 
+  /** Returns the warnings that kubectl would print. */
   async configure(config) {
     await this.namespace(NAMESPACE);
     const metadata = { name: 'portlease-config', namespace: NAMESPACE };
     const data = { 'config.yaml': typeof config === 'string' ? config : stringify(config) };
-    await this.api.apply(pathOf('ConfigMap', NAMESPACE, metadata.name), {
-      apiVersion: 'v1',
-      kind: 'ConfigMap',
-      metadata,
-      data,
-    });
+    const warnings = [];
+    const object = { apiVersion: 'v1', kind: 'ConfigMap', metadata, data };
+    await this.api.apply(pathOfObject(object), object, { onWarning: (text) => warnings.push(text) });
+    return warnings;
   }
 
   /** The stored Service, with the warnings that kubectl would print. */

@@ -29,6 +29,7 @@ export function clusterState({
   users = [],
   listeners = {},
   waitUntil = undefined,
+  waiting = [],
   ...rest
 } = {}) {
   const withAddresses = pools.map((pool, index) => ({ addresses: [`192.0.2.${10 + index}`], ...pool }));
@@ -40,6 +41,7 @@ export function clusterState({
     usedPorts: new UsedPorts(
       {
         cluster: { users, waitUntil },
+        waiting,
         nodes: new Map(Object.entries(listeners).map(([node, users]) => [node, { users }])),
       },
       nodes,

@@ -57,3 +57,5 @@ export const post = (body, headers = {}) => ({
 });
 
 export const numbers = (from, count, step = 1) => Array.from({ length: count }, (_, index) => from + index * step);
+
+export const preferring = (ports) => ({ annotations: { 'portlease.dev/prefer': ports } });

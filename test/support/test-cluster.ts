@@ -4,7 +4,7 @@ import { afterAll, afterEach, beforeAll, expect } from 'vitest';
 import { findBinaries } from '../../cli/dev/binaries.js';
 import { ControlPlane, freePorts, kubeconfigText } from '../../cli/dev/control-plane.js';
 import { webhookConfiguration } from '../../cli/install/objects.js';
-import { WEBHOOK_PATH } from '../../server/webhook.js';
+import { CONFIG_WEBHOOK_PATH, WEBHOOK_PATH } from '../../server/webhook.js';
 import { ignoring } from '../../shared/kube/api-error.js';
 import { pathOf } from '../../shared/kube/paths.js';
 import { Client, MERGE, NAMESPACE } from './client.js';
@@ -94,6 +94,16 @@ export class TestCluster extends Client {
     if (probe) await expect.poll(() => this.webhookIsCalled()).toBe(true);
   }
 
+  async registerConfigCheck({ port }) {
+    const client = { url: `https://127.0.0.1:${port}/check-config`, caBundle: btoa(this.plane.pair.cert) };
+    await this.api.apply(CONFIG_WEBHOOK_PATH, webhookConfiguration(NAMESPACE, client, 'check-config'));
+    const path = pathOf('ConfigMap', NAMESPACE, 'portlease-config');
+    const broken = { ...(await this.api.get(path)), data: {} };
+    await expect
+      .poll(() => this.api.replace(path, broken, { query: { dryRun: 'All' } }).catch(({ code }) => code))
+      .toBe(403);
+  }
+
   webhookIsCalled() {
     const probe = service('probe', [9], { loadBalancerClass: 'portlease.dev/lb' });
     return this.create(probe, { dryRun: 'All' }).then(
@@ -166,7 +176,7 @@ export class TestCluster extends Client {
     for (const relay of this.relays.splice(0)) relay.close();
     const clear = (path) => this.api.call('DELETE', path, { timeoutMs: 120_000 });
     const services = await this.api.list(pathOf('Service'));
-    await clear(pathOf('MutatingWebhookConfiguration'));
+    for (const kind of ['Mutating', 'Validating']) await clear(pathOf(`${kind}WebhookConfiguration`));
     for (const namespace of new Set(services.map(({ metadata }) => metadata.namespace))) {
       await clear(`${pathOf('Service', namespace)}?fieldSelector=metadata.name!=kubernetes`);
       await clear(pathOf('Event', namespace));

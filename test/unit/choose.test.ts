@@ -1,9 +1,10 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { formatAssigned, parseAssigned, parsePins } from '../../shared/allocator/annotations.js';
+import { formatAssigned, parseAssigned } from '../../shared/allocator/annotations.js';
 import { Availability } from '../../shared/allocator/availability.js';
 import { choosePorts } from '../../shared/allocator/choose.js';
 import { isHeld } from '../../shared/allocator/lease.js';
+import { parsePins } from '../../shared/allocator/pins.js';
 import { inSpans, portName } from '../../shared/allocator/ports.js';
 import { parseConfig } from '../../shared/config/parse.js';
 import { Draft } from '../../shared/ledger/snapshot.js';

@@ -2,8 +2,9 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { parseManifests } from '../../cli/manifests.js';
 import { parseReview } from '../../shared/admission/review.js';
-import { formatAssigned, parseAssigned, parsePins } from '../../shared/allocator/annotations.js';
+import { formatAssigned, parseAssigned } from '../../shared/allocator/annotations.js';
 import { LEASE_STATES } from '../../shared/allocator/lease.js';
+import { parsePins } from '../../shared/allocator/pins.js';
 import { formatSpans, inSpans, PROTOCOLS, parseSpans, portName } from '../../shared/allocator/ports.js';
 import { parseConfig } from '../../shared/config/parse.js';
 import { parseDuration } from '../../shared/config/values.js';
@@ -170,7 +171,7 @@ test.each([
   ['http=1,80=2', 'a second time'],
   ['http=53,53', 'to a second port'],
 ])('the pin %j is refused with the right form', (text, cause) => {
-  expect(describeProblem(parsePins(text, WEB))).toMatch(new RegExp(`${cause}.*like "53, http=8080"`));
+  expect(describeProblem(parsePins(text, WEB))).toMatch(new RegExp(`${cause}.*like "53, http=8080`));
 });
 
 test('a block of format v1 is read, and written back the same', () => {

@@ -180,7 +180,10 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-      - { apiGroups: [admissionregistration.k8s.io], apiVersions: [v1], operations: [UPDATE], resources: [mutatingwebhookconfigurations] }
+      - apiGroups: [admissionregistration.k8s.io]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
   matchConditions:
     - name: by-portlease
       expression: request.userInfo.username in ['system:serviceaccount:portlease-system:portlease']

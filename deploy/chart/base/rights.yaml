@@ -25,7 +25,7 @@ rules:
   - { apiGroups: [externaldns.k8s.io], resources: [dnsendpoints], verbs: [list, create, update, delete] }
   - { apiGroups: [""], resources: [events], verbs: [get, create] }
   - apiGroups: [admissionregistration.k8s.io]
-    resources: [mutatingwebhookconfigurations]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [portlease]
     verbs: [get, patch]
 ---

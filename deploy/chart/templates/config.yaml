@@ -5,6 +5,7 @@ metadata:
   {{- include "portlease.metadata" . | nindent 2 }}
 data:
   config.yaml: |
+    # Helm owns this ConfigMap. Change the release's `config` value instead, or the next upgrade undoes your edit.
     {{- toYaml .Values.config | nindent 4 }}
 {{- if .Values.webhook.secret }}
 ---

@@ -33,9 +33,11 @@ spec:
           args: [serve, --port=8443, --drain-seconds=5, --self-signed]
           env:
             - { name: PORTLEASE_NAMESPACE, valueFrom: { fieldRef: { fieldPath: metadata.namespace } } }
+            - { name: PORTLEASE_METRICS_PORT, value: "9464" }
             - { name: PORTLEASE_WEBHOOK_SECRET, valueFrom: { secretKeyRef: { name: portlease-webhook, key: secret } } }
           ports:
             - { name: https, containerPort: 8443 }
+            - { name: metrics, containerPort: 9464 }
           startupProbe:
             { httpGet: { path: /healthz, port: https, scheme: HTTPS }, timeoutSeconds: 5, periodSeconds: 1, failureThreshold: 120 }
           readinessProbe: { httpGet: { path: /readyz, port: https, scheme: HTTPS }, timeoutSeconds: 5, periodSeconds: 5 }

@@ -5,7 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, afterEach, beforeAll, beforeEach, expect, onTestFinished } from 'vitest';
 import { webhookConfiguration } from '../../../cli/install/objects.js';
 import { selfSigned } from '../../../server/certificate.js';
-import { WEBHOOK_PATH } from '../../../server/webhook.js';
+import { CONFIG_WEBHOOK_PATH, WEBHOOK_PATH } from '../../../server/webhook.js';
 import { pathOf } from '../../../shared/kube/paths.js';
 import { Client, MERGE, NAMESPACE } from '../../support/client.js';
 import { PORTLEASE, peakMegabytesOf, succeed } from '../../support/processes.js';
@@ -234,7 +234,7 @@ class Lab extends Client {
   async reset() {
     this.resumeKubelets();
     await this.stopAll();
-    await this.api.delete(WEBHOOK_PATH);
+    for (const path of [WEBHOOK_PATH, CONFIG_WEBHOOK_PATH]) await this.api.delete(path);
     await this.kubectl('delete services -A --field-selector=spec.type=LoadBalancer');
     await this.kubectl(`-n ${NAMESPACE} delete configmaps,leases,daemonsets --all`);
     await this.kubectl('delete events -A --field-selector=source=portlease');

@@ -1,0 +1,34 @@
+import { CONFIG_WEBHOOK_PATH } from '../../server/webhook.js';
+import type { Cluster } from '../../shared/cluster.js';
+import { CONFIG_NAME } from '../../shared/config/source.js';
+import { isRefusal } from '../../shared/kube/api-error.js';
+import { pathOf } from '../../shared/kube/paths.js';
+import { annotationOf } from '../../shared/kube/service.js';
+import type { CheckResult } from './check.js';
+import { failure, warning } from './check.js';
+
+export async function checkConfigText({ api, namespace, config }: Cluster): Promise<CheckResult> {
+  const [stored, read] = await Promise.all([
+    api.get(pathOf('ConfigMap', namespace, CONFIG_NAME)),
+    config.getOrNone(true),
+  ]);
+  const release = stored && annotationOf(stored, 'meta.helm.sh/release-name');
+  const byHelm = release && `change the config value of the Helm release ${release}, not the ConfigMap`;
+  if (read.configError)
+    return [failure(read.configError.message, byHelm ?? `kubectl -n ${namespace} edit configmap ${CONFIG_NAME}`)];
+  return `pools: ${read.config.pools.map(({ name }) => name).join(', ')}${byHelm ? `. To edit it, ${byHelm}` : ''}`;
+}
+
+/** Offers a broken config as a dry run, which the webhook must refuse. */
+export async function checkConfigWebhook({ api, namespace }: Cluster): Promise<CheckResult> {
+  const path = pathOf('ConfigMap', namespace, CONFIG_NAME);
+  const [webhook, stored] = await Promise.all([api.get(CONFIG_WEBHOOK_PATH), api.get(path)]);
+  if (!webhook || !stored) return 'no webhook checks edits of the config, so run portlease plan --config first';
+  try {
+    await api.replace(path, { ...stored, data: {} }, { query: { dryRun: 'All' } });
+  } catch (error) {
+    if (isRefusal(error) && error.message.includes('check-config')) return 'its webhook refuses a broken config';
+    throw error;
+  }
+  return [warning('its webhook let a broken config through', `see kubectl -n ${namespace} logs deployment/portlease`)];
+}

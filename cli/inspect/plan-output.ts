@@ -1,0 +1,64 @@
+import type { Admission } from '../../shared/admission/admit.js';
+import { warningsOf } from '../../shared/admission/review.js';
+import { ASSIGNED_POOL, ASSIGNED_PORTS, parseAssigned } from '../../shared/allocator/annotations.js';
+import type { Port } from '../../shared/allocator/ports.js';
+import { portName } from '../../shared/allocator/ports.js';
+import type { ServiceKey } from '../../shared/kube/service.js';
+import { describeEffect } from '../../shared/messages/config-changes.js';
+import { describePlacement } from '../../shared/messages/ports.js';
+import type { ConfigChange } from '../../shared/reconcile/preview.js';
+
+export interface Planned {
+  service: ServiceKey;
+  admission: Admission;
+}
+
+interface PlannedJson {
+  service: ServiceKey;
+  result: 'granted' | 'refused' | 'pending' | 'not ours' | 'changed';
+  pool?: string;
+  ports: (Port & { outsidePort: number })[];
+  notes: string[];
+}
+
+export function toJson({ service, admission }: Planned): PlannedJson {
+  const { result, denial, annotations } = admission;
+  const ports = parseAssigned(annotations?.[ASSIGNED_PORTS]).map(({ port, protocol, outside }) => ({
+    port,
+    protocol,
+    outsidePort: outside,
+  }));
+  return {
+    service,
+    result: denial ? 'refused' : result === 'ignored' ? 'not ours' : ports.length > 0 ? 'granted' : 'pending',
+    pool: annotations?.[ASSIGNED_POOL],
+    ports,
+    notes: denial ? [denial] : warningsOf(admission),
+  };
+}
+
+export function toRows(planned: Planned): string[][] {
+  const { service, result, pool = '', ports, notes } = toJson(planned);
+  if (ports.length === 0) return [[service, '', result, pool, notes.join('; ')]];
+  const { moves = [], warnings } = planned.admission;
+  const reasons = new Map(moves.map(({ grant, why }) => [portName(grant), describePlacement(why)]));
+  return ports.map((port, index) => {
+    const note = [reasons.get(portName(port)) ?? [], index === 0 ? warnings : []].flat().join('; ');
+    return [service, portName(port), `${port.outsidePort}`, pool, note];
+  });
+}
+
+export function changeToJson({ service, pool, grants, effects }: ConfigChange): PlannedJson {
+  const ports = grants.map(({ port, protocol, outside }) => ({ port, protocol, outsidePort: outside }));
+  return { service, result: 'changed', pool, ports, notes: effects.map(describeEffect) };
+}
+
+export function changeToRows({ service, pool = '', effects }: ConfigChange): string[][] {
+  return effects.map((effect) => [
+    service,
+    'grant' in effect ? portName(effect.grant) : '',
+    effect.code === 'port-moves' ? `${effect.to}` : effect.code === 'port-closes' ? 'closed' : '',
+    pool,
+    describeEffect(effect),
+  ]);
+}

@@ -1,0 +1,76 @@
+import { mistakesIn } from '../../shared/admission/mistakes.js';
+import { ASSIGNED_POOL } from '../../shared/allocator/annotations.js';
+import { outsideOf, portName } from '../../shared/allocator/ports.js';
+import { addressesShownFor } from '../../shared/allocator/service-status.js';
+import { InputError } from '../../shared/errors.js';
+import type { Api } from '../../shared/kube/api.js';
+import { LOAD_BALANCERS } from '../../shared/kube/list-services.js';
+import { pathOf, servicePath } from '../../shared/kube/paths.js';
+import type { ServiceKey } from '../../shared/kube/service.js';
+import {
+  annotationOf,
+  assignedTo,
+  ingressOf,
+  OUR_CLASS,
+  portsOf,
+  splitKey,
+  statusAddresses,
+} from '../../shared/kube/service.js';
+import { describePlacement } from '../../shared/messages/ports.js';
+import { describeProblem } from '../../shared/messages/problems.js';
+import type { ServiceExplanation } from './explanation.js';
+import { eventsOf, explainedPort } from './explanation.js';
+import type { HeldPort } from './list.js';
+
+// For a user who may read one namespace and not the ledger. All of it comes from the Services and their Events.
+
+const NO_LEDGER = "you may not read portlease's ledger";
+
+export async function portsInNamespace(api: Api, namespace: string | undefined): Promise<HeldPort[]> {
+  if (namespace === undefined) throw new InputError(`${NO_LEDGER}: pass -n with a namespace that you may read`);
+  const services = await api.list(pathOf('Service', namespace), { query: LOAD_BALANCERS });
+  console.error(`Warning: ${NO_LEDGER}, so this is what the Services of ${namespace} show.`);
+  return services.flatMap((service) =>
+    assignedTo(service).map((grant) => ({
+      namespace,
+      name: service.metadata.name,
+      port: grant.port,
+      protocol: grant.protocol,
+      outsidePort: grant.outside,
+      addresses: addressesShownFor(service, outsideOf(grant)),
+      pool: annotationOf(service, ASSIGNED_POOL) ?? '',
+      state: 'bound' as const,
+    })),
+  );
+}
+
+export async function explanationFromService(api: Api, key: ServiceKey): Promise<ServiceExplanation> {
+  const service = await api.get(servicePath(key));
+  if (!service) throw new InputError(`there is no Service ${key}: see portlease list -n ${splitKey(key).namespace}`);
+  const recorded = await eventsOf(api, service);
+  const moves = recorded.flatMap(({ reason, message }) => (reason === 'PortMoved' ? message.split('; ') : []));
+  const ports = assignedTo(service).map((grant) => {
+    const prefix = `${portName(grant)} is served on port ${grant.outside}: `;
+    const reason = moves.findLast((move) => move.startsWith(prefix))?.slice(prefix.length);
+    const otherwise = grant.outside === grant.port ? describePlacement({ code: 'own-number' }) : 'no Event says why';
+    return explainedPort(service, grant, reason ? `when it was moved, ${reason}` : otherwise);
+  });
+  const served = ports.length > 0 && ports.length === portsOf(service).length && ports.every(({ shown }) => shown);
+  const { type, loadBalancerClass = OUR_CLASS } = service.spec;
+  const isOurs =
+    type === 'LoadBalancer' && loadBalancerClass === OUR_CLASS && (ports.length > 0 || ingressOf(service).length === 0);
+  const latest = recorded.findLast(({ reason }) => reason !== 'PortMoved');
+  return {
+    service: key,
+    state: !isOurs ? 'not served by portlease' : served ? 'served' : 'pending',
+    pool: annotationOf(service, ASSIGNED_POOL),
+    addresses: statusAddresses(service),
+    ports,
+    notes: [
+      ...moves.filter((move) => move.includes('an Ingress')).slice(-1),
+      ...mistakesIn(service, service).map(describeProblem),
+      `${NO_LEDGER}, so this comes from the Service and its Events`,
+    ],
+    events: recorded.map((event) => ({ ...event, current: !served && event === latest })),
+  };
+}

@@ -1,0 +1,54 @@
+import { closest, distance } from 'fastest-levenshtein';
+import {
+  ASSIGNED_POOL,
+  ASSIGNED_PORTS,
+  ON_CONFLICT,
+  PIN,
+  POOL,
+  PREFER,
+  parseAssigned,
+} from '../allocator/annotations.js';
+import type { Mistake } from '../allocator/refusal.js';
+import { ANNOUNCING } from '../announce/wishes.js';
+import type { Service } from '../kube/objects.js';
+import { annotationOf } from '../kube/service.js';
+import { PROBE } from './probe.js';
+
+const WRITTEN_BY_USERS = [PIN, PREFER, ON_CONFLICT, POOL, ...ANNOUNCING];
+const KNOWN = [...WRITTEN_BY_USERS, ASSIGNED_PORTS, ASSIGNED_POOL, PROBE];
+/** A few are enough to point at the cause. */
+const MAX_REPORTED = 5;
+
+/** What a Service, as its owner sent it, has that portlease would silently ignore. `old` is the stored version. */
+export function mistakesIn(service: Service, old?: Service): Mistake[] {
+  const { annotations = {}, labels = {} } = service.metadata;
+  const unknown = Object.keys(annotations)
+    .filter((key) => !KNOWN.includes(key) && isMeantForPortlease(key))
+    .slice(0, MAX_REPORTED)
+    .map((key): Mistake => ({ code: 'unknown-annotation', key, meant: closest(withOurPrefix(key), KNOWN) }));
+  const misplaced = WRITTEN_BY_USERS.filter((key) => labels[key] !== undefined && annotations[key] === undefined).map(
+    (key): Mistake => ({ code: 'annotation-as-label', key }),
+  );
+  const isEdited = (key: string): boolean => {
+    const value = annotationOf(service, key);
+    if (value === undefined) return false;
+    // A backup has them in a new Service, in the form in which portlease wrote them.
+    return old ? value !== annotationOf(old, key) : key === ASSIGNED_PORTS && parseAssigned(value).length === 0;
+  };
+  const edited = Object.entries({ [ASSIGNED_PORTS]: `${PIN}: "80=8080"`, [ASSIGNED_POOL]: POOL })
+    .filter(([key]) => isEdited(key))
+    .map(([key, instead]): Mistake => ({ code: 'assignment-edited', key, instead }));
+  return [...unknown, ...misplaced, ...edited];
+}
+
+function isMeantForPortlease(key: string): boolean {
+  const [prefix = ''] = key.toLowerCase().split('/');
+  return prefix.startsWith('portlease') || (prefix.length < 20 && distance(prefix, 'portlease.dev') <= 2);
+}
+
+function withOurPrefix(key: string): string {
+  return `portlease.dev/${key
+    .toLowerCase()
+    .slice(0, 80)
+    .replace(/^(.*\/|portlease[-._]?(dev[-._])?)/, '')}`;
+}

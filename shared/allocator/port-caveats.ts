@@ -1,0 +1,48 @@
+import { inSameNamespace } from '../kube/service.js';
+import type { Availability } from './availability.js';
+import { groupsOf } from './claim.js';
+import type { Grant } from './ports.js';
+import { inSpans, outsideOf, portName } from './ports.js';
+import type { Caveat } from './refusal.js';
+
+/** What its owner should know of the ports that a Service gets. */
+export function portCaveats(grants: Grant[], availability: Availability): Caveat[] {
+  return [...overlaps(grants, availability), ...reuse(grants, availability), ...split(grants, availability)];
+}
+
+/** The ports that it keeps although something else has begun to use them. A few are enough to point at the cause. */
+function overlaps(grants: Grant[], { context }: Availability): Caveat[] {
+  const all = grants.flatMap((grant): Caveat | [] => {
+    const use = context.portsInUse?.(grant);
+    return use?.code === 'used-on-node' && !use.user.goneAt
+      ? { code: 'port-also-used', port: outsideOf(grant), user: use.user }
+      : [];
+  });
+  return all.slice(0, 5);
+}
+
+/** The first port on which clients may still expect a Service of another namespace. */
+function reuse(grants: Grant[], availability: Availability): Caveat[] {
+  for (const port of grants.map(outsideOf)) {
+    const last = availability.lastLeaseOn(port);
+    if (last && availability.isRemembered(last) && !inSameNamespace(last.holder, availability.claim.holder))
+      return [{ code: 'port-reused', port, lastHolder: last.holder }];
+  }
+  return [];
+}
+
+/** The first two ports that would move together, and that a pinned or a preferred port has put apart. */
+function split(grants: Grant[], { claim, pool }: Availability): Caveat[] {
+  const placed = claim.requested.filter(({ pin, prefer }, index) => (pin ?? prefer) === grants[index]?.outside);
+  if (placed.length === 0) return [];
+  const byHand = new Set(placed.map(portName));
+  for (const group of groupsOf(grants, (port) => inSpans(pool.neverMove, port))) {
+    for (const [index, second] of group.entries()) {
+      const first = group[index - 1];
+      // Naming one protocol of a number is plainly meant to part it from the other.
+      if (!first || first.port === second.port || second.outside - first.outside === 1) continue;
+      if (byHand.has(portName(first)) || byHand.has(portName(second))) return [{ code: 'pin-splits', first, second }];
+    }
+  }
+  return [];
+}

@@ -1,0 +1,30 @@
+import { portName } from '../allocator/ports.js';
+import type { ConfigChange, Effect } from '../reconcile/preview.js';
+import { isLoss } from '../reconcile/preview.js';
+import { explainProblem } from './problems.js';
+
+/** Completes a sentence that begins with the Service's name. */
+export function describeEffect(effect: Effect): string {
+  switch (effect.code) {
+    case 'port-moves':
+      return `would move ${portName(effect.grant)} from port ${effect.grant.outside} to ${effect.to}, and not back`;
+    case 'port-closes': {
+      const cause = effect.problem ? `: ${explainProblem(effect.problem)[0]}` : '';
+      return `would close ${portName(effect.grant)} on port ${effect.grant.outside}${cause}`;
+    }
+    case 'loses-addresses':
+      return `would lose the address ${effect.addresses.join(', ')}`;
+    case 'gains-addresses':
+      return `would be opened on the new address ${effect.addresses.join(', ')}`;
+    case 'loses-pool':
+      return `would lose its pool ${effect.pool}, and keep its ports as they are`;
+  }
+}
+
+/** One line for each Service, those that lose something first. */
+export function describeChanges(changes: ConfigChange[]): string[] {
+  const losses = ({ effects }: ConfigChange): number => (effects.some(isLoss) ? 1 : 0);
+  return changes
+    .toSorted((a, b) => losses(b) - losses(a))
+    .map(({ service, effects }) => `${service} ${effects.slice(0, 3).map(describeEffect).join('; ')}`);
+}
