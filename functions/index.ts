@@ -3,7 +3,7 @@ import { Cluster } from '../shared/cluster.js';
 import { connectApi } from '../shared/kube/credentials.js';
 import { namespaceFromEnv } from '../shared/kube/paths.js';
 import { createLog } from '../shared/log.js';
-import { HANDLERS } from './handlers.js';
+import { ALL_HANDLERS } from './handlers.js';
 import { type FunctionHost, MAX_BODY_BYTES, TOO_LARGE } from './http.js';
 
 const log = createLog('info');
@@ -17,7 +17,7 @@ const host: FunctionHost = {
 };
 
 // All are HTTP functions, since a `cloudEvent` function can't answer 503 or take an audit batch.
-for (const [name, handler] of Object.entries(HANDLERS)) {
+for (const [name, handler] of Object.entries(ALL_HANDLERS)) {
   http(name, async (request, response) => {
     const body = request.rawBody ?? Buffer.alloc(0);
     const call = { url: request.url, headers: request.headers, body };

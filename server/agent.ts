@@ -84,6 +84,7 @@ export async function agent(options: AgentOptions): Promise<void> {
     if (now !== addresses) controller.sweep("the host's addresses changed");
     addresses = now;
   };
+  void controller.watches.run(stop);
   let followed: string | undefined;
   const lead = async (signal: AbortSignal): Promise<void> => {
     followed = undefined;

@@ -1,43 +1,36 @@
 import { setMaxListeners } from 'node:events';
+import { ASSIGNED_PORTS } from '../shared/allocator/annotations.js';
 import { ROUTER_REQUEST_LABEL } from '../shared/announce/mapping.js';
 import type { Output } from '../shared/announce/outputs.js';
 import { PUBLISHED_LABEL, serviceOfOutput } from '../shared/announce/outputs.js';
+import { delay } from '../shared/clock.js';
 import type { Cluster } from '../shared/cluster.js';
-import { CONFIG_NAME } from '../shared/config/source.js';
 import { ownerOfHelper } from '../shared/dataplanes/helpers.js';
-import { digest } from '../shared/digest.js';
-import { messageOf } from '../shared/errors.js';
-import { hasCode } from '../shared/kube/api-error.js';
 import { serviceOfSlice } from '../shared/kube/endpoint-slices.js';
-import { LOAD_BALANCERS, OTHER_SERVICES } from '../shared/kube/list-services.js';
-import { summarizeNode } from '../shared/kube/network.js';
-import type { EndpointSlice, KubeObject, Service } from '../shared/kube/objects.js';
-import type { Path } from '../shared/kube/paths.js';
+import type { EndpointSlice, KubeObject, Pod, Service } from '../shared/kube/objects.js';
 import { pathOf } from '../shared/kube/paths.js';
 import type { ServiceKey } from '../shared/kube/service.js';
-import { isCompanion, keyOf } from '../shared/kube/service.js';
-import type { Watcher } from '../shared/kube/watch.js';
-import { watch } from '../shared/kube/watch.js';
+import { annotationOf, ingressOf, isCompanion, keyOf } from '../shared/kube/service.js';
 import { logError } from '../shared/log.js';
 import type { DriftReport } from '../shared/reconcile/drift.js';
 import { reconcile } from '../shared/reconcile/reconcile.js';
 import type { ServiceState } from '../shared/reconcile/result.js';
 import { sweepCluster } from '../shared/reconcile/sweep.js';
-import { summarizeRecord, USED_PORTS_LABEL } from '../shared/used-ports/record.js';
 import { externalIpsUser, podUser, UNFINISHED_PODS } from '../shared/used-ports/scan.js';
-import { WAITING_RECORD } from '../shared/used-ports/waiting.js';
 import { WorkQueue } from './queue.js';
-import { pause } from './waiting.js';
+import { Summaries } from './summaries.js';
+import type { WatchListener } from './watches.js';
+import { Watches } from './watches.js';
 
 const SWEEP = 'sweep';
-const FORBIDDEN_RETRY_MS = 600_000;
 
-/** Watches the cluster, and queues a reconcile or a sweep for each change. */
-export class Controller {
+/** Queues a reconcile or a sweep for each change. */
+export class Controller implements WatchListener {
+  /** `run` needs these to be running. */
+  readonly watches: Watches;
   /** The Services that are not served in full. */
   readonly pending = new Map<ServiceKey, ServiceState>();
-  /** What portlease last read from each node, pod and Service that a sweep depends on. */
-  private readonly summaries = new Map<string, string>();
+  private readonly summaries = new Summaries();
   /** The Services that need a reconcile when their endpoints change. */
   private readonly followers = new Set<ServiceKey>();
   /** The Services that may have a ConfigMap, a DNSEndpoint or a request to the router. The sweep finds any others. */
@@ -48,7 +41,9 @@ export class Controller {
   constructor(
     private readonly cluster: Cluster,
     private readonly sweepSeconds: number,
-  ) {}
+  ) {
+    this.watches = new Watches(cluster);
+  }
 
   enqueue(key: ServiceKey, cause = 'its forwarding changed'): void {
     this.queue?.add(key, cause);
@@ -58,66 +53,68 @@ export class Controller {
     this.queue?.add(SWEEP, cause);
   }
 
-  async run(signal: AbortSignal): Promise<void> {
-    const { api, namespace, log, dataPlanes, usedPorts } = this.cluster;
-    const queue = new WorkQueue(
-      (key, cause) => (key === SWEEP ? this.runSweep(cause, signal) : this.runReconcile(key, cause)),
-      (key, error) => logError(log, error, { subject: key }),
-    );
-    this.queue = queue;
-    // Each watch listens to it, and Node would warn of a leak past ten.
-    setMaxListeners(0, signal);
-    const follow = <T>(
-      path: Path<T>,
-      query: Record<string, string>,
-      onEvent: Watcher<T>['onEvent'],
-      mayBeForbidden = false,
-    ): Promise<void> => {
-      const onError = (error: unknown): void | Promise<void> => {
-        if (mayBeForbidden && hasCode(error, 403)) return pause(FORBIDDEN_RETRY_MS, signal);
-        log.warn({ path, error: messageOf(error) }, 'the watch failed, and restarts');
-      };
-      return watch(api, { path, query, onEvent, onError, onStart: () => this.sweep('a watch started') }, signal);
-    };
-    const config = { fieldSelector: `metadata.name=${CONFIG_NAME}` };
-    const timer = setInterval(() => this.sweep('it is due'), this.sweepSeconds * 1000);
-    await Promise.all([
-      follow(pathOf('Service'), LOAD_BALANCERS, (service, deleted) => this.onService(service, deleted)),
-      follow(pathOf('Node'), {}, (node, deleted) =>
-        this.sweepOnChange(node, summarizeNode(node), deleted, 'a node changed'),
-      ),
-      follow(pathOf('Pod'), UNFINISHED_PODS, (pod, deleted) =>
-        this.sweepOnChange(pod, podUser(pod, namespace), deleted, 'host ports changed'),
-      ),
-      follow(pathOf('EndpointSlice'), {}, (slice) => this.onEndpoints(slice)),
-      follow(pathOf('Service'), OTHER_SERVICES, (service, deleted) => this.onExternalIps(service, deleted)),
-      follow(pathOf('ConfigMap', namespace), { labelSelector: USED_PORTS_LABEL }, (record, deleted) => {
-        usedPorts.forget();
-        if (record.metadata.name === WAITING_RECORD) this.sweep('the waiting Services changed');
-        this.sweepOnChange(record, summarizeRecord(record), deleted, 'the used ports or the mappings changed');
-      }),
-      follow(pathOf('ConfigMap', namespace), { labelSelector: ROUTER_REQUEST_LABEL }, (request) =>
-        this.onOutput(request),
-      ),
-      // An installation may leave out the right to other namespaces' ConfigMaps.
-      follow(pathOf('ConfigMap'), { labelSelector: PUBLISHED_LABEL }, (published) => this.onOutput(published), true),
-      follow(pathOf('ConfigMap', namespace), config, () => this.sweep('the config changed')),
-      ...dataPlanes
-        .flatMap((plane) => plane.watches ?? [])
-        .map(({ path, query }) => follow<KubeObject>(path, query, (helper) => this.onHelper(helper))),
-    ]);
-    clearInterval(timer);
-    await queue.stop();
-    this.pending.clear();
-    this.followers.clear();
-    this.announcers.clear();
+  /** Each is planned again from the caches, so only those that the change helps cost any calls. */
+  retryWaiting(cause: string): void {
+    for (const [key, state] of this.pending) if (state === 'refused') this.enqueue(key, cause);
+    for (const key of this.preferring) this.enqueue(key, cause);
   }
 
-  private onService(service: Service, deleted: boolean): void {
+  /** Leads, until `signal` aborts. */
+  async run(signal: AbortSignal): Promise<void> {
+    const { namespace, log, dataPlanes, clock } = this.cluster;
+    const { watches } = this;
+    const queue = new WorkQueue(clock, {
+      run: (key, cause, urgent) =>
+        key === SWEEP ? this.runSweep(cause, signal) : this.runReconcile(key, cause, urgent),
+      onError: (key, error) => logError(log, error, { subject: key }),
+    });
+    this.queue = queue;
+    setMaxListeners(0, signal);
+    watches.listener = this;
+    watches.followServices();
+    const sweepWhenDue = async (): Promise<void> => {
+      while (!signal.aborted) {
+        await delay(clock, this.sweepSeconds * 1000, signal);
+        if (!signal.aborted) this.sweep('it is due');
+      }
+    };
+    const onPod = (pod: Pod, deleted: boolean): void => {
+      if (this.summaries.changed(pod, podUser(pod, namespace), deleted)) this.sweep('host ports changed');
+    };
+    const onOutput = (output: Output): void => this.onOutput(output);
+    const onHelper = (helper: KubeObject): void => this.onHelper(helper);
+    const requests = { path: pathOf('ConfigMap', namespace), query: { labelSelector: ROUTER_REQUEST_LABEL } };
+    // An installation may leave out the right to other namespaces' ConfigMaps.
+    const published = { path: pathOf('ConfigMap'), query: { labelSelector: PUBLISHED_LABEL }, mayBeForbidden: true };
+    await Promise.all([
+      sweepWhenDue(),
+      watches.follow({ path: pathOf('Pod'), query: UNFINISHED_PODS, onEvent: onPod }, signal),
+      watches.follow({ path: pathOf('EndpointSlice'), onEvent: (slice) => this.onEndpoints(slice) }, signal),
+      ...[requests, published].map((outputs) => watches.follow({ ...outputs, onEvent: onOutput }, signal)),
+      ...dataPlanes
+        .flatMap((plane) => plane.watches ?? [])
+        .map((helpers) => watches.follow({ ...helpers, onEvent: onHelper }, signal)),
+    ]);
+    watches.listener = undefined;
+    await queue.stop();
+    for (const keys of [this.pending, this.followers, this.announcers, this.preferring]) keys.clear();
+  }
+
+  onService(service: Service, deleted: boolean): void {
+    const key = keyOf(service);
     if (isCompanion(service) || ownerOfHelper(service)) this.onHelper(service);
+    if (this.summaries.changed(service, externalIpsUser(service), deleted)) this.sweep('externalIPs changed');
     // Anyone can name and annotate a Service like a helper, so only the class exempts one.
-    if (!isCompanion(service)) this.enqueue(keyOf(service), 'the Service changed');
-    this.onExternalIps(service, deleted);
+    if (isCompanion(service)) return;
+    const isAssigned = annotationOf(service, ASSIGNED_PORTS) !== undefined;
+    const matters =
+      service.spec.type === 'LoadBalancer' ||
+      isAssigned ||
+      this.pending.has(key) ||
+      this.cluster.ledger.cached.of(key).length > 0;
+    // Admission has chosen its ports, so going first takes none from a Service that has waited longer.
+    const isNew = isAssigned && !deleted && ingressOf(service).length === 0;
+    if (matters) this.queue?.add(key, 'the Service changed', isNew);
   }
 
   private onEndpoints(slice: EndpointSlice): void {
@@ -129,10 +126,6 @@ export class Controller {
   private addFollower(key: ServiceKey): void {
     if (!this.followers.has(key)) this.enqueue(key, 'its endpoints are followed from now on');
     this.followers.add(key);
-  }
-
-  private onExternalIps(service: Service, deleted: boolean): void {
-    this.sweepOnChange(service, externalIpsUser(service), deleted, 'externalIPs changed');
   }
 
   private onOutput(output: Output): void {
@@ -148,19 +141,13 @@ export class Controller {
     else this.sweep('a helper names no Service');
   }
 
-  /** Most events, such as a node's heartbeat, change nothing that portlease reads. No summary means nothing to read. */
-  private sweepOnChange({ metadata }: KubeObject, summary: object | undefined, deleted: boolean, cause: string): void {
-    const uid = metadata.uid ?? '';
-    const text = summary ? digest(JSON.stringify(summary), 16) : undefined;
-    if (text !== this.summaries.get(uid) || (text && deleted)) this.sweep(cause);
-    if (text && !deleted) this.summaries.set(uid, text);
-    else this.summaries.delete(uid);
-  }
-
-  private async runReconcile(key: ServiceKey, cause: string): Promise<number | undefined> {
+  private async runReconcile(key: ServiceKey, cause: string, urgent: boolean): Promise<number | undefined> {
     const hasNoOutputs = !this.announcers.has(key);
-    const { state, freed, prefersOthers, followsEndpoints, announces, requeueAfterMs } = await this.cluster.queue.run(
-      () => reconcile(this.cluster, key, { cause, hasNoOutputs }),
+    const isWaiting = (): boolean => this.pending.get(key) === 'refused' || this.preferring.has(key);
+    const wasWaiting = isWaiting();
+    const { state, prefersOthers, followsEndpoints, announces, requeueAfterMs } = await this.cluster.queue.run(
+      () => reconcile(this.cluster, key, { cause, hasNoOutputs, fromCache: true }),
+      urgent,
     );
     if (announces) this.announcers.add(key);
     else if (!hasNoOutputs) this.announcers.delete(key);
@@ -170,26 +157,24 @@ export class Controller {
     else this.pending.delete(key);
     if (prefersOthers) this.preferring.add(key);
     else this.preferring.delete(key);
-    // The ports of a deleted Service may have been freed by another process.
-    if (freed || state === 'unserved') {
-      for (const [waiting, why] of this.pending)
-        if (why === 'refused' && waiting !== key) this.enqueue(waiting, 'a port was freed');
-      const { usedPorts } = await this.cluster.state({ evenIfBroken: true });
-      for (const waiting of [...this.preferring, ...usedPorts.waiters.all.map(({ holder }) => holder)])
-        if (waiting !== key) this.enqueue(waiting, 'a port was freed');
-    }
+    // A port may have been freed after it was planned, and before it was counted among those that wait.
+    if (!wasWaiting && isWaiting()) this.enqueue(key, 'it waits from now on');
     return requeueAfterMs;
   }
 
   private async runSweep(cause: string, signal: AbortSignal): Promise<number | undefined> {
     this.cluster.log.debug({ reason: cause }, 'sweeping');
-    const onFound = ({ followers, announcers }: DriftReport): void => {
+    const onFound = ({ followers, announcers, state }: DriftReport): void => {
+      // Each of these sets its own timer for when a hold ends.
+      for (const { holder } of state.usedPorts.waiters.all)
+        if (!this.preferring.has(holder)) this.enqueue(holder, 'it prefers another port');
       for (const key of followers) this.addFollower(key);
       for (const key of announcers) this.announcers.add(key);
     };
     const before = new Set(this.pending.keys());
     const { failures, pending, requeueAfterMs } = await sweepCluster(this.cluster, { signal, onFound });
     for (const { subject, state } of pending) {
+      if (state === 'refused' && !this.pending.has(subject)) this.enqueue(subject, 'it waits from now on');
       this.pending.set(subject, state);
       before.delete(subject);
     }

@@ -1,4 +1,4 @@
-import { HANDLERS } from '../functions/handlers.js';
+import { ALL_HANDLERS } from '../functions/handlers.js';
 import type { Cluster } from '../shared/cluster.js';
 import { messageOf } from '../shared/errors.js';
 import type { ClusterChoice } from '../shared/kube/credentials.js';
@@ -48,7 +48,7 @@ export async function serve(options: ServeOptions): Promise<void> {
   const controller = new Controller(cluster, options.sweepSeconds);
   const metrics = new Metrics(cluster, controller);
   const host = { log, cluster: () => cluster };
-  const app = createApp({ host, handlers: HANDLERS, metrics, draining });
+  const app = createApp({ host, handlers: ALL_HANDLERS, metrics, draining });
   const server = await listen(app, { port: options.port, host: options.host }, pair);
   const plain =
     options.metricsPort === undefined
@@ -75,6 +75,7 @@ export async function serve(options: ServeOptions): Promise<void> {
   };
   const background = Promise.all([
     source && repeat(options.selfSigned ? 5000 : 1000, draining, reload, onError),
+    options.watch && controller.watches.run(draining),
     options.watch &&
       runElection(
         api,

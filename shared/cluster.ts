@@ -9,12 +9,14 @@ import { ConfigSource } from './config/source.js';
 import type { DataPlane } from './dataplanes/data-plane.js';
 import { DATA_PLANES } from './dataplanes/registry.js';
 import { type Api, METADATA_ONLY } from './kube/api.js';
-import { coalesced } from './kube/cached.js';
-import { listLoadBalancers } from './kube/list-services.js';
+import { coalescedByKey } from './kube/cached.js';
+import { listLoadBalancers, listNodePorts } from './kube/list-services.js';
 import { NetworkSource } from './kube/network.js';
 import type { KubeObject, Service } from './kube/objects.js';
 import { pathOf, servicePath } from './kube/paths.js';
 import type { ServiceKey } from './kube/service.js';
+import { ServiceCache } from './kube/service-cache.js';
+import { LedgerCache } from './ledger/cache.js';
 import { DryRunLedger } from './ledger/dry-run.js';
 import { Ledger } from './ledger/ledger.js';
 import { recoverLeases } from './ledger/recover.js';
@@ -23,6 +25,7 @@ import type { Log } from './log.js';
 import { StatusContention } from './reconcile/contention.js';
 import { EventQueue } from './reconcile/event-queue.js';
 import { HostRefusals } from './reconcile/host-refusals.js';
+import { RecordedEvents } from './reconcile/recorded-events.js';
 import { UsedPortsSource } from './used-ports/source.js';
 import { UsedPorts } from './used-ports/used-ports.js';
 
@@ -40,6 +43,14 @@ export interface Agent {
   manages: ClusterState['manages'];
   dataPlanes: DataPlane[];
   interfaces(): Interfaces;
+}
+
+/** What a process that watches the cluster adds. With none, each cache is good for two seconds at most. */
+export interface WatchState {
+  /** Whether changes of the ledger, the config, the nodes and the used ports are reaching their caches. */
+  readonly areLive: boolean;
+  /** Starts the watch that fills `serviceCache`, unless it runs already. */
+  followServices(): void;
 }
 
 interface StateOptions {
@@ -64,10 +75,14 @@ export class Cluster {
   readonly queue = new EventQueue();
   readonly contention: StatusContention;
   readonly hostRefusals: HostRefusals;
+  readonly recordedEvents: RecordedEvents;
+  readonly network: NetworkSource;
+  readonly serviceCache: ServiceCache;
+  /** A fresh read, shared by callers who ask at once. */
+  readonly service = coalescedByKey((key) => this.api.get(servicePath(key)));
   meter?: Meter;
+  watches?: WatchState;
   private indexed?: UsedPorts;
-  private readonly network: NetworkSource;
-  private readonly lookups = new Map<ServiceKey, { read: () => Promise<Service | undefined>; users: number }>();
 
   constructor(
     readonly api: Api,
@@ -76,15 +91,19 @@ export class Cluster {
     readonly agent?: Agent,
   ) {
     this.clock = api.clock;
-    this.config = new ConfigSource(api, namespace);
-    this.usedPorts = new UsedPortsSource(api, namespace);
+    const isWatched = (): boolean => this.watches?.areLive === true;
+    this.config = new ConfigSource(api, namespace, isWatched);
+    this.usedPorts = new UsedPortsSource(api, namespace, isWatched);
+    this.serviceCache = new ServiceCache(api);
+    this.recordedEvents = new RecordedEvents(api.clock);
     this.outputs = new OutputStore(api, namespace);
     this.contention = new StatusContention(api.clock);
     this.hostRefusals = new HostRefusals(api.clock);
-    this.network = new NetworkSource(api);
+    this.network = new NetworkSource(api, isWatched);
     this.ledger = new Ledger(
       api.clock,
       new BlockStore(api, namespace),
+      new LedgerCache(api.clock, isWatched),
       () => this.recovery(),
       () => this.meter?.ledgerConflict(),
     );
@@ -102,19 +121,15 @@ export class Cluster {
     await this.usedPorts.scan(await listLoadBalancers(this.api), true);
   }
 
-  /** A fresh read, shared by callers who ask at once. */
-  async service(key: ServiceKey): Promise<Service | undefined> {
-    const lookup = this.lookups.get(key) ?? {
-      read: coalesced(() => this.api.get(servicePath(key))),
-      users: 0,
-    };
-    this.lookups.set(key, lookup);
-    lookup.users++;
-    try {
-      return await lookup.read();
-    } finally {
-      if (--lookup.users === 0) this.lookups.delete(key);
-    }
+  /** A fresh list, which also corrects the cache. */
+  loadBalancers(): Promise<Service[]> {
+    return this.serviceCache.isLive ? this.serviceCache.refresh() : listLoadBalancers(this.api);
+  }
+
+  /** Each node port in use, by `portName`. A replica that does not lead begins to watch Services only once it needs this. */
+  async nodePorts(): Promise<Map<string, ServiceKey>> {
+    this.watches?.followServices();
+    return this.serviceCache.isLive ? this.serviceCache.nodePorts() : listNodePorts(this.api);
   }
 
   /** Makes the next `state` read everything again. */
@@ -153,6 +168,7 @@ export class Cluster {
 
   /** A copy of the ledger, for dry runs. */
   async dryRunLedger(assumed?: Config): Promise<DryRunLedger> {
+    if (this.ledger.cache.isCurrent) return new DryRunLedger(this.ledger.cached, []);
     const [stored, leasesOf, config] = await Promise.all([
       this.ledger.read(),
       this.recovery(assumed),
@@ -165,8 +181,13 @@ export class Cluster {
   }
 
   private async recovery(assumed?: Config): Promise<(pool: string) => Lease[]> {
-    this.network.forget();
-    const [services, state] = await Promise.all([listLoadBalancers(this.api), this.state({ readOnly: true, assumed })]);
+    // With no block seen to be lost, a missing one has not been used since before the cache of Services was filled.
+    const cached = this.ledger.cache.isCurrent && this.serviceCache.isLive;
+    if (!this.ledger.cache.isCurrent) this.network.forget();
+    const [services, state] = await Promise.all([
+      cached ? this.serviceCache.loadBalancers() : listLoadBalancers(this.api),
+      this.state({ readOnly: true, assumed }),
+    ]);
     return (pool) => recoverLeases(pool, services, state, this.now());
   }
 

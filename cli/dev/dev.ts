@@ -1,4 +1,4 @@
-import { HANDLERS } from '../../functions/handlers.js';
+import { ALL_HANDLERS } from '../../functions/handlers.js';
 import { createApp } from '../../server/app.js';
 import { Controller } from '../../server/controller.js';
 import { hostInterfaces } from '../../server/interfaces.js';
@@ -135,12 +135,12 @@ async function startPortlease(plane: ControlPlane): Promise<Cluster> {
   const never = new AbortController().signal;
   const app = createApp({
     host: { log, cluster: () => cluster },
-    handlers: HANDLERS,
+    handlers: ALL_HANDLERS,
     metrics: new Metrics(cluster, controller),
     draining: never,
   });
   const { port } = await listen(app, { port: 0, host: LOOPBACK }, plane.pair);
-  void controller.run(never);
+  void Promise.all([controller.watches.run(never), controller.run(never)]);
 
   for (const route of WEBHOOK_ROUTES) {
     const clientConfig = {

@@ -12,6 +12,7 @@ import { mayExist } from '../../shared/announce/mapping.js';
 import { OUTPUT_NAMES, serviceOfOutput } from '../../shared/announce/outputs.js';
 import type { Cluster } from '../../shared/cluster.js';
 import { CONFIG_KEY, CONFIG_NAME } from '../../shared/config/source.js';
+import { FLUSH_SLICES } from '../../shared/dataplanes/kube-proxy/conntrack.js';
 import { RECORD_LABEL } from '../../shared/dataplanes/rootlesskit/record.js';
 import { escapeInvisible, InputError } from '../../shared/errors.js';
 import type { Api } from '../../shared/kube/api.js';
@@ -85,6 +86,7 @@ export async function uninstall(
     ...(keepPorts ? [] : [LEDGER_LABEL, DAMAGED_LABEL, RECORD_LABEL]),
   ])
     await deleteAll(api, 'ConfigMap', namespace, { labelSelector });
+  await deleteAll(api, 'EndpointSlice', namespace, FLUSH_SLICES);
   await deleteAll(api, 'Lease', namespace, { labelSelector: OURS });
   const configPath = pathOf('ConfigMap', namespace, CONFIG_NAME);
   const paths = [

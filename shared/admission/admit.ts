@@ -64,7 +64,12 @@ async function admitCandidate(
     dryRun?.state ?? (await cluster.state({ namespace: service.metadata.namespace, readOnly: request.dryRun }));
   const options = request.dryRun
     ? dryRunOptions(dryRun?.ledger ?? (await cluster.dryRunLedger()))
-    : { ledger: cluster.ledger, deadline, releaseStale: releaseStale.bind(undefined, cluster) };
+    : {
+        ledger: cluster.ledger,
+        deadline,
+        releaseStale: releaseStale.bind(undefined, cluster),
+        mayGuess: cluster.ledger.cache.isCurrent ? () => true : undefined,
+      };
   const { decision, postponed } = await reserve(cluster, candidate, state, options);
   if (!decision) return IGNORED;
   if (postponed) return deferred(candidate, decision, postponed);

@@ -15,7 +15,13 @@ const ADDRESS_ANNOTATIONS = [
 ];
 const POOL_ANNOTATIONS = ['metallb.io/address-pool', 'metallb.universe.tf/address-pool'];
 
-export const OTHER_ANNOTATIONS = [...ADDRESS_ANNOTATIONS, ...POOL_ANNOTATIONS];
+const POOL_REQUESTS = [...ADDRESS_ANNOTATIONS, ...POOL_ANNOTATIONS];
+export const HOSTNAME_ANNOTATIONS = [
+  'external-dns.alpha.kubernetes.io/hostname',
+  'external-dns.kubernetes.io/hostname',
+];
+/** All of other programs' annotations that portlease reads. */
+export const OTHER_ANNOTATIONS = [...POOL_REQUESTS, ...HOSTNAME_ANNOTATIONS];
 
 interface PoolRequest {
   annotation: string;
@@ -26,7 +32,7 @@ interface PoolRequest {
 
 /** What the Service asks for in annotations that were written for another load balancer. */
 export function poolRequests(service: Service, { config, addresses }: ClusterState): PoolRequest[] {
-  return OTHER_ANNOTATIONS.flatMap((annotation) => {
+  return POOL_REQUESTS.flatMap((annotation) => {
     const value = annotationOf(service, annotation);
     if (!value) return [];
     const pools = POOL_ANNOTATIONS.includes(annotation)

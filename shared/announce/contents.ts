@@ -1,12 +1,11 @@
 import { isIP } from 'node:net';
+import { HOSTNAME_ANNOTATIONS } from '../allocator/other-annotations.js';
 import type { Grant } from '../allocator/ports.js';
 import { portName } from '../allocator/ports.js';
 import { familyOf } from '../ip.js';
 import type { DnsRecord, Service } from '../kube/objects.js';
 import { annotationOf, portsOf } from '../kube/service.js';
 import type { SrvWish } from './wishes.js';
-
-const HOSTNAME_ANNOTATIONS = ['external-dns.alpha.kubernetes.io/hostname', 'external-dns.kubernetes.io/hostname'];
 
 /** The data of the published ConfigMap. `grants` are the ports that the status shows, in the order of `spec.ports`. */
 export function outsideValues(service: Service, host: string, grants: Grant[]): Record<string, string> {

@@ -34,7 +34,7 @@ pools:
 
 const NO_CONFIG: Config = { defaultClass: false, takeOver: false, pools: [] };
 
-/** The cluster's config, at most two seconds old. The same text always gives the same object. */
+/** The cluster's config, as a watch reports it or at most two seconds old. The same text always gives the same object. */
 export class ConfigSource {
   private readonly text: Cached<string | undefined>;
   private checkedVersion?: string;
@@ -43,8 +43,9 @@ export class ConfigSource {
   constructor(
     private readonly api: Api,
     private readonly namespace: string,
+    isWatched?: () => boolean,
   ) {
-    this.text = new Cached(api.clock, 2000, () => this.read());
+    this.text = new Cached(api.clock, 2000, () => this.read(), isWatched);
   }
 
   /** The first use stores the defaults, unless it is `readOnly`. */

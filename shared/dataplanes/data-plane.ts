@@ -4,6 +4,7 @@ import type { Grant } from '../allocator/ports.js';
 import type { HostRefusal } from '../allocator/refusal.js';
 import type { Service } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
+import type { ServiceCache } from '../kube/service-cache.js';
 import type { Retry } from '../reconcile/result.js';
 import type { ForwardingProblem } from './problem.js';
 import type { DataPlaneName, DataPlaneSettings } from './registry.js';
@@ -102,7 +103,8 @@ export interface DataPlane {
   readonly name: DataPlaneName;
   /** Where its helpers are, other than LoadBalancer Services. A change to one reconciles its Service. */
   readonly watches?: { path: string; query: Record<string, string> }[];
-  read(key: ServiceKey): Promise<Forwarder>;
+  /** With a `cache`, a helper that is a Service may come from there. */
+  read(key: ServiceKey, cache?: ServiceCache): Promise<Forwarder>;
   /** `loadBalancers` is the sweep's list of LoadBalancer Services, so that it is not made twice. */
   list(loadBalancers: Service[]): Promise<Inventory>;
 }

@@ -1,7 +1,7 @@
 import type { Clock } from '../clock.js';
 import { delay, systemClock } from '../clock.js';
 import { ignoring, isRetryable } from './api-error.js';
-import type { KubeObject, MergePatch } from './objects.js';
+import type { KubeObject, MergePatch, Service } from './objects.js';
 import type { Path } from './paths.js';
 import type { RequestOptions, Transport } from './transport.js';
 import { FIELD_MANAGER } from './transport.js';
@@ -28,6 +28,9 @@ function preconditions({ metadata }: KubeObject): { uid?: string; resourceVersio
 
 /** The Kubernetes API's verbs, with retries. A path from `pathOf` decides the type of its objects. */
 export class Api {
+  /** Told of each Service that a call returns, so that a cache has this process's own writes at once. */
+  onService?(service: Service, deleted: boolean): void;
+
   constructor(
     readonly transport: Transport,
     readonly clock: Clock = systemClock,
@@ -102,7 +105,11 @@ export class Api {
   async call<T>(method: string, path: string, options: CallOptions = {}): Promise<T> {
     for (let attempt = 1; ; attempt++) {
       try {
-        return (await this.transport.request(method, path, { ...options, as: this.user })) as T;
+        const reply = await this.transport.request(method, path, { ...options, as: this.user });
+        const service = reply as Service | null;
+        if (service?.kind === 'Service')
+          this.onService?.(service, method === 'DELETE' && !service.metadata.deletionTimestamp);
+        return reply as T;
       } catch (error) {
         if (!isRetryable(error) || attempt >= (options.attempts ?? 4)) throw error;
         await delay(this.clock, Math.min(error.retryAfterMs, 5000) + this.clock.random() * 25 * 2 ** attempt);

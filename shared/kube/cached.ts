@@ -19,6 +19,24 @@ export function coalesced<T>(call: () => Promise<T>): () => Promise<T> {
   };
 }
 
+/** `coalesced`, for each key. */
+export function coalescedByKey<T>(call: (key: string) => Promise<T>): (key: string) => Promise<T> {
+  const calls = new Map<string, { shared: () => Promise<T>; users: number }>();
+  return async (key) => {
+    const entry = calls.get(key) ?? { shared: coalesced(() => call(key)), users: 0 };
+    calls.set(key, entry);
+    entry.users++;
+    try {
+      return await entry.shared();
+    } finally {
+      if (--entry.users === 0) calls.delete(key);
+    }
+  };
+}
+
+/** How long a value is kept while a watch reports its changes. It bounds the harm of a watch that has gone wrong. */
+const WATCHED_MAX_AGE_MS = 300_000;
+
 /** A value that is read again when it is asked for and too old. It needs no timer, as a cloud function has none. */
 export class Cached<T> {
   private entry?: { value: Promise<T>; at: number };
@@ -27,11 +45,14 @@ export class Cached<T> {
     private readonly clock: Clock,
     private readonly maxAgeMs: number,
     private readonly read: () => Promise<T>,
+    /** Whether a watch calls `forget` at each change. */
+    private readonly isWatched?: () => boolean,
   ) {}
 
   get(): Promise<T> {
+    const maxAgeMs = this.isWatched?.() ? WATCHED_MAX_AGE_MS : this.maxAgeMs;
     // The wall clock, since a monotonic one may stand still while a function is frozen.
-    if (this.entry && Math.abs(this.clock.now() - this.entry.at) < this.maxAgeMs) return this.entry.value;
+    if (this.entry && Math.abs(this.clock.now() - this.entry.at) < maxAgeMs) return this.entry.value;
     const entry = { at: this.clock.now(), value: this.read() };
     this.entry = entry;
     entry.value.catch(() => {

@@ -4,6 +4,7 @@ import { portName } from '../allocator/ports.js';
 import type { Api } from './api.js';
 import type { Service } from './objects.js';
 import { pathOf } from './paths.js';
+import type { ServiceKey } from './service.js';
 import { keyOf, portsOf, SOURCE_RANGES } from './service.js';
 import { FIELD_MANAGER } from './transport.js';
 
@@ -14,18 +15,16 @@ const WROTE_STATUS = { 'f:status': { 'f:loadBalancer': { 'f:ingress': {} } } };
 const WE_WROTE_STATUS = [{ manager: FIELD_MANAGER, fieldsV1: WROTE_STATUS }];
 
 /** Drops the large fields that portlease never reads, so that ten thousand Services fit in little memory. */
-function trimmed(service: Service): Service {
-  const { metadata } = service;
+export function trimmed(service: Service): Service {
   const managers = statusManagersOf(service);
-  metadata.managedFields = managers.includes(FIELD_MANAGER)
+  const managedFields = managers.includes(FIELD_MANAGER)
     ? WE_WROTE_STATUS
     : managers.map((manager) => ({ manager, fieldsV1: WROTE_STATUS }));
-  metadata.annotations &&= Object.fromEntries(
-    Object.entries(metadata.annotations).filter(
-      ([key]) => key.startsWith('portlease.dev/') || key === SOURCE_RANGES || OTHER_ANNOTATIONS.includes(key),
-    ),
+  const kept = Object.entries(service.metadata.annotations ?? {}).filter(
+    ([key]) => key.startsWith('portlease.dev/') || key === SOURCE_RANGES || OTHER_ANNOTATIONS.includes(key),
   );
-  return service;
+  const metadata = { ...service.metadata, managedFields, annotations: Object.fromEntries(kept) };
+  return { metadata, spec: service.spec, status: service.status };
 }
 
 /** Every LoadBalancer Service, companions included. */
@@ -35,11 +34,12 @@ export function listLoadBalancers(api: Api): Promise<Service[]> {
 
 /** Each node port in use, by `portName`, with its Service. */
 export async function listNodePorts(api: Api): Promise<Map<string, string>> {
-  const perService = await api.list(pathOf('Service'), {}, (service: Service) =>
-    [...portsOf(service), { nodePort: service.spec.healthCheckNodePort, protocol: 'TCP' as const }].flatMap(
-      ({ nodePort, protocol }): [string, string][] =>
-        nodePort ? [[portName({ port: nodePort, protocol }), keyOf(service)]] : [],
-    ),
+  return new Map((await api.list(pathOf('Service'), {}, nodePortsOf)).flat());
+}
+
+export function nodePortsOf(service: Service): [string, ServiceKey][] {
+  return [...portsOf(service), { nodePort: service.spec.healthCheckNodePort, protocol: 'TCP' as const }].flatMap(
+    ({ nodePort, protocol }): [string, ServiceKey][] =>
+      nodePort ? [[portName({ port: nodePort, protocol }), keyOf(service)]] : [],
   );
-  return new Map(perService.flat());
 }

@@ -29,15 +29,18 @@ export function listNodes(api: Api): Promise<ReturnType<typeof summarizeNode>[]>
   return api.list(pathOf('Node'), {}, summarizeNode);
 }
 
-/** Nodes are at most two seconds old. What changes only when the cluster is set up again is read once a minute. */
+/** With no watch, nodes are at most two seconds old, and what changes only when the cluster is set up again a minute. */
 export class NetworkSource {
   private readonly nodes: Cached<Awaited<ReturnType<typeof listNodes>>>;
   private readonly setup: Cached<[ProxyMode | undefined, Service | undefined]>;
 
-  constructor(api: Api) {
-    this.nodes = new Cached(api.clock, 2000, () => listNodes(api));
-    this.setup = new Cached(api.clock, 60_000, () =>
-      Promise.all([readProxyMode(api), api.get(pathOf('Service', 'default', 'kubernetes'))]),
+  constructor(api: Api, isWatched: () => boolean) {
+    this.nodes = new Cached(api.clock, 2000, () => listNodes(api), isWatched);
+    this.setup = new Cached(
+      api.clock,
+      60_000,
+      () => Promise.all([readProxyMode(api), api.get(pathOf('Service', 'default', 'kubernetes'))]),
+      isWatched,
     );
   }
 
@@ -50,6 +53,10 @@ export class NetworkSource {
       ovn: nodes.some((node) => node.ovn),
       defaultFamily: apiService?.spec.ipFamilies?.[0] ?? 'IPv4',
     };
+  }
+
+  forgetNodes(): void {
+    this.nodes.forget();
   }
 
   forget(): void {

@@ -80,3 +80,8 @@ export type MergePatch<T> = T extends unknown[]
 export function isReady({ status }: KubeNode | Pod, condition = 'Ready'): boolean {
   return status?.conditions?.some(({ type, status }) => type === condition && status === 'True') ?? false;
 }
+
+/** The versions of one resource grow with each write. */
+export function versionNumber({ resourceVersion }: Partial<Metadata> = {}): number {
+  return Number(resourceVersion) || 0;
+}

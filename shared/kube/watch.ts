@@ -7,8 +7,8 @@ export interface Watcher<T> {
   path: Path<T>;
   query?: Record<string, string>;
   onEvent(object: T, deleted: boolean): void;
-  /** The watch has started or restarted, so earlier events may have been missed. */
-  onStart(): void;
+  /** The watch has started or restarted, so earlier events may have been missed. Events come once this has returned. */
+  onStart(): void | Promise<void>;
   /** The watch restarts once this has returned. */
   onError(error: unknown): void | Promise<void>;
   /** The server ends each watch after this long. One that stays silent for half as long again is dead. */
@@ -32,7 +32,7 @@ export async function watch<T>(api: Api, watcher: Watcher<T>, signal: AbortSigna
       if (resourceVersion === undefined) {
         const options = { query: { ...query, limit: '1' }, accept: METADATA_LIST, signal, attempts: 1 };
         resourceVersion = (await api.call<WatchEvent['object']>('GET', path, options)).metadata.resourceVersion;
-        watcher.onStart();
+        await watcher.onStart();
       }
       const events = api.transport.stream(path, {
         query: { ...query, watch: 'true', allowWatchBookmarks: 'true', resourceVersion, timeoutSeconds: `${seconds}` },

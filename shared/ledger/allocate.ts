@@ -1,13 +1,14 @@
 import type { ClusterState } from '../allocator/cluster-state.js';
 import type { Decision } from '../allocator/decide.js';
 import type { Change, Lease, LeaseView } from '../allocator/lease.js';
-import { versionOf } from '../allocator/lease.js';
+import { leaseIn, versionOf } from '../allocator/lease.js';
 import type { Cluster } from '../cluster.js';
-import { listNodePorts } from '../kube/list-services.js';
 import type { ServiceKey } from '../kube/service.js';
 import type { DryRunLedger } from './dry-run.js';
+import { blockIndex, blockName } from './format.js';
 import { Holders } from './holders.js';
-import type { LedgerAccess } from './ledger.js';
+import type { Attempt, LedgerAccess, Transaction, TransactOptions } from './ledger.js';
+import { reservationsIn } from './ledger.js';
 import type { Snapshot } from './snapshot.js';
 
 export interface AllocateOptions {
@@ -17,6 +18,24 @@ export interface AllocateOptions {
   likelyHolders?: ServiceKey[];
   /** Frees leases whose holders no longer use them. Without it, such leases count as held. */
   releaseStale?(leases: Lease[]): Promise<void>;
+  /** Whether these changes may be written with no read of the ledger, where the write confirms them. */
+  mayGuess?(changes: Change[], leases: LeaseView): boolean;
+}
+
+interface Allocation {
+  changes: Change[];
+  decision?: Decision;
+}
+
+/** One decision, and what must still be read for it to stand. */
+interface Trial<Result> {
+  result: Result;
+  leases: Snapshot;
+  unverified: Lease[];
+  needsNodePorts: boolean;
+  isFinal: boolean;
+  /** Set if its reservations were written while their blockers' holders were still being read. */
+  attempted?: Attempt[];
 }
 
 /**
@@ -24,10 +43,10 @@ export interface AllocateOptions {
  * holders of the leases in its way still use them, that a port in the NodePort range is not a node port, and which
  * Services are the same app.
  */
-export async function allocate<Result extends { changes: Change[]; decision?: Decision }>(
+export async function allocate<Result extends Allocation>(
   cluster: Cluster,
   given: ClusterState,
-  { ledger, deadline, likelyHolders = [], releaseStale }: AllocateOptions,
+  { ledger, deadline, likelyHolders = [], releaseStale, mayGuess }: AllocateOptions,
   decideOn: (state: ClusterState, leases: Snapshot) => Result,
 ): Promise<Result> {
   const holders = new Holders(cluster);
@@ -40,32 +59,59 @@ export async function allocate<Result extends { changes: Change[]; decision?: De
     return prefetch;
   };
 
-  for (;;) {
-    const { result, isFinal, leases, unverified, needsNodePorts } = await ledger.transact(
-      (leases) => {
-        const result = decideOn(state, leases);
-        const blockers = releaseStale ? (result.decision?.blockers ?? []) : [];
-        const unverified = blockers.filter(
-          (lease) => !offered.has(offerOf(lease)) && !holders.uses(lease, state, leases),
-        );
-        const needsNodePorts =
-          !state.nodePorts && result.decision !== undefined && touchesNodePorts(result.decision, leases);
-        const isFinal = unverified.length === 0 && !needsNodePorts && !result.decision?.unread?.length;
-        return {
-          changes: isFinal ? result.changes : [],
-          result: { result, isFinal, leases, unverified, needsNodePorts },
-        };
-      },
-      { deadline, alongside: prefetch ? undefined : alongside },
-    );
-    if (isFinal) return result;
+  const tryOn = (leases: Snapshot): Trial<Result> => {
+    const result = decideOn(state, leases);
+    const { decision } = result;
+    const blockers = releaseStale ? (decision?.blockers ?? []) : [];
+    const unverified = blockers.filter((lease) => !offered.has(offerOf(lease)) && !holders.uses(lease, state, leases));
+    const needsNodePorts = !state.nodePorts && decision !== undefined && touchesNodePorts(decision, leases);
+    const isFinal = unverified.length === 0 && !needsNodePorts && !decision?.unread?.length;
+    return { result, leases, unverified, needsNodePorts, isFinal };
+  };
+  const transaction: Transaction<Trial<Result>> = (leases) => {
+    const trial = tryOn(leases);
+    return { changes: trial.isFinal ? trial.result.changes : [], result: trial };
+  };
+  const optimistic: TransactOptions<Trial<Result>>['optimistic'] = (leases) => {
+    const trial = tryOn(leases);
+    const { changes, decision } = trial.result;
+    const awaitsOnlyPrefetch =
+      trial.unverified.every(({ holder }) => likelyHolders.includes(holder)) &&
+      !trial.needsNodePorts &&
+      !decision?.unread?.length;
+    if (!awaitsOnlyPrefetch || !isConfirmedByWrite(trial.result) || !mayGuess?.(changes, leases)) return undefined;
+    return { changes, result: { ...trial, attempted: reservationsIn(changes, leases) } };
+  };
 
-    if (needsNodePorts) state = { ...state, nodePorts: await listNodePorts(cluster.api) };
+  let options: TransactOptions<Trial<Result>> = { alongside, optimistic: mayGuess && optimistic };
+  for (;;) {
+    const trial = await ledger.transact(transaction, { ...options, deadline });
+    const { result, leases, unverified, needsNodePorts, attempted } = trial;
+    if (trial.isFinal) return result;
+    options = { attempted };
+    if (attempted) {
+      await alongside();
+      if (unverified.every((lease) => holders.uses(lease, state, leases))) return result;
+      continue;
+    }
+    if (needsNodePorts) state = { ...state, nodePorts: await cluster.nodePorts() };
     await holders.read([...unverified.map((lease) => lease.holder), ...(result.decision?.unread ?? [])]);
     const stale = unverified.filter((lease) => !holders.uses(lease, state, leases));
     if (stale.length > 0) await releaseStale?.(stale);
     for (const lease of stale) offered.add(offerOf(lease));
   }
+}
+
+/** Whether all of its ports are in the blocks that it writes. A refusal and a count of ports depend on others too. */
+function isConfirmedByWrite({ changes, decision }: Allocation): boolean {
+  const written = new Set(changes.map((change) => blockName(leaseIn(change).pool, blockIndex(leaseIn(change).port))));
+  const { pool, grants = [], refusal } = decision ?? {};
+  return (
+    written.size > 0 &&
+    !refusal &&
+    pool?.maxPortsPerNamespace === undefined &&
+    grants.every(({ outside }) => written.has(blockName(pool?.name ?? '', blockIndex(outside))))
+  );
 }
 
 /** A reconcile deals with all of a holder's leases at once, except its reservations. */

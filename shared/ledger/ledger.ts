@@ -5,25 +5,39 @@ import { pacer, within } from '../clock.js';
 import { mapLimited } from '../concurrency.js';
 import { InputError } from '../errors.js';
 import { isConflict } from '../kube/api-error.js';
+import type { LedgerCache } from './cache.js';
 import { blockIndex } from './format.js';
 import type { Job } from './group-commit.js';
 import { GroupCommit } from './group-commit.js';
-import { Block, Draft, Snapshot } from './snapshot.js';
+import { Block, Draft, type Snapshot } from './snapshot.js';
 import type { BlockStore } from './store.js';
 
 /** Decides on the ledger as it is. It runs again after each lost race, so it must do no I/O. */
 export type Transaction<Result> = (leases: Snapshot) => { changes: Change[]; result: Result };
 
-export interface TransactOptions {
+/** A reservation that may have been written, with the change that takes it back. */
+export interface Attempt {
+  lease: Lease;
+  undo: Change;
+}
+
+export interface TransactOptions<Result = unknown> {
   deadline?: number;
   /** Another read that the transaction needs. It runs in parallel with the ledger's own read, and must not reject. */
   alongside?(): Promise<void>;
+  /**
+   * Tried first, on the cached ledger and with no read. It must return nothing unless its result depends only on the
+   * blocks that it changes, since the conditional write checks no others.
+   */
+  optimistic?(leases: Snapshot): ReturnType<Transaction<Result>> | undefined;
+  /** Reservations to take back first. */
+  attempted?: Attempt[];
 }
 
 export interface LedgerAccess {
   /** The ledger as last read. It may be stale, so use it to guess what to look up, never to decide. */
   readonly cached: Snapshot;
-  transact<Result>(transaction: Transaction<Result>, options?: TransactOptions): Promise<Result>;
+  transact<Result>(transaction: Transaction<Result>, options?: TransactOptions<Result>): Promise<Result>;
 }
 
 /** Lists the Services, and returns a function that works out a pool's leases from them. */
@@ -32,8 +46,7 @@ export type Recovery = () => Promise<(pool: string) => Lease[]>;
 interface Task extends TransactOptions {
   /** None for a plain read. */
   transaction?: Transaction<unknown>;
-  /** Reservations that an earlier round may have written, each with the change that takes it back. */
-  attempted: { lease: Lease; undo: Change }[];
+  attempted: Attempt[];
 }
 
 const TIMEOUT_MS = 20_000;
@@ -51,16 +64,20 @@ export function assertWritable(changes: Change[], leases: Snapshot): void {
 
 /** The record of which Service holds which port. A port changes hands only by a conditional write to its block. */
 export class Ledger implements LedgerAccess {
-  cached = new Snapshot();
   private readonly commits: GroupCommit<Task>;
 
   constructor(
     private readonly clock: Clock,
     private readonly store: BlockStore,
+    readonly cache: LedgerCache,
     private readonly recovery: Recovery,
     private readonly onConflict?: () => void,
   ) {
     this.commits = new GroupCommit(clock, (jobs) => this.round(jobs));
+  }
+
+  get cached(): Snapshot {
+    return this.cache.snapshot;
   }
 
   read(deadline: number = this.clock.now() + TIMEOUT_MS): Promise<Snapshot> {
@@ -68,9 +85,9 @@ export class Ledger implements LedgerAccess {
   }
 
   /** Resolves once the transaction has seen the ledger as it was after this call, and its changes are stored. */
-  transact<Result>(transaction: Transaction<Result>, options: TransactOptions = {}): Promise<Result> {
+  transact<Result>(transaction: Transaction<Result>, options: TransactOptions<Result> = {}): Promise<Result> {
     return this.commits.submit(
-      { ...options, transaction, attempted: [] },
+      { ...options, transaction, attempted: [...(options.attempted ?? [])] },
       options.deadline ?? this.clock.now() + TIMEOUT_MS,
     );
   }
@@ -83,13 +100,17 @@ export class Ledger implements LedgerAccess {
 
   private async round(jobs: Job<Task>[]): Promise<number> {
     const others = jobs.flatMap((job) => job.task.alongside?.() ?? []);
-    this.cached = await this.store.read(this.cached);
-    if (others.length > 0) await within<unknown>(this.clock, ALONGSIDE_GRACE_MS, Promise.all(others), () => {});
-    const damaged = this.cached.blocks.filter((block) => block.fault?.kind === 'damaged');
-    if (damaged.length > 0 && jobs.some((job) => job.task.transaction)) await this.rebuild(damaged);
-    // These jobs have had their fresh read, so after a lost race only the blocks to be written are read again.
+    const isOptimistic = jobs.every((job) => job.task.optimistic);
+    if (!isOptimistic) {
+      const earlier = this.cached;
+      this.cache.merge(earlier, await this.store.read(earlier));
+      if (others.length > 0) await within<unknown>(this.clock, ALONGSIDE_GRACE_MS, Promise.all(others), () => {});
+      const damaged = this.cached.blocks.filter((block) => block.fault?.kind === 'damaged');
+      if (damaged.length > 0 && jobs.some((job) => job.task.transaction)) await this.rebuild(damaged);
+    }
+    // These jobs have had their fresh read or need none, so after a lost race only the blocks to be written are read again.
     for (let tries = 0; ; tries++) {
-      const { draft, writers, settle } = await this.decide(jobs);
+      const { draft, writers, settle } = await this.decide(jobs, isOptimistic);
       const missing = draft.changed.filter((block) => !block.intact);
       try {
         if (missing.length > 0) {
@@ -99,7 +120,7 @@ export class Ledger implements LedgerAccess {
         for (const block of draft.changed) await this.write(block);
       } catch (error) {
         if (!isConflict(error) || tries >= QUICK_TRIES) throw error;
-        for (const block of draft.changed) this.cached = this.cached.with(await this.fetch(block));
+        for (const block of draft.changed) await this.fetch(block);
         continue;
       }
       settle();
@@ -108,7 +129,10 @@ export class Ledger implements LedgerAccess {
   }
 
   /** Runs each job's transaction on one draft. `settle` is for when that draft is stored. */
-  private async decide(jobs: Job<Task>[]): Promise<{ draft: Draft; writers: number; settle(): void }> {
+  private async decide(
+    jobs: Job<Task>[],
+    isOptimistic: boolean,
+  ): Promise<{ draft: Draft; writers: number; settle(): void }> {
     const pace = pacer(this.clock);
     const draft = new Draft(this.cached.blocks);
     const outcomes: (() => void)[] = [];
@@ -124,7 +148,13 @@ export class Ledger implements LedgerAccess {
       // Nothing is atomic across blocks: a claim that was half written undoes that half, then decides again.
       for (const { lease, undo } of attempted) if (isCurrent(lease, draft)) draft.apply([undo]);
       try {
-        const { changes, result } = transaction(draft);
+        const outcome = isOptimistic ? job.task.optimistic?.(draft) : transaction(draft);
+        if (!outcome) {
+          // It stays open, and makes the next round read.
+          job.task.optimistic = undefined;
+          continue;
+        }
+        const { changes, result } = outcome;
         assertWritable(changes, draft);
         attempted.push(...reservationsIn(changes, draft));
         draft.apply(changes);
@@ -144,7 +174,7 @@ export class Ledger implements LedgerAccess {
 
   private async write(block: Block): Promise<void> {
     try {
-      this.cached = this.cached.with(await this.store.write(block));
+      this.cache.update(block, await this.store.write(block));
     } catch (error) {
       if (isConflict(error)) this.onConflict?.();
       throw error;
@@ -152,7 +182,10 @@ export class Ledger implements LedgerAccess {
   }
 
   private async fetch({ pool, index }: Block): Promise<Block> {
-    return (await this.store.fetch(this.cached.block(pool, index))) ?? new Block(pool, index, []);
+    const earlier = this.cached.block(pool, index);
+    const block = (await this.store.fetch(earlier)) ?? new Block(pool, index, []);
+    this.cache.update(earlier, block);
+    return block;
   }
 
   /** A lost block looks like one never used, so each new block is filled from the Services. */
@@ -173,7 +206,7 @@ export class Ledger implements LedgerAccess {
   }
 }
 
-function reservationsIn(changes: Change[], before: Snapshot): Task['attempted'] {
+export function reservationsIn(changes: Change[], before: Snapshot): Attempt[] {
   return changes.flatMap((change) => {
     if (!('put' in change) || change.put.state !== 'reserved') return [];
     const lease = change.put;

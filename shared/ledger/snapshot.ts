@@ -126,8 +126,10 @@ export class Snapshot implements LeaseView {
     return this.block(pool, blockIndex(port));
   }
 
+  /** With this block in place of its earlier version. One that is not stored only removes that. */
   with(block: Block): Snapshot {
-    return new Snapshot([...this.blocks, block]);
+    const others = this.blocks.filter(({ name }) => name !== block.name);
+    return new Snapshot(block.stored ? [...others, block] : others);
   }
 
   at(pool: string, port: number, protocol: Protocol): Lease | undefined {

@@ -5,6 +5,7 @@ import { messageOf } from '../errors.js';
 import type { Api } from '../kube/api.js';
 import { ignoring } from '../kube/api-error.js';
 import { writeConfigMap } from '../kube/config-maps.js';
+import type { ConfigMap } from '../kube/objects.js';
 import { pathOf } from '../kube/paths.js';
 import {
   formatBlock,
@@ -46,21 +47,9 @@ export class BlockStore {
     return new Snapshot([...unchanged, ...fetched.filter((block) => block !== undefined)]);
   }
 
-  async fetch({ name, pool, index, leases }: Block): Promise<Block | undefined> {
-    const configMap = await this.api.get(pathOf('ConfigMap', this.namespace, name), QUICK);
-    if (!configMap) return undefined;
-    const text = configMap.data?.[LEDGER_KEY] ?? '';
-    try {
-      const pinned = new Set(configMap.data?.[PINNED_KEY]?.split(' '));
-      const parsed = parseBlock(text, pool, index, leases).map((lease) =>
-        pinned.size > 0 && !lease.pinned && pinned.has(portName(lease)) ? { ...lease, pinned: true } : lease,
-      );
-      return new Block(pool, index, parsed, configMap.metadata);
-    } catch (error) {
-      const kind = error instanceof UnknownFormat ? 'unknown-format' : 'damaged';
-      const message = `ledger block ${name} can't be used: ${messageOf(error)}`;
-      return new Block(pool, index, [], configMap.metadata, { kind, message, text });
-    }
+  async fetch(known: Block): Promise<Block | undefined> {
+    const configMap = await this.api.get(pathOf('ConfigMap', this.namespace, known.name), QUICK);
+    return configMap && blockIn(configMap, known);
   }
 
   /** Writes the block over the version that it was read from, or creates it. */
@@ -91,5 +80,21 @@ export class BlockStore {
       labels: { [DAMAGED_LABEL]: pool },
     };
     await writeConfigMap(this.api, { metadata, data: { [LEDGER_KEY]: text } }, QUICK).catch(ignoring(409));
+  }
+}
+
+/** The block that a ConfigMap holds, given an earlier version of it, whose leases need not be parsed again. */
+export function blockIn(configMap: ConfigMap, { name, pool, index, leases }: Block): Block {
+  const text = configMap.data?.[LEDGER_KEY] ?? '';
+  try {
+    const pinned = new Set(configMap.data?.[PINNED_KEY]?.split(' '));
+    const parsed = parseBlock(text, pool, index, leases).map((lease) =>
+      pinned.size > 0 && !lease.pinned && pinned.has(portName(lease)) ? { ...lease, pinned: true } : lease,
+    );
+    return new Block(pool, index, parsed, configMap.metadata);
+  } catch (error) {
+    const kind = error instanceof UnknownFormat ? 'unknown-format' : 'damaged';
+    const message = `ledger block ${name} can't be used: ${messageOf(error)}`;
+    return new Block(pool, index, [], configMap.metadata, { kind, message, text });
   }
 }

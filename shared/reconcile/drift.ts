@@ -6,7 +6,6 @@ import { mappedUntil, mappingsIn } from '../announce/mapping.js';
 import { describeOutputChange, planOutputs } from '../announce/output-plan.js';
 import { pacer } from '../clock.js';
 import type { Cluster } from '../cluster.js';
-import { listLoadBalancers } from '../kube/list-services.js';
 import type { Service } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
 import { ingressOf } from '../kube/service.js';
@@ -44,7 +43,7 @@ export interface DriftReport extends Survey {
 
 /** Plans every Service, from a few lists. Its only write, which a dry run leaves out, is the record of used ports. */
 export async function findDrift(cluster: Cluster, dryRun: boolean): Promise<DriftReport> {
-  const listed = await listLoadBalancers(cluster.api);
+  const listed = await cluster.loadBalancers();
   await cluster.usedPorts.scan(listed, dryRun);
   cluster.forgetState();
   const found = await survey(cluster, listed);
@@ -92,6 +91,11 @@ export function driftOf(observed: Observed, leases: LeaseView, now: number): Dri
     ...(outputs?.problems ?? []),
   ];
   return { key, service, plan: desired, actions, problems, overlaps, unannounced };
+}
+
+/** Whether a reservation is in its way whose Service may never have been stored. Only a read of that one can tell. */
+export function isBlockedByReservation({ decision }: Plan): boolean {
+  return decision?.blockers.some(({ state }) => state === 'reserved') ?? false;
 }
 
 const VERBS: Record<LeaseState, string> = {

@@ -14,13 +14,13 @@ export class EventQueue {
   private readonly lastOf = new Map<string, Promise<unknown>>();
   private admissions = 0;
 
-  run<T>(work: () => Promise<T>): Promise<T> {
-    return this.queue.add(work);
+  run<T>(work: () => Promise<T>, urgent = false): Promise<T> {
+    return this.queue.add(work, { priority: urgent ? 1 : 0 });
   }
 
-  /** Runs `work` once all earlier work for the same key has ended. */
-  async inTurn<T>(key: string, work: () => Promise<T>): Promise<T> {
-    const turn = (this.lastOf.get(key) ?? Promise.resolve()).then(work, work);
+  /** Runs `work` for a key: at once, or `inTurn` once the work that came last for that key has ended. */
+  async track<T>(key: string, work: () => Promise<T>, inTurn: boolean): Promise<T> {
+    const turn = (inTurn && this.lastOf.get(key)?.then(work, work)) || work();
     this.lastOf.set(key, turn);
     try {
       return await turn;

@@ -96,8 +96,11 @@ export async function recordProblem(cluster: Cluster, service: Service, problem:
   if (problem.code === 'namespace-terminating') return;
   const event = eventFor(problem);
   const path = pathOf('Event', service.metadata.namespace, eventName(service, event));
-  if (await cluster.api.get(path, QUICK).catch(() => undefined)) return;
-  if (!(await createEvent(cluster, service, event))) return;
+  if (cluster.recordedEvents.has(path)) return;
+  const found = await cluster.api.get(path, QUICK).catch(() => undefined);
+  if (!found && !(await createEvent(cluster, service, event))) return;
+  cluster.recordedEvents.add(path);
+  if (found) return;
   if (problem.code in REFUSAL_MESSAGES) logRefusal(cluster.log, service, problem);
   else cluster.log.info({ service: keyOf(service), reason: event.reason }, event.message);
 }

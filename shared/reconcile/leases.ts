@@ -1,4 +1,4 @@
-import type { Lease } from '../allocator/lease.js';
+import type { Change, Lease, LeaseView } from '../allocator/lease.js';
 import { isCurrent, leaseIn, stamped, versionOf } from '../allocator/lease.js';
 import { portName } from '../allocator/ports.js';
 import type { HostRefusal } from '../allocator/refusal.js';
@@ -6,8 +6,10 @@ import { mappedUntil } from '../announce/mapping.js';
 import type { Cluster } from '../cluster.js';
 import type { AllocateOptions } from '../ledger/allocate.js';
 import { allocate } from '../ledger/allocate.js';
+import type { Transaction } from '../ledger/ledger.js';
 import { describePlacement } from '../messages/ports.js';
-import type { Observed } from './observe.js';
+import { driftOf, isBlockedByReservation } from './drift.js';
+import type { Observed, Reading } from './observe.js';
 import type { Plan } from './plan.js';
 import { plan } from './plan.js';
 
@@ -22,19 +24,29 @@ export interface SettledPlan extends Plan {
 export async function settleLeases(
   cluster: Cluster,
   observed: Observed,
+  reading: Reading,
   hostRefused: Map<string, HostRefusal>,
   releaseStale: AllocateOptions['releaseStale'],
 ): Promise<SettledPlan> {
+  const cached = planFromCache(cluster, observed, reading);
+  if (cached) return { ...cached, wroteLeases: false, keepsRefusedPorts: false };
+
   const written = new Set<string>();
-  const settled = await allocate(cluster, observed.state, { ledger: cluster.ledger, releaseStale }, (state, leases) => {
-    const planWith = (refused?: Map<string, HostRefusal>): Plan =>
-      plan({ ...observed, state: { ...state, hostRefused: refused } }, leases, cluster.now());
-    const avoiding = planWith(hostRefused);
-    const keepsRefusedPorts = hostRefused.size > 0 && avoiding.decision?.refusal !== undefined;
-    const chosen = keepsRefusedPorts ? planWith() : avoiding;
-    for (const change of chosen.changes) written.add(versionOf(leaseIn(change)));
-    return { ...chosen, keepsRefusedPorts };
-  });
+  const mayGuess = reading === 'cache' ? onlyAdvancesOwnLeases : undefined;
+  const settled = await allocate(
+    cluster,
+    observed.state,
+    { ledger: cluster.ledger, releaseStale, mayGuess },
+    (state, leases) => {
+      const planWith = (refused?: Map<string, HostRefusal>): Plan =>
+        plan({ ...observed, state: { ...state, hostRefused: refused } }, leases, cluster.now());
+      const avoiding = planWith(hostRefused);
+      const keepsRefusedPorts = hostRefused.size > 0 && avoiding.decision?.refusal !== undefined;
+      const chosen = keepsRefusedPorts ? planWith() : avoiding;
+      for (const change of chosen.changes) written.add(versionOf(leaseIn(change)));
+      return { ...chosen, keepsRefusedPorts };
+    },
+  );
 
   for (const [index, lease] of settled.bound.entries()) {
     const placement = settled.decision?.placements[index];
@@ -43,6 +55,30 @@ export async function settleLeases(
     cluster.log.info({ ...leaseFields(lease), reason }, placement.moved ? 'port moved' : 'port granted');
   }
   return { ...settled, wroteLeases: written.size > 0 };
+}
+
+/** The plan by the cached ledger, in the two cases that need no better one. */
+function planFromCache(cluster: Cluster, observed: Observed, reading: Reading): Plan | undefined {
+  const isGone = reading === 'after-mark' && !observed.service;
+  if (reading !== 'cache' && !isGone) return undefined;
+  const { plan, actions } = driftOf(observed, cluster.ledger.cached, cluster.now());
+  // A deleted Service's helpers must go whatever the ledger says, and the write that frees its leases checks them.
+  if (isGone) return plan.changes.length === 0 ? plan : undefined;
+  // If there is something to do after all, another event or the sweep brings it up.
+  return actions.length === 0 && !isBlockedByReservation(plan) ? plan : undefined;
+}
+
+/** Whether each change binds a reservation or marks a bound lease, so that no port is chosen from the cache. */
+function onlyAdvancesOwnLeases(changes: Change[], leases: LeaseView): boolean {
+  return changes.every((change) => {
+    const { pool, port, protocol, holder, state } = leaseIn(change);
+    const previous = leases.at(pool, port, protocol);
+    return (
+      'put' in change &&
+      previous?.holder === holder &&
+      ['reserved bound', 'bound releasing'].includes(`${previous.state} ${state}`)
+    );
+  });
 }
 
 /** The marked leases that a router may still forward. The records are read after the mark: see `Mapper`. */
@@ -60,10 +96,14 @@ export async function stillMapped(cluster: Cluster, releasing: Lease[]): Promise
 export async function freeReleased(cluster: Cluster, releasing: Lease[]): Promise<boolean> {
   const { ledger, log } = cluster;
   if (releasing.length === 0) return true;
-  const freed = await ledger.transact((leases) => {
+  const free: Transaction<Lease[]> = (leases) => {
     const marked = releasing.filter((lease) => isCurrent(lease, leases));
     const changes = marked.map((lease) => ({ put: stamped({ ...lease, state: 'remembered' }, leases, cluster.now()) }));
     return { changes, result: marked };
+  };
+  // The write checks each mark that the cache shows.
+  const freed = await ledger.transact(free, {
+    optimistic: (leases) => (releasing.every((lease) => isCurrent(lease, leases)) ? free(leases) : undefined),
   });
   for (const lease of freed) log.info(leaseFields(lease), 'port released');
   return freed.length === releasing.length;

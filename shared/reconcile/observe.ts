@@ -29,28 +29,41 @@ export interface Observed {
   terminating?: boolean;
 }
 
-/** Unless `everyDataPlane` is set, the helpers of data planes that no pool uses are read only if there may be one. */
-export async function observe(
-  cluster: Cluster,
-  key: ServiceKey,
-  { everyDataPlane, readOnly, hasNoOutputs }: { everyDataPlane?: boolean; readOnly?: boolean; hasNoOutputs?: boolean },
-): Promise<Observed> {
+/**
+ * `cache` may be behind, which is as safe as a stall after a read. `after-mark` reads the helpers of every data plane
+ * and only then the Service: if that is gone, they are not those of one that was created again.
+ */
+export type Reading = 'cache' | 'fresh' | 'after-mark';
+
+interface ObserveOptions {
+  reading?: Reading;
+  /** Without it, the helpers of data planes that no pool uses are read only if there may be one. */
+  everyDataPlane?: boolean;
+  readOnly?: boolean;
+  hasNoOutputs?: boolean;
+}
+
+export async function observe(cluster: Cluster, key: ServiceKey, options: ObserveOptions): Promise<Observed> {
+  const { reading = 'fresh', readOnly, hasNoOutputs } = options;
+  const everyDataPlane = options.everyDataPlane || reading === 'after-mark';
+  const cache = reading === 'cache' ? cluster.serviceCache : undefined;
   const { namespace } = splitKey(key);
   const forwarders = new Map<DataPlaneName, Forwarder>();
   const read = (planes: DataPlane[]): Promise<unknown> =>
-    Promise.all(planes.map(async (plane) => forwarders.set(plane.name, await plane.read(key))));
+    Promise.all(planes.map(async (plane) => forwarders.set(plane.name, await plane.read(key, cache))));
   const readConfigured = async (): Promise<ClusterState> => {
-    const options = { namespace, readOnly, evenIfBroken: !readOnly };
-    let state = await cluster.state(options);
-    if (!state.usedPorts.records.cluster && !readOnly)
-      state = await cluster.usedPorts.scanFirst().then(() => cluster.state(options));
+    const readState = (): Promise<ClusterState> => cluster.state({ namespace, readOnly, evenIfBroken: !readOnly });
+    let state = await readState();
+    if (!state.usedPorts.records.cluster && !readOnly) state = await cluster.usedPorts.scanFirst().then(readState);
     const isUsed = (plane: DataPlane): boolean => state.config.pools.some((pool) => pool.dataPlane === plane.name);
     await read(
       cluster.dataPlanes.filter((plane) => everyDataPlane || isUsed(plane) || plane instanceof InProcessDataPlane),
     );
     return state;
   };
-  const [service, state] = await Promise.all([cluster.service(key), readConfigured()]);
+  const configured = readConfigured();
+  if (reading !== 'fresh') await configured;
+  const [service, state] = await Promise.all([cache ? cache.get(key) : cluster.service(key), configured]);
 
   const slices = service && isLocal(service) ? await listSlicesOf(cluster.api, key).catch(ignoring(403)) : undefined;
   const outputs = hasNoOutputs && !(service && hasWishes(service)) ? undefined : await cluster.outputs.read(key);

@@ -22,6 +22,8 @@ import { writeStatus } from './status.js';
 export interface ReconcileOptions {
   /** Why it runs, for the debug log. */
   cause: string;
+  /** Set by a caller that is called again at each change, so that the first attempt may go by the watches' caches. */
+  fromCache?: boolean;
   /** Also look for helpers of data planes that no pool uses. */
   everyDataPlane?: boolean;
   /** Set by a caller that knows that it has no ConfigMap, DNSEndpoint or request to the router. It saves three reads. */
@@ -37,12 +39,15 @@ const MAX_ATTEMPTS = 40;
 /** Reconciles one Service's leases, forwarding and status, whether it is new, changed or deleted. */
 export function reconcile(cluster: Cluster, key: ServiceKey, options: ReconcileOptions): Promise<Done> {
   const run = (): Promise<Done> => reconcileUntilDone(cluster, key, options);
-  // Each reconcile learns for itself which ports the agent's host refuses, so two at once would undo each other's choice.
-  return cluster.agent && !options.nested ? cluster.queue.inTurn(key, run) : run();
+  if (options.nested) return run();
+  // Two at once are safe, but the event of one's write would start the other on the same work. In an agent they would
+  // also undo each other's choice, since each learns for itself which ports the host refuses.
+  return cluster.queue.track(key, run, cluster.agent !== undefined || options.fromCache === true);
 }
 
 async function reconcileUntilDone(cluster: Cluster, key: ServiceKey, options: ReconcileOptions): Promise<Done> {
-  let memory: Memory = { marks: new Set(), hostRefused: new Map() };
+  const fromCache = options.fromCache && cluster.serviceCache.isLive && cluster.ledger.cache.isCurrent;
+  let memory: Memory = { reading: fromCache ? 'cache' : 'fresh', marks: new Set(), hostRefused: new Map() };
   cluster.log.debug({ service: key, reason: options.cause }, 'reconciling');
   for (let attempts = 0; ; ) {
     const result = await reconcileOnce(cluster, key, memory, options).catch((error: unknown) =>
@@ -55,6 +60,7 @@ async function reconcileUntilDone(cluster: Cluster, key: ServiceKey, options: Re
       throw new ApiError(503, `${key} was not reconciled in ${attempts} attempts: ${result.reason}`);
     cluster.log.debug({ service: key, reason: result.reason }, 'reconciling again');
     memory = { ...memory, ...result.remember };
+    memory.reading = memory.marks.size > 0 ? 'after-mark' : 'fresh';
   }
 }
 
@@ -81,14 +87,14 @@ async function reconcileOnce(
   memory: Memory,
   options: ReconcileOptions,
 ): Promise<Done | Retry> {
-  // 1. Read the Service and its helpers. Before a release, that means those of every data plane.
-  const everyDataPlane = options.everyDataPlane || memory.marks.size > 0;
-  const observed = await observe(cluster, key, { everyDataPlane, hasNoOutputs: options.hasNoOutputs });
+  // 1. Read the Service and its helpers.
+  const { reading } = memory;
+  const observed = await observe(cluster, key, { ...options, reading });
   if (observed.terminating) return { kind: 'done', state: 'unserved', freed: false };
 
   // 2. Bind the leases that it should have, and mark the rest as releasing.
   const onStale = options.nested ? undefined : (leases: Lease[]) => releaseStale(cluster, leases);
-  const desired = await settleLeases(cluster, observed, memory.hostRefused, onStale);
+  const desired = await settleLeases(cluster, observed, reading, memory.hostRefused, onStale);
   if (desired.reservedOnly) return retry('its new ports span ledger blocks, so they were only reserved');
   options.onLeased?.();
   if (!desired.managedHere) return leaveToAgent(desired);
@@ -112,7 +118,8 @@ async function reconcileOnce(
   const { patch, backoff } = await writeStatus(cluster, observed, desired, forwarding.status);
   // At once, since an attempt that starts over would find them shown already.
   if (patch?.status?.loadBalancer.ingress) await recordMoves(cluster, observed, desired);
-  const unproven = !patch && (desired.wroteLeases || forwarding.wrote);
+  // For a deleted Service, step 5 proves it: one that is created again changes the marks.
+  const unproven = !patch && (desired.wroteLeases || forwarding.wrote) && (observed.service || marks.size === 0);
   if (unproven && (await serviceChanged(cluster, observed))) return retry('the Service changed');
 
   // The app, DNS and the router are told what the status now shows.

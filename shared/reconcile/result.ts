@@ -1,4 +1,5 @@
 import type { HostRefusal } from '../allocator/refusal.js';
+import type { Reading } from './observe.js';
 
 /** `refused` waits for a port or a pool. `faulty` has its ports, and waits for forwarding. `repair` prints these. */
 export type ServiceState = 'served' | 'refused' | 'faulty' | 'unserved' | 'delegated';
@@ -20,6 +21,7 @@ export interface Done {
 
 /** What one attempt at a reconcile passes on to the next. */
 export interface Memory {
+  reading: Reading;
   /** The versions of the leases that were marked `releasing` before this attempt read the Service. */
   marks: Set<string>;
   /** Ports that the agent's host refused, by `portName`. */

@@ -1,16 +1,17 @@
 import type { ClusterState } from '../allocator/cluster-state.js';
 import type { Lease, LeaseView } from '../allocator/lease.js';
-import { isHeld, lapsed } from '../allocator/lease.js';
+import { isHeld, lapsed, slotOf } from '../allocator/lease.js';
 import { poolNamed } from '../allocator/pool.js';
 import { portName } from '../allocator/ports.js';
 import { COME_BACK_MS } from '../allocator/turn.js';
+import { pacer } from '../clock.js';
 import type { Cluster } from '../cluster.js';
 import { messageOf } from '../errors.js';
 import { isConflict } from '../kube/api-error.js';
 import type { ServiceKey } from '../kube/service.js';
 import { logError } from '../log.js';
 import type { Drift, DriftReport } from './drift.js';
-import { findDrift } from './drift.js';
+import { driftOf, findDrift, isBlockedByReservation } from './drift.js';
 import { recordProblem } from './events.js';
 import { reconcile } from './reconcile.js';
 import type { ServiceState } from './result.js';
@@ -60,14 +61,26 @@ export async function sweepCluster(
   for (const { subject, remove } of found.orphans) await attempt(subject, remove);
 
   const repairs: Promise<void>[] = [];
-  for (const drift of found.drifts) {
+  const leaving = new Set(
+    found.drifts
+      .flatMap(({ plan }) => [
+        ...plan.releasing,
+        ...plan.changes.flatMap((change) => ('drop' in change ? change.drop : [])),
+      ])
+      .map(tenureOf),
+  );
+  const pace = pacer(cluster.clock);
+  for (const listed of found.drifts) {
     if (signal?.aborted) break;
+    await pace();
+    // The Services before it may have taken the port that it saw free, or freed the one that it waits for.
+    const competes = listed.plan.decision?.refusal !== undefined || takesLeases(listed);
+    const drift = competes ? driftOf(await found.observed(listed.key), cluster.ledger.cached, cluster.now()) : listed;
     await new Promise<void>((startNext) => {
       // Leases are granted one Service at a time, which keeps the order of adoption. The other steps overlap.
-      const takesLeases = drift.plan.decision !== undefined && drift.plan.changes.length > 0;
       const work = async (): Promise<void> => {
-        if (!takesLeases) startNext();
-        const state = await repairDrift(cluster, drift, startNext);
+        if (!takesLeases(drift) && !drift.plan.decision?.refusal) startNext();
+        const state = await repairDrift(cluster, drift, leaving, startNext);
         if (state) report.pending.push({ subject: drift.key, state });
       };
       repairs.push(cluster.queue.run(() => attempt(drift.key, work).finally(startNext)));
@@ -90,10 +103,31 @@ export async function sweepCluster(
   return report;
 }
 
+function takesLeases({ plan }: Drift): boolean {
+  return plan.decision !== undefined && plan.changes.length > 0;
+}
+
+function tenureOf(lease: Lease): string {
+  return `${slotOf(lease)} ${lease.holder}`;
+}
+
+/** Whether a Service with a problem and nothing to do could still gain by a reconcile. */
+function isWorthAnotherTry({ plan, problems }: Drift, leaving: Set<string>): boolean {
+  const { managedHere, frozenIngress, decision } = plan;
+  if (!managedHere || frozenIngress || problems.length === 0) return false;
+  if (problems.some((problem) => problem !== decision?.refusal)) return true;
+  return isBlockedByReservation(plan) || (decision?.blockers ?? []).some((lease) => leaving.has(tenureOf(lease)));
+}
+
 /** Returns the Service's state if it is still pending. */
-async function repairDrift(cluster: Cluster, drift: Drift, onLeased: () => void): Promise<ServiceState | undefined> {
+async function repairDrift(
+  cluster: Cluster,
+  drift: Drift,
+  leaving: Set<string>,
+  onLeased: () => void,
+): Promise<ServiceState | undefined> {
   const { key, service, plan, actions, problems, overlaps, unannounced } = drift;
-  if (actions.length > 0 || (plan.managedHere && problems.length > 0 && !plan.frozenIngress)) {
+  if (actions.length > 0 || isWorthAnotherTry(drift, leaving)) {
     const cause = `the sweep found that it needs: ${actions.join(', ') || 'another try'}`;
     const { state } = await reconcile(cluster, key, { cause, everyDataPlane: true, onLeased });
     if (state !== 'delegated') return state === 'refused' || state === 'faulty' ? state : undefined;
@@ -103,7 +137,8 @@ async function repairDrift(cluster: Cluster, drift: Drift, onLeased: () => void)
   const age = cluster.now() - Date.parse(service.metadata.creationTimestamp ?? '');
   const due = problems.filter(({ code }) => code !== 'no-agent' || age > AGENT_GRACE_MS);
   for (const problem of [...due, ...overlaps, ...unannounced]) await recordProblem(cluster, service, problem);
-  return plan.managedHere || problems.length === 0 ? undefined : 'delegated';
+  if (problems.length === 0 || plan.frozenIngress?.length) return undefined;
+  return plan.managedHere ? 'refused' : 'delegated';
 }
 
 function expiredIn(leases: LeaseView, { config, usedPorts }: ClusterState, now: number): Lease[] {

@@ -54,11 +54,12 @@ export class UsedPortsSource {
   constructor(
     private readonly api: Api,
     private readonly namespace: string,
+    isWatched?: () => boolean,
   ) {
-    this.records = new Cached(api.clock, 2000, () => this.read());
+    this.records = new Cached(api.clock, 2000, () => this.read(), isWatched);
   }
 
-  /** At most two seconds old. */
+  /** As a watch reports them, or at most two seconds old. */
   get(): Promise<UsedPortsRecords> {
     return this.records.get();
   }

@@ -66,7 +66,7 @@ test('a claim that loses a race in its second block gives back the first', async
 
 test('a bad pin, an unknown pool and too many ports are refused, with the right form', async () => {
   await k.run();
-  await expect(k.create(service('a', [80], pinned('web:8080')))).rejects.toThrow('like "53, http=8080"');
+  await expect(k.create(service('a', [80], pinned('web:8080')))).rejects.toThrow('like "53, http=8080');
   await expect(k.create(service('a', [80], { annotations: { 'portlease.dev/pool': 'gmaes' } }))).rejects.toThrow(
     'there is no pool "gmaes". Write one of: default',
   );

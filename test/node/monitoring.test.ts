@@ -1,7 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { parse, stringify } from 'yaml';
-import { fromCondaForge } from '../../cli/dev/binaries.js';
 import { CONFIG_WEBHOOK_PATH } from '../../server/webhook.js';
 import { saveRecord } from '../../shared/used-ports/record.js';
 import { NAMESPACE } from '../support/client.js';
@@ -14,7 +13,7 @@ const k = withInstallableLab();
 const shipped = (file) => parse(readFileSync(`${ROOT}/deploy/${file}`, 'utf8'));
 
 test('a real Prometheus scrapes an installation as shipped, and raises each alert for its cause', async () => {
-  const bin = await fromCondaForge('prometheus', ['prometheus'], console.error);
+  const bin = process.env.UNPACKED_BIN;
   expect((await k.cli('install --no-node')).code).toBe(0);
   await expect(k.configure('pools: 1')).rejects.toThrow('check-config.portlease.dev');
 

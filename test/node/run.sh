@@ -8,6 +8,8 @@ need_packages libwrap0 libglib2.0-0 libnl-genl-3-200 libsnmp40
 unpack_package openssh-server
 unpack_package keepalived
 unpack_package miniupnpd-nftables
+unpack_package prometheus
+export UNPACKED_BIN=$unpacked/usr/bin
 export SSHD=$unpacked/usr/sbin/sshd KEEPALIVED=$unpacked/usr/sbin/keepalived MINIUPNPD=$unpacked/usr/sbin/miniupnpd
 
 # The upgrade tests start from the release that users have, built from this repository's history.

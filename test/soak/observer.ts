@@ -1,86 +1,59 @@
 // Judges a cluster's whole history by the promises. It imports nothing of portlease's, so it can't share its mistakes.
-import { once } from 'node:events';
-import { get } from 'node:https';
-import { createInterface } from 'node:readline';
 
-/** Every change since `version`, up to the object named `end-of-history`. */
-async function changesOf({ port, token, ca }, path, version) {
-  const request = get({
-    host: '127.0.0.1',
-    port,
-    ca,
-    path: `${path}?watch=true&resourceVersion=${version}`,
-    headers: { authorization: `Bearer ${token}` },
-  });
-  const [response] = await once(request, 'response');
-  const changes = [];
-  for await (const line of createInterface({ input: response }).on('error', () => {})) {
-    const { type, object } = JSON.parse(line);
-    if (type === 'ERROR') throw new Error(object.message);
-    if (object.metadata.name === 'end-of-history') {
-      response.on('error', () => {}).destroy();
-      return changes;
-    }
-    object.metadata.managedFields = undefined;
-    changes.push({ gone: type === 'DELETED', object, version: Number(object.metadata.resourceVersion) });
-  }
-  // The API server drops a watch that it has got ahead of.
-  return [...changes, ...(await changesOf({ port, token, ca }, path, changes.at(-1)?.version ?? version))];
-}
-
-/** Services and ConfigMaps share one etcd, so their versions put all changes in one order. */
-export async function historyOf(server, version) {
-  const paths = ['/api/v1/namespaces/default/services', '/api/v1/namespaces/portlease-system/configmaps'];
-  return (await Promise.all(paths.map((path) => changesOf(server, path, version))))
-    .flat()
-    .sort((a, b) => a.version - b.version);
-}
+const COME_BACK_MS = 60_000;
+const RESERVATION_MS = 30_000;
 
 const key = ({ port, protocol }) => `${port}/${protocol}`;
+const numberOf = (port) => Number.parseInt(port, 10);
+const nameOf = ({ metadata }) => `${metadata.namespace}/${metadata.name}`;
+const namespaceOf = (name) => name.split('/')[0];
 const note = (object, name) => object.metadata.annotations?.[`portlease.dev/${name}`];
-const isCompanion = (object) => object.spec.loadBalancerClass === 'portlease.dev/companion';
 const entries = (object) => object.status?.loadBalancer?.ingress ?? [];
-const shown = (object) => (entries(object)[0]?.ports ?? []).map(key);
-const assigned = (object) =>
-  (note(object, 'assigned-ports')?.split(',') ?? [])
+
+/** What the checks need of a Service or a companion. */
+function summaryOf(object) {
+  const isCompanion = object.spec.loadBalancerClass === 'portlease.dev/companion';
+  const own = object.spec.ports.map(key);
+  const assigned = (note(object, 'assigned-ports')?.split(',') ?? [])
     .map((pair) => pair.split('='))
-    .map(([own, outside]) => [own, `${outside}/${own.split('/')[1]}`]);
+    .map(([port, outside]) => [port, `${outside}/${port.split('/')[1]}`]);
+  return {
+    object,
+    isCompanion,
+    owner: isCompanion ? note(object, 'helper-for') : nameOf(object),
+    own,
+    assigned: new Map(assigned),
+    open: entries(object).length === 0 ? [] : isCompanion ? own : (entries(object)[0].ports ?? []).map(key),
+    pin: note(object, 'pin')?.split('=').map(Number),
+    prefer: note(object, 'prefer')?.split('=').map(Number),
+  };
+}
 
 export class Observer {
   violations = [];
-  counts = { changes: 0, shown: 0, handovers: 0 };
+  counts = { changes: 0, shown: 0, handovers: 0, preferred: 0, mappings: 0, published: 0, distantCompanions: 0 };
   services = new Map();
+  /** By outside port. */
+  leases = new Map();
   blocks = new Map();
-  /** By uid: the pin under which each of its ports was shown, and where. */
+  /** By uid: where each of its ports was shown, and under which pin and preference. */
   promised = new Map();
   lastForwarder = new Map();
+  /** By outside port, the Service for which the router maps it. */
+  mapped = new Map();
+  /** The ports that the node's record says may be mapped, and until when. */
+  recordedMappings = [];
+  published = new Map();
+  routerRequests = new Map();
 
-  /** `pool` is `{ range, reserved, neverMove }`, each a list of numbers. */
-  constructor(public pool) {}
+  /** `rules` are those of the workload. */
+  constructor(public rules) {}
 
   see({ gone, object, version }) {
     this.version = version;
     this.counts.changes++;
-    const { name } = object.metadata;
-    if (object.kind === 'ConfigMap') {
-      const lines = gone ? [] : (object.data?.leases?.split('\n').filter((line) => /^\d/.test(line)) ?? []);
-      const leases = lines
-        .map((line) => line.split(' '))
-        .map(([port, state, holder, , uid, time]) => ({
-          port,
-          state,
-          name: holder.split('/')[1],
-          uid,
-          time: Date.parse(time),
-        }));
-      this.blocks.set(name, leases);
-    } else if (gone || object.spec.type !== 'LoadBalancer') {
-      this.services.delete(name);
-      this.promised.delete(object.metadata.uid);
-    } else {
-      this.services.set(name, object);
-      if (!isCompanion(object)) this.checkUnmoved(object);
-    }
+    if (object.kind === 'Service') this.seeService(object, gone);
+    else if (!this.seeConfigMap(object, gone ? {} : (object.data ?? {}))) return;
     this.checkExclusive();
   }
 
@@ -88,112 +61,200 @@ export class Observer {
     if (this.violations.length < 2000) this.violations.push(`${kind}: ${detail} (at version ${this.version})`);
   }
 
-  get leases() {
-    return [...this.blocks.values()].flat().filter(({ state }) => state !== 'remembered');
+  seeService(object, gone) {
+    const name = nameOf(object);
+    if (gone || object.spec.type !== 'LoadBalancer') {
+      this.services.delete(name);
+      this.promised.delete(object.metadata.uid);
+      return;
+    }
+    const service = summaryOf(object);
+    if (service.isCompanion && !this.services.has(name) && namespaceOf(service.owner) !== namespaceOf(name))
+      this.counts.distantCompanions++;
+    this.services.set(name, service);
+    if (service.isCompanion) return;
+    if (entries(object).some(({ ipMode }) => ipMode !== 'Proxy')) this.fault('own ports forwarded', name);
+    this.checkUnmoved(service);
+  }
+
+  /** Returns whether it bears on who has a port. */
+  seeConfigMap(object, data) {
+    const { name } = object.metadata;
+    const keep = (map, id, value) => (value ? map.set(id, value) : map.delete(id));
+    if (name.startsWith('portlease-ledger-')) this.seeBlock(name, data.leases ?? '');
+    else if (name === 'home-router') {
+      const mapped = new Map(JSON.parse(data.table));
+      if (mapped.size > this.mapped.size) this.counts.mappings++;
+      this.mapped = mapped;
+    } else {
+      if (name.endsWith('-outside')) {
+        keep(this.published, nameOf(object).replace(/-outside$/, ''), data.OUTSIDE_PORT && data);
+        this.counts.published++;
+      }
+      if (name.startsWith('portlease-router-'))
+        keep(this.routerRequests, note(object, 'helper-for'), data['router-request.v1.json']);
+      if (name === 'portlease-node-node')
+        this.recordedMappings = JSON.parse(data['used-ports.v1.json'] ?? '{}').mappings ?? [];
+      return false;
+    }
+    return true;
+  }
+
+  seeBlock(name, text) {
+    const before = this.blocks.get(name) ?? new Map();
+    const block = new Map();
+    for (const line of text.split('\n').filter((each) => /^\d/.test(each))) {
+      const port = line.slice(0, line.indexOf(' '));
+      const last = before.get(port);
+      if (block.has(port)) this.fault('held twice', port);
+      if (last?.line === line) {
+        block.set(port, last);
+        continue;
+      }
+      const [, state, holder, , uid, time] = line.split(' ');
+      const lease = { line, port, state, holder, uid, time: Date.parse(time) };
+      block.set(port, lease);
+      const isTaken =
+        last?.state === 'remembered' && state !== 'remembered' && namespaceOf(last.holder) !== namespaceOf(holder);
+      if (isTaken && lease.time < last.time + this.rules.holdMs)
+        this.fault('taken under holdFor', `${port} of ${last.holder} by ${holder}`);
+    }
+    for (const port of before.keys()) this.leases.delete(port);
+    for (const [port, lease] of block) this.leases.set(port, lease);
+    this.blocks.set(name, block);
+  }
+
+  holderOf(port) {
+    const lease = this.leases.get(port);
+    return lease?.state === 'remembered' ? undefined : lease?.holder;
   }
 
   checkExclusive() {
-    const holders = new Map();
-    for (const { port, name } of this.leases) {
-      if (holders.has(port)) this.fault('held twice', port);
-      holders.set(port, name);
-    }
     const users = { forwarded: new Map(), shown: new Map() };
-    for (const object of this.services.values()) {
-      if (entries(object).length === 0) continue;
-      const how = isCompanion(object) ? 'forwarded' : 'shown';
-      const name = isCompanion(object) ? object.metadata.ownerReferences[0].name : object.metadata.name;
-      if (how === 'shown' && entries(object).some(({ ipMode }) => ipMode !== 'Proxy'))
-        this.fault('own ports forwarded', name);
-      for (const port of how === 'shown' ? shown(object) : object.spec.ports.map(key)) {
-        if (users[how].has(port)) this.fault(`${how} twice`, `${port} for ${name} and ${users[how].get(port)}`);
-        if (holders.get(port) !== name) this.fault(`${how} without its lease`, `${port} for ${name}`);
-        if (this.pool.reserved.includes(Number.parseInt(port, 10)))
-          this.fault(`reserved port ${how}`, `${port} for ${name}`);
-        users[how].set(port, name);
+    for (const { isCompanion, owner, open } of this.services.values()) {
+      const how = isCompanion ? 'forwarded' : 'shown';
+      for (const port of open) {
+        const other = users[how].get(port) ?? owner;
+        if (other !== owner) this.fault(`${how} twice`, `${port} for ${owner} and ${other}`);
+        if (this.holderOf(port) !== owner) this.fault(`${how} without its lease`, `${port} for ${owner}`);
+        if (this.rules.forbidden.includes(numberOf(port))) this.fault(`forbidden port ${how}`, `${port} for ${owner}`);
+        users[how].set(port, owner);
       }
     }
-    for (const [port, name] of users.forwarded) {
-      if ((this.lastForwarder.get(port) ?? name) !== name) this.counts.handovers++;
-      this.lastForwarder.set(port, name);
+    for (const [port, owner] of users.forwarded) {
+      if ((this.mapped.get(port) ?? owner) !== owner)
+        this.fault('open to the Internet', `${port} for ${owner}, mapped for ${this.mapped.get(port)}`);
+      if ((this.lastForwarder.get(port) ?? owner) !== owner) this.counts.handovers++;
+      this.lastForwarder.set(port, owner);
     }
   }
 
-  checkUnmoved(object) {
-    const { uid, name } = object.metadata;
-    const before = this.promised.get(uid);
-    const pin = note(object, 'pin');
-    const own = object.spec.ports.map(key);
-    // A promise ends when its owner drops the port. A new pin may displace any of the Service's ports.
-    const kept = before && before.pin === pin ? [...before.ports].filter(([port]) => own.includes(port)) : [];
-    const ports = new Map(kept);
-    const pinned = Number.parseInt(pin, 10);
-    const now = new Map(assigned(object));
-    for (const [port, outside] of kept) {
-      if (!shown(object).includes(outside) || now.get(port) !== outside)
-        this.fault('moved', `${port} of ${name} left ${outside}`);
-    }
-    // A pin that is still waiting will move its port, and whichever port of the Service is in its way.
-    const settled =
-      !pin ||
-      [...now].some(
-        ([port, outside]) => Number.parseInt(port, 10) === pinned && pin.endsWith(`=${Number.parseInt(outside, 10)}`),
-      );
-    if (settled && `${[...now.values()]}` === `${shown(object)}`) {
-      for (const [port, outside] of now) {
-        if (!own.includes(port) || ports.has(port)) continue;
+  checkUnmoved({ object, owner, own, assigned, open, pin, prefer }) {
+    const before = this.promised.get(object.metadata.uid);
+    const wishes = `${pin} ${prefer}`;
+    // A promise ends when its owner drops the port. A new pin or preference may displace any of the Service's ports.
+    const ports = new Map(before?.wishes === wishes ? [...before.ports].filter(([port]) => own.includes(port)) : []);
+    for (const [port, outside] of ports)
+      if (!open.includes(outside) || assigned.get(port) !== outside)
+        this.fault('moved', `${port} of ${owner} left ${outside}`);
+    // One that is still waiting will move its port, and whichever port of the Service is in its way.
+    const isMet = (wish) => !wish || numberOf(assigned.get(`${wish[0]}/TCP`)) === wish[1];
+    if (isMet(pin) && isMet(prefer) && `${[...assigned.values()]}` === `${open}`) {
+      for (const [port, outside] of assigned) {
+        if (!own.includes(port) || ports.has(port) || this.rules.sometimesReserved.includes(numberOf(outside)))
+          continue;
         ports.set(port, outside);
         this.counts.shown++;
+        if (prefer?.[0] === numberOf(port)) this.counts.preferred++;
       }
     }
-    this.promised.set(uid, { pin, ports });
+    this.promised.set(object.metadata.uid, { wishes, ports });
   }
 
-  /** For the end, after one quiet sweep that began at `sweptAt`. */
-  checkSettled(sweptAt) {
-    const mayStay = ({ state, time }) => state === 'reserved' && sweptAt - time < 30_000;
-    for (const lease of this.leases.filter((each) => !mayStay(each))) {
-      const holder = this.services.get(lease.name);
-      const used = lease.state === 'bound' && holder?.metadata.uid === lease.uid && shown(holder).includes(lease.port);
-      if (!used) this.fault('leaked lease', `${lease.port} ${lease.state} ${lease.name}`);
+  /** For after one quiet sweep that began at `sweptAt`. A port stays until the router has let it go. */
+  checkNoLeaks(sweptAt, { reservationsStay = false } = {}) {
+    const mayBeMapped = (port) => this.recordedMappings.some((each) => key(each) === port && each.until > sweptAt);
+    for (const { port, state, holder, uid, time } of this.leases.values()) {
+      const service = this.services.get(holder);
+      const mayStay = {
+        remembered: true,
+        reserved: reservationsStay || sweptAt - time < RESERVATION_MS,
+        releasing: mayBeMapped(port),
+        bound: service?.object.metadata.uid === uid && service.open.includes(port),
+      };
+      if (!mayStay[state]) this.fault('leaked lease', `${port} ${state} ${holder}`);
     }
+    for (const { isCompanion, owner } of this.services.values())
+      if (isCompanion && !this.services.has(owner)) this.fault('leaked companion', owner);
+    for (const [outputs, annotation] of [
+      [this.published, 'publish'],
+      [this.routerRequests, 'router'],
+    ]) {
+      for (const owner of outputs.keys()) {
+        const service = this.services.get(owner);
+        if (!service || !note(service.object, annotation)) this.fault(`leaked output of ${annotation}`, owner);
+      }
+    }
+  }
+
+  /** For the end, once portlease has nothing more to do at the time `now`. */
+  checkSettled(now) {
     const all = [...this.services.values()];
-    const companions = new Map(all.filter(isCompanion).map((each) => [each.metadata.ownerReferences[0].name, each]));
-    for (const owner of companions.keys()) if (!this.services.has(owner)) this.fault('leaked companion', owner);
-    for (const object of all.filter((each) => !isCompanion(each))) {
-      const { name } = object.metadata;
-      const companion = companions.get(name);
-      const forwarded = companion && entries(companion).length > 0 ? companion.spec.ports.map(key) : [];
-      if (`${forwarded}` !== `${shown(object)}`)
-        this.fault('untrue status', `${name} shows ${shown(object)} and gets ${forwarded}`);
-      if (shown(object).length < object.spec.ports.length && this.couldBeServed(object))
-        this.fault('left unserved', name);
+    for (const service of all.filter(({ isCompanion }) => !isCompanion)) {
+      const { object, owner, own, open } = service;
+      const forwarded = all.find((each) => each.isCompanion && each.owner === owner)?.open ?? [];
+      if (`${forwarded}` !== `${open}`) this.fault('untrue status', `${owner} shows ${open} and gets ${forwarded}`);
+      const told = this.published.get(owner)?.OUTSIDE_PORT;
+      const mayWaitForRouter = note(object, 'router') && told === undefined;
+      if (note(object, 'publish') && open.length > 0 && !mayWaitForRouter && told !== `${numberOf(open[0])}`)
+        this.fault('untrue ConfigMap', `${owner} shows ${open} and is told ${told}`);
+      const isFree = (port) => this.isFreeFor(service, port, now);
+      if (open.length < own.length && this.couldBeServed(service, isFree)) this.fault('left unserved', owner);
+      if (this.couldHavePreferred(service, isFree)) this.fault('left waiting', owner);
     }
+  }
+
+  /** Errs toward no. */
+  isFreeFor({ owner }, port, now) {
+    const { forbidden, sometimesUsed, holdMs } = this.rules;
+    const lease = this.leases.get(port);
+    const isRecent =
+      lease &&
+      namespaceOf(lease.holder) !== namespaceOf(owner) &&
+      now - lease.time < Math.max(holdMs, COME_BACK_MS) + 5000;
+    const isAwaited = [...this.services.values()].some(
+      (other) => other.owner !== owner && other.prefer?.[1] === numberOf(port),
+    );
+    return (
+      ![...forbidden, ...sometimesUsed].includes(numberOf(port)) && !this.holderOf(port) && !isRecent && !isAwaited
+    );
+  }
+
+  couldHavePreferred({ own, open, pin, prefer }, isFree) {
+    return (
+      prefer && !pin && open.length === own.length && own.includes(`${prefer[0]}/TCP`) && isFree(`${prefer[1]}/TCP`)
+    );
   }
 
   /** Errs toward no: it wants room in the range for all of the missing ports side by side. */
-  couldBeServed(object) {
-    const taken = new Set(this.leases.map(({ port }) => port));
-    const isFree = (port, protocol) => !this.pool.reserved.includes(port) && !taken.has(`${port}/${protocol}`);
-    const has = new Map(assigned(object));
-    const [pinned, pin] = note(object, 'pin')?.split('=').map(Number) ?? [];
-    const ofPin = object.spec.ports.filter(({ port }) => port === pinned);
-    if (
-      pin &&
-      (ofPin.length === 0 ||
-        !ofPin.every((each) => has.get(key(each)) === `${pin}/${each.protocol}` || isFree(pin, each.protocol)))
-    )
-      return false;
-    const missing = object.spec.ports.filter((each) => !has.has(key(each)) && each.port !== pinned);
-    if (missing.every(({ port, protocol }) => port !== pin && isFree(port, protocol))) return true;
-    if (missing.some(({ port, protocol }) => this.pool.neverMove.includes(port) && !isFree(port, protocol)))
-      return false;
+  couldBeServed({ own, assigned, open, pin, prefer }, isFree) {
+    const { range, neverMove } = this.rules;
+    const has = (port) => open.includes(assigned.get(port));
+    const pinned = pin && `${pin[0]}/TCP`;
+    const hasPin = () => (has(pinned) && assigned.get(pinned) === `${pin[1]}/TCP`) || isFree(`${pin[1]}/TCP`);
+    if (prefer || (pin && !(own.includes(pinned) && hasPin()))) return false;
+    // A pin displaces the Service's own port that is in its way.
+    const missing = own.filter((port) => port !== pinned && (!has(port) || numberOf(assigned.get(port)) === pin?.[1]));
+    if (missing.every((port) => numberOf(port) !== pin?.[1] && isFree(port))) return true;
+    if (missing.some((port) => neverMove.includes(numberOf(port)) && !isFree(port))) return false;
     const isOpen = (port) =>
-      this.pool.range.includes(port) &&
-      port !== pin &&
-      !missing.some((each) => each.port === port) &&
-      isFree(port, 'TCP') &&
-      isFree(port, 'UDP');
-    return this.pool.range.some((first) => missing.every((_, index) => isOpen(first + index)));
+      range.includes(port) &&
+      port !== pin?.[1] &&
+      !missing.some((each) => numberOf(each) === port) &&
+      isFree(`${port}/TCP`) &&
+      isFree(`${port}/UDP`);
+    return range.some((first) => numbersFrom(first, missing.length + 1).every(isOpen));
   }
 }
+
+const numbersFrom = (first, count) => Array.from({ length: count }, (_, index) => first + index);

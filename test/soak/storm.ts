@@ -1,40 +1,19 @@
 import { request } from 'node:https';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { freePorts } from '../../cli/dev/control-plane.js';
+import { connectApi } from '../../shared/kube/credentials.js';
 import { pathOf } from '../../shared/kube/paths.js';
+import { createLog } from '../../shared/log.js';
 import { NAMESPACE } from '../support/client.js';
-import { PORTLEASE } from '../support/processes.js';
-import { knativeEvent, portsOf, service } from '../support/services.js';
-import { onePool, TestCluster } from '../support/test-cluster.js';
-import { historyOf, Observer } from './observer.js';
+import { knativeEvent, service } from '../support/services.js';
+import { TestCluster } from '../support/test-cluster.js';
+import { historyOf } from './history.js';
+import { HomeRouter, runMapper } from './home-router.js';
+import { Observer } from './observer.js';
+import { randomFrom } from './random.js';
+import { rulesFor, Workload } from './workload.js';
 
-// Small, so that ports change hands all the time, and across the border of two blocks.
-const RANGE = Array.from({ length: 14 }, (_, index) => 20218 + index);
-const NAMES = Array.from({ length: 12 }, (_, index) => `s${index}`);
-const PORT_SETS = [
-  [80],
-  [80],
-  [80, 443],
-  [22],
-  ['53/UDP'],
-  [53, '53/UDP', 80],
-  [7777, '7777/UDP'],
-  [80, 81, 82],
-  [81],
-  [443, 6443],
-  [20222],
-];
-const PINS = ['80=80', '80=8080', '80=20223', '443=443', '81=80', '80=22', null, null, null];
-
-/** The seed fixes what is done and which faults are drawn. How the processes interleave is up to the machine. */
-function randomFrom(seed) {
-  let state = seed >>> 0;
-  const next = () => {
-    state = (Math.imul(state, 1664525) + 1013904223) >>> 0;
-    return state / 2 ** 32;
-  };
-  return Object.assign(next, { pick: (items) => items[Math.floor(next() * items.length)] });
-}
+const HOLD_SECONDS = 2;
 
 function spoil(relay, random) {
   relay.calls = undefined;
@@ -55,53 +34,32 @@ function spoil(relay, random) {
   };
 }
 
-/** Draws one operation: its Service's name, its kind of event, and the calls that do it. */
-function draw(k, random) {
-  const name = random.pick(NAMES);
-  const labels = { replica: random.pick(['0', '1', '2']) };
-  const ports = random.pick(PORT_SETS);
-  const pin = { 'portlease.dev/pin': random.pick(PINS) };
-  const create = () => k.create(service(name, ports, { labels, allocateLoadBalancerNodePorts: false }));
-  const edit = (metadata, spec) => () =>
-    k
-      .edit(name, { metadata: { labels, ...metadata }, spec })
-      .catch((error) => (error.code === 404 ? create() : Promise.reject(error)));
-  const [verb, perform] = random.pick([
-    ['add', create],
-    ['update', edit({}, { ports: portsOf(ports) })],
-    ['update', edit({}, { ports: portsOf(ports) })],
-    ['update', edit({ annotations: pin })],
-    ['delete', edit({}, { type: 'ClusterIP' })],
-    ['update', edit({}, { type: 'LoadBalancer' })],
-    ['update', edit({}, { type: 'LoadBalancer' })],
-    ['delete', () => k.delete(name)],
-    ['delete', () => k.delete(name).then(create)],
-  ]);
-  return { name, verb, perform };
-}
-
 /** Three replicas and six clients under faults, then one quiet sweep. Gives the observer's verdict on all of it. */
-export async function storm({ seed, operations, program = PORTLEASE, restartEvery = 2500 }) {
+export async function storm({ seed, operations, restartEvery = 2500 }) {
   // With no cache and no compaction, etcd keeps the whole history for the observer, across restarts too.
   const k = await TestCluster.start(['--watch-cache=false', '--etcd-compaction-interval=0']);
   try {
-    await k.configure(onePool({ range: RANGE, reserved: [20226] }));
     const firstVersion = (await k.api.get(pathOf('Service'))).metadata.resourceVersion;
+    // The seed fixes what is done and which faults are drawn. How the processes interleave is up to the machine.
+    const [forClients, forRelay, forEvents, forReplicas] = [1, 2, 3, 4].map((stream) => randomFrom(seed * 4 + stream));
+    const workload = new Workload(k.api, forClients, HOLD_SECONDS);
+    await workload.prepare();
     const relay = await k.relay();
     const ports = await freePorts(3);
-    const start = (port) => k.serve(['--sweep-seconds=5'], { env: relay.env, port, program });
+    const start = (port) => k.serve(['--sweep-seconds=5'], { env: relay.env, port });
     const replicas = await Promise.all(ports.map(start));
     await k.register(replicas, { timeoutSeconds: 2 });
-    const [forClients, forRelay, forEvents, forReplicas] = [1, 2, 3, 4].map((stream) =>
-      randomFrom(seed * 7919 + stream * 104729),
-    );
+    const router = new HomeRouter(k.api);
+    const node = new AbortController();
+    const nodeApi = connectApi({ kubeconfig: relay.env.KUBECONFIG });
+    const mapping = runMapper(nodeApi, (call) => call(router), createLog('silent'), node.signal);
     spoil(relay, forRelay);
 
     const tally = { done: 0, accepted: 0, kills: 0, pauses: 0, restarts: 0 };
     let restarting;
-    const sendEvent = async ({ name, verb }) => {
+    const sendEvent = async ({ key, verb }) => {
       await sleep(forEvents() ** 4 * 2000);
-      const { body, ...options } = knativeEvent(verb, name);
+      const { body, ...options } = knativeEvent(verb, ...key.split('/').reverse());
       const target = {
         host: '127.0.0.1',
         port: forEvents.pick(ports),
@@ -120,13 +78,15 @@ export async function storm({ seed, operations, program = PORTLEASE, restartEver
         }
         if (tally.done % 1000 === 0) console.log(`seed ${seed}: ${tally.done} operations`);
         await restarting;
-        const operation = draw(k, forClients);
+        await router.expire().catch(() => {});
+        const operation = workload.draw();
         // Refusals and duplicate creates are part of the load.
         await operation.perform().then(
           () => tally.accepted++,
           () => {},
         );
-        for (let copies = forEvents.pick([0, 0, 1, 1, 2]); copies > 0; copies--) void sendEvent(operation);
+        for (let copies = forEvents.pick([0, 0, 1, 1, 2]); operation.key && copies > 0; copies--)
+          void sendEvent(operation);
       }
     };
     const mishaps = async () => {
@@ -150,17 +110,23 @@ export async function storm({ seed, operations, program = PORTLEASE, restartEver
     // With more clients the Services change faster than they can be served, and few ports ever change hands.
     await Promise.all([mishaps(), ...Array.from({ length: 6 }, client)]);
 
-    await k.stopAll();
+    node.abort();
+    await Promise.all([mapping, k.stopAll(), workload.mendConfig()]);
     // Calls that the relay is still holding land first.
     await sleep(2000);
     const sweptAt = Date.now();
-    const swept = await k.start([process.execPath, program, 'repair']).ended;
+    const swept = (await k.cli('repair')).code;
+    const sweptVersion = Number((await k.api.get(pathOf('ConfigMap'))).metadata.resourceVersion);
+    // Services that wait for each other's ports move in turn.
+    for (let sweeps = 0; sweeps < 5 && (await k.cli('repair --dry-run')).code !== 0; sweeps++) await k.cli('repair');
+
     await k.create(service('end-of-history', [1], { type: 'ClusterIP' }));
     await k.api.create(pathOf('ConfigMap', NAMESPACE), { metadata: { name: 'end-of-history' } });
-
-    const observer = new Observer({ range: RANGE, reserved: [22, 6443, 20226], neverMove: [53] });
+    const observer = new Observer(rulesFor(HOLD_SECONDS));
     const history = await historyOf({ port: k.plane.port, token: k.plane.token, ca: k.plane.pair.cert }, firstVersion);
-    for (const change of history) observer.see(change);
+    for (const change of history.filter(({ version }) => version <= sweptVersion)) observer.see(change);
+    observer.checkNoLeaks(sweptAt);
+    for (const change of history.filter(({ version }) => version > sweptVersion)) observer.see(change);
     observer.checkSettled(sweptAt);
     return { violations: observer.violations, history, swept, ...tally, ...observer.counts };
   } finally {

@@ -58,6 +58,10 @@ export class Relay {
     }
     response.writeHead(reply.statusCode, reply.headers);
     if (!call.watch) {
+      call.bytes = 0;
+      reply.on('data', (chunk) => {
+        call.bytes += chunk.length;
+      });
       reply.pipe(response);
       return;
     }

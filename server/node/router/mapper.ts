@@ -36,19 +36,22 @@ export interface MapperCluster {
  * is the router asked. Whoever frees a lease marks it first and then reads the records, so one of the two sees the other.
  */
 export class Mapper {
-  private readonly routers = new Routers();
   private readonly schedule = new Map<string, { dueAt: number; failures: number }>();
 
   constructor(
     private readonly cluster: MapperCluster,
     private readonly log: Log,
+    private readonly routers: Pick<Routers, 'discover' | 'use'> = new Routers(),
+    private readonly hasAddress: (address: string) => boolean = isLocalAddress,
   ) {}
 
   /** Changes the objects in `recorded`. */
   async step(requests: RouterRequest[], recorded: Mapping[]): Promise<void> {
     const { cluster } = this;
     const known = new Map(recorded.map((mapping) => [identityOf(mapping), mapping]));
-    const wanted = wantedHere(requests).map((mapping) => known.get(identityOf(mapping)) ?? mapping);
+    const wanted = mappingsFor(requests.filter(({ address }) => this.hasAddress(address))).map(
+      (mapping) => known.get(identityOf(mapping)) ?? mapping,
+    );
     const unwanted = recorded.filter((mapping) => !wanted.includes(mapping));
     for (const mapping of unwanted) await this.withdraw(mapping);
     const left = unwanted.filter((mapping) => mayExist(mapping, cluster.now()));
@@ -104,7 +107,7 @@ export class Mapper {
         if (!mapping.wanAddress) this.log.info(fieldsOf(mapping), 'port mapped');
         Object.assign(mapping, { wanAddress: granted.wanAddress, failure: undefined });
         this.schedule.set(identityOf(mapping), {
-          dueAt: Date.now() + Math.min(RENEW_EVERY_MS, seconds * 500),
+          dueAt: this.cluster.now() + Math.min(RENEW_EVERY_MS, seconds * 500),
           failures: 0,
         });
         return;
@@ -152,33 +155,32 @@ export class Mapper {
   private backOff(mapping: Mapping): void {
     const failures = (this.schedule.get(identityOf(mapping))?.failures ?? 0) + 1;
     this.schedule.set(identityOf(mapping), {
-      dueAt: Date.now() + Math.min(1000 * 2 ** failures, LONGEST_BACKOFF_MS),
+      dueAt: this.cluster.now() + Math.min(1000 * 2 ** failures, LONGEST_BACKOFF_MS),
       failures,
     });
   }
 
   private isDue(mapping: Mapping): boolean {
-    return Date.now() >= (this.schedule.get(identityOf(mapping))?.dueAt ?? 0);
+    return this.cluster.now() >= (this.schedule.get(identityOf(mapping))?.dueAt ?? 0);
   }
 }
 
-/** The mappings to addresses that this node has. With none, it does not even look for its gateway. */
-function wantedHere(requests: RouterRequest[]): Mapping[] {
-  const isLocalAddress = (address: string): boolean =>
-    Object.values(networkInterfaces()).some((entries) => entries?.some((entry) => entry.address === address));
-  return requests
-    .filter(({ address }) => isLocalAddress(address))
-    .flatMap(({ ports, holder, pool, address, gateway = defaultGateway() ?? '' }) =>
-      ports.map((port) => ({
-        ...port,
-        holder,
-        pool,
-        address,
-        gateway,
-        nonce: randomBytes(12).toString('hex'),
-        until: 0,
-      })),
-    );
+function isLocalAddress(address: string): boolean {
+  return Object.values(networkInterfaces()).some((entries) => entries?.some((entry) => entry.address === address));
+}
+
+function mappingsFor(requests: RouterRequest[]): Mapping[] {
+  return requests.flatMap(({ ports, holder, pool, address, gateway = defaultGateway() ?? '' }) =>
+    ports.map((port) => ({
+      ...port,
+      holder,
+      pool,
+      address,
+      gateway,
+      nonce: randomBytes(12).toString('hex'),
+      until: 0,
+    })),
+  );
 }
 
 function identityOf(mapping: Mapping): string {

@@ -1,3 +1,4 @@
+import { outsideName, portName } from '../../allocator/ports.js';
 import type { Api } from '../../kube/api.js';
 import { ignoring, isNamespaceTerminating, isRefusal } from '../../kube/api-error.js';
 import { listSlicesOf } from '../../kube/endpoint-slices.js';
@@ -11,6 +12,7 @@ import {
   ingressOf,
   isCompanion,
   keyOf,
+  portsOf,
   sourceRangesOf,
   statusAddresses,
 } from '../../kube/service.js';
@@ -19,11 +21,15 @@ import type { Applied, CurrentForwarding, Forwarder, ForwardingSpec, ForwardingS
 import { applied, failed } from '../data-plane.js';
 import { HELPER_LABEL, HELPER_POOL, helperName, recordedOn } from '../helpers.js';
 import type { ForwardingProblem } from '../problem.js';
+import { flushUdpFlows } from './conntrack.js';
 import { copiesFor, hasCopiedEndpoints, sliceWrites } from './endpoints.js';
 import { companionFor, grantsOf, vips } from './manifest.js';
 
-/** A companion in a namespace with a quota on one of these would use up its owner's share. */
-const SERVICE_QUOTAS = ['services', 'count/services', 'services.loadbalancers'];
+export interface CompanionContext {
+  api: Api;
+  ownNamespace: string;
+  hasServiceQuota(namespace: string): Promise<boolean>;
+}
 
 /** Either the class or the label identifies one, since anyone may remove the label and a change of type drops the class. */
 function isOurs(service: Service): boolean {
@@ -31,18 +37,21 @@ function isOurs(service: Service): boolean {
 }
 
 export class CompanionForwarder implements Forwarder {
+  private readonly api: Api;
+  private readonly ownNamespace: string;
   private readonly companion?: Service;
   /** A second companion, from a restore or from two replicas that chose different namespaces. */
   private readonly spare?: Service;
 
   constructor(
-    private readonly api: Api,
-    private readonly ownNamespace: string,
+    private readonly context: CompanionContext,
     /** The Services that have a companion's name, in either of its two places. */
     private readonly found: Service[],
     /** The EndpointSlices of the Service and of its companion, if they are copied. */
     private readonly slices: Map<ServiceKey, EndpointSlice[]>,
   ) {
+    this.api = context.api;
+    this.ownNamespace = context.ownNamespace;
     // The one that forwards already stays.
     [this.companion, this.spare] = found
       .filter(isOurs)
@@ -95,6 +104,8 @@ export class CompanionForwarder implements Forwarder {
       await this.remove(companion);
       return retry('the companion was deleted, to be created again');
     }
+    const wasOpen = new Set(ingressOf(companion).length > 0 ? portsOf(companion).map(portName) : []);
+    const opensUdp = spec.grants.some((grant) => grant.protocol === 'UDP' && !wasOpen.has(outsideName(grant)));
     const path = servicePath(keyOf(companion));
     const patch = companionFor(spec, !this.copiesEndpoints, companion);
     try {
@@ -108,6 +119,8 @@ export class CompanionForwarder implements Forwarder {
     const ingress = vips(spec);
     if (!satisfiesPatch(ingressOf(companion), ingress))
       await this.api.patch(statusPath(path), companion, { status: { loadBalancer: { ingress } } });
+    // The RBAC of release 0.1.0 does not allow it.
+    if (opensUdp) await flushUdpFlows(this.api, this.ownNamespace, spec.addresses).catch(ignoring(403));
     return applied({ addresses: spec.addresses });
   }
 
@@ -132,7 +145,7 @@ export class CompanionForwarder implements Forwarder {
     const { service, key } = spec;
     const { namespace = '' } = service.metadata;
     const isFree = (place: string): boolean => !this.found.some(({ metadata }) => metadata.namespace === place);
-    const beside = hasSelector(service) && isFree(namespace) && !(await this.hasServiceQuota(namespace));
+    const beside = hasSelector(service) && isFree(namespace) && !(await this.context.hasServiceQuota(namespace));
     const places = [
       ...(beside ? [{ namespace, selectsPods: true }] : []),
       ...(isFree(this.ownNamespace) ? [{ namespace: this.ownNamespace, selectsPods: false }] : []),
@@ -151,7 +164,7 @@ export class CompanionForwarder implements Forwarder {
         const slices = new Map<ServiceKey, EndpointSlice[]>();
         for (const each of place.selectsPods ? [] : [key, keyOf(created)])
           slices.set(each, await listSlicesOf(this.api, each));
-        return { kind: 'created', forwarder: new CompanionForwarder(this.api, this.ownNamespace, [created], slices) };
+        return { kind: 'created', forwarder: new CompanionForwarder(this.context, [created], slices) };
       } catch (error) {
         if (!isRefusal(error)) throw error;
         if (isNamespaceTerminating(error)) return failed({ code: 'namespace-terminating' });
@@ -159,12 +172,6 @@ export class CompanionForwarder implements Forwarder {
       }
     }
     return failed(problem);
-  }
-
-  private async hasServiceQuota(namespace: string): Promise<boolean> {
-    // The RBAC of release 0.1.0 can't list quotas. One that is full then refuses the companion, with the same result.
-    const quotas = await this.api.list(pathOf('ResourceQuota', namespace)).catch(ignoring(403));
-    return (quotas ?? []).some(({ spec }) => SERVICE_QUOTAS.some((resource) => spec?.hard?.[resource] !== undefined));
   }
 
   private endpointWrites({ service, key }: ForwardingSpec, companion: Service): (() => Promise<unknown>)[] {

@@ -1,13 +1,17 @@
 import type { Api } from '../../kube/api.js';
+import { ignoring } from '../../kube/api-error.js';
+import { coalescedByKey } from '../../kube/cached.js';
 import { listSlices, listSlicesOf } from '../../kube/endpoint-slices.js';
 import type { Service } from '../../kube/objects.js';
-import { servicePath } from '../../kube/paths.js';
+import { pathOf, servicePath } from '../../kube/paths.js';
 import type { ServiceKey } from '../../kube/service.js';
 import { isCompanion, keyOf, splitKey } from '../../kube/service.js';
+import type { ServiceCache } from '../../kube/service-cache.js';
 import { KERNEL_FORWARDING } from '../capabilities.js';
 import type { DataPlane, Forwarder, Inventory } from '../data-plane.js';
 import { helperName, inventoryOf, ownerOfHelper } from '../helpers.js';
 import type { DataPlaneDefinition } from '../registry.js';
+import type { CompanionContext } from './companion.js';
 import { CompanionForwarder } from './companion.js';
 import { hasCopiedEndpoints } from './endpoints.js';
 
@@ -19,21 +23,30 @@ export const kubeProxy: DataPlaneDefinition = {
 
 class KubeProxyPlane implements DataPlane {
   readonly name = 'kube-proxy';
+  private readonly context: CompanionContext;
 
   constructor(
     private readonly api: Api,
     private readonly ownNamespace: string,
-  ) {}
+  ) {
+    this.context = {
+      api,
+      ownNamespace,
+      hasServiceQuota: coalescedByKey((namespace) => hasServiceQuota(api, namespace)),
+    };
+  }
 
-  async read(key: ServiceKey): Promise<Forwarder> {
+  async read(key: ServiceKey, cache?: ServiceCache): Promise<Forwarder> {
     const { api } = this;
-    const found = await Promise.all(this.placesOf(key).map((place) => api.get(servicePath(place))));
+    const found = await Promise.all(
+      this.placesOf(key).map((place) => (cache ? cache.get(place) : api.get(servicePath(place)))),
+    );
     const companions = found.filter((companion) => companion !== undefined);
     const needed = this.slicesNeeded(key, companions);
     const slices = new Map(
       await Promise.all(needed.map(async (each) => [each, await listSlicesOf(api, each)] as const)),
     );
-    return new CompanionForwarder(api, this.ownNamespace, companions, slices);
+    return new CompanionForwarder(this.context, companions, slices);
   }
 
   async list(loadBalancers: Service[]): Promise<Inventory> {
@@ -46,7 +59,7 @@ class KubeProxyPlane implements DataPlane {
     return inventoryOf(
       companions,
       (key) => this.placesOf(key),
-      (found) => new CompanionForwarder(this.api, this.ownNamespace, found, slices),
+      (found) => new CompanionForwarder(this.context, found, slices),
     );
   }
 
@@ -61,4 +74,13 @@ class KubeProxyPlane implements DataPlane {
     const copying = companions.find((companion) => hasCopiedEndpoints(companion, this.ownNamespace));
     return copying ? [key, keyOf(copying)] : [];
   }
+}
+
+/** A companion in a namespace with a quota on one of these would use up its owner's share. */
+const SERVICE_QUOTAS = ['services', 'count/services', 'services.loadbalancers'];
+
+async function hasServiceQuota(api: Api, namespace: string): Promise<boolean> {
+  // The RBAC of release 0.1.0 can't list quotas. One that is full then refuses the companion, with the same result.
+  const quotas = await api.list(pathOf('ResourceQuota', namespace)).catch(ignoring(403));
+  return (quotas ?? []).some(({ spec }) => SERVICE_QUOTAS.some((resource) => spec?.hard?.[resource] !== undefined));
 }

@@ -1,0 +1,63 @@
+import type { Lease } from '../allocator/lease.js';
+import type { Clock } from '../clock.js';
+import type { ConfigMap } from '../kube/objects.js';
+import { versionNumber } from '../kube/objects.js';
+import { parseBlockName } from './format.js';
+import { Block, Snapshot } from './snapshot.js';
+import { blockIn } from './store.js';
+
+/** After a block is lost, the watches of the ledger and of the Services get this long to agree again. */
+const DISTRUST_MS = 300_000;
+
+/** The ledger as this process last saw it, through its reads, its writes and a watch. */
+export class LedgerCache {
+  snapshot = new Snapshot();
+  /** Called when a port that was held is seen to be free or to have another holder, and when a block is lost. */
+  onChange?(change: 'freed' | 'lost'): void;
+  private lostAt = Number.NEGATIVE_INFINITY;
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly isWatched: () => boolean,
+  ) {}
+
+  /** Whether it is at most a watch's delay behind, and whole. */
+  get isCurrent(): boolean {
+    return (
+      this.isWatched() &&
+      this.clock.now() - this.lostAt > DISTRUST_MS &&
+      !this.snapshot.blocks.some(({ fault }) => fault)
+    );
+  }
+
+  /** An event of the watch. */
+  note(configMap: ConfigMap, deleted: boolean): void {
+    const place = parseBlockName(configMap.metadata.name);
+    const known = place && this.snapshot.block(place.pool, place.index);
+    if (!known || versionNumber(configMap.metadata) <= versionNumber(known.stored)) return;
+    this.update(known, deleted ? new Block(known.pool, known.index, []) : blockIn(configMap, known));
+  }
+
+  /** The result of a read of the whole ledger, which began when the cache was `earlier`. */
+  merge(earlier: Snapshot, read: Snapshot): void {
+    for (const block of earlier.blocks)
+      if (!read.block(block.pool, block.index).stored) this.update(block, new Block(block.pool, block.index, []));
+    for (const block of read.blocks) this.update(earlier.block(block.pool, block.index), block);
+  }
+
+  /** The result of a call that began when the cache had `earlier`. It yields to a later version from the watch. */
+  update(earlier: Block, block: Block): void {
+    const known = this.snapshot.block(block.pool, block.index);
+    const isOvertaken = known.stored !== earlier.stored && versionNumber(known.stored) >= versionNumber(block.stored);
+    if (isOvertaken || known === block) return;
+    this.snapshot = this.snapshot.with(block);
+    const wasHeld = ({ state }: Lease): boolean => state !== 'remembered';
+    const isFreed = (lease: Lease): boolean => {
+      const next = block.at(lease.port, lease.protocol);
+      return wasHeld(lease) && (next?.holder !== lease.holder || !wasHeld(next));
+    };
+    if (!known.leases.some(isFreed)) return;
+    if (!block.intact) this.lostAt = this.clock.now();
+    this.onChange?.(block.intact ? 'freed' : 'lost');
+  }
+}

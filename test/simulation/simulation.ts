@@ -1,0 +1,218 @@
+import { createHash } from 'node:crypto';
+import { Controller } from '../../server/controller.js';
+import { admit } from '../../shared/admission/admit.js';
+import { Cluster } from '../../shared/cluster.js';
+import { InputError } from '../../shared/errors.js';
+import { ApiError } from '../../shared/kube/api-error.js';
+import { LEADER_LEASE, runElection } from '../../shared/kube/election.js';
+import { dispatch } from '../../shared/reconcile/dispatch.js';
+import { sweepCluster } from '../../shared/reconcile/sweep.js';
+import { HomeRouter, runMapper } from '../soak/home-router.js';
+import { Observer } from '../soak/observer.js';
+import { randomFrom } from '../soak/random.js';
+import { OWN_NAMESPACE, rulesFor, Workload } from '../soak/workload.js';
+import { ApiModel } from './api-model.js';
+import { Host } from './host.js';
+import { Scheduler } from './scheduler.js';
+
+const WEBHOOK_TIMEOUT_MS = 5000;
+/** Longer than a hold, a mapping and a pod's lingering ports, one after the other. */
+const QUIET_MS = 420_000;
+
+/** Each seed has its own mix of faults, since some bugs hide when other faults are frequent. */
+function drawFaults(random) {
+  const choices = {
+    slow: [0, 0.05, 0.3],
+    stall: [0, 0.003, 0.03],
+    error: [0, 0.01, 0.05],
+    lostReply: [0, 0.03],
+    lostEvent: [0, 0, 0.02, 0.25],
+    brokenWatch: [0, 0.002],
+    skew: [0, 0.5],
+    kill: [0, 0.003],
+    pause: [0, 0.003, 0.02],
+  };
+  return Object.fromEntries(Object.entries(choices).map(([fault, chances]) => [fault, random.pick(chances)]));
+}
+
+/** One cluster's life: two replicas that watch, one function that does not, a node, a router and some users. */
+class Simulation {
+  readonly scheduler = new Scheduler();
+  readonly model = new ApiModel(() => this.scheduler.now);
+  readonly random;
+  readonly observer;
+  private readonly faults;
+  private readonly holdSeconds;
+  /** With no event lost, the watches alone must bring everything about. */
+  private readonly sweepSeconds;
+  private readonly reliable;
+  private readonly router;
+  private readonly hash = createHash('sha256');
+  private replicas = [];
+  private node;
+
+  constructor(
+    seed,
+    private trace,
+  ) {
+    this.random = randomFrom(seed);
+    this.faults = drawFaults(this.random);
+    this.holdSeconds = this.random.pick([0, 0, 2, 20]);
+    this.sweepSeconds = this.faults.lostEvent ? this.random.pick([5, 60]) : 3600;
+    this.observer = new Observer(rulesFor(this.holdSeconds));
+    this.reliable = new Host(this).api;
+    this.router = new HomeRouter(this.reliable);
+    this.model.admit = (object, old) => this.admit(object, old);
+    this.model.onChange = (change) => this.onChange(change);
+  }
+
+  async run(operations) {
+    const { scheduler, random } = this;
+    const workload = new Workload(this.reliable, random, this.holdSeconds);
+    await workload.prepare();
+    this.replicas = [0, 1, 2].map((index) => this.startReplica(index));
+    this.node = this.startNode();
+    void this.expireMappings();
+    const thinkMs = random.pick([100, 500, 3000]);
+    let left = operations;
+    const user = async () => {
+      while (left-- > 0) {
+        await scheduler.sleep(random() * thinkMs);
+        const { key, perform } = workload.draw();
+        // Refusals and duplicate creates are part of the load.
+        await perform().catch((error) => this.expect(error));
+        if (key && random() < 0.3) this.sendEvent(key);
+        this.drawMishap();
+      }
+    };
+    await Promise.all(Array.from({ length: random.pick([2, 4, 8]) }, user));
+    await workload.mendConfig();
+    for (const fault in this.faults) this.faults[fault] = 0;
+    await (random() < 0.5 ? this.endByItself() : this.endWithSweeps());
+    this.observer.checkSettled(scheduler.now - 10_000);
+    return { violations: this.observer.violations, digest: this.hash.digest('hex'), ...this.observer.counts };
+  }
+
+  private async endByItself() {
+    await this.scheduler.sleep(QUIET_MS);
+    // Some things no event reports, such as that a port which a pod used no longer counts.
+    this.observer.checkNoLeaks(this.scheduler.now - 70_000, { reservationsStay: true });
+  }
+
+  private async endWithSweeps() {
+    const { scheduler } = this;
+    for (const { host } of this.replicas) host.kill();
+    await scheduler.sleep(30_000);
+    const sweep = () => sweepCluster(new Cluster(this.reliable, OWN_NAMESPACE, this.logOf('sweep')));
+    // The node stands still, so that what the sweep leaves for it can be told from a leak.
+    this.node.pause(20_000);
+    await scheduler.sleep(1000);
+    const sweptAt = scheduler.now;
+    await sweep();
+    this.observer.checkNoLeaks(sweptAt);
+    for (let waited = 0; waited < QUIET_MS; waited += 60_000) await scheduler.sleep(60_000).then(sweep);
+  }
+
+  private startReplica(index) {
+    const host = new Host(this, this.faults);
+    const cluster = new Cluster(host.api, OWN_NAMESPACE, this.logOf(`replica ${index}`));
+    if (index === 2) return { host, cluster };
+    const controller = new Controller(cluster, this.sweepSeconds);
+    const { signal } = new AbortController();
+    const election = {
+      namespace: OWN_NAMESPACE,
+      name: LEADER_LEASE,
+      identity: `${index}-${this.scheduler.now}`,
+      seconds: 10,
+      lead: (term) => controller.run(term),
+      onError: (error) => this.expect(error),
+    };
+    void Promise.all([controller.watches.run(signal), runElection(host.api, election, signal)]);
+    return { host, cluster };
+  }
+
+  private startNode() {
+    // Its requests are listed again only after an event, so it relies on a watch that loses none.
+    const host = new Host(this, Object.create(this.faults, { lostEvent: { value: 0 } }));
+    const reach = (call) =>
+      new Promise((resolve) => void call(this.router).then((result) => host.after(1, () => resolve(result))));
+    void runMapper(host.api, reach, this.logOf('node'), new AbortController().signal);
+    return host;
+  }
+
+  private async expireMappings() {
+    for (;;) await this.scheduler.sleep(2000).then(() => this.router.expire());
+  }
+
+  private drawMishap() {
+    const { random, faults, replicas } = this;
+    const index = random.pick([0, 1, 2, 3]);
+    const host = replicas[index]?.host ?? this.node;
+    if (random() < faults.pause) host.pause(random() ** 2 * 30_000);
+    if (random() >= faults.kill) return;
+    host.kill();
+    if (replicas[index]) replicas[index] = this.startReplica(index);
+    else this.node = this.startNode();
+  }
+
+  /** As an event source would, perhaps late. */
+  private sendEvent(key) {
+    const { host, cluster } = this.random.pick(this.replicas);
+    const targets = { services: [key], helpers: [], everything: false };
+    host.after(this.random() ** 4 * 3000, () => dispatch(cluster, targets).catch((error) => this.expect(error)));
+  }
+
+  /** Calls the webhook as its configuration says: for LoadBalancers with no class, and going on without an answer. */
+  private async admit(object, old) {
+    if (object.spec.type !== 'LoadBalancer' || object.spec.loadBalancerClass) return object;
+    const { host, cluster } = this.replicas[object.metadata.labels.replica];
+    const { namespace } = object.metadata;
+    const request = { uid: 'review', operation: old ? 'UPDATE' : 'CREATE', namespace, object, oldObject: old };
+    const deadline = () => host.clock.now() + 0.8 * WEBHOOK_TIMEOUT_MS;
+    const verdict = await new Promise((resolve) => {
+      const cancel = this.scheduler.after(WEBHOOK_TIMEOUT_MS, resolve);
+      host.after(host.latency(), async () => {
+        const answer = await cluster.queue
+          .yieldTo(admit(cluster, request, deadline()))
+          .catch((error) => this.expect(error));
+        this.scheduler.after(host.latency(), () => resolve(answer, cancel()));
+      });
+    });
+    if (verdict?.denial) throw new ApiError(403, verdict.denial);
+    const annotations = Object.entries({ ...object.metadata.annotations, ...verdict?.annotations }).filter(
+      ([, value]) => value,
+    );
+    return annotations.length > 0 || object.metadata.annotations
+      ? { ...object, metadata: { ...object.metadata, annotations: Object.fromEntries(annotations) } }
+      : object;
+  }
+
+  private onChange(change) {
+    const { plural, object, gone, version } = change;
+    if (plural !== 'services' && plural !== 'configmaps') return;
+    this.hash.update(`${this.scheduler.now} ${version} ${object.metadata.name} ${object.data?.leases} ${gone}`);
+    this.trace?.({ time: this.scheduler.now, version, gone, object });
+    this.observer.see(change);
+  }
+
+  /** Any other error than these is a bug in portlease. */
+  private expect(error) {
+    if (!(error instanceof ApiError || error instanceof InputError)) this.observer.fault('crash', error.stack);
+  }
+
+  private logOf(who) {
+    const write = (fields, message) => this.trace?.({ time: this.scheduler.now, who, message, ...fields });
+    const error = (fields, message) => {
+      if (/^(Type|Range|Reference)Error|refusing to write/.test(fields.stack))
+        this.observer.fault('crash', fields.stack);
+      write(fields, message);
+    };
+    return { debug: write, info: write, warn: write, error };
+  }
+}
+
+/** The seed decides everything, so the same one gives the same `digest` of the history. `trace` gets each step. */
+export function simulate(seed, operations, trace = undefined) {
+  const simulation = new Simulation(seed, trace);
+  return simulation.scheduler.run(simulation.run(operations));
+}

@@ -1,0 +1,78 @@
+import { followRequests, withBoundLeases } from '../../server/node/requests.js';
+import { Mapper } from '../../server/node/router/mapper.js';
+import { delay } from '../../shared/clock.js';
+import { ApiError } from '../../shared/kube/api-error.js';
+import { pathOf } from '../../shared/kube/paths.js';
+import { parseRecord, saveRecord } from '../../shared/used-ports/record.js';
+import { OWN_NAMESPACE } from './workload.js';
+
+/** A router that sends no packet. Its table is a ConfigMap, so that its changes have their place in the history. */
+export class HomeRouter {
+  private table = new Map();
+  private writes = Promise.resolve();
+
+  constructor(private api) {}
+
+  async map({ port, protocol, holder }, seconds) {
+    await this.change(() =>
+      this.table.set(`${port}/${protocol}`, { holder, until: this.api.clock.now() + seconds * 1000 }),
+    );
+    return { port, seconds, wanAddress: '203.0.113.7' };
+  }
+
+  unmap({ port, protocol }) {
+    return this.change(() => this.table.delete(`${port}/${protocol}`));
+  }
+
+  expire() {
+    const now = this.api.clock.now();
+    return this.change(() => {
+      for (const [port, { until }] of this.table) if (until <= now) this.table.delete(port);
+    });
+  }
+
+  private change(edit) {
+    const text = () => JSON.stringify([...this.table].map(([port, { holder }]) => [port, holder]));
+    const before = text();
+    edit();
+    if (text() === before) return this.writes;
+    const body = { metadata: { name: 'home-router' }, data: { table: text() } };
+    const { api } = this;
+    // It outlasts a restart of the API server, which refuses even an admin for a moment.
+    const write = () =>
+      api
+        .call('PUT', pathOf('ConfigMap', OWN_NAMESPACE, 'home-router'), { body })
+        .catch(() => delay(api.clock, 200).then(write));
+    this.writes = this.writes.then(write);
+    return this.writes;
+  }
+}
+
+/** The part of `portlease node` that keeps the mappings, until `signal` aborts. `reach` carries a call to the router. */
+export async function runMapper(api, reach, log, signal) {
+  const place = { namespace: OWN_NAMESPACE, name: 'portlease-node-node' };
+  let stored;
+  const cluster = {
+    now: () => api.serverTime(),
+    stillBound: (mappings) => withBoundLeases(api, OWN_NAMESPACE, mappings),
+    async save(mappings) {
+      stored = await saveRecord(api, place, stored, {
+        users: [],
+        mappings: mappings.length > 0 ? mappings : undefined,
+      });
+    },
+  };
+  const routers = { discover: async () => 'PCP', use: (_link, _via, call) => reach(call) };
+  const mapper = new Mapper(cluster, log, routers, () => true);
+  const requests = followRequests(api, OWN_NAMESPACE, log, signal);
+  while (!signal.aborted) {
+    try {
+      stored ??= await api.get(pathOf('ConfigMap', place.namespace, place.name));
+      await mapper.step(await requests(), parseRecord(stored)?.mappings ?? []);
+    } catch (error) {
+      if (!(error instanceof ApiError)) throw error;
+      stored = undefined;
+    }
+    await delay(api.clock, 1000, signal);
+  }
+}

@@ -1,0 +1,153 @@
+import { ignoring } from '../../shared/kube/api-error.js';
+import { pathOf } from '../../shared/kube/paths.js';
+import { numbers, portsOf, service } from '../support/services.js';
+
+// What users do to a cluster, in the storm and in the simulation alike.
+
+export const NODE_ADDRESS = '192.0.2.10';
+const MERGE_PATCH = 'application/merge-patch+json';
+export const OWN_NAMESPACE = 'portlease-system';
+// Small, so that ports change hands all the time, and across the border of two blocks.
+const RANGE = numbers(20218, 16);
+/** `tenant` has a quota, so its companions are in portlease's namespace. */
+const KEYS = numbers(0, 12).map((index) => `${index % 3 ? 'default' : 'tenant'}/s${index}`);
+const PORT_SETS = [
+  [80],
+  [80],
+  [80, 443],
+  [22],
+  ['53/UDP'],
+  [53, '53/UDP', 80],
+  [7777, '7777/UDP'],
+  [80, 81, 82],
+  [81],
+  [443, 6443],
+  [20222],
+  [9100],
+];
+const PLACEMENTS = ['80=80', '80=8080', '80=20223', '443=443', '81=80', '80=22', null, null, null, null];
+
+/** What the observer must know of the pool. */
+export const rulesFor = (holdSeconds) => ({
+  range: RANGE,
+  forbidden: [22, 6443, 20226, 9100, 20229],
+  sometimesReserved: [20220],
+  sometimesUsed: [81, 20231],
+  neverMove: [53],
+  holdMs: holdSeconds * 1000,
+});
+
+export class Workload {
+  constructor(
+    private api,
+    private random,
+    private holdSeconds,
+  ) {}
+
+  /** A node, a pod that keeps two host ports, the namespaces and the config. */
+  async prepare() {
+    const { api } = this;
+    for (const name of ['default', 'tenant', OWN_NAMESPACE])
+      await api.create(pathOf('Namespace'), { metadata: { name } }).catch(ignoring(409));
+    const status = {
+      addresses: [{ type: 'InternalIP', address: NODE_ADDRESS }],
+      conditions: [{ type: 'Ready', status: 'True' }],
+    };
+    await api.create(pathOf('Node'), { metadata: { name: 'node' }, status });
+    const quota = await api.create(pathOf('ResourceQuota', 'tenant'), {
+      metadata: { name: 'quota' },
+      spec: { hard: { services: '999' } },
+    });
+    await api.patch(`${pathOf('ResourceQuota', 'tenant', 'quota')}/status`, quota, { status: { hard: {} } });
+    await api.create(pathOf('ServiceAccount', 'default'), { metadata: { name: 'default' } });
+    await this.startPod('exporter', [9100, 20229]);
+    await api.create(pathOf('ConfigMap', OWN_NAMESPACE), { metadata: { name: 'home-router' }, data: { table: '[]' } });
+    const metadata = { name: 'portlease-config' };
+    await api.create(pathOf('ConfigMap', OWN_NAMESPACE), { metadata, data: { 'config.yaml': this.config([]) } });
+  }
+
+  mendConfig() {
+    return this.configure(this.config([]));
+  }
+
+  /** One operation. `key` and `verb` say which event a Service's source would send for it. */
+  draw() {
+    const { random } = this;
+    return random() < 0.02 ? { perform: this.drawClusterChange() } : this.drawServiceChange();
+  }
+
+  private drawClusterChange() {
+    const pod = pathOf('Pod', 'default', 'visitor');
+    return this.random.pick([
+      () => this.startPod('visitor', [81, 20231]),
+      () => this.api.call('DELETE', pod, { body: { gracePeriodSeconds: 0 } }),
+      () => this.configure(this.config([20220])),
+      () => this.configure('pools: broken'),
+      ...Array(5).fill(() => this.mendConfig()),
+    ]);
+  }
+
+  private drawServiceChange() {
+    const { api, random } = this;
+    const key = random.pick(KEYS);
+    const [namespace, name] = key.split('/');
+    const path = pathOf('Service', namespace, name);
+    const labels = { replica: random.pick(['0', '1', '2']) };
+    const ports = random.pick(PORT_SETS);
+    const once = { attempts: 1 };
+    const create = () =>
+      api.create(
+        pathOf('Service', namespace),
+        service(name, ports, { namespace, labels, allocateLoadBalancerNodePorts: false }),
+        once,
+      );
+    const edit = (metadata, spec) => () =>
+      api
+        .call('PATCH', path, {
+          ...once,
+          body: { metadata: { labels, ...metadata }, spec },
+          contentType: MERGE_PATCH,
+          query: { fieldManager: 'user' },
+        })
+        .catch((error) => (error.code === 404 ? create() : Promise.reject(error)));
+    const annotate = (annotation, values) =>
+      edit({ annotations: { [`portlease.dev/${annotation}`]: random.pick(values) } });
+    const asLoadBalancer = edit({}, { type: 'LoadBalancer', allocateLoadBalancerNodePorts: false });
+    const [verb, perform] = random.pick([
+      ['add', create],
+      ['update', edit({}, { ports: portsOf(ports) })],
+      ['update', edit({}, { ports: portsOf(ports) })],
+      ['update', annotate('pin', PLACEMENTS)],
+      ['update', annotate('prefer', PLACEMENTS)],
+      ['update', annotate(random.pick(['publish', 'router']), ['true', 'true', null])],
+      ['delete', edit({}, { type: 'ClusterIP' })],
+      ['update', asLoadBalancer],
+      ['update', asLoadBalancer],
+      ['delete', () => api.delete(path)],
+      ['delete', () => api.delete(path).then(create)],
+    ]);
+    return { key, verb, perform };
+  }
+
+  private config(reserved) {
+    const router = { namespaces: ['*'], gateway: '192.0.2.1' };
+    const pool = { addresses: [NODE_ADDRESS], range: RANGE, reserved: [20226, ...reserved], router };
+    return JSON.stringify({ pools: [{ ...pool, holdFor: this.holdSeconds ? `${this.holdSeconds}s` : undefined }] });
+  }
+
+  private configure(text) {
+    const body = { data: { 'config.yaml': text } };
+    return this.api.call('PATCH', pathOf('ConfigMap', OWN_NAMESPACE, 'portlease-config'), {
+      body,
+      contentType: MERGE_PATCH,
+    });
+  }
+
+  private startPod(name, hostPorts) {
+    const ports = hostPorts.flatMap((hostPort) =>
+      ['TCP', 'UDP'].map((protocol) => ({ containerPort: hostPort, hostPort, protocol })),
+    );
+    const spec = { nodeName: 'node', containers: [{ name, image: 'none', ports }] };
+    return this.api.create(pathOf('Pod', 'default'), { metadata: { name }, spec });
+  }
+}
