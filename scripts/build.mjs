@@ -13,7 +13,11 @@ const UNUSED_IN_PODS = [[/^(openid-client|jsonpath-plus|socks-proxy-agent)$/, /[
 await compileSchemas();
 const [pod, node, cli, functions, googleAuth, library] = await Promise.all([
   // What runs in a cluster must fit in a ConfigMap, and twice in a Helm release's record.
-  bundle('cli/pod.ts', { external: ['google-auth-library'], plugins: [stubs(UNUSED_IN_PODS)] }),
+  bundle('cli/pod.ts', {
+    alias: { 'js-yaml': './scripts/js-yaml.mjs' },
+    external: ['google-auth-library'],
+    plugins: [stubs(UNUSED_IN_PODS)],
+  }),
   bundle('server/node/pod.ts', { plugins: [onlyValidators(['usedPorts', 'routerRequest'])] }),
   bundle('cli/main.ts', { banner: { js: '#!/usr/bin/env node' } }),
   // The framework stays outside, or the functions would register with a second copy of it.

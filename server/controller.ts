@@ -3,7 +3,7 @@ import { ASSIGNED_PORTS } from '../shared/allocator/annotations.js';
 import { ROUTER_REQUEST_LABEL } from '../shared/announce/mapping.js';
 import type { Output } from '../shared/announce/outputs.js';
 import { PUBLISHED_LABEL, serviceOfOutput } from '../shared/announce/outputs.js';
-import { delay } from '../shared/clock.js';
+import { delay, pacer } from '../shared/clock.js';
 import type { Cluster } from '../shared/cluster.js';
 import { ownerOfHelper } from '../shared/dataplanes/helpers.js';
 import { serviceOfSlice } from '../shared/kube/endpoint-slices.js';
@@ -23,6 +23,7 @@ import type { WatchListener } from './watches.js';
 import { Watches } from './watches.js';
 
 const SWEEP = 'sweep';
+const RETRY_WAITING = 'the waiting Services';
 
 /** Queues a reconcile or a sweep for each change. */
 export class Controller implements WatchListener {
@@ -53,10 +54,8 @@ export class Controller implements WatchListener {
     this.queue?.add(SWEEP, cause);
   }
 
-  /** Each is planned again from the caches, so only those that the change helps cost any calls. */
   retryWaiting(cause: string): void {
-    for (const [key, state] of this.pending) if (state === 'refused') this.enqueue(key, cause);
-    for (const key of this.preferring) this.enqueue(key, cause);
+    this.queue?.add(RETRY_WAITING, cause);
   }
 
   /** Leads, until `signal` aborts. */
@@ -64,8 +63,10 @@ export class Controller implements WatchListener {
     const { namespace, log, dataPlanes, clock } = this.cluster;
     const { watches } = this;
     const queue = new WorkQueue(clock, {
-      run: (key, cause, urgent) =>
-        key === SWEEP ? this.runSweep(cause, signal) : this.runReconcile(key, cause, urgent),
+      run: (key, cause, urgent) => {
+        if (key === SWEEP) return this.runSweep(cause, signal);
+        return key === RETRY_WAITING ? this.runWaiting(cause, signal) : this.runReconcile(key, cause, urgent);
+      },
       onError: (key, error) => logError(log, error, { subject: key }),
     });
     this.queue = queue;
@@ -160,6 +161,25 @@ export class Controller implements WatchListener {
     // A port may have been freed after it was planned, and before it was counted among those that wait.
     if (!wasWaiting && isWaiting()) this.enqueue(key, 'it waits from now on');
     return requeueAfterMs;
+  }
+
+  /**
+   * Each is planned again from the caches, so only those that the change helps cost any calls. They take turns, or all
+   * of them would try for the same free port.
+   */
+  private async runWaiting(cause: string, signal: AbortSignal): Promise<undefined> {
+    const pace = pacer(this.cluster.clock);
+    const refused = [...this.pending].flatMap(([key, state]) => (state === 'refused' ? key : []));
+    for (const key of new Set([...this.preferring, ...refused])) {
+      if (signal.aborted) return;
+      await pace();
+      // The queue keeps each Service's timer, and reports and retries a failure.
+      const needsQueue = await this.runReconcile(key, cause, false).then(
+        (afterMs) => afterMs !== undefined,
+        () => true,
+      );
+      if (needsQueue) this.enqueue(key, cause);
+    }
   }
 
   private async runSweep(cause: string, signal: AbortSignal): Promise<number | undefined> {

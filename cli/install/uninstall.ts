@@ -12,6 +12,7 @@ import { mayExist } from '../../shared/announce/mapping.js';
 import { OUTPUT_NAMES, serviceOfOutput } from '../../shared/announce/outputs.js';
 import type { Cluster } from '../../shared/cluster.js';
 import { CONFIG_KEY, CONFIG_NAME } from '../../shared/config/source.js';
+import { RELEASED_DIGEST } from '../../shared/dataplanes/helpers.js';
 import { FLUSH_SLICES } from '../../shared/dataplanes/kube-proxy/conntrack.js';
 import { RECORD_LABEL } from '../../shared/dataplanes/rootlesskit/record.js';
 import { escapeInvisible, InputError } from '../../shared/errors.js';
@@ -165,7 +166,8 @@ async function clearServices(
   const isMarked = (service: Service): boolean =>
     showsOurStatus(service, leases) || (!keepAnnotations && annotationOf(service, ASSIGNED_PORTS) !== undefined);
   for (const service of all.filter(isMarked)) {
-    const metadata = keepAnnotations ? {} : { annotations: { [ASSIGNED_PORTS]: null, [ASSIGNED_POOL]: null } };
+    const assignment = keepAnnotations ? {} : { [ASSIGNED_PORTS]: null, [ASSIGNED_POOL]: null };
+    const metadata = { annotations: { ...assignment, [RELEASED_DIGEST]: null } };
     const status = showsOurStatus(service, leases) ? { loadBalancer: { ingress: null } } : undefined;
     removals.push(
       async () => void (await api.patch(statusPath(servicePath(keyOf(service))), service, { metadata, status })),

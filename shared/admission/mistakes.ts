@@ -10,12 +10,13 @@ import {
 } from '../allocator/annotations.js';
 import type { Mistake } from '../allocator/refusal.js';
 import { ANNOUNCING } from '../announce/wishes.js';
+import { RELEASED_DIGEST } from '../dataplanes/helpers.js';
 import type { Service } from '../kube/objects.js';
 import { annotationOf } from '../kube/service.js';
 import { PROBE } from './probe.js';
 
 const WRITTEN_BY_USERS = [PIN, PREFER, ON_CONFLICT, POOL, ...ANNOUNCING];
-const KNOWN = [...WRITTEN_BY_USERS, ASSIGNED_PORTS, ASSIGNED_POOL, PROBE];
+const KNOWN = [...WRITTEN_BY_USERS, ASSIGNED_PORTS, ASSIGNED_POOL, RELEASED_DIGEST, PROBE];
 /** A few are enough to point at the cause. */
 const MAX_REPORTED = 5;
 

@@ -127,7 +127,9 @@ export class Availability {
     }
     // Only the agent's own failure to listen evicts. Any other user that comes later does not take a port away.
     const use = this.context.portsInUse?.(grant);
-    return use?.code === 'node-port' || use?.code === 'used-on-node' ? undefined : use;
+    return use?.code === 'node-port' || use?.code === 'used-on-node' || use?.code === 'mapped-on-router'
+      ? undefined
+      : use;
   }
 
   /**

@@ -105,8 +105,23 @@ class Chooser {
     for (const { grants } of this.unmet) {
       const [first] = grants;
       const mayMove = first && !this.chosen.has(portName(first)) && !this.refusalToMove(grants, usedByOwnPort(first));
-      if (mayMove && grants.some(isInRing)) this.placeInRange([grants]);
+      if (mayMove && grants.some(isInRing) && !this.keepSpares(grants, held)) this.placeInRange([grants]);
     }
+  }
+
+  /** Takes the spare ports that an earlier attempt leased, and that the status does not show yet. */
+  private keepSpares(group: Grant[], kept: Map<string, Grant>): boolean {
+    const { availability, claim, pool } = this;
+    const spares = new Map(
+      availability.leases.of(claim.holder).flatMap(({ servicePort: port, protocol, port: outside, ...lease }) => {
+        const name = portName({ port, protocol });
+        const isHeld =
+          lease.pool === pool.name && availability.leaseOn(outside, protocol) && lease.state !== 'releasing';
+        return isHeld && outside !== kept.get(name)?.outside ? [[name, { port, protocol, outside }]] : [];
+      }),
+    );
+    const grants = group.flatMap((port) => spares.get(portName(port)) ?? []);
+    return grants.length === group.length && !this.tryToTake(grants);
   }
 
   private placeOthers(kept: Grant[]): Refusal | undefined {

@@ -1,3 +1,5 @@
+import type { Lease } from '../allocator/lease.js';
+import { versionOf } from '../allocator/lease.js';
 import { digest } from '../digest.js';
 import type { KubeObject, Metadata } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
@@ -9,9 +11,13 @@ export const HELPER_LABEL = 'portlease.dev/helper';
 /** On every helper object: `namespace/name` of the Service that it forwards for, and its pool. */
 export const HELPER_FOR = 'portlease.dev/helper-for';
 export const HELPER_POOL = 'portlease.dev/helper-pool';
-/** On every helper object: digests of the Service's bound leases, and of those that it last released. */
+/** On every helper object: digests of the Service's bound leases, and of those that it last released. See also `statusPatch`. */
 export const BOUND_DIGEST = 'portlease.dev/bound';
 export const RELEASED_DIGEST = 'portlease.dev/released';
+
+export function digestOfLeases(leases: Lease[]): string {
+  return digest(leases.map(versionOf).sort().join(), 12);
+}
 
 /** The name of a Service's companion or DaemonSet. It leaves room for a pod's suffix within 63 characters. */
 export function helperName(key: ServiceKey): string {

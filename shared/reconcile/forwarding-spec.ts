@@ -1,11 +1,8 @@
 import { openFamilies } from '../allocator/addresses.js';
-import type { Lease } from '../allocator/lease.js';
-import { versionOf } from '../allocator/lease.js';
 import { networkProblem, unsupportedProblem } from '../dataplanes/capabilities.js';
 import type { ForwardingSpec } from '../dataplanes/data-plane.js';
-import { BOUND_DIGEST, RELEASED_DIGEST } from '../dataplanes/helpers.js';
+import { BOUND_DIGEST, digestOfLeases, RELEASED_DIGEST } from '../dataplanes/helpers.js';
 import type { ForwardingProblem } from '../dataplanes/problem.js';
-import { digest } from '../digest.js';
 import { familyOf } from '../ip.js';
 import type { LeasePlan } from './lease-plan.js';
 import type { Observed } from './observe.js';
@@ -27,10 +24,9 @@ export function planForwarding(
   const addresses = state.addresses.forwardedFor(pool, key).filter((address) => families.includes(familyOf(address)));
   if (addresses.length === 0) return { problem: { code: 'no-address', pool: pool.name, families } };
 
-  const digestOf = (leases: Lease[]): string => digest(leases.map(versionOf).sort().join(), 12);
   const leaseDigests = {
-    [BOUND_DIGEST]: digestOf(bound),
-    ...(releasing.length > 0 && { [RELEASED_DIGEST]: digestOf(releasing) }),
+    [BOUND_DIGEST]: digestOfLeases(bound),
+    ...(releasing.length > 0 && { [RELEASED_DIGEST]: digestOfLeases(releasing) }),
   };
   const grants = bound.map(({ servicePort, protocol, port, since }) => ({
     port: servicePort,

@@ -1,4 +1,5 @@
 import { openFamilies } from '../allocator/addresses.js';
+import type { Lease } from '../allocator/lease.js';
 import type { Grant, Port } from '../allocator/ports.js';
 import { outsideName, portName } from '../allocator/ports.js';
 import { statusPorts } from '../allocator/service-status.js';
@@ -14,7 +15,11 @@ import type { Plan } from './plan.js';
  * The plan for a Service whose pool is unknown, because the config is broken or the pool was removed. Its leases stay
  * as they are, and nothing is opened. But what its owner closes is closed: a removed port, or narrower source ranges.
  */
-export function planFrozen(observed: Observed, service: Service): Pick<Plan, 'forward' | 'withdraw' | 'frozenIngress'> {
+export function planFrozen(
+  observed: Observed,
+  service: Service,
+  leases: Lease[],
+): Pick<Plan, 'forward' | 'withdraw' | 'frozenIngress'> {
   const existing = [...observed.forwarders].filter(([, { exists }]) => exists);
   const all = existing.map(([, forwarder]) => forwarder);
   const [dataPlane, forwarder] = existing[0] ?? [];
@@ -42,7 +47,12 @@ export function planFrozen(observed: Observed, service: Service): Pick<Plan, 'fo
     nodes: observed.state.network.nodes,
     leaseDigests,
   };
-  return { forward: { spec, forwarder }, withdraw: all.slice(1), frozenIngress: narrowed(service, grants) };
+  // The helper may have been read before it gained a port that the status shows. That port's lease is bound.
+  const bound = leases.flatMap(({ state, servicePort, protocol, port }) =>
+    state === 'bound' ? { port: servicePort, protocol, outside: port } : [],
+  );
+  const frozenIngress = narrowed(service, [...grants, ...stillRequested(service, bound)]);
+  return { forward: { spec, forwarder }, withdraw: all.slice(1), frozenIngress };
 }
 
 function stillRequested<T extends Port>(service: Service, grants: T[]): T[] {

@@ -102,11 +102,7 @@ export function planLeases(
     return { ...plan, reservedOnly: true };
   }
   for (const { lease, held } of granted) {
-    const upToDate =
-      held?.state === 'bound' &&
-      held.uid === uid &&
-      held.servicePort === lease.servicePort &&
-      held.pinned === lease.pinned;
+    const upToDate = held?.state === 'bound' && held.uid === uid && held.servicePort === lease.servicePort;
     plan.bound.push(upToDate ? held : put({ ...lease, state: 'bound' }));
   }
 

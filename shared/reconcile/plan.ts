@@ -36,7 +36,8 @@ export function plan(observed: Observed, leases: LeaseView, now: number): Plan {
   const leasePlan = planLeases(observed, leases, now);
   const existing = [...observed.forwarders.values()].filter(({ exists }) => exists);
   const { service } = observed;
-  if (service && isFrozen(leasePlan.decision)) return { ...leasePlan, ...planFrozen(observed, service) };
+  if (service && isFrozen(leasePlan.decision))
+    return { ...leasePlan, ...planFrozen(observed, service, leases.of(observed.key)) };
   if (leasePlan.awaitedNodes)
     return { ...leasePlan, withdraw: [], problem: { code: 'awaiting-node-reports', nodes: leasePlan.awaitedNodes } };
   // The process that manages this Service can't close a listener in this one.

@@ -7,6 +7,7 @@ import { outsideName, outsideOf, portName } from '../allocator/ports.js';
 import { statusPorts } from '../allocator/service-status.js';
 import type { Cluster } from '../cluster.js';
 import type { ForwardingStatus } from '../dataplanes/data-plane.js';
+import { digestOfLeases, RELEASED_DIGEST } from '../dataplanes/helpers.js';
 import type { ForwardingProblem } from '../dataplanes/problem.js';
 import { satisfiesPatch } from '../kube/merge-patch.js';
 import type { Ingress, Service } from '../kube/objects.js';
@@ -84,9 +85,13 @@ export function statusPatch(
   const ingress = ingressFor(service, plan, forwarding);
   // Another load balancer's entries stay until there are some of ours to put in their place.
   const status = statusFor(ingress.length > 0 ? ingress : otherEntries);
-  return status || !satisfiesPatch(service.metadata.annotations, annotations)
-    ? { metadata: { annotations }, ...status }
-    : undefined;
+  const fence = annotationOf(service, RELEASED_DIGEST);
+  if (status || !satisfiesPatch(service.metadata.annotations, annotations))
+    return { metadata: { annotations: { ...annotations, ...(fence && { [RELEASED_DIGEST]: null }) } }, ...status };
+
+  // A stalled reconcile may be about to show a port that this one frees. Any change of the Service makes its write fail.
+  const wanted = ownership === 'ours' && plan.releasing.length > 0 ? digestOfLeases(plan.releasing) : undefined;
+  return fence === wanted ? undefined : { metadata: { annotations: { [RELEASED_DIGEST]: wanted ?? null } } };
 }
 
 export function ingressFor(

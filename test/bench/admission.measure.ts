@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
+import { LEADER_LEASE } from '../../shared/kube/election.js';
 import { pathOf } from '../../shared/kube/paths.js';
 import { Draft } from '../../shared/ledger/snapshot.js';
 import { BlockStore } from '../../shared/ledger/store.js';
@@ -16,24 +17,26 @@ withCluster((cluster) => {
 
 const FIRST_REPLICA = { portlease: 0, nothing: 3, k3k: 6 };
 
+let replicas;
+
 /** Three replicas of each webhook, and one live Service that holds port 80. */
 async function prepare() {
   await k.configure(onePool());
   await k.create(service('holder'));
   await k.cli('repair');
+  // With another leader, the replicas watch as usual and do admission only, as the references do.
+  await k.api.create(pathOf('Lease', NAMESPACE), {
+    metadata: { name: LEADER_LEASE },
+    spec: { holderIdentity: 'another', leaseDurationSeconds: 86_400 },
+  });
   const reference = async (kind) => {
     const running = k.start([process.execPath, join(import.meta.dirname, 'references/webhook.cjs'), kind, ...k.tls]);
     return { port: Number((await running.says(/listening on (\d+)/))[1]) };
   };
   const three = (start) => Promise.all([start(), start(), start()]);
-  await k.register(
-    [
-      ...(await three(() => k.serve(['--no-watch']))),
-      ...(await three(() => reference('nothing'))),
-      ...(await three(() => reference('k3k'))),
-    ],
-    { timeoutSeconds: 30 },
-  );
+  replicas = await three(() => k.serve(['--leader-seconds=15']));
+  const references = [...(await three(() => reference('nothing'))), ...(await three(() => reference('k3k')))];
+  await k.register([...replicas, ...references], { timeoutSeconds: 30 });
 }
 
 /** The API server slows as Services pile up, so each run starts from the same state. */
@@ -42,8 +45,12 @@ async function reset(leasesHeld) {
   // Blocks that the last run did not touch stay as they are, as they would in service.
   const stay = new Set();
   for (const { metadata, data } of await k.blocks()) {
-    if (/ default\/s\d/.test(data.leases)) await k.api.delete(pathOf('ConfigMap', NAMESPACE, metadata.name));
-    else stay.add(metadata.name);
+    const path = pathOf('ConfigMap', NAMESPACE, metadata.name);
+    if (/ default\/s\d/.test(data.leases)) {
+      // Emptied first, or the replicas would take it for a lost block.
+      await k.api.patch(path, { metadata }, { data: { leases: data.leases.replace(/^\d.*\n?/gm, '') } });
+      await k.api.delete(path);
+    } else stay.add(metadata.name);
   }
   await k.api.delete(pathOf('ConfigMap', 'default', 'k3k'));
   await k.api.create(pathOf('ConfigMap', 'default'), {
@@ -72,14 +79,14 @@ async function reset(leasesHeld) {
   await sleep(300);
 }
 
-async function creates(variant, { count, concurrency, replicas = 3, leasesHeld = 0 }) {
+async function creates(variant, { count, concurrency, called = 3, leasesHeld = 0 }) {
   await reset(leasesHeld);
   const latencies = [];
   const ports = [];
   let next = 0;
   const worker = async () => {
     while (next < count) {
-      const labels = { replica: `${FIRST_REPLICA[variant] + (next % replicas)}` };
+      const labels = { replica: `${FIRST_REPLICA[variant] + (next % called)}` };
       const object = service(`s${next++}`, [80], { labels, allocateLoadBalancerNodePorts: false });
       latencies.push(
         await timed(async () =>
@@ -88,7 +95,10 @@ async function creates(variant, { count, concurrency, replicas = 3, leasesHeld =
       );
     }
   };
+  // Their watches must not slow a reference down.
+  if (variant !== 'portlease') for (const { child } of replicas) child.kill('SIGSTOP');
   const elapsed = await timed(() => Promise.all(Array.from({ length: concurrency }, worker)));
+  for (const { child } of replicas) child.kill('SIGCONT');
   // A create that was let in with no port, or with another's, has failed.
   if (variant === 'portlease') expect(new Set(ports.filter(Boolean)).size).toBe(count);
   return { rate: (1000 * count) / elapsed, p50: median(latencies), p99: percentile(latencies, 0.99) };
@@ -112,6 +122,10 @@ test('a burst', async () => {
   record('burst-p99', ...figures('p99'));
 });
 
+test('16 at once', async () => {
+  record('steady', ...(await compare(['portlease', 'nothing'], { count: 384, concurrency: 16 }))('rate'));
+});
+
 test('with 5,000 leases held', async () => {
   record(
     'held',
@@ -120,5 +134,5 @@ test('with 5,000 leases held', async () => {
 });
 
 test('one create alone', async () => {
-  record('alone', ...(await compare(['portlease', 'nothing'], { count: 100, concurrency: 1, replicas: 1 }))('p50'));
+  record('alone', ...(await compare(['portlease', 'nothing'], { count: 100, concurrency: 1, called: 1 }))('p50'));
 });

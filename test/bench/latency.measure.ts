@@ -1,12 +1,13 @@
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import PQueue from 'p-queue';
 import { expect, onTestFinished, test } from 'vitest';
 import { freePorts } from '../../cli/dev/control-plane.js';
 import { pathOf } from '../../shared/kube/paths.js';
 import { watch } from '../../shared/kube/watch.js';
 import { FRAMEWORK, ROOT } from '../support/processes.js';
-import { ingress, review, service } from '../support/services.js';
-import { onePool, withCluster } from '../support/test-cluster.js';
+import { ingress, numbers, review, service } from '../support/services.js';
+import { ADDRESS, onePool, withCluster } from '../support/test-cluster.js';
 import { interleaved, median, record, timed } from './method.js';
 
 let k;
@@ -14,34 +15,39 @@ withCluster((cluster) => {
   k = cluster;
 });
 
+const plain = (name, options = {}) => service(name, [80], { allocateLoadBalancerNodePorts: false, ...options });
+
+/** Returns a function that creates a Service and times it until a watch sees its address. */
+async function stopwatch() {
+  const waiting = new Map();
+  const stop = new AbortController();
+  onTestFinished(() => stop.abort());
+  const onEvent = (object) => ingress(object).length > 0 && waiting.get(object.metadata.name)?.();
+  const query = { labelSelector: 'measured' };
+  await new Promise(
+    (onStart) =>
+      void watch(k.api, { path: pathOf('Service'), query, onEvent, onStart, onError: () => {} }, stop.signal),
+  );
+  return (object) => {
+    const shown = new Promise((resolve) => waiting.set(object.metadata.name, resolve));
+    return timed(() => Promise.all([k.create(object), shown]));
+  };
+}
+
 test('from create to address shown', async () => {
   const portlease = await k.run(onePool(), ['--leader-seconds=3600', '--sweep-seconds=3600']);
   const reference = k.start([process.execPath, join(import.meta.dirname, 'references/controller.cjs')]);
   await reference.says(/watching/);
   await k.create(service('holder'));
 
-  const waiting = new Map();
-  const stop = new AbortController();
-  onTestFinished(() => stop.abort());
-  const onEvent = (object) => ingress(object).length > 0 && waiting.get(object.metadata.name)?.();
-  await new Promise(
-    (onStart) => void watch(k.api, { path: pathOf('Service'), onEvent, onStart, onError: () => {} }, stop.signal),
-  );
-
+  const timeToShown = await stopwatch();
   let serial = 0;
   const run = async (other, loadBalancerClass, count = 30, quietMs = 40) => {
     // Each has the machine to itself.
     other.child.kill('SIGSTOP');
     const times = [];
     for (let index = 0; index < count; index++) {
-      const name = `s${serial++}`;
-      const shown = new Promise((resolve) => waiting.set(name, resolve));
-      const object = service(name, [80], {
-        labels: { measured: 'yes' },
-        loadBalancerClass,
-        allocateLoadBalancerNodePorts: false,
-      });
-      times.push(await timed(() => Promise.all([k.create(object), shown])));
+      times.push(await timeToShown(plain(`s${serial++}`, { labels: { measured: 'yes' }, loadBalancerClass })));
       await sleep(quietMs);
     }
     other.child.kill('SIGCONT');
@@ -57,6 +63,49 @@ test('from create to address shown', async () => {
     theirs: () => run(portlease, 'example.com/reference'),
   });
   record('shown', samples.ours, samples.theirs);
+});
+
+test('a new Service behind a backlog of 1,000', async () => {
+  const portlease = await k.run(onePool(), ['--leader-seconds=3600', '--sweep-seconds=3600']);
+  await k.create(service('holder'));
+  const timeToShown = await stopwatch();
+  let serial = 0;
+  const medianOf = async (count) => {
+    const times = [];
+    for (const _ of numbers(0, count)) {
+      times.push(await timeToShown(plain(`s${serial++}`, { labels: { measured: 'yes' } })));
+      await sleep(40);
+    }
+    return median(times);
+  };
+  await medianOf(100);
+
+  const old = numbers(0, 1000).map((index) => plain(`old-${index}`, { labels: { replica: 'none' } }));
+  const query = { labelSelector: 'replica' };
+  const backlogs = {
+    adopt: () => new PQueue({ concurrency: 16 }).addAll(old.map((each) => () => k.create(each))),
+    readdress: () => k.configure(onePool({ addresses: [ADDRESS, '192.0.2.11'] })),
+    release: () => k.api.call('DELETE', pathOf('Service', 'default'), { query, timeoutMs: 120_000 }),
+  };
+  const done = () =>
+    portlease.stderr.concat(portlease.stdout).match(/old-.*(status changed|port released)/g)?.length ?? 0;
+  const samples = [];
+  for (const [kind, pileUp] of Object.entries(backlogs)) {
+    const quiet = await medianOf(15);
+    const before = done();
+    portlease.child.kill('SIGSTOP');
+    await pileUp();
+    portlease.child.kill('SIGCONT');
+    await expect.poll(done).toBeGreaterThan(before);
+    const behind = await medianOf(9);
+    expect(done(), 'the backlog must outlast the measurement').toBeLessThan(before + 1000);
+    await expect.poll(done, { timeout: 300_000, interval: 1000 }).toBe(before + 1000);
+    await sleep(2000);
+    samples.push({ kind, quiet, behind });
+  }
+  console.log(samples);
+  const [worst] = samples.sort((a, b) => b.behind / b.quiet - a.behind / a.quiet);
+  record('backlog', [worst.behind], [worst.quiet]);
 });
 
 test('a cold start', async () => {

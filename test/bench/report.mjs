@@ -5,20 +5,23 @@ import { readFileSync, writeFileSync } from 'node:fs';
 const ROWS = [
   ['burst', 'Creates, 64 at once', '/s', 'a webhook that does nothing'],
   ['burst-k3k', 'Creates, 64 at once', '/s', "k3k's method with retries"],
+  ['steady', 'Creates, 16 at once', '/s', 'a webhook that does nothing'],
   ['held', 'Creates, 16 at once, 5,000 leases held', '/s', 'a webhook that does nothing'],
   ['alone', 'One create alone, p50', ' ms', 'a webhook that does nothing'],
   ['burst-p99', 'A create in a burst, p99', ' ms', 'a webhook that does nothing'],
   ['shown', 'From create to address shown', ' ms', 'a controller that only writes status'],
+  ['backlog', 'The same behind a backlog of 1,000', ' ms', 'on a quiet cluster'],
   ['cold-start', 'Cold start to first answer', ' ms', 'an empty function'],
   ['proxy-bulk', 'proxy: bulk', ' Gbit/s', 'HAProxy, one thread'],
   ['proxy-requests', 'proxy: keep-alive requests', '/s', 'HAProxy, one thread'],
   ['proxy-connections', 'proxy: new connections', '/s', 'HAProxy, one thread'],
   ['kube-proxy', 'kube-proxy: requests', '/s', 'a plain VIP Service'],
-  ['memory-500', "A replica's peak memory, 500 Services", ' MB'],
+  ['memory-200', "A replica's peak memory, 200 Services", ' MB'],
   ['memory-5000', "A replica's peak memory, 5,000 Services", ' MB'],
+  ['memory-idle', 'A default install on one node, idle', ' MB'],
   ['stall', 'Longest stall of the event loop, at the limits', ' ms'],
   ['refusal-cpu', 'CPU time of a refusal by a full pool', ' ms'],
-  ['sweep', 'A sweep at 5,000 Services', ' ms', 'a sweep at 500'],
+  ['sweep', 'A sweep at 5,000 Services', ' ms', 'a sweep at 200'],
 ];
 
 const results = JSON.parse(readFileSync('docs/benchmark.json', 'utf8'));
@@ -29,7 +32,7 @@ const rows = ROWS.filter(([id]) => results[id]).map(([id, measure, unit, against
     measure,
     amount(ours),
     ratio ? `${against}: ${amount(reference)}` : '',
-    ratio ? `${ratio} (${spread.join(' to ')})` : '',
+    ratio ? `${ratio}${spread[0] === spread[1] ? '' : ` (${spread.join(' to ')})`}` : '',
   ];
 });
 

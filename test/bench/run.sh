@@ -1,13 +1,16 @@
 #!/usr/bin/env bash
-# npm run bench [-- admission|latency|blocking|proxy|scale|kernel]. It rewrites the table of docs/performance.md.
+# npm run bench [-- admission|latency|blocking|proxy|scale|kernel|idle]. It rewrites the table of docs/performance.md.
 set -euo pipefail
 source "$(dirname "$0")/../node/lab/prepare.sh"
 need_packages haproxy wrk iperf3
 
 export BENCHMARK=1
 vitest=(node_modules/.bin/vitest run --project bench --no-file-parallelism)
-[ $# -gt 0 ] || set -- admission latency blocking proxy scale kernel
+[ $# -gt 0 ] || set -- admission latency blocking proxy scale kernel idle
 for part in "$@"; do
-  if [ "$part" = kernel ]; then in_lab iptables "${vitest[@]}" kernel; else "${vitest[@]}" "$part"; fi
+  case $part in
+    kernel | idle) in_lab iptables "${vitest[@]}" "$part" ;;
+    *) "${vitest[@]}" "$part" ;;
+  esac
 done
 node test/bench/report.mjs

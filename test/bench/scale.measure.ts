@@ -26,11 +26,11 @@ async function clusterOf(count) {
   return { measure: async () => ({ ms: await timed(sweep), megabytes: replica.peakMegabytes() }) };
 }
 
-test('500 and 5,000 Services', async () => {
-  const [small, large] = [await clusterOf(500), await clusterOf(5000)];
+test('200 and 5,000 Services', async () => {
+  const [small, large] = [await clusterOf(200), await clusterOf(5000)];
   const samples = await interleaved({ small: small.measure, large: large.measure });
   record('sweep', ...[samples.large, samples.small].map((each) => each.map(({ ms }) => ms)));
   // The peak since the replica started, so the last is the highest.
-  record('memory-500', [samples.small.at(-1).megabytes]);
+  record('memory-200', [samples.small.at(-1).megabytes]);
   record('memory-5000', [samples.large.at(-1).megabytes]);
 });

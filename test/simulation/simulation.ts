@@ -50,6 +50,7 @@ class Simulation {
   private readonly hash = createHash('sha256');
   private replicas = [];
   private node;
+  private quietFrom = Number.POSITIVE_INFINITY;
 
   constructor(
     seed,
@@ -88,6 +89,7 @@ class Simulation {
     await Promise.all(Array.from({ length: random.pick([2, 4, 8]) }, user));
     await workload.mendConfig();
     for (const fault in this.faults) this.faults[fault] = 0;
+    this.quietFrom = scheduler.now + 60_000;
     await (random() < 0.5 ? this.endByItself() : this.endWithSweeps());
     this.observer.checkSettled(scheduler.now - 10_000);
     return { violations: this.observer.violations, digest: this.hash.digest('hex'), ...this.observer.counts };
@@ -205,6 +207,8 @@ class Simulation {
     const error = (fields, message) => {
       if (/^(Type|Range|Reference)Error|refusing to write/.test(fields.stack))
         this.observer.fault('crash', fields.stack);
+      const isQuiet = this.scheduler.now > this.quietFrom;
+      if (isQuiet && /was not reconciled/.test(fields.stack)) this.observer.fault('endless reconcile', fields.subject);
       write(fields, message);
     };
     return { debug: write, info: write, warn: write, error };

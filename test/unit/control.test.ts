@@ -103,6 +103,15 @@ test.each([
     [[20000]],
   ],
   [
+    'and keeps the spare port that it has leased',
+    {
+      ...preferring('80=81'),
+      leases: ['80 me 80 releasing', '20003 me 80', '81 a 80'],
+      waiting: [waiter('ns/a', 80), waiter('ns/me', 81, 2)],
+    },
+    [[20003]],
+  ],
+  [
     'and the older stays',
     { ...preferring('80=81'), leases: ['80 me', '81 a 80'], waiting: [waiter('ns/a', 80, 2), waiter('ns/me', 81)] },
     [[80]],

@@ -214,9 +214,14 @@ class Lab extends Client {
 
   /** The peak resident size of the pod of `portlease node`. */
   async nodePodMegabytes() {
-    const pids = (await succeed(['pgrep', '-f', '^node .*/bundle/node.cjs$'])).trim().split('\n');
+    return peakMegabytesOf((await this.pidsOf('^node .*/bundle/node.cjs$'))[0]);
+  }
+
+  /** The processes of the first node's pods whose command line matches. */
+  async pidsOf(pattern) {
+    const pids = (await succeed(['pgrep', '-f', pattern])).trim().split('\n');
     const ofThisLab = (await succeed(['ip', 'netns', 'pids', `${LAB_NAME}-node`])).split('\n');
-    return peakMegabytesOf(pids.find((pid) => ofThisLab.includes(pid)));
+    return pids.filter((pid) => ofThisLab.includes(pid));
   }
 
   async pauseKubelet(node) {
