@@ -11,7 +11,7 @@ export interface Job<Task> {
 
 /**
  * Reads, decides for every job, writes, and settles them. Jobs that it leaves unsettled, or throws on, go into the
- * next round. It returns how many of them shared its write.
+ * next round. It returns how many of them, of the kind that comes in bursts, shared its write.
  */
 export type Round<Task> = (jobs: Job<Task>[]) => Promise<number>;
 

@@ -156,9 +156,11 @@ export class Ledger implements LedgerAccess {
         }
         const { changes, result } = outcome;
         assertWritable(changes, draft);
-        attempted.push(...reservationsIn(changes, draft));
+        const reservations = reservationsIn(changes, draft);
+        attempted.push(...reservations);
         draft.apply(changes);
-        if (changes.length > 0) writers++;
+        // Only admissions count toward a burst. Pauses for a backlog of reconciles would hold up a new Service.
+        if (reservations.length > 0) writers++;
         // Once the draft differs from what is stored, a result may depend on another job's change.
         if (draft.changed.length === 0) job.resolve(result);
         else outcomes.push(() => job.resolve(result));

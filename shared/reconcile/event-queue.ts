@@ -2,7 +2,7 @@ import PQueue from 'p-queue';
 import { ApiError } from '../kube/api-error.js';
 
 const CONCURRENCY = 16;
-const CONCURRENCY_DURING_ADMISSION = 4;
+const CONCURRENCY_WHILE_YIELDING = 4;
 const MAX_WAITING = 1000;
 
 /**
@@ -12,10 +12,16 @@ const MAX_WAITING = 1000;
 export class EventQueue {
   private readonly queue = new PQueue({ concurrency: CONCURRENCY });
   private readonly lastOf = new Map<string, Promise<unknown>>();
-  private admissions = 0;
+  private yieldingTo = 0;
+  private isSkipped = false;
 
+  /** Urgent work goes first. One at a time skips the queue and narrows it, as an admission does. */
   run<T>(work: () => Promise<T>, urgent = false): Promise<T> {
-    return this.queue.add(work, { priority: urgent ? 1 : 0 });
+    if (!urgent || this.isSkipped) return this.queue.add(work, { priority: urgent ? 1 : 0 });
+    this.isSkipped = true;
+    return this.yieldTo(work()).finally(() => {
+      this.isSkipped = false;
+    });
   }
 
   /** Runs `work` for a key: at once, or `inTurn` once the work that came last for that key has ended. */
@@ -35,12 +41,12 @@ export class EventQueue {
     throw new ApiError(503, `the limit of ${MAX_WAITING} waiting reconciles is reached: send the event again later`);
   }
 
-  async yieldTo<T>(admission: Promise<T>): Promise<T> {
-    if (this.admissions++ === 0) this.queue.concurrency = CONCURRENCY_DURING_ADMISSION;
+  async yieldTo<T>(work: Promise<T>): Promise<T> {
+    if (this.yieldingTo++ === 0) this.queue.concurrency = CONCURRENCY_WHILE_YIELDING;
     try {
-      return await admission;
+      return await work;
     } finally {
-      if (--this.admissions === 0) this.queue.concurrency = CONCURRENCY;
+      if (--this.yieldingTo === 0) this.queue.concurrency = CONCURRENCY;
     }
   }
 }

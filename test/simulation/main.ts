@@ -5,7 +5,7 @@ import { parseArgs } from 'node:util';
 import { numbers } from '../support/services.js';
 import { simulate } from './simulation.js';
 
-const OPERATIONS_PER_SEED = 1000;
+const OPERATIONS_PER_SEED = 2000;
 
 const { values } = parseArgs({
   options: {

@@ -157,18 +157,21 @@ export class Observer {
     for (const [port, outside] of ports)
       if (!open.includes(outside) || assigned.get(port) !== outside)
         this.fault('moved', `${port} of ${owner} left ${outside}`);
+    // An edit can leave the old status looking right for a new port, so only a write of the status promises anything.
+    const status = JSON.stringify(entries(object));
+    const written = before?.status === status ? before.written : assigned;
     // One that is still waiting will move its port, and whichever port of the Service is in its way.
     const isMet = (wish) => !wish || numberOf(assigned.get(`${wish[0]}/TCP`)) === wish[1];
     if (isMet(pin) && isMet(prefer) && `${[...assigned.values()]}` === `${open}`) {
       for (const [port, outside] of assigned) {
-        if (!own.includes(port) || ports.has(port) || this.rules.sometimesReserved.includes(numberOf(outside)))
-          continue;
+        const isNew = own.includes(port) && !ports.has(port) && written.get(port) === outside;
+        if (!isNew || this.rules.sometimesReserved.includes(numberOf(outside))) continue;
         ports.set(port, outside);
         this.counts.shown++;
         if (prefer?.[0] === numberOf(port)) this.counts.preferred++;
       }
     }
-    this.promised.set(object.metadata.uid, { wishes, ports });
+    this.promised.set(object.metadata.uid, { wishes, ports, status, written });
   }
 
   /** For after one quiet sweep that began at `sweptAt`. A port stays until the router has let it go. */
