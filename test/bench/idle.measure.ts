@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { answers, exposing, withInstallableLab } from '../node/lab/lab.js';
+import { succeed } from '../support/processes.js';
 import { record } from './method.js';
 
 const k = withInstallableLab();
@@ -16,7 +17,7 @@ test('a default install on one node, with two Services', async () => {
     await answers(name, port);
   }
   await sleep(70_000);
-  const sizes = (await k.pidsOf('^node .*/bundle/')).map(residentMegabytesOf);
+  const sizes = (await succeed(['pgrep', '-f', '^node .*/bundle/'])).trim().split('\n').map(residentMegabytesOf);
   expect(sizes).toHaveLength(2);
   console.log(sizes);
   record('memory-idle', [sizes[0] + sizes[1]]);

@@ -214,14 +214,9 @@ class Lab extends Client {
 
   /** The peak resident size of the pod of `portlease node`. */
   async nodePodMegabytes() {
-    return peakMegabytesOf((await this.pidsOf('^node .*/bundle/node.cjs$'))[0]);
-  }
-
-  /** The processes of the first node's pods whose command line matches. */
-  async pidsOf(pattern) {
-    const pids = (await succeed(['pgrep', '-f', pattern])).trim().split('\n');
+    const pids = (await succeed(['pgrep', '-f', '^node .*/bundle/node.cjs$'])).trim().split('\n');
     const ofThisLab = (await succeed(['ip', 'netns', 'pids', `${LAB_NAME}-node`])).split('\n');
-    return pids.filter((pid) => ofThisLab.includes(pid));
+    return peakMegabytesOf(pids.find((pid) => ofThisLab.includes(pid)));
   }
 
   async pauseKubelet(node) {
