@@ -2,7 +2,7 @@ import type { ClusterState } from '../allocator/cluster-state.js';
 import type { Decision } from '../allocator/decide.js';
 import { decide } from '../allocator/decide.js';
 import type { Change, Lease, LeaseView } from '../allocator/lease.js';
-import { isHeld, slotOf, stamped } from '../allocator/lease.js';
+import { isHeld, stamped } from '../allocator/lease.js';
 import { ownershipOf } from '../allocator/ownership.js';
 import { outsideOf } from '../allocator/ports.js';
 import type { Postponement } from '../allocator/refusal.js';
@@ -45,7 +45,9 @@ export function reserve(
   return allocate(cluster, given, { ...options, likelyHolders }, (state, leases): Reserved => {
     if (ownershipOf(service, state, leases) !== 'ours') return { changes: [] };
     const now = cluster.now();
-    const decision = refuseExternalIps(candidate, state, leases, now) ?? decide(service, state, leases, now);
+    const decision =
+      refuseExternalIps(candidate, state, leases, now) ??
+      decide(service, { ...state, isCrowded: cluster.ledger.crowding.current() }, leases, now);
     const reservations = reservationsFor(keyOf(service), decision, leases, now);
     const postponed = limitReached(service, reservations, leases, now);
     return { decision, postponed, changes: postponed ? [] : reservations.map((put) => ({ put })) };
@@ -82,11 +84,10 @@ function limitReached(
 ): Postponement | undefined {
   if (reservations.length === 0) return undefined;
   const prefix = `${service.metadata.namespace}/`;
-  const slots = new Set(reservations.map(slotOf));
-  const others = leases
-    .reservations()
-    .filter((lease) => lease.holder.startsWith(prefix) && isHeld(lease, now) && !slots.has(slotOf(lease)));
-  if (others.length + reservations.length > MAX_RESERVED_PER_NAMESPACE)
+  const counts = (lease?: Lease): boolean =>
+    lease?.state === 'reserved' && lease.holder.startsWith(prefix) && isHeld(lease, now);
+  const fresh = reservations.filter(({ pool, port, protocol }) => !counts(leases.at(pool, port, protocol)));
+  if (leases.reservations().filter(counts).length + fresh.length > MAX_RESERVED_PER_NAMESPACE)
     return { code: 'too-many-reserved', limit: MAX_RESERVED_PER_NAMESPACE };
   const added = new Set(
     reservations.filter((lease) => !leases.blockFor(lease).stored).map(({ port }) => blockIndex(port)),

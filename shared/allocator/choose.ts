@@ -218,21 +218,26 @@ class Chooser {
       !availability.isRemembered(availability.leases.at(pool.name, port, protocol)) && isFree(port, protocol);
     const nextUnleased = availability.nextFree.bind(availability);
     const ofNamespace = pool.namespaceRanges.get(splitKey(this.claim.holder).namespace);
-    const searches = [...(ofNamespace ? [ofNamespace] : []), pool.range].map((range) => ({
-      first: new RangeSearch(range, isUnwanted, nextUnleased),
-      last: new RangeSearch(range, isFree, nextUnleased),
-    }));
+    const { isCrowded } = availability.context;
+    const isQuiet = (port: number, protocol: Protocol): boolean =>
+      !isCrowded?.(pool.name, port) && isUnwanted(port, protocol);
+    const searches = [...(ofNamespace ? [ofNamespace] : []), pool.range].flatMap((range) =>
+      [...(isCrowded ? [isQuiet] : []), isUnwanted, isFree].map((test) => ({
+        search: new RangeSearch(range, test, nextUnleased),
+        isLastResort: test === isFree,
+      })),
+    );
 
     for (const group of groups.sort((a, b) => b.length - a.length)) {
       let found: number | undefined;
-      for (const { first, last } of searches)
-        found ??= first.find(this.withRoomForSibling(group)) ?? first.find(group) ?? last.find(group);
+      for (const { search, isLastResort } of searches)
+        found ??= (isLastResort ? undefined : search.find(this.withRoomForSibling(group))) ?? search.find(group);
       const base = found;
       if (base === undefined) return this.poolFull(group);
       const grants = group.map((port) => grantOf(port, base + port.port - (group[0]?.port ?? 0)));
       this.take(grants);
       for (const grant of groups.length > 1 ? grants : [])
-        for (const { first, last } of searches) for (const search of [first, last]) search.markTaken(outsideOf(grant));
+        for (const { search } of searches) search.markTaken(outsideOf(grant));
     }
     return undefined;
   }

@@ -37,6 +37,7 @@ export interface AllocationContext {
   waiters?: Waiters;
   /** See `ClusterState`. */
   recentlyRefused?: ReadonlyMap<string, HostRefusal>;
+  isCrowded?(pool: string, port: number): boolean;
 }
 
 /** Splits ports into those that move together: the protocols of one number, and runs of consecutive numbers. */

@@ -23,6 +23,8 @@ export interface ClusterState {
   hostRefused?: Map<string, HostRefusal>;
   /** Those that it refused in the last minutes. A Service does not leave a port that works to try one of these again. */
   recentlyRefused?: ReadonlyMap<string, HostRefusal>;
+  /** Whether another replica is busy with this part of the range, so that a moved port had better go elsewhere. */
+  isCrowded?(pool: string, port: number): boolean;
   addresses: Addresses;
   /** By namespace. Filled only when some pool has a namespaceSelector. */
   namespaceLabels?: Map<string, Record<string, string>>;

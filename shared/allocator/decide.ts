@@ -133,6 +133,7 @@ export function availabilityFor(
     portsInUse: portsInUse(service, pool, state, leases, now, requested),
     waiters: state.usedPorts.waiters,
     recentlyRefused: state.recentlyRefused,
+    isCrowded: state.isCrowded,
   });
 }
 

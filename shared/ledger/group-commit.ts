@@ -16,11 +16,14 @@ export interface Job<Task> {
 export type Round<Task> = (jobs: Job<Task>[]) => Promise<number>;
 
 const LONGEST_PAUSE_MS = 250;
+/** How long after a shared write a round with one writer still counts as part of the burst. */
+const BURST_LASTS_MS = 500;
 
 /** Optimistic concurrency with group commit: one round at a time, shared by all who are waiting. */
 export class GroupCommit<Task> {
   private readonly open = new Set<Job<Task>>();
   private running = false;
+  private burstUntil = 0;
   private lastError: unknown;
 
   constructor(
@@ -64,8 +67,9 @@ export class GroupCommit<Task> {
         const writers = await this.round(jobs);
         failures = 0;
         this.lastError = undefined;
-        // A lone request never waits.
-        if (writers > 1 || (writers === 1 && this.open.size > 1)) await this.gather(writers, this.clock.now() - began);
+        if (writers > 1) this.burstUntil = this.clock.now() + BURST_LASTS_MS;
+        // Requests that come one at a time never wait.
+        if (writers > 0 && this.clock.now() < this.burstUntil) await this.gather(writers, this.clock.now() - began);
       } catch (error) {
         this.lastError = error;
         if (!isConflict(error) && !isRetryable(error)) for (const job of jobs) job.reject(error);
@@ -85,7 +89,7 @@ export class GroupCommit<Task> {
    * jobs keep coming. The wait is a multiple of the round's duration, so it suits slow and fast machines.
    */
   private async gather(writers: number, roundMs: number): Promise<void> {
-    const lull = Math.max(2 * roundMs, 40);
+    const lull = Math.max(1.5 * roundMs, 25);
     const longest = Math.min(Math.max(0.6 * roundMs * writers, lull), LONGEST_PAUSE_MS);
     const until = this.clock.now() + longest * (0.75 + this.clock.random() / 2);
     for (let before = -1; before < this.open.size && this.clock.now() < until; ) {

@@ -6,6 +6,7 @@ import { mapLimited } from '../concurrency.js';
 import { InputError } from '../errors.js';
 import { isConflict } from '../kube/api-error.js';
 import type { LedgerCache } from './cache.js';
+import { Crowding } from './crowding.js';
 import { blockIndex } from './format.js';
 import type { Job } from './group-commit.js';
 import { GroupCommit } from './group-commit.js';
@@ -64,6 +65,7 @@ export function assertWritable(changes: Change[], leases: Snapshot): void {
 
 /** The record of which Service holds which port. A port changes hands only by a conditional write to its block. */
 export class Ledger implements LedgerAccess {
+  readonly crowding: Crowding;
   private readonly commits: GroupCommit<Task>;
 
   constructor(
@@ -73,6 +75,7 @@ export class Ledger implements LedgerAccess {
     private readonly recovery: Recovery,
     private readonly onConflict?: () => void,
   ) {
+    this.crowding = new Crowding(clock);
     this.commits = new GroupCommit(clock, (jobs) => this.round(jobs));
   }
 
@@ -119,6 +122,7 @@ export class Ledger implements LedgerAccess {
         }
         for (const block of draft.changed) await this.write(block);
       } catch (error) {
+        if (isConflict(error) && isOptimistic) this.crowding.lostRace(draft.changed, writers);
         if (!isConflict(error) || tries >= QUICK_TRIES) throw error;
         for (const block of draft.changed) await this.fetch(block);
         continue;

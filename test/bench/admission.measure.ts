@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { LEADER_LEASE } from '../../shared/kube/election.js';
 import { pathOf } from '../../shared/kube/paths.js';
+import { formatBlock } from '../../shared/ledger/format.js';
 import { Draft } from '../../shared/ledger/snapshot.js';
 import { BlockStore } from '../../shared/ledger/store.js';
 import { NAMESPACE } from '../support/client.js';
@@ -48,7 +49,7 @@ async function reset(leasesHeld) {
     const path = pathOf('ConfigMap', NAMESPACE, metadata.name);
     if (/ default\/s\d/.test(data.leases)) {
       // Emptied first, or the replicas would take it for a lost block.
-      await k.api.patch(path, { metadata }, { data: { leases: data.leases.replace(/^\d.*\n?/gm, '') } });
+      await k.api.patch(path, { metadata }, { data: { leases: formatBlock([]) } });
       await k.api.delete(path);
     } else stay.add(metadata.name);
   }

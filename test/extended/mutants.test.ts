@@ -78,7 +78,7 @@ test.each([
   const simulate = await simulationWithout(file, piece, replacement);
   let violations = [];
   let seed = firstSeed;
-  for (; seed < firstSeed + 25 && violations.length === 0; seed++) ({ violations } = await simulate(seed, 1000));
+  for (; seed < firstSeed + 60 && violations.length === 0; seed++) ({ violations } = await simulate(seed, 500));
   console.log(`@@ ${_} seed ${seed - 1}: ${violations[0]}`);
   expect(violations).not.toEqual([]);
   expect(violations.join()).not.toContain('crash');

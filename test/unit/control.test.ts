@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { mistakesIn } from '../../shared/admission/mistakes.js';
 import { decide } from '../../shared/allocator/decide.js';
+import { Crowding } from '../../shared/ledger/crowding.js';
 import { describeProblem } from '../../shared/messages/problems.js';
 import { clusterState, ledgerOf, NOW, stored } from '../support/model.js';
 import { pinned, preferring, service } from '../support/services.js';
@@ -86,6 +87,19 @@ test.each([
   ['is refused if it is garbled', { ...preferring('80=http') }, ['invalid-pin']],
 ])('a Service that prefers a port %s', (_, given, expected) => {
   expect(outcome(given)).toEqual(expected);
+});
+
+test.each([
+  ['20000-29999', 20224],
+  ['20000-20010', 20000],
+])('in the range %s, a moved port avoids a block that another replica is filling if it can', (range, outside) => {
+  const crowding = new Crowding({ now: () => NOW });
+  const leases = ledgerOf(['80 a']);
+  crowding.lostRace([leases.blockFor({ pool: 'default', port: 20000 })], 2);
+  expect(crowding.current()).toBeUndefined();
+  crowding.lostRace([leases.blockFor({ pool: 'default', port: 20000 })], 3);
+  const state = { ...clusterState({ pools: [{ range }] }), isCrowded: crowding.current() };
+  expect(decide(stored('me', [80]), state, leases, NOW).grants).toMatchObject([{ outside }]);
 });
 
 test.each([
