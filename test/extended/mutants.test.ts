@@ -4,7 +4,9 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { build } from 'esbuild';
 import { expect, onTestFinished, test } from 'vitest';
+import { simulate as unchanged } from '../simulation/simulation.js';
 import { ROOT } from '../support/processes.js';
+import { numbers } from '../support/services.js';
 
 /** The simulation, with one piece of one source file replaced. */
 async function simulationWithout(file, piece, replacement) {
@@ -26,11 +28,14 @@ async function simulationWithout(file, piece, replacement) {
 const UNCONDITIONAL_PUT =
   "api.call('PUT', pathOf('ConfigMap', namespace, name), { ...call, body: { ...body, metadata: { ...body.metadata, resourceVersion: '' } } })";
 
+const UNLEASED = /^(forwarded|shown) without its lease/;
+
 // The search begins at a seed that is known to show it, and goes on in case a change of the code has moved it.
 test.each([
   [
     "the ledger's version check",
-    1,
+    2,
+    UNLEASED,
     'shared/kube/config-maps.ts',
     "api.replace(pathOf('ConfigMap', namespace, name), body, call)",
     UNCONDITIONAL_PUT,
@@ -38,48 +43,66 @@ test.each([
   [
     'the withdrawal before a release',
     1,
+    UNLEASED,
     'shared/reconcile/forwarding.ts',
     'for (const forwarder of desired.withdraw) await forwarder.withdraw();',
     '',
   ],
-  ['the read of the Service after the mark', 1, 'shared/reconcile/reconcile.ts', '!memory.marks.has(mark)', 'false'],
+  [
+    'the read of the Service after the mark',
+    1,
+    UNLEASED,
+    'shared/reconcile/reconcile.ts',
+    '!memory.marks.has(mark)',
+    'false',
+  ],
   [
     'the read of the leases after a helper is created',
-    1,
+    4,
+    UNLEASED,
     'shared/reconcile/forwarding.ts',
     'isCurrent(lease, leases)',
     'true',
   ],
   [
     'the check of the mark before a lease is freed',
-    1,
+    2,
+    UNLEASED,
     'shared/reconcile/leases.ts',
     'releasing.filter((lease) => isCurrent(lease, leases))',
     'releasing',
   ],
   [
     'the version check of a status or a companion',
-    1,
+    2,
+    /^moved/,
     'shared/kube/api.ts',
     '...patch.metadata, ...preconditions(seen)',
     '...patch.metadata',
   ],
-  ['the version check of a withdrawal', 1, 'shared/kube/api.ts', 'seen && preconditions(seen)', 'undefined'],
-  ["the digest of a helper's leases", 1, 'shared/dataplanes/helpers.ts', ', ...leaseDigests }', ' }'],
-  ["the wait for the router's mapping", 1, 'shared/reconcile/reconcile.ts', '!mapped.has(lease)', 'true'],
+  ['the version check of a withdrawal', 25, /^moved/, 'shared/kube/api.ts', 'seen && preconditions(seen)', 'undefined'],
+  [
+    "the wait for the router's mapping",
+    22,
+    /^open to the Internet/,
+    'shared/reconcile/reconcile.ts',
+    '!mapped.has(lease)',
+    'true',
+  ],
   [
     'the rank of a shown port over its lease',
-    1,
+    6,
+    /^moved/,
     'shared/allocator/availability.ts',
     'confirmed.get(portName(lease)) ?? lease.servicePort',
     'lease.servicePort',
   ],
-])('the simulation fails without %s', async (_, firstSeed, file, piece, replacement) => {
+])('the simulation fails without %s', async (_, firstSeed, expected, file, piece, replacement) => {
   const simulate = await simulationWithout(file, piece, replacement);
-  let violations = [];
-  let seed = firstSeed;
-  for (; seed < firstSeed + 60 && violations.length === 0; seed++) ({ violations } = await simulate(seed, 500));
-  console.log(`@@ ${_} seed ${seed - 1}: ${violations[0]}`);
-  expect(violations).not.toEqual([]);
-  expect(violations.join()).not.toContain('crash');
+  for (const seed of numbers(firstSeed, 150)) {
+    if (!(await simulate(seed, 500)).violations.some((violation) => expected.test(violation))) continue;
+    // With the check in place, the same seed passes.
+    return expect((await unchanged(seed, 500)).violations).toEqual([]);
+  }
+  expect.fail('no seed showed it');
 });

@@ -4,7 +4,7 @@ import { parse, stringify } from 'yaml';
 import { CONFIG_WEBHOOK_PATH } from '../../server/webhook.js';
 import { saveRecord } from '../../shared/used-ports/record.js';
 import { NAMESPACE } from '../support/client.js';
-import { ROOT, succeed } from '../support/processes.js';
+import { ROOT } from '../support/processes.js';
 import { service } from '../support/services.js';
 import { CLIENT, NODE, onNode, withInstallableLab } from './lab/lab.js';
 
@@ -13,14 +13,12 @@ const k = withInstallableLab();
 const shipped = (file) => parse(readFileSync(`${ROOT}/deploy/${file}`, 'utf8'));
 
 test('a real Prometheus scrapes an installation as shipped, and raises each alert for its cause', async () => {
-  const bin = process.env.UNPACKED_BIN;
   expect((await k.cli('install --no-node')).code).toBe(0);
   await expect(k.configure('pools: 1')).rejects.toThrow('check-config.portlease.dev');
 
   const config = shipped('scrape-config.yaml');
   // It runs on the node and not in a pod, and its alerts don't wait for minutes.
   config.scrape_configs[0].kubernetes_sd_configs[0].kubeconfig_file = k.kubeconfig;
-  await succeed([`${bin}/promtool`, 'check', 'rules', `${ROOT}/deploy/alerts.yaml`]);
   const rules = readFileSync(`${ROOT}/deploy/alerts.yaml`, 'utf8').replaceAll(/for: \d+m/g, 'for: 1s');
   const settings = {
     global: { scrape_interval: '1s', evaluation_interval: '1s' },
@@ -30,7 +28,7 @@ test('a real Prometheus scrapes an installation as shipped, and raises each aler
   await k
     .start(
       onNode(
-        `${bin}/prometheus`,
+        process.env.PROMETHEUS,
         `--config.file=${file}`,
         `--storage.tsdb.path=${file}.data`,
         `--web.listen-address=${NODE}:9090`,

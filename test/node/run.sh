@@ -8,9 +8,13 @@ need_packages libwrap0 libglib2.0-0 libnl-genl-3-200 libsnmp40
 unpack_package openssh-server
 unpack_package keepalived
 unpack_package miniupnpd-nftables
-unpack_package prometheus
-export UNPACKED_BIN=$unpacked/usr/bin
 export SSHD=$unpacked/usr/sbin/sshd KEEPALIVED=$unpacked/usr/sbin/keepalived MINIUPNPD=$unpacked/usr/sbin/miniupnpd
+
+# Debian's Prometheus is built without Kubernetes discovery.
+prefix=${XDG_CACHE_HOME:-$HOME/.cache}/portlease/prometheus
+export PROMETHEUS=$prefix/bin/prometheus
+[ -x "$PROMETHEUS" ] ||
+  "$(command -v micromamba || command -v conda)" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge prometheus
 
 # The upgrade tests start from the release that users have, built from this repository's history.
 release=372b145

@@ -138,7 +138,7 @@ spec:
       message: portlease may write only companions, and the status of other Services
     - expression: >-
         request.resource.resource != 'endpointslices' || variables.versions.all(version,
-        version.metadata.?labels[?'kubernetes.io/service-name'].orValue('').matches('^portlease-.+-[0-9a-f]{12}$'))
+        version.metadata.?labels[?'kubernetes.io/service-name'].orValue('').matches('^portlease-(.+-[0-9a-f]{12}|flush-udp)$'))
       reason: Forbidden
       message: portlease may write only the endpoints of companions
     - expression: >-
