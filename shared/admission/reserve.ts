@@ -18,8 +18,8 @@ import type { Candidate } from './candidate.js';
 import { refuseExternalIps } from './external-ips.js';
 
 /** Admission runs before quotas and validation, so these bound what requests that then fail can take. */
-export const MAX_RESERVED_PER_NAMESPACE = 2000;
-export const MAX_NEW_BLOCKS = 10;
+const MAX_RESERVED_PER_NAMESPACE = 2000;
+const MAX_NEW_BLOCKS = 10;
 
 interface Reserved {
   /** Missing if the Service is another load balancer's. */

@@ -14,7 +14,7 @@ export interface Waiter {
   grants: Grant[];
 }
 
-export function byAge(a: Waiter, b: Waiter): number {
+function byAge(a: Waiter, b: Waiter): number {
   return a.created - b.created || a.version - b.version || a.holder.localeCompare(b.holder);
 }
 

@@ -39,11 +39,7 @@ export function isOwnOutput(name: OutputName, { metadata }: Output): boolean {
   return metadata.labels?.[OUTPUTS[name].label] !== undefined;
 }
 
-export function outputPlace(
-  name: OutputName,
-  key: ServiceKey,
-  ownNamespace: string,
-): { namespace: string; name: string } {
+function outputPlace(name: OutputName, key: ServiceKey, ownNamespace: string): { namespace: string; name: string } {
   if (name === 'routerRequest') return { namespace: ownNamespace, name: `portlease-router-${digest(key, 16)}` };
   return splitKey(key + SUFFIX);
 }

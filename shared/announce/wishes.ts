@@ -7,10 +7,10 @@ import type { Service } from '../kube/objects.js';
 import { annotationOf, isHostName, isLocal, portsOf } from '../kube/service.js';
 import type { AnnotationFault, AnnouncementProblem } from './problem.js';
 
-export const PUBLISH = 'portlease.dev/publish';
+const PUBLISH = 'portlease.dev/publish';
 export const SAME_PORT = 'portlease.dev/same-port';
 export const SRV = 'portlease.dev/srv';
-export const ROUTER = 'portlease.dev/router';
+const ROUTER = 'portlease.dev/router';
 export const ANNOUNCING = [PUBLISH, SAME_PORT, SRV, ROUTER];
 
 /** For mapped ports, and for SRV records. A home router's table is small. */

@@ -64,7 +64,7 @@ export function describeObstacle(obstacle: Obstacle): string {
   }
 }
 
-export function describeConflict({ port, obstacle }: Conflict): string {
+function describeConflict({ port, obstacle }: Conflict): string {
   return `${portName(port)} ${describeObstacle(obstacle)}`;
 }
 
@@ -87,7 +87,7 @@ export function describePlacement(why: Placement['why']): string {
   }
 }
 
-export function describeMove(placement: Placement): string {
+function describeMove(placement: Placement): string {
   return `${portName(placement.grant)} is served on port ${placement.grant.outside}: ${describePlacement(placement.why)}`;
 }
 

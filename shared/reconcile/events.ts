@@ -52,7 +52,7 @@ const EVENT_REASONS: Partial<Record<Problem['code'], string>> = {
   'partly-mapped': 'PartlyMapped',
 };
 
-export function eventFor(problem: Problem): ServiceEvent {
+function eventFor(problem: Problem): ServiceEvent {
   const { code } = problem;
   const reason =
     EVENT_REASONS[code] ?? REASONS_BY_KIND.find(([messages]) => code in messages)?.[1] ?? 'ForwardingFailed';
