@@ -42,7 +42,10 @@ export class Availability {
         return { port, protocol: lease.protocol, outside: lease.port };
       })
       .sort((a, b) => rank(a) - rank(b) || a.outside - b.outside);
-    const unrecorded = this.claim.inStatus.filter((grant) => !this.leaseOn(grant.outside, grant.protocol));
+    // A status that shows a port under another namespace's `holdFor` is that of an old version of the Service.
+    const unrecorded = this.claim.inStatus.filter(
+      (grant) => !this.leaseOn(grant.outside, grant.protocol) && !this.isHeldForOthers(grant),
+    );
 
     const best = new Map<string, Grant>();
     for (const grant of [...held, ...unrecorded]) {
@@ -111,6 +114,12 @@ export class Availability {
     const free = { pool, port, last: this.lastLeaseOn(port), waiters: context.waiters?.at(pool.name, port) ?? [] };
     const refused = prefers ? context.recentlyRefused?.get(portName(port)) : undefined;
     return refused ?? notItsTurn(free, claim.holder, prefers, context.now);
+  }
+
+  private isHeldForOthers(grant: Grant): boolean {
+    const port = outsideOf(grant);
+    const free = { pool: this.pool, port, last: this.lastLeaseOn(port), waiters: [] };
+    return notItsTurn(free, this.claim.holder, false, this.context.now) !== undefined;
   }
 
   /** The obstacles that take a port away even from its holder. */

@@ -12,7 +12,11 @@ async function clusterOf(count) {
   onTestFinished(() => k.stop());
   await k.configure(onePool());
   const program = join(ROOT, 'deploy/chart/bundle/start.cjs');
-  const replica = await k.serve(['--sweep-seconds=3600', '--leader-seconds=3600'], { tls: [], program });
+  const replica = await k.serve(['--sweep-seconds=3600', '--leader-seconds=3600'], {
+    tls: [],
+    program,
+    env: { MALLOC_ARENA_MAX: '1' },
+  });
   const queue = new PQueue({ concurrency: 4 });
   await queue.addAll(
     Array.from(
