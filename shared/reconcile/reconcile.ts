@@ -60,7 +60,7 @@ async function reconcileUntilDone(cluster: Cluster, key: ServiceKey, options: Re
       throw new ApiError(503, `${key} was not reconciled in ${attempts} attempts: ${result.reason}`);
     cluster.log.debug({ service: key, reason: result.reason }, 'reconciling again');
     memory = { ...memory, ...result.remember };
-    memory.reading = memory.marks.size > 0 ? 'after-mark' : 'fresh';
+    memory.reading = memory.marks.size > 0 || memory.closes ? 'after-mark' : 'fresh';
   }
 }
 
@@ -101,6 +101,12 @@ async function reconcileOnce(
   const marks = new Set(desired.releasing.map(versionOf));
   if ([...marks].some((mark) => !memory.marks.has(mark)))
     return retry('the Service must be read after the mark', { marks });
+  if (closesWhileFrozen(desired) && !memory.closes) {
+    cluster.config.forget();
+    return retry('what it closes could not be opened again, so the config and the Service must be current', {
+      closes: true,
+    });
+  }
   if (await configChanged(cluster, observed)) return retry('the config changed');
   if (desired.inLine) {
     await cluster.usedPorts.saveWaiter(key, desired.inLine.waiter);
@@ -153,6 +159,11 @@ async function reconcileOnce(
     announces: observed.service && hasWishes(observed.service),
     requeueAfterMs: timers.length > 0 ? Math.min(...timers) : undefined,
   };
+}
+
+function closesWhileFrozen({ frozenIngress, withdraw, forward }: Plan): boolean {
+  const narrows = forward !== undefined && !forward.forwarder.inspect(forward.spec);
+  return frozenIngress !== undefined && (withdraw.length > 0 || narrows);
 }
 
 async function onFailure(cluster: Cluster, key: ServiceKey, error: unknown): Promise<Retry> {

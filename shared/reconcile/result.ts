@@ -24,6 +24,8 @@ export interface Memory {
   reading: Reading;
   /** The versions of the leases that were marked `releasing` before this attempt read the Service. */
   marks: Set<string>;
+  /** Whether an earlier attempt planned to close something of a Service whose pool is unknown. */
+  closes?: boolean;
   /** Ports that the agent's host refused, by `portName`. */
   hostRefused: Map<string, HostRefusal>;
 }
