@@ -44,7 +44,10 @@ test('200 Services that ask for 80 at once, through three replicas, get 200 port
     names.map((name, index) => k.create(service(name, [80], { labels: { replica: `${index % 3}` } }))),
   );
   const promised = created.map((each) => Number(assigned(each)?.split('=')[1]));
-  expect(promised.toSorted((a, b) => a - b)).toEqual([80, ...names.slice(1).map((_, index) => 20000 + index)]);
+  // In a burst the replicas move apart, each to a ledger block of its own.
+  const [own, ...moved] = promised.toSorted((a, b) => a - b);
+  expect([own, moved[0], new Set(moved).size]).toEqual([80, 20000, 199]);
+  expect(moved.filter((port) => !(port >= 20000 && port <= 29999))).toEqual([]);
   for (const [index, name] of names.entries()) await k.shows(name, [promised[index]]);
 });
 
