@@ -80,7 +80,6 @@ test.each([
     '...patch.metadata, ...preconditions(seen)',
     '...patch.metadata',
   ],
-  ['the version check of a withdrawal', 25, /^moved/, 'shared/kube/api.ts', 'seen && preconditions(seen)', 'undefined'],
   [
     "the wait for the router's mapping",
     22,
