@@ -99,7 +99,9 @@ test.each([
 ])('the simulation fails without %s', async (_, firstSeed, expected, file, piece, replacement) => {
   const simulate = await simulationWithout(file, piece, replacement);
   for (const seed of numbers(firstSeed, 150)) {
-    if (!(await simulate(seed, 500)).violations.some((violation) => expected.test(violation))) continue;
+    const { violations } = await simulate(seed, 500);
+    expect(violations.join()).not.toContain('crash');
+    if (!violations.some((violation) => expected.test(violation))) continue;
     // With the check in place, the same seed passes.
     return expect((await unchanged(seed, 500)).violations).toEqual([]);
   }
