@@ -1,6 +1,6 @@
 import type { AllocationContext, Claim } from './claim.js';
 import type { Lease, LeaseView } from './lease.js';
-import { isHeld, namesLastHolder } from './lease.js';
+import { grantIn, isHeld, namesLastHolder } from './lease.js';
 import type { Pool } from './pool.js';
 import { ALWAYS_RESERVED, isKeptFor, ownNumber } from './pool.js';
 import type { Grant, Port, Protocol } from './ports.js';
@@ -33,9 +33,7 @@ export class Availability {
       // A reservation forwards nothing yet, so it yields if the node turns out to use the port.
       .filter(
         (lease) =>
-          lease.state !== 'reserved' ||
-          shown.has(portName(lease)) ||
-          !this.context.portsInUse?.({ ...lease, port: lease.servicePort, outside: lease.port }),
+          lease.state !== 'reserved' || shown.has(portName(lease)) || !this.context.portsInUse?.(grantIn(lease)),
       )
       .map((lease): Grant => {
         const port = confirmed.get(portName(lease)) ?? lease.servicePort;

@@ -3,7 +3,7 @@ import type { Availability } from './availability.js';
 import type { Claim, RequestedPort } from './claim.js';
 import { groupsOf } from './claim.js';
 import type { Lease } from './lease.js';
-import { isVerifiable } from './lease.js';
+import { grantIn, isHeld, isVerifiable } from './lease.js';
 import { overNamespaceLimit } from './namespace-limit.js';
 import type { Pool } from './pool.js';
 import { isKeptFor, ownNumber } from './pool.js';
@@ -113,12 +113,14 @@ class Chooser {
   private keepSpares(group: Grant[], kept: Map<string, Grant>): boolean {
     const { availability, claim, pool } = this;
     const spares = new Map(
-      availability.leases.of(claim.holder).flatMap(({ servicePort: port, protocol, port: outside, ...lease }) => {
-        const name = portName({ port, protocol });
-        const isHeld =
-          lease.pool === pool.name && availability.leaseOn(outside, protocol) && lease.state !== 'releasing';
-        return isHeld && outside !== kept.get(name)?.outside ? [[name, { port, protocol, outside }]] : [];
-      }),
+      availability.leases
+        .of(claim.holder)
+        .filter(
+          (lease) => lease.pool === pool.name && lease.state !== 'releasing' && isHeld(lease, availability.context.now),
+        )
+        .map(grantIn)
+        .filter((grant) => grant.outside !== kept.get(portName(grant))?.outside)
+        .map((grant) => [portName(grant), grant]),
     );
     const grants = group.flatMap((port) => spares.get(portName(port)) ?? []);
     return grants.length === group.length && !this.tryToTake(grants);
@@ -148,7 +150,7 @@ class Chooser {
       .of(this.claim.holder)
       .filter((lease) => lease.pool === this.pool.name && this.availability.isRemembered(lease))
       .sort((a, b) => a.since - b.since)
-      .map((lease) => ({ port: lease.servicePort, protocol: lease.protocol, outside: lease.port }));
+      .map(grantIn);
   }
 
   /** Gives ports the outside numbers that they had before, where those are free and keep a group together. */

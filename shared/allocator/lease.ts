@@ -1,4 +1,4 @@
-import type { Port, Protocol } from './ports.js';
+import type { Grant, Port, Protocol } from './ports.js';
 import { portName } from './ports.js';
 
 export const LEASE_STATES = ['reserved', 'bound', 'releasing', 'foreign', 'remembered'] as const;
@@ -76,6 +76,10 @@ export function lapsed(lease: Lease): Change {
   return lease.state === 'reserved' && lease.uid
     ? { put: { ...lease, state: 'remembered', since: lease.since + 1 } }
     : { drop: lease };
+}
+
+export function grantIn({ servicePort, protocol, port }: Lease): Grant {
+  return { port: servicePort, protocol, outside: port };
 }
 
 /** The pool and the port, which only one lease can have. */

@@ -1,4 +1,5 @@
 import { openFamilies } from '../allocator/addresses.js';
+import { grantIn } from '../allocator/lease.js';
 import { networkProblem, unsupportedProblem } from '../dataplanes/capabilities.js';
 import type { ForwardingSpec } from '../dataplanes/data-plane.js';
 import { BOUND_DIGEST, digestOfLeases, RELEASED_DIGEST } from '../dataplanes/helpers.js';
@@ -28,11 +29,6 @@ export function planForwarding(
     [BOUND_DIGEST]: digestOfLeases(bound),
     ...(releasing.length > 0 && { [RELEASED_DIGEST]: digestOfLeases(releasing) }),
   };
-  const grants = bound.map(({ servicePort, protocol, port, since }) => ({
-    port: servicePort,
-    protocol,
-    outside: port,
-    since,
-  }));
+  const grants = bound.map((lease) => ({ ...grantIn(lease), since: lease.since }));
   return { spec: { key, service, pool, grants, addresses, nodes: state.network.nodes, leaseDigests } };
 }

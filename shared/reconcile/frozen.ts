@@ -1,5 +1,6 @@
 import { openFamilies } from '../allocator/addresses.js';
 import type { Lease } from '../allocator/lease.js';
+import { grantIn } from '../allocator/lease.js';
 import type { Grant, Port } from '../allocator/ports.js';
 import { outsideName, portName } from '../allocator/ports.js';
 import { statusPorts } from '../allocator/service-status.js';
@@ -48,9 +49,7 @@ export function planFrozen(
     leaseDigests,
   };
   // The helper may have been read before it gained a port that the status shows. That port's lease is bound.
-  const bound = leases.flatMap(({ state, servicePort, protocol, port }) =>
-    state === 'bound' ? { port: servicePort, protocol, outside: port } : [],
-  );
+  const bound = leases.filter(({ state }) => state === 'bound').map(grantIn);
   const frozenIngress = narrowed(service, [...grants, ...stillRequested(service, bound)]);
   return { forward: { spec, forwarder }, withdraw: all.slice(1), frozenIngress };
 }

@@ -162,8 +162,8 @@ async function reconcileOnce(
 }
 
 function closesWhileFrozen({ frozenIngress, withdraw, forward }: Plan): boolean {
-  const narrows = forward !== undefined && !forward.forwarder.inspect(forward.spec);
-  return frozenIngress !== undefined && (withdraw.length > 0 || narrows);
+  if (!frozenIngress) return false;
+  return withdraw.length > 0 || (forward !== undefined && !forward.forwarder.inspect(forward.spec));
 }
 
 async function onFailure(cluster: Cluster, key: ServiceKey, error: unknown): Promise<Retry> {
