@@ -25,7 +25,12 @@ webhooks:
         resources: [services]
         scope: Namespaced
     matchConditions:
-      - name: is-a-load-balancer
-        expression: has(object.spec.type) && object.spec.type == 'LoadBalancer'
-      - name: has-our-class-or-none
-        expression: "!has(object.spec.loadBalancerClass) || object.spec.loadBalancerClass == 'portlease.dev/lb'"
+      # Node ports and externalIPs can take a leased port, whatever the Service's type or class.
+      - name: may-take-a-port
+        expression: >-
+          (has(object.spec.type) && object.spec.type == 'LoadBalancer'
+          && (!has(object.spec.loadBalancerClass) || object.spec.loadBalancerClass == 'portlease.dev/lb'))
+          || has(object.spec.externalIPs) || has(object.spec.healthCheckNodePort)
+          || (has(object.spec.ports) && object.spec.ports.exists(port, has(port.nodePort)))
+      - name: is-not-a-companion
+        expression: "!has(object.spec.loadBalancerClass) || object.spec.loadBalancerClass != 'portlease.dev/companion'"

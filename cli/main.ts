@@ -167,6 +167,7 @@ program
   )
   .option('--no-node', "leave out the DaemonSet that reports each node's listening ports")
   .option('--no-publish', "leave out the access to other namespaces' ConfigMaps, which portlease.dev/publish needs")
+  .option('--from-helm', 'take over an installation that Helm made, and end its release')
   .option('--no-wait', "don't wait for the replicas or run doctor")
   .option('--dry-run', 'print the YAML')
   .addHelpText('after', examples('portlease install', 'portlease install --dry-run > portlease.yaml'))

@@ -56,6 +56,7 @@ export function createProgram(): Command {
         "serve HTTPS with a certificate of its own, and keep the webhook's caBundle",
       ).conflicts(['tlsCert', 'tlsKey']),
     )
+    .option('--secret-path', "require a secret at the end of each webhook's path: make one, and keep the paths")
     .option('--no-watch', 'only answer calls: no election, watch or timed sweep')
     .addOption(sweepSeconds())
     .addOption(seconds('--leader-seconds', 'how long a silent leader keeps its place', 15, 2))

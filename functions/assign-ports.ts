@@ -10,7 +10,7 @@ import { onReview } from './on-review.js';
 
 /** The mutating webhook: chooses a Service's ports and reserves them, or refuses it. */
 export function assignPorts(call: HttpRequest, host: FunctionHost): Promise<HttpResponse> {
-  return onReview(call, (request, allowedMs) => admitInTime(request, host, allowedMs));
+  return onReview(call, host, (request, allowedMs) => admitInTime(request, host, allowedMs));
 }
 
 /** A failure of portlease's never denies a request: the reconciler assigns the ports later. */

@@ -7,7 +7,7 @@ import { onReview } from './on-review.js';
 
 /** The validating webhook on portlease's config. A failure of portlease's never denies a change. */
 export function checkConfig(call: HttpRequest, host: FunctionHost): Promise<HttpResponse> {
-  return onReview(call, async (request, allowedMs) => {
+  return onReview(call, host, async (request, allowedMs) => {
     try {
       const cluster = host.cluster();
       const late = (): Promise<never> => Promise.reject(new Error('the Services were not read in time'));

@@ -21,6 +21,8 @@ export interface HttpResponse {
 export interface FunctionHost {
   log: Log;
   cluster(): Cluster;
+  /** The secret that a review's path must end with, if it is not the one in the environment. */
+  secret?(): string | undefined;
 }
 
 export type Handler = (call: HttpRequest, host: FunctionHost) => Promise<HttpResponse>;

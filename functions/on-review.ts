@@ -2,14 +2,15 @@ import { createHash, timingSafeEqual } from 'node:crypto';
 import type { AdmissionRequest, Verdict } from '../shared/admission/review.js';
 import { parseReview, reviewReply } from '../shared/admission/review.js';
 import { messageOf } from '../shared/errors.js';
-import type { HttpRequest, HttpResponse } from './http.js';
+import type { FunctionHost, HttpRequest, HttpResponse } from './http.js';
 
 /** Answers an AdmissionReview. `decide` is told how many ms it has, and must not reject. */
 export async function onReview(
   call: HttpRequest,
+  host: FunctionHost,
   decide: (request: AdmissionRequest, allowedMs: number) => Promise<Verdict>,
 ): Promise<HttpResponse> {
-  const forbidden = checkSecret(call.url);
+  const forbidden = checkSecret(call.url, host);
   if (forbidden) return forbidden;
   const [, query] = call.url.split('?');
   let request: AdmissionRequest;
@@ -24,13 +25,14 @@ export async function onReview(
 }
 
 /** The answer for a request that lacks the secret. `serve` asks before it reads the body. */
-export function checkSecret(url: string): HttpResponse | undefined {
+export function checkSecret(url: string, host: FunctionHost): HttpResponse | undefined {
   const [path = ''] = url.split('?');
-  return hasSecret(path) ? undefined : { status: 403, body: { error: "the path lacks the webhook's secret" } };
+  return hasSecret(path, host.secret?.() ?? process.env.PORTLEASE_WEBHOOK_SECRET?.trim())
+    ? undefined
+    : { status: 403, body: { error: "the path lacks the webhook's secret" } };
 }
 
-function hasSecret(path: string): boolean {
-  const secret = process.env.PORTLEASE_WEBHOOK_SECRET?.trim();
+function hasSecret(path: string, secret: string | undefined): boolean {
   if (!secret) return true;
   // Hashes have one length, so the time that the comparison takes reveals nothing about the secret.
   const hash = (text: string): Buffer => createHash('sha256').update(text).digest();

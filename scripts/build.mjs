@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
-import { copyFileSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
+import { copyFileSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { brotliCompressSync, constants } from 'node:zlib';
-import { bundle, stubs } from './bundle.mjs';
+import { bundle, stubs, version } from './bundle.mjs';
 import { compileSchemas, onlyValidators } from './schemas.mjs';
 
 /**
@@ -12,7 +12,7 @@ const UNUSED_IN_PODS = [[/^(openid-client|jsonpath-plus|socks-proxy-agent)$/, /[
 
 await compileSchemas();
 const [pod, node, cli, functions, googleAuth, library] = await Promise.all([
-  // What runs in a cluster must fit in a ConfigMap, and twice in a Helm release's record.
+  // What runs in a cluster must fit in two ConfigMaps, and in a Helm release's record.
   bundle('cli/pod.ts', {
     alias: { 'js-yaml': './scripts/js-yaml.mjs' },
     external: ['google-auth-library'],
@@ -45,10 +45,14 @@ writeFileSync('dist/functions/google-auth.cjs', googleAuth);
 writeFileSync('dist/functions/index.js', "import './index.cjs';\n");
 
 const params = { [constants.BROTLI_PARAM_QUALITY]: 11, [constants.BROTLI_PARAM_SIZE_HINT]: pod.length };
-writeFileSync('deploy/chart/bundle/portlease.cjs.br', brotliCompressSync(pod, { params }));
-writeFileSync('deploy/chart/bundle/node.cjs', node);
+writeFileSync('deploy/chart/charts/code/files/portlease.cjs.br', brotliCompressSync(pod, { params }));
+writeFileSync('deploy/chart/charts/code/files/node.cjs', node);
 // A chart can read only files in its own folder.
-copyFileSync('webhook-config.yaml', 'deploy/chart/bundle/webhook-config.yaml');
+copyFileSync('webhook-config.yaml', 'deploy/chart/charts/code/files/webhook-config.yaml');
+
+// package.json is the one source of the version.
+for (const file of ['deploy/chart/Chart.yaml', 'deploy/chart/charts/code/Chart.yaml'])
+  writeFileSync(file, readFileSync(file, 'utf8').replace(/^( *(?:app)?version:) .*$/gim, `$1 ${version}`));
 
 execFileSync(process.execPath, ['node_modules/typescript/bin/tsc', '-p', 'scripts/tsconfig.types.json'], {
   stdio: 'inherit',

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { decode, encode } from '@jridgewell/sourcemap-codec';
 import { build } from 'esbuild';
 
-const { version } = JSON.parse(readFileSync('package.json', 'utf8'));
+export const { version } = JSON.parse(readFileSync('package.json', 'utf8'));
 
 /**
  * Imports, each with the file that makes it, of features that portlease does not use: client-node's generated API

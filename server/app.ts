@@ -29,7 +29,7 @@ export function createApp({ host, handlers, metrics, draining }: AppOptions): Ex
     app.post(new RegExp(`^/${name}(?:/[^/]*)?$`), async (request, response) => {
       const { url, headers } = request;
       const reply =
-        (isReview ? checkSecret(url) : undefined) ??
+        (isReview ? checkSecret(url, host) : undefined) ??
         (await (isReview ? reviews : events).handle(request, (body) => handler({ url, headers, body }, host)));
       response
         .writeHead(reply.status, reply.body && { 'Content-Type': 'application/json' })

@@ -1,4 +1,5 @@
 import { setMaxListeners } from 'node:events';
+import { isDeepStrictEqual } from 'node:util';
 import { ASSIGNED_PORTS } from '../shared/allocator/annotations.js';
 import { ROUTER_REQUEST_LABEL } from '../shared/announce/mapping.js';
 import type { Output } from '../shared/announce/outputs.js';
@@ -31,7 +32,6 @@ export class Controller implements WatchListener {
   readonly watches: Watches;
   /** The Services that are not served in full. */
   readonly pending = new Map<ServiceKey, ServiceState>();
-  private readonly summaries = new Summaries();
   /** The Services that need a reconcile when their endpoints change. */
   private readonly followers = new Set<ServiceKey>();
   /** The Services that may have a ConfigMap, a DNSEndpoint or a request to the router. The sweep finds any others. */
@@ -79,8 +79,9 @@ export class Controller implements WatchListener {
         if (!signal.aborted) this.sweep('it is due');
       }
     };
+    const pods = new Summaries();
     const onPod = (pod: Pod, deleted: boolean): void => {
-      if (this.summaries.changed(pod, podUser(pod, namespace), deleted)) this.sweep('host ports changed');
+      if (pods.changed(pod, podUser(pod, namespace), deleted)) this.sweep('host ports changed');
     };
     const onOutput = (output: Output): void => this.onOutput(output);
     const onHelper = (helper: KubeObject): void => this.onHelper(helper);
@@ -89,7 +90,10 @@ export class Controller implements WatchListener {
     const published = { path: pathOf('ConfigMap'), query: { labelSelector: PUBLISHED_LABEL }, mayBeForbidden: true };
     await Promise.all([
       sweepWhenDue(),
-      watches.follow({ path: pathOf('Pod'), query: UNFINISHED_PODS, onEvent: onPod }, signal),
+      watches.follow(
+        { path: pathOf('Pod'), query: UNFINISHED_PODS, onStart: () => pods.clear(), onEvent: onPod },
+        signal,
+      ),
       watches.follow({ path: pathOf('EndpointSlice'), onEvent: (slice) => this.onEndpoints(slice) }, signal),
       ...[requests, published].map((outputs) => watches.follow({ ...outputs, onEvent: onOutput }, signal)),
       ...dataPlanes
@@ -101,10 +105,11 @@ export class Controller implements WatchListener {
     for (const keys of [this.pending, this.followers, this.announcers, this.preferring]) keys.clear();
   }
 
-  onService(service: Service, deleted: boolean): void {
+  onService(service: Service, deleted: boolean, before?: Service): void {
     const key = keyOf(service);
     if (isCompanion(service) || ownerOfHelper(service)) this.onHelper(service);
-    if (this.summaries.changed(service, externalIpsUser(service), deleted)) this.sweep('externalIPs changed');
+    const [was, is] = [before && externalIpsUser(before), externalIpsUser(service)];
+    if (deleted ? is : !isDeepStrictEqual(was, is)) this.sweep('externalIPs changed');
     // Anyone can name and annotate a Service like a helper, so only the class exempts one.
     if (isCompanion(service)) return;
     const isAssigned = annotationOf(service, ASSIGNED_PORTS) !== undefined;

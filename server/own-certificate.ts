@@ -1,4 +1,5 @@
-import { createPrivateKey, type X509Certificate } from 'node:crypto';
+import type { X509Certificate } from 'node:crypto';
+import { createPrivateKey } from 'node:crypto';
 import { isIP } from 'node:net';
 import type { Api } from '../shared/kube/api.js';
 import { ignoring, isConflict } from '../shared/kube/api-error.js';
@@ -6,9 +7,15 @@ import type { Secret, WebhookConfiguration } from '../shared/kube/objects.js';
 import { pathOf } from '../shared/kube/paths.js';
 import type { KeyPair } from './certificate.js';
 import { BACKDATE_MS, selfSigned } from './certificate.js';
-import { CONFIG_WEBHOOK_PATH, certificatesIn, clientConfigOf, hostOf, WEBHOOK_PATH } from './webhook.js';
-
-export const TLS_SECRET = 'portlease-tls';
+import {
+  CONFIG_WEBHOOK_PATH,
+  certificatesIn,
+  clientConfigOf,
+  hostOf,
+  setClientField,
+  TLS_SECRET,
+  WEBHOOK_PATH,
+} from './webhook.js';
 
 /** How long the certificates before a new one stay trusted, for replicas that have not changed over yet. */
 const OVERLAP_MS = 600_000;
@@ -71,12 +78,7 @@ export class OwnCertificate {
     const young = Date.now() - Date.parse(current.validFrom) < BACKDATE_MS + OVERLAP_MS;
     if (bundle.some(isCurrent) && (young || bundle.length === 1)) return;
     const caBundle = encode([current, ...(bundle.some(isCurrent) ? [] : bundle.slice(0, 3))].join(''));
-    // A JSON Patch, so that portlease manages this one field and the rest stays its installer's.
-    const body = [
-      { op: 'replace', path: '/metadata/resourceVersion', value: webhook.metadata.resourceVersion },
-      { op: 'add', path: '/webhooks/0/clientConfig/caBundle', value: caBundle },
-    ];
-    await this.api.call('PATCH', path, { body, contentType: 'application/json-patch+json' });
+    await setClientField(this.api, path, webhook, 'caBundle', caBundle);
   }
 }
 

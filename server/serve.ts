@@ -14,6 +14,7 @@ import { Controller } from './controller.js';
 import { listen } from './listen.js';
 import { Metrics } from './metrics.js';
 import { aborted, pause, repeat, stopSignal } from './waiting.js';
+import { WebhookSecret } from './webhook-secret.js';
 
 export interface ServeOptions extends ClusterChoice {
   port: number;
@@ -22,6 +23,7 @@ export interface ServeOptions extends ClusterChoice {
   tlsCert?: string;
   tlsKey?: string;
   selfSigned?: boolean;
+  secretPath?: boolean;
   watch: boolean;
   sweepSeconds: number;
   leaderSeconds: number;
@@ -39,15 +41,18 @@ export async function serve(options: ServeOptions): Promise<void> {
 
   const source = await certificateSource(options, cluster);
   let pair = options.selfSigned ? undefined : await source?.();
-  while (source && !pair) {
+  const secret = options.secretPath ? new WebhookSecret(api, namespace) : undefined;
+  const isReady = (): boolean => (!source || pair !== undefined) && (!secret || secret.value !== undefined);
+  while (!isReady()) {
     if (draining.aborted) return;
-    pair = await source().catch((error: unknown) => void onError(error));
-    if (!pair) await pause(1000, draining);
+    await secret?.refresh().catch(onError);
+    pair ??= await source?.().catch((error: unknown) => void onError(error));
+    if (!isReady()) await pause(1000, draining);
   }
 
   const controller = new Controller(cluster, options.sweepSeconds);
   const metrics = new Metrics(cluster, controller);
-  const host = { log, cluster: () => cluster };
+  const host = { log, cluster: () => cluster, secret: () => secret?.value };
   const app = createApp({ host, handlers: ALL_HANDLERS, metrics, draining });
   const server = await listen(app, { port: options.port, host: options.host }, pair);
   const plain =
@@ -75,6 +80,7 @@ export async function serve(options: ServeOptions): Promise<void> {
   };
   const background = Promise.all([
     source && repeat(options.selfSigned ? 5000 : 1000, draining, reload, onError),
+    secret && repeat(5000, draining, () => secret.refresh(), onError),
     options.watch && controller.watches.run(draining),
     options.watch &&
       runElection(

@@ -5,6 +5,11 @@ import type { KubeObject } from '../shared/kube/objects.js';
 export class Summaries {
   private readonly digests = new Map<string, string>();
 
+  /** For a watch that restarts, since the events that it missed have made every summary doubtful. */
+  clear(): void {
+    this.digests.clear();
+  }
+
   /** Whether this event changes the object's summary. No summary means that it has nothing to read. */
   changed({ metadata }: KubeObject, summary: object | undefined, deleted: boolean): boolean {
     const uid = metadata.uid ?? '';

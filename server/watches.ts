@@ -7,9 +7,11 @@ import { hasCode } from '../shared/kube/api-error.js';
 import { summarizeNode } from '../shared/kube/network.js';
 import type { Service } from '../shared/kube/objects.js';
 import { pathOf } from '../shared/kube/paths.js';
+import { keyOf } from '../shared/kube/service.js';
 import type { Watcher } from '../shared/kube/watch.js';
 import { watch } from '../shared/kube/watch.js';
 import { LEDGER_LABEL } from '../shared/ledger/format.js';
+import { NAMES_RECORD, parseNames } from '../shared/used-ports/names.js';
 import { summarizeRecord, USED_PORTS_LABEL } from '../shared/used-ports/record.js';
 import { WAITING_RECORD } from '../shared/used-ports/waiting.js';
 import { Summaries } from './summaries.js';
@@ -20,7 +22,8 @@ const FORBIDDEN_RETRY_MS = 600_000;
 export interface WatchListener {
   sweep(cause: string): void;
   retryWaiting(cause: string): void;
-  onService(service: Service, deleted: boolean): void;
+  /** `before` is the version that the cache had. */
+  onService(service: Service, deleted: boolean, before?: Service): void;
 }
 
 type Followed<T> = Pick<Watcher<T>, 'path' | 'query' | 'onEvent'> &
@@ -33,7 +36,6 @@ export class Watches implements WatchState {
   private down = 1;
   private signal?: AbortSignal;
   private followsServices = false;
-  private readonly summaries = new Summaries();
 
   constructor(private readonly cluster: Cluster) {}
 
@@ -42,7 +44,8 @@ export class Watches implements WatchState {
   }
 
   async run(signal: AbortSignal): Promise<void> {
-    const { cluster, summaries } = this;
+    const { cluster } = this;
+    const [records, nodes] = [new Summaries(), new Summaries()];
     const { namespace, ledger, config, network, usedPorts } = cluster;
     // Each watch listens to it, and Node would warn of a leak past ten.
     setMaxListeners(0, signal);
@@ -87,19 +90,28 @@ export class Watches implements WatchState {
       feed({
         path: configMaps,
         query: { labelSelector: USED_PORTS_LABEL },
-        onStart: () => usedPorts.forget(),
+        onStart: () => {
+          records.clear();
+          usedPorts.forget();
+        },
         onEvent: (record, deleted) => {
           usedPorts.forget();
           if (record.metadata.name === WAITING_RECORD) this.listener?.retryWaiting('the waiting Services changed');
-          else if (summaries.changed(record, summarizeRecord(record), deleted))
+          else if (record.metadata.name === NAMES_RECORD) {
+            const freed = parseNames(record).all.filter(({ heldUntil }) => heldUntil);
+            if (records.changed(record, freed, deleted)) this.listener?.sweep('a DNS name was freed');
+          } else if (records.changed(record, summarizeRecord(record), deleted))
             this.listener?.sweep('the used ports or the mappings changed');
         },
       }),
       feed({
         path: pathOf('Node'),
-        onStart: () => network.forgetNodes(),
+        onStart: () => {
+          nodes.clear();
+          network.forgetNodes();
+        },
         onEvent: (node, deleted) => {
-          if (!summaries.changed(node, summarizeNode(node), deleted)) return;
+          if (!nodes.changed(node, summarizeNode(node), deleted)) return;
           network.forgetNodes();
           this.listener?.sweep('a node changed');
         },
@@ -123,8 +135,9 @@ export class Watches implements WatchState {
         serviceCache.isLive = false;
       },
       onEvent: (service, deleted) => {
+        const before = serviceCache.get(keyOf(service));
         serviceCache.note(service, deleted);
-        this.listener?.onService(service, deleted);
+        this.listener?.onService(service, deleted, before);
       },
     };
     void this.follow(watcher, signal);

@@ -1,8 +1,10 @@
 import { X509Certificate } from 'node:crypto';
 import type { AdmissionregistrationV1WebhookClientConfig as ClientConfig } from '@kubernetes/client-node';
+import type { Api } from '../shared/kube/api.js';
 import type { WebhookConfiguration } from '../shared/kube/objects.js';
 import { pathOf } from '../shared/kube/paths.js';
 
+export const TLS_SECRET = 'portlease-tls';
 export const WEBHOOK_PATH = pathOf('MutatingWebhookConfiguration', undefined, 'portlease');
 export const CONFIG_WEBHOOK_PATH = pathOf('ValidatingWebhookConfiguration', undefined, 'portlease');
 
@@ -28,4 +30,19 @@ export function certificatesIn(base64 = ''): X509Certificate[] {
       return [];
     }
   });
+}
+
+/** A JSON Patch, so that portlease manages this one field of `clientConfig` and the rest stays its installer's. */
+export async function setClientField(
+  api: Api,
+  path: string,
+  seen: WebhookConfiguration,
+  field: string,
+  value: string,
+): Promise<void> {
+  const body = [
+    { op: 'replace', path: '/metadata/resourceVersion', value: seen.metadata.resourceVersion },
+    { op: 'add', path: `/webhooks/0/clientConfig/${field}`, value },
+  ];
+  await api.call('PATCH', path, { body, contentType: 'application/json-patch+json' });
 }

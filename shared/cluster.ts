@@ -2,24 +2,27 @@ import type { Interfaces } from './allocator/addresses.js';
 import { Addresses, needsAgent } from './allocator/addresses.js';
 import type { ClusterState } from './allocator/cluster-state.js';
 import type { Lease } from './allocator/lease.js';
+import { byAdoptionOrder, otherStatusWriter } from './allocator/ownership.js';
 import type { Config, Pool } from './allocator/pool.js';
 import { OutputStore } from './announce/outputs.js';
 import type { Clock } from './clock.js';
 import { ConfigSource } from './config/source.js';
 import type { DataPlane } from './dataplanes/data-plane.js';
 import { DATA_PLANES } from './dataplanes/registry.js';
-import { type Api, METADATA_ONLY } from './kube/api.js';
-import { coalescedByKey } from './kube/cached.js';
-import { listLoadBalancers, listNodePorts } from './kube/list-services.js';
+import type { Api } from './kube/api.js';
+import { METADATA_ONLY } from './kube/api.js';
+import { coalesced, coalescedByKey } from './kube/cached.js';
+import { listLoadBalancers } from './kube/list-services.js';
 import { NetworkSource } from './kube/network.js';
 import type { KubeObject, Service } from './kube/objects.js';
 import { pathOf, servicePath } from './kube/paths.js';
-import type { ServiceKey } from './kube/service.js';
+import { isCompanion } from './kube/service.js';
+import type { ServiceDirectory } from './kube/service-cache.js';
 import { ServiceCache } from './kube/service-cache.js';
 import { LedgerCache } from './ledger/cache.js';
 import { DryRunLedger } from './ledger/dry-run.js';
 import { Ledger } from './ledger/ledger.js';
-import { recoverLeases } from './ledger/recover.js';
+import { confirmedGrants, openLeases, recoverLeases } from './ledger/recover.js';
 import { BlockStore } from './ledger/store.js';
 import type { Log } from './log.js';
 import { StatusContention } from './reconcile/contention.js';
@@ -104,7 +107,7 @@ export class Cluster {
       api.clock,
       new BlockStore(api, namespace),
       new LedgerCache(api.clock, isWatched),
-      () => this.recovery(),
+      { all: () => this.recovery(), open: () => this.openLeases() },
       () => this.meter?.ledgerConflict(),
     );
     const connected = Object.values(DATA_PLANES).flatMap((definition) => definition.connect?.(api, namespace) ?? []);
@@ -126,10 +129,27 @@ export class Cluster {
     return this.serviceCache.isLive ? this.serviceCache.refresh() : listLoadBalancers(this.api);
   }
 
-  /** Each node port in use, by `portName`. A replica that does not lead begins to watch Services only once it needs this. */
-  async nodePorts(): Promise<Map<string, ServiceKey>> {
+  /** Every Service. A replica that does not lead begins to watch them only once it needs this. */
+  async directory(): Promise<ServiceDirectory> {
     this.watches?.followServices();
-    return this.serviceCache.isLive ? this.serviceCache.nodePorts() : listNodePorts(this.api);
+    return this.serviceCache.isLive ? this.serviceCache : this.listDirectory();
+  }
+
+  private readonly listDirectory = coalesced(async () => {
+    const listed = new ServiceCache(this.api);
+    await listed.refresh();
+    return listed;
+  });
+
+  private async openLeases(): Promise<Lease[]> {
+    const [services, state] = await Promise.all([
+      listLoadBalancers(this.api),
+      this.state({ readOnly: true, evenIfBroken: true }),
+    ]);
+    const own = services.filter((service) => isCompanion(service) || !otherStatusWriter(service, undefined, state));
+    return state.config.pools.flatMap(({ name }) =>
+      openLeases(name, own.sort(byAdoptionOrder), state, this.now(), confirmedGrants),
+    );
   }
 
   /** Makes the next `state` read everything again. */

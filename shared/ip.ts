@@ -1,4 +1,4 @@
-import { isIP } from 'node:net';
+import { isIP, isIPv4 } from 'node:net';
 import ipaddr from 'ipaddr.js';
 
 export function familyOf(addressOrRange: string): 'IPv4' | 'IPv6' {
@@ -31,4 +31,10 @@ export function inRanges(ranges: string[]): (address: string | undefined) => boo
     const ip = ipaddr.process(address);
     return parsed.some(([network, bits]) => network.kind() === ip.kind() && ip.match(network, bits));
   };
+}
+
+const NOT_ON_THE_INTERNET = ['private', 'carrierGradeNat', 'unspecified', 'loopback', 'linkLocal'];
+
+export function isPublicIPv4(address: string): boolean {
+  return isIPv4(address) && !NOT_ON_THE_INTERNET.includes(ipaddr.parse(address).range());
 }

@@ -1,12 +1,20 @@
 import { isMapped, mappingsIn } from '../../shared/announce/mapping.js';
-import { hasWishes } from '../../shared/announce/wishes.js';
+import { hasWishes, SRV } from '../../shared/announce/wishes.js';
+import type { Api } from '../../shared/kube/api.js';
+import { annotationOf, keyOf } from '../../shared/kube/service.js';
 import { explainProblem } from '../../shared/messages/problems.js';
 import type { DriftReport } from '../../shared/reconcile/drift.js';
 import type { CheckResult } from './check.js';
 import { orElse, warning } from './check.js';
+import { checkExternalDns } from './external-dns-check.js';
+import { stalePodsOf } from './stale-pods.js';
 
 /** The ConfigMaps, SRV records and mappings that Services ask for. */
-export function checkAnnouncements({ services, drifts, state }: DriftReport, now: number): CheckResult {
+export async function checkAnnouncements(
+  api: Api,
+  { services, drifts, state, observed }: DriftReport,
+): Promise<CheckResult> {
+  const now = api.serverTime();
   const findings = drifts.flatMap(({ key, unannounced }) =>
     unannounced
       // These describe a choice that the Service's owner made.
@@ -16,6 +24,12 @@ export function checkAnnouncements({ services, drifts, state }: DriftReport, now
         return warning(`${key}: ${cause}`, remedy);
       }),
   );
+  for (const service of services.filter(hasWishes)) {
+    const { outputs } = await observed(keyOf(service));
+    for (const { explanation } of await stalePodsOf(api, service, outputs?.configMap.object))
+      findings.push(warning(`${keyOf(service)}: ${explanation[0]}`, explanation[1]));
+  }
+  if (services.some((service) => annotationOf(service, SRV))) findings.push(...(await checkExternalDns(api)));
   const asking = services.filter(hasWishes).length;
   if (asking === 0) return orElse(findings, 'no Service asks for a ConfigMap, an SRV record or the router');
   const routers = mappingsIn(state.usedPorts.records)

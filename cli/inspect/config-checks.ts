@@ -3,7 +3,7 @@ import type { Cluster } from '../../shared/cluster.js';
 import { CONFIG_NAME } from '../../shared/config/source.js';
 import { isRefusal } from '../../shared/kube/api-error.js';
 import { pathOf } from '../../shared/kube/paths.js';
-import { annotationOf } from '../../shared/kube/service.js';
+import { helmReleaseOf } from '../install/from-helm.js';
 import type { CheckResult } from './check.js';
 import { failure, warning } from './check.js';
 
@@ -12,7 +12,7 @@ export async function checkConfigText({ api, namespace, config }: Cluster): Prom
     api.get(pathOf('ConfigMap', namespace, CONFIG_NAME)),
     config.getOrNone(true),
   ]);
-  const release = stored && annotationOf(stored, 'meta.helm.sh/release-name');
+  const release = stored && helmReleaseOf(stored);
   const byHelm = release && `change the config value of the Helm release ${release}, not the ConfigMap`;
   if (read.configError)
     return [failure(read.configError.message, byHelm ?? `kubectl -n ${namespace} edit configmap ${CONFIG_NAME}`)];

@@ -44,7 +44,7 @@ export async function diagnose(cluster: Cluster): Promise<Diagnosis[]> {
     services: async () => checkServices(await state()),
     ports: async () => checkUsedPorts(await state()),
     node: async () => checkNodeReports(cluster, await state()),
-    announce: async () => checkAnnouncements(await state(), cluster.now()),
+    announce: async () => checkAnnouncements(cluster.api, await state()),
     bypasses: async () => checkBypasses(cluster, await state()),
     rivals: async () => checkOtherLoadBalancers(cluster, await state()),
   };

@@ -18,11 +18,13 @@ import { describeMoves, describePlacement, webAdvice } from '../../shared/messag
 import { describeProblem } from '../../shared/messages/problems.js';
 import { driftOf } from '../../shared/reconcile/drift.js';
 import { observe } from '../../shared/reconcile/observe.js';
-import { type Format, printJson, shellWord } from '../output.js';
+import type { Format } from '../output.js';
+import { printJson, shellWord } from '../output.js';
 import { announcedFor } from './announced.js';
 import type { RecordedEvent, ServiceExplanation } from './explanation.js';
 import { eventsOf, explainedPort, printExplanation } from './explanation.js';
 import { leftoverFinalizer } from './finalizer.js';
+import { stalePodsOf } from './stale-pods.js';
 import { explanationFromService } from './tenant-view.js';
 
 const COPIED_ENDPOINTS =
@@ -70,7 +72,9 @@ async function explanationFromPlan(cluster: Cluster, key: ServiceKey): Promise<S
   const ports = placements.map(({ grant, why }) => explainedPort(service, grant, describePlacement(why)));
   const served = decision !== undefined && problems.length === 0 && ports.every((port) => port.shown);
   const leftover = leftoverFinalizer(service, plan.ownership);
+  const stale = await stalePodsOf(cluster.api, service, observed.outputs?.configMap.object);
   const notes = [
+    ...stale.map(({ explanation }) => explanation.join(': ')),
     ...(decision ? decision.caveats.map(describeProblem) : [whyNotOurs(service, plan.otherWriter)]),
     ...[...problems, ...unannounced.filter((each) => !decision?.caveats.some((caveat) => caveat === each))].map(
       describeProblem,
@@ -91,11 +95,18 @@ async function explanationFromPlan(cluster: Cluster, key: ServiceKey): Promise<S
   const unexplained = !served && (!plan.managedHere || actions.length > 0) ? recorded.at(-1) : undefined;
   const isCurrent = (event: RecordedEvent): boolean =>
     trueNow.has(event.message) ||
+    (stale.length > 0 && event === recorded.findLast(({ reason }) => reason === 'OutsideChanged')) ||
     event.message.split('; ').every((part) => trueNow.has(part)) ||
     (event === unexplained && REPORTED_ONLY.includes(event.reason));
   return {
     service: key,
-    state: served ? 'served' : decision ? 'pending' : 'not served by portlease',
+    state: served
+      ? stale.some(({ isDead }) => isDead)
+        ? 'waiting for a restart of its pods'
+        : 'served'
+      : decision
+        ? 'pending'
+        : 'not served by portlease',
     pool: pool?.name,
     dataPlane: pool?.dataPlane,
     addresses: statusAddresses(service),

@@ -26,7 +26,7 @@ export interface RecordedEvent {
 /** What `explain` prints, in the form of its JSON. */
 export interface ServiceExplanation {
   service: ServiceKey;
-  state: 'served' | 'pending' | 'not served by portlease';
+  state: 'served' | 'pending' | 'waiting for a restart of its pods' | 'not served by portlease';
   pool?: string;
   dataPlane?: string;
   addresses: string[];

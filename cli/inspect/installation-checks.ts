@@ -1,5 +1,4 @@
-import { TLS_SECRET } from '../../server/own-certificate.js';
-import { certificatesIn, clientConfigOf, WEBHOOK_PATH } from '../../server/webhook.js';
+import { certificatesIn, clientConfigOf, TLS_SECRET, WEBHOOK_PATH } from '../../server/webhook.js';
 import { probeWebhook } from '../../shared/admission/probe.js';
 import type { Cluster } from '../../shared/cluster.js';
 import type { Role } from '../../shared/kube/objects.js';
@@ -7,13 +6,17 @@ import { pathOf } from '../../shared/kube/paths.js';
 import { checkVersion, OLDEST_MINOR } from '../../shared/kube/version.js';
 import { explainProblem } from '../../shared/messages/problems.js';
 import { baseObjects, isForPublishing, POLICY_NAME, pathOfObject, serviceAccountUser } from '../install/objects.js';
-import { type CheckResult, failure, orElse, warning } from './check.js';
+import type { CheckResult } from './check.js';
+import { failure, orElse, warning } from './check.js';
 
 const REINSTALL = 'run portlease install';
 
 export async function checkKubernetes({ api }: Cluster): Promise<CheckResult> {
   const problem = await checkVersion(api);
-  return problem ? [failure(...explainProblem(problem))] : `1.${OLDEST_MINOR} or later`;
+  if (problem) return [failure(...explainProblem(problem))];
+  const { gitVersion } = await api.call<{ gitVersion: string }>('GET', '/version');
+  const note = ". Before 1.32, a UDP client that never pauses may stay with a port's last holder";
+  return `1.${OLDEST_MINOR} or later${gitVersion.startsWith('v1.31.') ? note : ''}`;
 }
 
 export async function checkWebhook({ api, namespace }: Cluster): Promise<CheckResult> {

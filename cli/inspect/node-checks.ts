@@ -1,7 +1,9 @@
 import type { Cluster } from '../../shared/cluster.js';
+import { pathOf } from '../../shared/kube/paths.js';
 import { explainProblem } from '../../shared/messages/problems.js';
 import type { DriftReport } from '../../shared/reconcile/drift.js';
 import { NODE_DAEMONSET } from '../../shared/used-ports/record.js';
+import { allowNodePods, whyPodIsRefused } from '../install/node-pods.js';
 import type { CheckResult } from './check.js';
 import { orElse, warning } from './check.js';
 
@@ -26,14 +28,17 @@ export function checkUsedPorts({ drifts, state }: DriftReport): CheckResult {
   return orElse(findings, 'no Service covers a port that a pod or a node is known to use');
 }
 
-export async function checkNodeReports({ usedPorts }: Cluster, { state }: DriftReport): Promise<CheckResult> {
+export async function checkNodeReports({ api, namespace }: Cluster, { state }: DriftReport): Promise<CheckResult> {
   const missing = state.usedPorts.unreported();
   const unseen = `programs that listen on ${missing.join(', ')} are not seen`;
   if (missing.length === 0 && state.usedPorts.records.nodes.size > 0)
     return 'portlease node reports from each Ready node';
-  if (!(await usedPorts.hasNodeDaemonSet())) {
+  const daemonSet = await api.get(pathOf('DaemonSet', namespace, NODE_DAEMONSET));
+  if (!daemonSet) {
     return `portlease node is not installed, so ${missing.length > 0 ? unseen : 'listening programs are not seen'}: reserve their ports`;
   }
   if (missing.length === 0) return 'no node is Ready';
+  if ((await whyPodIsRefused(api, daemonSet))?.includes('PodSecurity'))
+    return [warning(`Pod Security refuses the pods of portlease node, so ${unseen}`, allowNodePods(namespace))];
   return [warning(`portlease node has not reported, so ${unseen}`, `see the pods of the DaemonSet ${NODE_DAEMONSET}`)];
 }

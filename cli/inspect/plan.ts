@@ -1,16 +1,20 @@
-import { admissionOf, admit, type DryRun } from '../../shared/admission/admit.js';
+import type { DryRun } from '../../shared/admission/admit.js';
+import { admissionOf, admit } from '../../shared/admission/admit.js';
 import { byAdoptionOrder, ownershipOf } from '../../shared/allocator/ownership.js';
 import { portName } from '../../shared/allocator/ports.js';
 import type { Cluster } from '../../shared/cluster.js';
 import { CONFIG_NAME, textIn } from '../../shared/config/source.js';
 import { listLoadBalancers, listNodePorts } from '../../shared/kube/list-services.js';
 import type { ConfigMap, KubeObject, Service } from '../../shared/kube/objects.js';
+import type { ServiceKey } from '../../shared/kube/service.js';
 import { assignedTo, keyOf, portsOf } from '../../shared/kube/service.js';
 import { allocate, dryRunOptions } from '../../shared/ledger/allocate.js';
+import { describeEffect } from '../../shared/messages/config-changes.js';
 import { plan } from '../../shared/reconcile/plan.js';
-import { isLoss, previewConfig } from '../../shared/reconcile/preview.js';
+import { isLoss, openedByTakeOver, previewConfig } from '../../shared/reconcile/preview.js';
 import { isService, readManifests, readText } from '../manifests.js';
-import { type Format, printData } from '../output.js';
+import type { Format } from '../output.js';
+import { printData } from '../output.js';
 import { asApplied } from './as-applied.js';
 import type { Planned } from './plan-output.js';
 import { changeToJson, changeToRows, toJson, toRows } from './plan-output.js';
@@ -38,9 +42,11 @@ export async function planCommand(cluster: Cluster, options: PlanOptions): Promi
     cluster.state({ readOnly: true, assumed }),
     listNodePorts(cluster.api),
   ]);
-  const dryRun = { ledger, state: { ...state, nodePorts } };
+  const dryRun = { ledger, state: { ...state, nodePorts }, nodePorts };
   // First, as running Services would take their new ports before any that is applied later.
-  const changes = assumed ? await previewConfig(cluster, dryRun) : [];
+  const previewed = assumed ? await previewConfig(cluster, dryRun) : [];
+  // The plan of adoption has a row for each Service that is taken over.
+  const changes = previewed.filter(({ isTakenOver }) => options.filename || !isTakenOver);
   const namespace = options.namespace ?? cluster.api.transport.defaultNamespace;
   const planned = options.filename
     ? await planManifests(cluster, objects, namespace, dryRun)
@@ -61,7 +67,7 @@ async function planManifests(
   cluster: Cluster,
   objects: KubeObject[],
   fallback: string,
-  dryRun: DryRun,
+  dryRun: DryRun & { nodePorts: Map<string, ServiceKey> },
 ): Promise<Planned[]> {
   const planned: Planned[] = [];
   for (const [index, object] of objects.entries()) {
@@ -90,7 +96,7 @@ async function planManifests(
       planned.push({ service: holder, admission: await admit(cluster, request, Date.now() + 60_000, dryRun) });
     } else dryRun.ledger.drop(dryRun.ledger.cached.of(holder));
     for (const { nodePort, protocol = 'TCP' } of portsOf(object)) {
-      if (nodePort) dryRun.state.nodePorts?.set(portName({ port: nodePort, protocol }), holder);
+      if (nodePort) dryRun.nodePorts.set(portName({ port: nodePort, protocol }), holder);
     }
   }
   return planned;
@@ -104,11 +110,14 @@ async function planAdoption(cluster: Cluster, dryRun: DryRun, namespace?: string
   const planned: Planned[] = [];
   for (const service of (await listLoadBalancers(cluster.api)).filter(waiting).sort(byAdoptionOrder)) {
     const key = keyOf(service);
-    const { decision } = await allocate(cluster, state, dryRunOptions(dryRun.ledger), (current, leases) =>
+    const { decision, otherWriter } = await allocate(cluster, state, dryRunOptions(dryRun.ledger), (current, leases) =>
       plan({ key, service, state: current, forwarders: new Map() }, leases, cluster.now()),
     );
     if (!decision || (namespace && namespace !== service.metadata.namespace)) continue;
-    planned.push({ service: key, admission: admissionOf({ service }, decision, state) });
+    const admission = admissionOf({ service }, decision, state);
+    const opened = otherWriter ? openedByTakeOver(service, decision, state) : [];
+    admission.warnings.push(...opened.map(describeEffect));
+    planned.push({ service: key, admission });
   }
   return planned;
 }

@@ -3,17 +3,18 @@ import { isHeld } from '../../shared/allocator/lease.js';
 import { ownershipOf } from '../../shared/allocator/ownership.js';
 import { isKeptFor, ownNumber, poolNamed } from '../../shared/allocator/pool.js';
 import { formatSpans, inSpans, portName } from '../../shared/allocator/ports.js';
-import { showsAnyOf, statusPorts } from '../../shared/allocator/service-status.js';
+import { servedPorts, showsAnyOf } from '../../shared/allocator/service-status.js';
 import type { Cluster } from '../../shared/cluster.js';
+import { findOtherLoadBalancers } from '../../shared/config/other-load-balancers.js';
 import { listNodePorts } from '../../shared/kube/list-services.js';
 import type { Service } from '../../shared/kube/objects.js';
 import { pathOf } from '../../shared/kube/paths.js';
 import { annotationOf, keyOf, OUR_CLASS, portsOf } from '../../shared/kube/service.js';
 import { describeProblem } from '../../shared/messages/problems.js';
 import type { DriftReport } from '../../shared/reconcile/drift.js';
-import { type CheckResult, type Finding, failure, orElse, warning } from './check.js';
+import type { CheckResult, Finding } from './check.js';
+import { failure, orElse, warning } from './check.js';
 import { leftoverFinalizer } from './finalizer.js';
-import { findOtherLoadBalancers } from './other-load-balancers.js';
 
 export function checkLedger({ leases, state, services }: DriftReport): CheckResult {
   const findings = leases.blocks.flatMap(({ fault }) =>
@@ -109,7 +110,7 @@ export async function checkBypasses({ api }: Cluster, { state, leases, services 
     for (const service of services.filter((each) => showsAnyOf(each, addresses.coveredBy(pool)))) {
       // A VIP opens the Service's own ports, whatever its status lists.
       const vip = service.status?.loadBalancer?.ingress?.some(({ ipMode }) => ipMode === 'VIP');
-      for (const port of vip ? portsOf(service) : statusPorts(service)) {
+      for (const port of vip ? portsOf(service) : servedPorts(service, leases)) {
         const holder = leases.at(pool.name, port.port, port.protocol)?.holder;
         const what = `${keyOf(service)} answers on ${portName(port)} of pool ${pool.name}`;
         if (inSpans(pool.reserved, port.port))

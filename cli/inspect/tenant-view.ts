@@ -4,6 +4,7 @@ import { outsideOf, portName } from '../../shared/allocator/ports.js';
 import { addressesShownFor } from '../../shared/allocator/service-status.js';
 import { InputError } from '../../shared/errors.js';
 import type { Api } from '../../shared/kube/api.js';
+import { ignoring } from '../../shared/kube/api-error.js';
 import { LOAD_BALANCERS } from '../../shared/kube/list-services.js';
 import { pathOf, servicePath } from '../../shared/kube/paths.js';
 import type { ServiceKey } from '../../shared/kube/service.js';
@@ -21,6 +22,7 @@ import { describeProblem } from '../../shared/messages/problems.js';
 import type { ServiceExplanation } from './explanation.js';
 import { eventsOf, explainedPort } from './explanation.js';
 import type { HeldPort } from './list.js';
+import { stalePodsOf } from './stale-pods.js';
 
 // For a user who may read one namespace and not the ledger. All of it comes from the Services and their Events.
 
@@ -60,13 +62,19 @@ export async function explanationFromService(api: Api, key: ServiceKey): Promise
   const isOurs =
     type === 'LoadBalancer' && loadBalancerClass === OUR_CLASS && (ports.length > 0 || ingressOf(service).length === 0);
   const latest = recorded.findLast(({ reason }) => reason !== 'PortMoved');
+  const configMap = await api
+    .get(pathOf('ConfigMap', service.metadata.namespace, `${service.metadata.name}-outside`))
+    .catch(ignoring(403));
+  const stale = (await stalePodsOf(api, service, configMap).catch(ignoring(403))) ?? [];
+  const ifServed = stale.some(({ isDead }) => isDead) ? 'waiting for a restart of its pods' : 'served';
   return {
     service: key,
-    state: !isOurs ? 'not served by portlease' : served ? 'served' : 'pending',
+    state: !isOurs ? 'not served by portlease' : served ? ifServed : 'pending',
     pool: annotationOf(service, ASSIGNED_POOL),
     addresses: statusAddresses(service),
     ports,
     notes: [
+      ...stale.map(({ explanation }) => explanation.join(': ')),
       ...moves.filter((move) => move.includes('an Ingress')).slice(-1),
       ...mistakesIn(service, service).map(describeProblem),
       `${NO_LEDGER}, so this comes from the Service and its Events`,

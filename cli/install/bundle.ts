@@ -11,17 +11,23 @@ export const BUNDLE_LABEL = 'portlease.dev/bundle';
 
 /**
  * The ConfigMaps that hold the code. Client-side apply copies an object into an annotation of at most 256 KiB, so the
- * replicas' bundle is split over two more beside the first. The chart's templates/bundle.yaml does the same.
+ * replicas' bundle is split over two more beside the first. The chart's subchart `code` does the same.
  */
 export function bundleObjects(namespace: string): { name: string; objects: ConfigMap[] } {
-  const read = (file: string): Buffer => readFileSync(packaged('deploy/chart/bundle', file));
+  const read = (file: string): Buffer => readFileSync(packaged('deploy/chart/charts/code/files', file));
   const [loader, server, node] = [read('start.cjs'), read('portlease.cjs.br'), read('node.cjs')];
   // Named by content, so that an upgrade rolls the pods, and old ones keep their own code meanwhile.
   const name = `portlease-bundle-${createHash('sha256').update(loader).update(server).update(node).digest('hex').slice(0, 10)}`;
   const configMap = (suffix: string, content: Pick<ConfigMap, 'data' | 'binaryData'>): ConfigMap => ({
     apiVersion: 'v1',
     kind: 'ConfigMap',
-    metadata: { name: name + suffix, namespace, labels: { ...LABELS, [BUNDLE_LABEL]: 'true' } },
+    metadata: {
+      name: name + suffix,
+      namespace,
+      labels: { ...LABELS, [BUNDLE_LABEL]: 'true' },
+      // Flux would otherwise take each `${…}` in the code for a variable.
+      annotations: { 'kustomize.toolkit.fluxcd.io/substitute': 'disabled' },
+    },
     ...content,
   });
   const text = server.toString('base64');

@@ -1,15 +1,15 @@
-import { randomBytes } from 'node:crypto';
 import { stringify } from 'yaml';
 import { poll } from '../../server/waiting.js';
+import { clientConfigOf } from '../../server/webhook.js';
 import { probeWebhook } from '../../shared/admission/probe.js';
 import type { Cluster } from '../../shared/cluster.js';
+import { defaultConfigText } from '../../shared/config/first-config.js';
 import { ConfigError } from '../../shared/config/parse.js';
-import { CONFIG_KEY, CONFIG_NAME, defaultConfigText } from '../../shared/config/source.js';
+import { CONFIG_KEY, CONFIG_NAME } from '../../shared/config/source.js';
 import { InputError, messageOf, printable } from '../../shared/errors.js';
 import type { Api } from '../../shared/kube/api.js';
-import { isRefusal } from '../../shared/kube/api-error.js';
 import { listNodes } from '../../shared/kube/network.js';
-import type { DaemonSet, Deployment } from '../../shared/kube/objects.js';
+import type { DaemonSet, Deployment, WebhookConfiguration } from '../../shared/kube/objects.js';
 import { namespaceFromEnv, pathOf } from '../../shared/kube/paths.js';
 import { checkVersion } from '../../shared/kube/version.js';
 import { describeProblem } from '../../shared/messages/problems.js';
@@ -17,19 +17,20 @@ import { NODE_DAEMONSET } from '../../shared/used-ports/record.js';
 import { diagnose, printDiagnoses } from '../inspect/doctor.js';
 import { pruneBundles } from './bundle.js';
 import { firstConfig } from './first-config.js';
+import { checkCanLeaveHelm, helmReleaseOf, leaveHelm } from './from-helm.js';
+import { allowNodePods, whyPodIsRefused } from './node-pods.js';
 import type { Installation } from './objects.js';
-import { baseObjects, isForPublishing, objectsOf, PATH_SECRET, pathOfObject, STOCK_IMAGE } from './objects.js';
+import { baseObjects, isForPublishing, objectsOf, pathOfObject, STOCK_IMAGE } from './objects.js';
 
 export interface InstallOptions {
   image?: string;
   wait: boolean;
   node: boolean;
   publish: boolean;
+  fromHelm?: boolean;
 }
 
 const WAIT_SECONDS = 300;
-
-const newSecret = (): string => randomBytes(24).toString('hex');
 
 /** What to install, keeping the config and the image of an installation that is there. */
 async function installationFor(cluster: Cluster, { image, node, publish }: InstallOptions): Promise<Installation> {
@@ -50,14 +51,13 @@ async function installationFor(cluster: Cluster, { image, node, publish }: Insta
     image: image ?? deployed?.spec?.template.spec?.containers[0]?.image ?? STOCK_IMAGE,
     // A second replica on the same node would fail with the first, and a rolling update starts one anyway.
     replicas: nodes.length === 1 ? 1 : undefined,
-    secret: newSecret(),
     config: config ? (config.data?.[CONFIG_KEY] ?? '') : await firstConfig(api, namespace),
     assignsUserIds:
       securityApi !== undefined || stored?.metadata.annotations?.['openshift.io/sa.scc.uid-range'] !== undefined,
   };
 }
 
-/** Prints the YAML. It works with no cluster too, and never shows an installed secret. */
+/** Prints the YAML. It works with no cluster too, and holds no secret. */
 export async function printInstallation(connect: () => Cluster, options: InstallOptions): Promise<void> {
   let installation: Installation;
   try {
@@ -73,7 +73,6 @@ export async function printInstallation(connect: () => Cluster, options: Install
       image,
       node,
       publish,
-      secret: newSecret(),
       config: defaultConfigText(),
       assignsUserIds: false,
     };
@@ -98,25 +97,25 @@ export async function install(cluster: Cluster, options: InstallOptions): Promis
   }
 
   const deploymentPath = pathOf('Deployment', namespace, 'portlease');
-  const [hasNamespace, hasConfig, stored, deployed] = await Promise.all([
+  const [hasNamespace, hasConfig, deployed] = await Promise.all([
     api.get(namespacePath),
     api.get(pathOf('ConfigMap', namespace, CONFIG_NAME)),
-    api.get(pathOf('Secret', namespace, PATH_SECRET)),
     api.get(deploymentPath),
   ]);
-  if (deployed?.metadata.annotations?.['meta.helm.sh/release-name']) {
-    throw new InputError('Helm installed this portlease: upgrade it with helm upgrade');
+  const release = deployed && helmReleaseOf(deployed);
+  if (release && !options.fromHelm) {
+    throw new InputError(
+      'Helm installed this portlease: upgrade it with helm upgrade, or take it over with --from-helm',
+    );
   }
-  const installation = await installationFor(cluster, options);
-  const objects = objectsOf({
-    ...installation,
-    secret: Buffer.from(stored?.data?.secret ?? '', 'base64').toString() || installation.secret,
-  });
+  if (release) await checkCanLeaveHelm(api, deployed);
+  const objects = objectsOf(await installationFor(cluster, options));
   for (const object of objects) {
+    if (object.kind?.endsWith('WebhookConfiguration')) await keepPath(api, object as WebhookConfiguration);
     const refusal = object.kind === 'DaemonSet' && (await whyPodIsRefused(api, object as DaemonSet));
     if (refusal) {
       console.error(
-        `The cluster refuses portlease node's pods, so programs that listen on a node are not seen: ${printable(refusal)}`,
+        `The cluster refuses portlease node's pods, so programs that listen on a node are not seen: ${printable(refusal)}\nTo allow them, run this and install again:\n  ${allowNodePods(namespace)}`,
       );
       continue;
     }
@@ -125,6 +124,7 @@ export async function install(cluster: Cluster, options: InstallOptions): Promis
     if (!keep) await api.apply(pathOfObject(object), object);
     console.log(`${object.kind?.toLowerCase()}/${object.metadata.name} ${keep ? 'kept' : 'applied'}`);
   }
+  if (release) await leaveHelm(api, namespace, release, objects);
   if (!options.node) await api.delete(pathOf('DaemonSet', namespace, NODE_DAEMONSET));
   if (!options.publish)
     for (const object of baseObjects(namespace).filter(isForPublishing)) await api.delete(pathOfObject(object));
@@ -145,22 +145,11 @@ export async function install(cluster: Cluster, options: InstallOptions): Promis
   return diagnoses.every(({ level }) => level !== 'failure');
 }
 
-/** A DaemonSet is accepted even if its pods won't be, so this tries one of them as a dry run. */
-async function whyPodIsRefused(api: Api, { metadata, spec }: DaemonSet): Promise<string | undefined> {
-  const pod = {
-    metadata: { ...spec?.template.metadata, generateName: `${metadata.name}-` },
-    spec: spec?.template.spec,
-  };
-  try {
-    // As the controller, since OpenShift would let an admin's own pod through.
-    await api
-      .as('system:serviceaccount:kube-system:daemon-set-controller')
-      .create(pathOf('Pod', metadata.namespace), pod, { query: { dryRun: 'All' } });
-    return undefined;
-  } catch (error) {
-    if (!isRefusal(error)) throw error;
-    return error.message;
-  }
+/** The running replicas keep being called while the new ones start. */
+async function keepPath(api: Api, configuration: WebhookConfiguration): Promise<void> {
+  const stored = await api.get<WebhookConfiguration>(pathOfObject(configuration));
+  const { service } = clientConfigOf(configuration);
+  if (service && stored) service.path = clientConfigOf(stored).service?.path;
 }
 
 function isRolledOut(deployment?: Deployment): boolean {

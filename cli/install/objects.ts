@@ -2,14 +2,13 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { parseAllDocuments } from 'yaml';
 import { clientConfigOf } from '../../server/webhook.js';
 import { CONFIG_KEY, CONFIG_NAME } from '../../shared/config/source.js';
-import { digest } from '../../shared/digest.js';
 import type { Deployment, KubeObject, WebhookConfiguration } from '../../shared/kube/objects.js';
-import { type Kind, pathOf } from '../../shared/kube/paths.js';
+import type { Kind } from '../../shared/kube/paths.js';
+import { pathOf } from '../../shared/kube/paths.js';
 import { packaged } from '../package-root.js';
 import { bundleObjects } from './bundle.js';
 
 export const POLICY_NAME = 'portlease-companions';
-export const PATH_SECRET = 'portlease-webhook';
 export const STOCK_IMAGE = 'node:24-slim';
 export const LABELS = { 'app.kubernetes.io/name': 'portlease' };
 
@@ -19,8 +18,6 @@ export const WEBHOOK_ROUTES = Object.keys(WEBHOOK_FILES) as (keyof typeof WEBHOO
 export interface Installation {
   namespace: string;
   image: string;
-  /** Required in the webhook's path. */
-  secret: string;
   config: string;
   /** Set to run fewer than the usual two. */
   replicas?: number;
@@ -73,11 +70,12 @@ export function webhookConfiguration(
   return configuration;
 }
 
-function webhooksWithSecret(namespace: string, secret: string): WebhookConfiguration[] {
+/** The replicas write each path, with a secret at its end. */
+function webhooksWithNoPath(namespace: string): WebhookConfiguration[] {
   return WEBHOOK_ROUTES.map((route) => {
     const configuration = webhookConfiguration(namespace, undefined, route);
     const { service } = clientConfigOf(configuration);
-    if (service) service.path += `/${secret}`;
+    if (service) service.path = undefined;
     return configuration;
   });
 }
@@ -94,7 +92,7 @@ function workload(file: string, { namespace, image, assignsUserIds }: Installati
 
 /** In the order in which to apply them. */
 export function objectsOf(installation: Installation): KubeObject[] {
-  const { namespace, secret, config } = installation;
+  const { namespace, config } = installation;
   const named = (kind: string, name: string): KubeObject => ({
     apiVersion: 'v1',
     kind,
@@ -103,10 +101,7 @@ export function objectsOf(installation: Installation): KubeObject[] {
   const { name: bundleName, objects: bundle } = bundleObjects(namespace);
   const server = workload('server.yaml', installation, bundleName);
   if (server.spec && installation.replicas) server.spec.replicas = installation.replicas;
-  // The pods read the secret when they start, so a new one must restart them.
-  Object.assign(server.spec?.template.metadata ?? {}, {
-    annotations: { 'portlease.dev/secret-digest': digest(secret, 10) },
-  });
+
   // The svclb pods need host ports and NET_ADMIN, and the agent and `portlease node` the host's network.
   const namespaceLabels = { ...LABELS, 'pod-security.kubernetes.io/enforce': 'privileged' };
   const objects = [
@@ -114,8 +109,7 @@ export function objectsOf(installation: Installation): KubeObject[] {
     ...baseObjects(namespace).filter((object) => installation.publish || !isForPublishing(object)),
     { ...named('ConfigMap', CONFIG_NAME), data: { [CONFIG_KEY]: config } },
     ...bundle,
-    { ...named('Secret', PATH_SECRET), data: { secret: Buffer.from(secret).toString('base64') } },
-    ...webhooksWithSecret(namespace, secret),
+    ...webhooksWithNoPath(namespace),
     // Before the replicas, which on their first start wait for its reports if it is there.
     ...(installation.node ? [workload('node.yaml', installation, bundleName)] : []),
     server,

@@ -4,7 +4,8 @@ image:
   tag: 24-slim
   pullPolicy: IfNotPresent
 
-replicas: 2
+# By default one replica on a cluster with one node, and otherwise two.
+# replicas: 2
 
 # With this memory request the replicas also get a limit of 512Mi, unless you set another.
 resources:
@@ -12,12 +13,12 @@ resources:
     cpu: 20m
     memory: 128Mi
 
-# portlease's config. Set defaultClass to false while another load balancer runs.
-config:
-  defaultClass: true
+# portlease's config. Where it leaves out defaultClass or pools, the stored config's stay. A first install chooses them to
+# suit the cluster.
+config: {}
 
 webhook:
-  # Required in the webhook's path if set. The chart makes none up, since a new one at each render would be drift.
+  # The secret at the end of the webhook's path. If empty, portlease makes one.
   secret: ""
   # For cert-manager: {cert-manager.io/inject-ca-from: NAMESPACE/CERTIFICATE}
   annotations: {}
@@ -27,9 +28,9 @@ tls:
   secretName: ""
 
 # Runs `portlease node` on each node, which reports the ports that programs there listen on. Its pods use the host's
-# network, so it is off by default: where they are refused, an upgrade with --wait would hang.
+# network, so the namespace needs the Pod Security level `privileged`.
 node:
-  enabled: false
+  enabled: true
 
 # For portlease.dev/publish. It lets portlease read every ConfigMap in the cluster, and write those that it publishes.
 publish:

@@ -101,16 +101,21 @@ deploy() {
     --entry-point="$1" --trigger-http --service-account="$account" --env-vars-file="$work/env.yaml" \
     --memory=512Mi --cpu=1 --concurrency=64 --max-instances=3 "${@:2}"
 }
-# The API server sends a webhook no credentials, so this one is open, with a secret in its path.
+# The API server sends a webhook no credentials, so these two are open, with a secret in their paths.
 deploy assign-ports --allow-unauthenticated --min-instances=1 --set-secrets="PORTLEASE_WEBHOOK_SECRET=$prefix-webhook:latest"
+deploy check-config --allow-unauthenticated --set-secrets="PORTLEASE_WEBHOOK_SECRET=$prefix-webhook:latest"
 for name in status-sync release-on-delete sweep; do
   deploy $name --no-allow-unauthenticated --timeout=300s
   run gcloud functions add-invoker-policy-binding "$prefix-$name" --region="$region" --member="serviceAccount:$account"
 done
 # Cloud Run's own request log would hold the path, and so the secret.
-exclusion="name=$prefix-path,filter=log_id(\"run.googleapis.com/requests\") AND resource.labels.service_name=\"$prefix-assign-ports\""
-ask '' gcloud logging sinks describe _Default --format='value(exclusions[].name)' | grep -F "$prefix-path" >/dev/null ||
-  run gcloud logging sinks update _Default --add-exclusion="$exclusion"
+exclude() {
+  local exclusion="name=$prefix-$1,filter=log_id(\"run.googleapis.com/requests\") AND resource.labels.service_name=\"$prefix-$2\""
+  ask '' gcloud logging sinks describe _Default --format='value(exclusions[].name)' | grep -F "$prefix-$1" >/dev/null ||
+    run gcloud logging sinks update _Default --add-exclusion="$exclusion"
+}
+exclude path assign-ports
+exclude config-path check-config
 
 # route FUNCTION METHODS: a log sink, a topic and a push subscription, from the cluster's audit log to the function.
 route() {
@@ -133,5 +138,10 @@ run gcloud scheduler jobs "$(verb_for scheduler jobs describe "$prefix" --locati
   --location="$region" --schedule='* * * * *' --http-method=POST --uri="$(url_of sweep)" --oidc-service-account-email="$account"
 
 secret=$(ask SECRET gcloud secrets versions access latest --secret="$prefix-webhook")
-sed -e '/^ *# /d' -e '/^      service:$/,/^        port:/d' \
-  -e "s|^        path: .*|      url: $(url_of assign-ports)/assign-ports/$secret|" "$package/webhook-config.yaml" | apply
+# register FUNCTION FILE
+register() {
+  sed -e '/^ *# /d' -e '/^      service:$/,/^        port:/d' -e "s|^        path: .*|      url: $(url_of "$1")/$1/$secret|" \
+    -e "s/system:serviceaccount:portlease-system:portlease/$account/" -e "s/portlease-system/$namespace/g" "$package/$2" | apply
+}
+register assign-ports webhook-config.yaml
+register check-config deploy/chart/config-webhook.yaml

@@ -1,4 +1,5 @@
-# The four functions. Put the image that you built from deploy/Dockerfile in place of each `image: portlease`.
+# The functions. The first also answers /check-config, since both webhooks must be warm. Put the image that you built from
+# deploy/Dockerfile in place of each `image: portlease`.
 apiVersion: serving.knative.dev/v1
 kind: Service
 metadata:

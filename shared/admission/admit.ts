@@ -1,10 +1,11 @@
-import { ASSIGNED_POOL, ASSIGNED_PORTS, formatAssigned, PREFER } from '../allocator/annotations.js';
+import { ASSIGNED_POOL, ASSIGNED_PORTS, formatAssigned, INHERITS, PREFER } from '../allocator/annotations.js';
 import type { ClusterState } from '../allocator/cluster-state.js';
 import type { Decision } from '../allocator/decide.js';
 import { isFrozen } from '../allocator/decide.js';
 import type { Grant } from '../allocator/ports.js';
 import { outsideName, portName } from '../allocator/ports.js';
 import type { Refusal } from '../allocator/refusal.js';
+import { isBrieflyHeld } from '../allocator/refusal.js';
 import { within } from '../clock.js';
 import type { AdmissionResult, Cluster } from '../cluster.js';
 import { networkProblem, unsupportedProblem } from '../dataplanes/capabilities.js';
@@ -16,6 +17,7 @@ import type { Problem } from '../messages/problems.js';
 import { describeProblem } from '../messages/problems.js';
 import { recordRefusal } from '../reconcile/events.js';
 import { releaseStale } from '../reconcile/reconcile.js';
+import { reviewBypasses } from './bypasses.js';
 import type { Candidate } from './candidate.js';
 import { candidateIn, changeIn } from './candidate.js';
 import { mistakesIn } from './mistakes.js';
@@ -43,8 +45,15 @@ export async function admit(
   dryRun?: DryRun,
 ): Promise<Admission> {
   const candidate = candidateIn(request);
-  if (!candidate) return IGNORED;
-  const admission = await admitCandidate(cluster, candidate, request, deadline, dryRun);
+  const admission = candidate ? await admitCandidate(cluster, candidate, request, deadline, dryRun) : IGNORED;
+  if (admission.denial) return withMistakes(admission, request, candidate);
+  const { denial, warnings } = await reviewBypasses(cluster, request, admission.result === 'ignored');
+  if (denial) return { result: 'refused', denial, warnings };
+  return withMistakes({ ...admission, warnings: [...admission.warnings, ...warnings] }, request, candidate);
+}
+
+function withMistakes(admission: Admission, request: AdmissionRequest, candidate?: Candidate): Admission {
+  if (!candidate) return admission;
   const mistakes = mistakesIn(request.object as Service, candidate.old).map(describeProblem);
   return { ...admission, warnings: [...mistakes, ...admission.warnings] };
 }
@@ -108,14 +117,25 @@ export function admissionOf(candidate: Candidate, decision: Decision, state: Clu
     decision,
     warnings: [...(problem ? [problem] : []), ...decision.caveats].map(describeProblem),
     moves,
-    annotations: annotationsFor(grants, pool.name),
+    annotations: {
+      ...annotationsFor(grants, pool.name),
+      [INHERITS]: formatAssigned(decision.inherits ?? []) || undefined,
+    },
   };
 }
 
-/** Whether it is refused only for a port that it prefers, as a second DNS server is. It is then let in to wait. */
-function waitsFor(refusal: Refusal, { awaits = [] }: Decision): boolean {
+/**
+ * Whether it is let in to wait. That is so if it is refused only for a brief hold, or for a port that it prefers or
+ * inherits, as a second DNS server is.
+ */
+function waitsFor(refusal: Refusal, { awaits = [], inherits = [] }: Decision): boolean {
   if (refusal.code === 'pool-full') return awaits.length > 0;
-  return 'conflict' in refusal && awaits.some((grant) => outsideName(grant) === portName(refusal.conflict.port));
+  if (refusal.code === 'namespace-limit') return refusal.until !== undefined;
+  if (!('conflict' in refusal) || refusal.code === 'external-ip-conflict') return false;
+  const { conflict } = refusal;
+  return (
+    isBrieflyHeld(conflict) || [...awaits, ...inherits].some((grant) => outsideName(grant) === portName(conflict.port))
+  );
 }
 
 function deferred({ service, old }: Candidate, decision: Decision, problem: Problem): Admission {

@@ -1,9 +1,10 @@
 import { ASSIGNED_POOL, ASSIGNED_PORTS, ON_CONFLICT, PIN, POOL, PREFER } from '../allocator/annotations.js';
+import { POOL_REQUESTS } from '../allocator/other-annotations.js';
 import { isPortNumber, isProtocol, portName } from '../allocator/ports.js';
 import { ANNOUNCING, SAME_PORT } from '../announce/wishes.js';
 import { digest } from '../digest.js';
 import type { Service } from '../kube/objects.js';
-import { annotationOf, isLabelName, portsOf } from '../kube/service.js';
+import { annotationOf, isLabelName, OUR_CLASS, portsOf } from '../kube/service.js';
 import { schemaError } from '../schemas/validate.js';
 import type { AdmissionRequest } from './review.js';
 
@@ -15,16 +16,27 @@ export interface Candidate {
   old?: Service;
 }
 
-/** The LoadBalancer Service that a request creates or updates. */
-export function candidateIn(request: AdmissionRequest): Candidate | undefined {
-  const { operation, kind, subResource, object, oldObject, uid } = request;
+/** The Service that a request creates or updates, as it was sent. */
+export function serviceIn({
+  operation,
+  kind,
+  subResource,
+  object,
+  oldObject,
+}: AdmissionRequest): Candidate | undefined {
   const aboutService = !kind?.group && (kind?.kind ?? 'Service') === 'Service' && !subResource;
   if (!aboutService || (operation !== 'CREATE' && operation !== 'UPDATE') || schemaError('service', object))
     return undefined;
-  const service = object as Service;
-  if (service.spec.type !== 'LoadBalancer') return undefined;
   const old = operation === 'UPDATE' && !schemaError('service', oldObject) ? (oldObject as Service) : undefined;
-  return candidateOf(service, old, request.namespace ?? service.metadata.namespace ?? '', uid);
+  return { service: object as Service, old };
+}
+
+/** The LoadBalancer Service that a request creates or updates, unless its class is another load balancer's. */
+export function candidateIn(request: AdmissionRequest): Candidate | undefined {
+  const { service, old } = serviceIn(request) ?? {};
+  if (service?.spec.type !== 'LoadBalancer' || (service.spec.loadBalancerClass || OUR_CLASS) !== OUR_CLASS)
+    return undefined;
+  return candidateOf(service, old, request.namespace ?? service.metadata.namespace ?? '', request.uid);
 }
 
 /** Returns nothing for an invalid Service, which the API server will refuse with its own message. */
@@ -63,7 +75,7 @@ function candidateOf(
   return { service: { metadata, spec: { ...object.spec, ports }, status: old?.status }, old };
 }
 
-/** `same`: at most fewer ports. `less`: it drops a pin, a pool or an address, or changes who is told. `more`: anything new. */
+/** `same`: at most fewer ports. `less`: it drops a pin, a pool or an address, or changes something that may earn a warning. `more`: anything new. */
 export function changeIn({ service, old }: Candidate): 'same' | 'less' | 'more' {
   if (old?.spec.type !== 'LoadBalancer') return 'more';
   const had = new Set(portsOf(old).map(portName));
@@ -81,6 +93,10 @@ export function changeIn({ service, old }: Candidate): 'same' | 'less' | 'more' 
   const before = asks(old);
   const changed = asks(service).filter((ask, index) => ask !== before[index]);
   if (changed.some(Boolean)) return 'more';
-  const announcesAnew = ANNOUNCING.some((key) => annotationOf(service, key) !== annotationOf(old, key));
-  return changed.length > 0 || announcesAnew ? 'less' : 'same';
+  const mayEarnWarning =
+    [...ANNOUNCING, ...POOL_REQUESTS].some((key) => annotationOf(service, key) !== annotationOf(old, key)) ||
+    (['ipFamilyPolicy', 'externalTrafficPolicy', 'sessionAffinity'] as const).some(
+      (field) => (service.spec[field] ?? old.spec[field]) !== old.spec[field],
+    );
+  return changed.length > 0 || mayEarnWarning ? 'less' : 'same';
 }

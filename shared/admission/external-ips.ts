@@ -4,9 +4,8 @@ import { availabilityFor } from '../allocator/decide.js';
 import type { LeaseView } from '../allocator/lease.js';
 import { isVerifiable } from '../allocator/lease.js';
 import { portName } from '../allocator/ports.js';
-import { canonicalAddress } from '../ip.js';
 import type { Service } from '../kube/objects.js';
-import { portsOf } from '../kube/service.js';
+import { externalIpsOf, portsOf } from '../kube/service.js';
 import type { Candidate } from './candidate.js';
 
 /**
@@ -19,8 +18,7 @@ export function refuseExternalIps(
   leases: LeaseView,
   now: number,
 ): Decision | undefined {
-  const addressesOf = (each?: Service): string[] =>
-    each?.spec.type === 'LoadBalancer' ? (each.spec.externalIPs ?? []).flatMap((ip) => canonicalAddress(ip) ?? []) : [];
+  const addressesOf = (each?: Service): string[] => (each?.spec.type === 'LoadBalancer' ? externalIpsOf(each) : []);
   const asked = new Set(addressesOf(service));
   if (asked.size === 0) return undefined;
   const hadAddress = new Set(addressesOf(old));

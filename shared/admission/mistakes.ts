@@ -2,6 +2,7 @@ import { closest, distance } from 'fastest-levenshtein';
 import {
   ASSIGNED_POOL,
   ASSIGNED_PORTS,
+  INHERITS,
   ON_CONFLICT,
   PIN,
   POOL,
@@ -16,7 +17,7 @@ import { annotationOf } from '../kube/service.js';
 import { PROBE } from './probe.js';
 
 const WRITTEN_BY_USERS = [PIN, PREFER, ON_CONFLICT, POOL, ...ANNOUNCING];
-const KNOWN = [...WRITTEN_BY_USERS, ASSIGNED_PORTS, ASSIGNED_POOL, RELEASED_DIGEST, PROBE];
+const KNOWN = [...WRITTEN_BY_USERS, ASSIGNED_PORTS, ASSIGNED_POOL, INHERITS, RELEASED_DIGEST, PROBE];
 /** A few are enough to point at the cause. */
 const MAX_REPORTED = 5;
 

@@ -6,6 +6,7 @@ import { isHeld, stamped } from '../allocator/lease.js';
 import { ownershipOf } from '../allocator/ownership.js';
 import { outsideOf } from '../allocator/ports.js';
 import type { Postponement } from '../allocator/refusal.js';
+import { isSameApp } from '../allocator/siblings.js';
 import type { Cluster } from '../cluster.js';
 import type { Service } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
@@ -42,7 +43,8 @@ export function reserve(
     .pools()
     .flatMap((pool) => portsOf(service).flatMap(({ port, protocol }) => cached.at(pool, port, protocol) ?? []))
     .flatMap(({ state, holder }) => (state === 'bound' || state === 'foreign' ? holder : []));
-  return allocate(cluster, given, { ...options, likelyHolders }, (state, leases): Reserved => {
+  const isRelated = (other: Service): boolean => isSameApp(other, service);
+  return allocate(cluster, given, { ...options, likelyHolders, isRelated }, (state, leases): Reserved => {
     if (ownershipOf(service, state, leases) !== 'ours') return { changes: [] };
     const now = cluster.now();
     const decision =

@@ -1,4 +1,5 @@
-import { type Grant, isProtocol, type Port, portName, portNumberIn } from './ports.js';
+import type { Grant } from './ports.js';
+import { isProtocol, portName, portNumberIn } from './ports.js';
 
 export const POOL = 'portlease.dev/pool';
 export const PIN = 'portlease.dev/pin';
@@ -7,9 +8,8 @@ export const ON_CONFLICT = 'portlease.dev/on-conflict';
 export const ASSIGNED_PORTS = 'portlease.dev/assigned-ports';
 export const ASSIGNED_POOL = 'portlease.dev/assigned-pool';
 
-export interface NamedPort extends Port {
-  name?: string;
-}
+/** Written by portlease: the outside ports that a Service takes over once the Service that it replaces is gone. */
+export const INHERITS = 'portlease.dev/inherits';
 
 export function formatAssigned(grants: Grant[]): string {
   return grants.map((grant) => `${portName(grant)}=${grant.outside}`).join(',');
@@ -24,14 +24,4 @@ export function parseAssigned(text = ''): Grant[] {
     const outside = portNumberIn(outsideText);
     return port && outside && isProtocol(protocol) && rest.length === 0 ? [{ port, protocol, outside }] : [];
   });
-}
-
-/** A number means that port in each of its protocols. */
-export function portsByNameOrNumber(ports: NamedPort[]): Map<string, NamedPort[]> {
-  const byKey = new Map<string, NamedPort[]>();
-  for (const port of ports) {
-    for (const key of new Set([`${port.port}`, port.name ?? `${port.port}`]))
-      byKey.set(key, [...(byKey.get(key) ?? []), port]);
-  }
-  return byKey;
 }

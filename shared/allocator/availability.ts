@@ -38,15 +38,16 @@ export class Availability {
       .map((lease): Grant => {
         const port = confirmed.get(portName(lease)) ?? lease.servicePort;
         return { port, protocol: lease.protocol, outside: lease.port };
-      })
-      .sort((a, b) => rank(a) - rank(b) || a.outside - b.outside);
+      });
     // A status that shows a port under another namespace's `holdFor` is that of an old version of the Service.
     const unrecorded = this.claim.inStatus.filter(
       (grant) => !this.leaseOn(grant.outside, grant.protocol) && !this.isHeldForOthers(grant),
     );
 
     const best = new Map<string, Grant>();
-    for (const grant of [...held, ...unrecorded]) {
+    // A status alone may be a mistake to repair. One that the annotation confirms outranks a lease that was put back.
+    const trusted = [...held, ...unrecorded.filter((grant) => confirmed.has(outsideName(grant)))];
+    for (const grant of [...trusted.sort((a, b) => rank(a) - rank(b) || a.outside - b.outside), ...unrecorded]) {
       if (!best.has(portName(grant)) && !this.eviction(grant)) best.set(portName(grant), grant);
     }
     return this.claim.requested.flatMap((port) => best.get(portName(port)) ?? []);

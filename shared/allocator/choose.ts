@@ -8,9 +8,10 @@ import { overNamespaceLimit } from './namespace-limit.js';
 import type { Pool } from './pool.js';
 import { isKeptFor, ownNumber } from './pool.js';
 import type { Grant, Port, Protocol } from './ports.js';
-import { inSpans, outsideName, outsideOf, portName } from './ports.js';
+import { inSpans, isPortNumber, outsideName, outsideOf, portName } from './ports.js';
 import { RangeSearch } from './range-search.js';
 import type { Conflict, Refusal } from './refusal.js';
+import { isBrieflyHeld } from './refusal.js';
 import { otherProtocol } from './siblings.js';
 
 interface Outcome {
@@ -28,6 +29,9 @@ export interface Unmet {
 
 export type Refused = Outcome & { kind: 'refused'; refusal: Refusal };
 export type Choice = (Outcome & { kind: 'granted'; grants: Grant[] }) | Refused;
+
+/** An app with more consecutive ports than this announces their numbers itself, as TURN, SIP and FTP servers do. */
+const LONGEST_MOVABLE_RUN = 10;
 
 /** Outside ports for the whole claim, or a refusal. The rules are in docs/configuration.md. */
 export function choosePorts(availability: Availability): Choice {
@@ -104,7 +108,8 @@ class Chooser {
     };
     for (const { grants } of this.unmet) {
       const [first] = grants;
-      const mayMove = first && !this.chosen.has(portName(first)) && !this.refusalToMove(grants, usedByOwnPort(first));
+      const preferring = grants.map((grant) => ({ ...grant, prefer: grant.outside }));
+      const mayMove = first && !this.chosen.has(portName(first)) && this.mayMove(preferring);
       if (mayMove && grants.some(isInRing) && !this.keepSpares(grants, held)) this.placeInRange([grants]);
     }
   }
@@ -135,14 +140,68 @@ class Chooser {
 
     // All own numbers are settled first, so that a moved port can't land on the number of another of its ports.
     const moving: Port[][] = [];
-    for (const group of this.unplacedGroups()) {
-      const conflict = this.tryToTake(group.map((port) => grantOf(port, ownNumber(this.pool, port.port))));
+    for (const { ports, shift } of this.unplacedWithShifts()) {
+      if (shift !== undefined && this.takeShifted(ports, shift)) continue;
+      // On its own number, a port whose other protocol has moved would make that number lead to two apps.
+      if (ports.some((port) => this.hasMovedTwin(port)) && this.mayMove(ports)) {
+        moving.push(ports);
+        continue;
+      }
+      if (this.mayMove(ports) && this.followSibling(ports)) continue;
+      const own = ports.map((port) => grantOf(port, ownNumber(this.pool, port.port)));
+      const conflict = this.tryToTake(own);
       if (!conflict) continue;
-      const refusal = this.refusalToMove(group, conflict);
+      const refusal = this.waitForHold(ports, own, conflict) ?? this.refusalToMove(ports, conflict);
       if (refusal) return refusal;
-      moving.push(group);
+      moving.push(ports);
     }
     return this.placeInRange(moving.filter((group) => !this.followSibling(group)));
+  }
+
+  /** The groups of unplaced ports, each with the distance by which the placed ports of its group have moved. */
+  private unplacedWithShifts(): { ports: RequestedPort[]; shift?: number }[] {
+    const { claim, chosen, pool } = this;
+    const standsAlone = (port: number): boolean => inSpans(pool.neverMove, port);
+    // A pinned or preferred port has left its group, and takes no other with it.
+    const members = claim.requested.filter((port) => !this.isPlacedByHand(port));
+    return groupsOf(members, standsAlone).flatMap((group) => {
+      const placed = group.flatMap((port) => chosen.get(portName(port)) ?? []);
+      const [shift, other] = new Set(placed.map(({ port, outside }) => outside - port));
+      const unplaced = group.filter((port) => !chosen.has(portName(port)));
+      return groupsOf(unplaced, standsAlone).map((ports) => ({
+        ports,
+        shift: (other === undefined && shift) || undefined,
+      }));
+    });
+  }
+
+  private isPlacedByHand(port: RequestedPort): boolean {
+    const outside = this.chosen.get(portName(port))?.outside;
+    return outside !== undefined && outside === (port.pin ?? port.prefer);
+  }
+
+  private hasMovedTwin({ port, protocol }: Port): boolean {
+    const name = portName({ port, protocol: otherProtocol(protocol) ?? protocol });
+    const twin = this.chosen.get(name);
+    if (!twin || twin.outside === ownNumber(this.pool, port)) return false;
+    return this.claim.requested.some((each) => portName(each) === name && !this.isPlacedByHand(each));
+  }
+
+  private takeShifted(ports: RequestedPort[], shift: number): boolean {
+    const grants = ports.map((port) => grantOf(port, port.port + shift));
+    return grants.every((grant) => isPortNumber(grant.outside) && this.mayHaveAgain(grant)) && !this.tryToTake(grants);
+  }
+
+  /** A port that moves never moves back, so a hold that is about to end is waited out. */
+  private waitForHold(ports: RequestedPort[], own: Grant[], conflict: Conflict): Refusal | undefined {
+    if (!isBrieflyHeld(conflict) || ports.some(({ prefer }) => prefer !== undefined)) return undefined;
+    const conflicts = own.flatMap((grant) => this.conflict(grant) ?? []);
+    return conflicts.every(isBrieflyHeld) ? { code: 'waits-for-hold', conflict } : undefined;
+  }
+
+  private mayMove(ports: RequestedPort[]): boolean {
+    const [first] = ports;
+    return first !== undefined && !this.refusalToMove(ports, usedByOwnPort(grantOf(first, first.port)));
   }
 
   private remembered(): Grant[] {
@@ -172,12 +231,13 @@ class Chooser {
     return lease?.holder !== this.claim.holder && this.availability.couldGrant(grant);
   }
 
-  private refusalToMove(group: Port[], conflict: Conflict): Refusal | undefined {
+  private refusalToMove(group: RequestedPort[], conflict: Conflict): Refusal | undefined {
     const { pool } = this;
     if (!pool.capabilities.movesPorts) return { code: 'data-plane-moves-no-port', conflict, pool };
     if (group.some(({ port }) => inSpans(pool.neverMove, port))) return { code: 'never-move', conflict };
     if (pool.onConflict === 'refuse') return { code: 'pool-moves-no-port', conflict, pool };
-    return undefined;
+    const uncovered = new Set(group.flatMap(({ port, prefer, samePort }) => (prefer || samePort ? [] : port)));
+    return uncovered.size > LONGEST_MOVABLE_RUN ? { code: 'long-run', conflict, ports: group } : undefined;
   }
 
   /** Takes the numbers that the same app's Service for the other protocol has moved to, if they are free. */
@@ -235,13 +295,29 @@ class Chooser {
       for (const { search, isLastResort } of searches)
         found ??= (isLastResort ? undefined : search.find(this.withRoomForSibling(group))) ?? search.find(group);
       const base = found;
-      if (base === undefined) return this.poolFull(group);
+      if (base === undefined) return this.waitForRoom(group) ?? this.poolFull(group);
       const grants = group.map((port) => grantOf(port, base + port.port - (group[0]?.port ?? 0)));
       this.take(grants);
       for (const grant of groups.length > 1 ? grants : [])
         for (const { search } of searches) search.markTaken(outsideOf(grant));
     }
     return undefined;
+  }
+
+  /** If the group will fit once a brief hold has ended, it waits for that. */
+  private waitForRoom(group: Port[]): Refusal | undefined {
+    const { availability, pool } = this;
+    const conflictOn = (outside: number, protocol: Protocol): Conflict | undefined =>
+      this.conflict({ port: 0, protocol, outside });
+    const isSoonFree = (port: number, protocol: Protocol): boolean => {
+      const conflict = conflictOn(port, protocol);
+      return !availability.leaseOn(port, protocol) && (!conflict || isBrieflyHeld(conflict));
+    };
+    const base = new RangeSearch(pool.range, isSoonFree, availability.nextFree.bind(availability)).find(group);
+    if (base === undefined) return undefined;
+    const first = group[0]?.port ?? 0;
+    const conflict = group.map(({ port, protocol }) => conflictOn(base + port - first, protocol)).find(Boolean);
+    return conflict && { code: 'waits-for-hold', conflict };
   }
 
   private poolFull(ports: Port[]): Refusal {

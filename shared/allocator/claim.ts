@@ -13,6 +13,8 @@ export interface RequestedPort extends Port {
   prefer?: number;
   /** `on-conflict: refuse`. Short of a pinned or a preferred port, it takes only its own number. */
   staysPut?: boolean;
+  /** The app learns its outside number, so it may move even as part of a long run of ports. */
+  samePort?: boolean;
 }
 
 /** What one Service asks of one pool. */

@@ -3,6 +3,7 @@ import type { ServiceKey } from '../kube/service.js';
 import type { UsedPorts } from '../used-ports/used-ports.js';
 import type { Addresses, Network } from './addresses.js';
 import type { Config, Pool } from './pool.js';
+import type { Port } from './ports.js';
 import type { HostRefusal } from './refusal.js';
 import type { ReadServices } from './siblings.js';
 
@@ -17,8 +18,10 @@ export interface ClusterState {
   usedPorts: UsedPorts;
   /** Other Services, read only when a decision asks for them. */
   services?: ReadServices;
-  /** Each node port in use, by `portName`. Read only when a port in the NodePort range is at stake. */
-  nodePorts?: Map<string, ServiceKey>;
+  /** Each node port in use, by `portName`. Without a watch it is read only when a new port is at stake. */
+  nodePorts?: ReadonlyMap<string, ServiceKey>;
+  /** The Services for which a port of a pool is shown or forwarded. It is read along with `nodePorts`. */
+  openFor?(pool: string, port: Port): ServiceKey[];
   /** Ports that the agent's host would not let it listen on, by `portName`. */
   hostRefused?: Map<string, HostRefusal>;
   /** Those that it refused in the last minutes. A Service does not leave a port that works to try one of these again. */

@@ -11,8 +11,10 @@ import { choosePorts } from './choose.js';
 import type { RequestedPort } from './claim.js';
 import { MAX_PORTS } from './claim.js';
 import type { ClusterState } from './cluster-state.js';
+import { inheritedPorts, preferInherited } from './inherited.js';
 import type { Lease, LeaseView } from './lease.js';
 import { poolRequests } from './other-annotations.js';
+import { otherStatusWriter } from './ownership.js';
 import { requestedPorts } from './pins.js';
 import type { Placement } from './placement.js';
 import { placementsOf } from './placement.js';
@@ -20,6 +22,7 @@ import type { Pool } from './pool.js';
 import { poolNamed } from './pool.js';
 import { portCaveats } from './port-caveats.js';
 import type { Grant } from './ports.js';
+import { outsideName, outsideOf } from './ports.js';
 import { portsInUse } from './ports-in-use.js';
 import type { Caveat, Refusal } from './refusal.js';
 import { isTemporary } from './refusal.js';
@@ -44,6 +47,12 @@ export interface Decision {
   unmet?: Unmet[];
   /** Services that must be read before this decision is final. See `Siblings`. */
   unread?: ServiceKey[];
+  /** The ports of the Service that it replaces, as far as it does not have them yet. */
+  inherits?: Grant[];
+  /** Whether it is granted a port that its status does not show yet. */
+  opensPorts?: boolean;
+  /** Whether a port that it has or is granted is open for a Service that the ledger does not name as its holder. */
+  contradictsLedger?: boolean;
 }
 
 /** The pool and the ports for a Service that portlease serves. Admission and the reconciler both decide here. */
@@ -74,17 +83,29 @@ export function decide(service: Service, state: ClusterState, leases: LeaseView,
   if ('code' in pool) return refuse(pool);
   const ports = portsOf(service);
   if (ports.length > MAX_PORTS) return refuse({ code: 'too-many-ports', count: ports.length });
-  const requested = requestedPorts(service);
+  const wishes = wishesOf(service);
+  const requested = requestedPorts(service, wishes.samePort);
   if ('code' in requested) return refuse(requested);
 
-  const wishes = wishesOf(service);
   const unfollowable = samePortRefusal(wishes, pool);
   if (unfollowable) return refuse(unfollowable);
 
   const availability = availabilityFor(service, pool, state, leases, now, requested);
+  const inherited = preferInherited(requested, inheritedPorts(service, availability));
   const choice = choosePorts(availability);
   const { unmet = [] } = choice;
-  const waiting = { unmet, awaits: awaitedAmong(unmet, availability) };
+  const granted = choice.kind === 'granted' ? choice.grants : availability.kept();
+  const has = new Set(granted.map(outsideName));
+  const shown = new Set(availability.claim.inStatus.map(outsideName));
+  const opened = granted.filter((grant) => !shown.has(outsideName(grant)));
+  const waiting = {
+    unmet,
+    awaits: awaitedAmong(unmet, availability),
+    inherits: inherited.filter((grant) => !has.has(outsideName(grant))),
+    unread: [...(availability.context.siblings?.unread ?? [])],
+    opensPorts: opened.length > 0,
+    contradictsLedger: contradictsLedger(service, opened, availability, state),
+  };
   if (choice.kind === 'refused')
     return { ...refuse(notingFamilies(choice.refusal, service, pool, state), pool, choice.blockers), ...waiting };
   const { grants, blockers } = choice;
@@ -101,8 +122,23 @@ export function decide(service: Service, state: ClusterState, leases: LeaseView,
     ...waiting,
     caveats,
     blockers,
-    unread: [...(availability.context.siblings?.unread ?? [])],
   };
+}
+
+function contradictsLedger(
+  service: Service,
+  opened: Grant[],
+  availability: Availability,
+  state: ClusterState,
+): boolean {
+  const { claim, pool, leases } = availability;
+  const isUnrecorded = (grant: Grant): boolean =>
+    availability.leaseOn(grant.outside, grant.protocol)?.holder !== claim.holder;
+  const isOpenForOthers = (grant: Grant): boolean | undefined =>
+    state.openFor?.(pool.name, outsideOf(grant)).some((holder) => holder !== claim.holder);
+  return (
+    (claim.inStatus.some(isUnrecorded) && !otherStatusWriter(service, leases, state)) || opened.some(isOpenForOthers)
+  );
 }
 
 /** Whether the Service's pool can't be known now, so that it stays as it is. See `planFrozen`. */
@@ -121,7 +157,7 @@ export function availabilityFor(
   const claim = {
     holder: keyOf(service),
     requested,
-    inStatus: poolInStatus(service, state) === pool.name ? statusGrants(service) : [],
+    inStatus: poolInStatus(service, state) === pool.name ? statusGrants(service, leases) : [],
     annotated: assignedTo(service),
     reservedAs: namelessPrefix(service),
   };
@@ -161,6 +197,8 @@ function addressCaveats(service: Service, pool: Pool, state: ClusterState): Cave
   const caveats = poolRequests(service, state)
     .filter(({ pools }) => !pools.includes(pool))
     .map(({ annotation, value }): Caveat => ({ code: 'annotation-ignored', annotation, value, pool: pool.name }));
+  for (const family of service.spec.ipFamilyPolicy === 'RequireDualStack' ? ['IPv4', 'IPv6'] : [])
+    if (!state.addresses.hasFamily(pool, family)) caveats.push({ code: 'family-missing', family, pool: pool.name });
   const address = service.spec.loadBalancerIP;
   if (address && poolByAddress(service, pool.name, state) !== pool)
     caveats.push({ code: 'address-ignored', address, pool: pool.name });

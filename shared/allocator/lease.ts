@@ -28,7 +28,9 @@ export interface LeaseView {
   /** The first port from `port` up that no lease holds. */
   nextFree(pool: string, port: number, protocol: Protocol, now: number): number;
   of(holder: string): Lease[];
-  withProtocol(pool: string, protocol: Protocol): Lease[];
+  inNamespace(pool: string, namespace: string): Lease[];
+  /** The number of the pool's leases, in any state. */
+  count(pool: string): number;
   all(): Lease[];
   pools(): string[];
 }
@@ -37,7 +39,8 @@ export const NO_LEASES: LeaseView = {
   at: () => undefined,
   nextFree: (_pool, port) => port,
   of: () => [],
-  withProtocol: () => [],
+  inNamespace: () => [],
+  count: () => 0,
   all: () => [],
   pools: () => [],
 };

@@ -4,18 +4,17 @@ import type { Refused } from './choose.js';
 import type { Lease } from './lease.js';
 import { isHeld, isVerifiable, namesLastHolder } from './lease.js';
 import type { Grant } from './ports.js';
-import { outsideName } from './ports.js';
+import { inSpans, outsideName } from './ports.js';
+import { isBriefHold } from './turn.js';
 
 /**
  * The refusal for grants that would take a namespace past the pool's `maxPortsPerNamespace`. Ports that are bound
  * already stay, whatever the limit is now.
  */
-export function overNamespaceLimit(
-  grants: Grant[],
-  { claim, pool, leases, context }: Availability,
-): Refused | undefined {
+export function overNamespaceLimit(grants: Grant[], availability: Availability): Refused | undefined {
+  const { claim, pool, leases, context } = availability;
   const { maxPortsPerNamespace: limit } = pool;
-  if (limit === undefined) return undefined;
+  if (limit === undefined) return overFairShare(grants, availability);
   const { now } = context;
   const own = grants.map((grant) => leases.at(pool.name, grant.outside, grant.protocol));
   const shown = new Set(claim.inStatus.map(outsideName));
@@ -32,14 +31,44 @@ export function overNamespaceLimit(
     return lease.state !== 'reserved' || lease.since <= reservedAt;
   };
   const { namespace } = splitKey(claim.holder);
-  const counted = leases
-    .all()
-    .filter((lease) => lease.pool === pool.name && lease.holder.startsWith(`${namespace}/`) && counts(lease));
-  const count = new Set([...counted.map(({ port }) => port), ...grants.map(({ outside }) => outside)]).size;
+  const counted = leases.inNamespace(pool.name, namespace).filter(counts);
+  const countWith = (some: Lease[]): number =>
+    new Set([...some.map(({ port }) => port), ...grants.map(({ outside }) => outside)]).size;
+  const count = countWith(counted);
   if (count <= limit) return undefined;
+  const onHold = counted.filter((lease) => !isHeld(lease, now));
+  const canWait = isBriefHold(pool) && countWith(counted.filter((lease) => isHeld(lease, now))) <= limit;
+  const until = canWait ? Math.min(...onHold.map(({ since }) => since)) + pool.holdForMs : undefined;
   return {
     kind: 'refused',
-    refusal: { code: 'namespace-limit', pool, namespace, count },
+    refusal: { code: 'namespace-limit', pool, namespace, count, until },
     blockers: counted.filter((lease) => isVerifiable(lease, now)),
+  };
+}
+
+/** A range of this size or less was chosen for a few known Services, so it is not shared out. */
+const SMALL_RANGE = 1000;
+
+/** With no limit set, the last tenth of the range is not for a namespace that would have over half of it. */
+function overFairShare(grants: Grant[], availability: Availability): Refused | undefined {
+  const { claim, pool, leases, context } = availability;
+  const size = pool.range.reduce((sum, { from, to }) => sum + to - from + 1, 0);
+  if (size <= SMALL_RANGE || leases.count(pool.name) + grants.length <= 0.9 * size) return undefined;
+  const added = grants.filter(
+    ({ outside, protocol }) => inSpans(pool.range, outside) && !availability.leaseOn(outside, protocol),
+  );
+  if (added.length === 0) return undefined;
+
+  const taken = (some: Lease[]): Lease[] =>
+    some.filter((lease) => lease.pool === pool.name && inSpans(pool.range, lease.port) && isHeld(lease, context.now));
+  const countWith = (some: Lease[]): number =>
+    new Set([...some.map(({ port }) => port), ...added.map(({ outside }) => outside)]).size;
+  const { namespace } = splitKey(claim.holder);
+  const own = taken(leases.inNamespace(pool.name, namespace));
+  if (countWith(own) <= size / 2 || countWith(taken(leases.all())) <= 0.9 * size) return undefined;
+  return {
+    kind: 'refused',
+    refusal: { code: 'namespace-share', pool, namespace },
+    blockers: own.filter((lease) => lease.holder !== claim.holder && isVerifiable(lease, context.now)),
   };
 }

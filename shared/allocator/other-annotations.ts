@@ -15,13 +15,8 @@ const ADDRESS_ANNOTATIONS = [
 ];
 const POOL_ANNOTATIONS = ['metallb.io/address-pool', 'metallb.universe.tf/address-pool'];
 
-const POOL_REQUESTS = [...ADDRESS_ANNOTATIONS, ...POOL_ANNOTATIONS];
-export const HOSTNAME_ANNOTATIONS = [
-  'external-dns.alpha.kubernetes.io/hostname',
-  'external-dns.kubernetes.io/hostname',
-];
 /** All of other programs' annotations that portlease reads. */
-export const OTHER_ANNOTATIONS = [...POOL_REQUESTS, ...HOSTNAME_ANNOTATIONS];
+export const POOL_REQUESTS = [...ADDRESS_ANNOTATIONS, ...POOL_ANNOTATIONS];
 
 interface PoolRequest {
   annotation: string;

@@ -46,6 +46,11 @@ export function otherStatusWriter(
   return served && (manager === undefined || manager.startsWith('kubectl')) ? undefined : (manager ?? 'unknown');
 }
 
+/** A status that a person wrote, or that a backup restored, is no sign of a load balancer. */
+export function isController(writer: string | undefined): boolean {
+  return writer !== undefined && !/^(kubectl|velero|unknown$)/.test(writer);
+}
+
 /** Tells whether an entry of the Service's status is one that portlease wrote, or that a backup restored. */
 export function isOurEntry(service: Service, leases: LeaseView, state?: ClusterState): (entry: Ingress) => boolean {
   if (ingressOf(service).length === 0) return () => false;

@@ -7,7 +7,12 @@ import type { Caveat } from './refusal.js';
 
 /** What its owner should know of the ports that a Service gets. */
 export function portCaveats(grants: Grant[], availability: Availability): Caveat[] {
-  return [...overlaps(grants, availability), ...reuse(grants, availability), ...split(grants, availability)];
+  return [
+    ...overlaps(grants, availability),
+    ...reuse(grants, availability),
+    ...split(grants, availability),
+    ...apart(grants, availability),
+  ];
 }
 
 /** The ports that it keeps although something else has begun to use them. A few are enough to point at the cause. */
@@ -43,6 +48,22 @@ function split(grants: Grant[], { claim, pool }: Availability): Caveat[] {
       if (!first || first.port === second.port || second.outside - first.outside === 1) continue;
       if (byHand.has(portName(first)) || byHand.has(portName(second))) return [{ code: 'pin-splits', first, second }];
     }
+  }
+  return [];
+}
+
+/** The first port that was added to a running Service and could not stay with the ports that it moves together with. */
+function apart(grants: Grant[], { claim, pool }: Availability): Caveat[] {
+  const shown = new Set(claim.inStatus.map(portName));
+  if (shown.size === 0 || grants.every((grant) => shown.has(portName(grant)))) return [];
+  const byHand = new Set(claim.requested.filter(({ pin, prefer }) => pin ?? prefer).map(portName));
+  const members = grants.filter((grant) => !byHand.has(portName(grant)));
+  for (const group of groupsOf(members, (port) => inSpans(pool.neverMove, port))) {
+    const first = group.find((grant) => shown.has(portName(grant)));
+    if (!first) continue;
+    const shift = first.outside - first.port;
+    const second = group.find((grant) => !shown.has(portName(grant)) && grant.outside - grant.port !== shift);
+    if (second) return [{ code: 'added-apart', first, second }];
   }
   return [];
 }

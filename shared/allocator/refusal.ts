@@ -18,7 +18,7 @@ export type Obstacle =
   | { code: 'held'; lease: Lease }
   | { code: 'reserved'; pool: string; builtIn: boolean }
   | { code: 'kept-for'; service: ServiceKey }
-  | { code: 'held-for'; service: ServiceKey; until: number }
+  | { code: 'held-for'; service: ServiceKey; until: number; brief: boolean }
   | { code: 'awaited'; service: ServiceKey }
   | { code: 'outside-range'; pool: Pool }
   | { code: 'cannot-renumber'; pool: Pool; servicePort: number }
@@ -36,7 +36,11 @@ export interface Conflict {
 export type Refusal =
   | { code: 'pin-unavailable'; conflict: Conflict }
   | { code: 'stays-put'; conflict: Conflict }
-  | { code: 'namespace-limit'; pool: Pool; namespace: string; count: number }
+  | { code: 'waits-for-hold'; conflict: Conflict }
+  | { code: 'long-run'; conflict: Conflict; ports: Port[] }
+  /** `until` is set if the namespace will be within its limit by then, when its brief holds have ended. */
+  | { code: 'namespace-limit'; pool: Pool; namespace: string; count: number; until?: number }
+  | { code: 'namespace-share'; pool: Pool; namespace: string }
   | { code: 'invalid-on-conflict'; value: string }
   | { code: 'never-move'; conflict: Conflict }
   | { code: 'pool-moves-no-port'; conflict: Conflict; pool: Pool }
@@ -69,15 +73,26 @@ export type Mistake =
   | { code: 'annotation-as-label'; key: string }
   | { code: 'assignment-edited'; key: string; instead: string };
 
+/** A way for a Service to take a port that is leased to `holder`. */
+export type Bypass =
+  | { code: 'node-port-leased'; port: Port; holder: ServiceKey }
+  | { code: 'external-ip-leased'; port: Port; holder: ServiceKey; address: string };
+
 /** The Service is served, but something is not as its owner would expect. */
 export type Caveat =
   | { code: 'address-ignored'; address: string; pool: string }
   | { code: 'annotation-ignored'; annotation: string; value: string; pool: string }
   | { code: 'port-reused'; port: Port; lastHolder: ServiceKey }
   | { code: 'pin-splits'; first: Grant; second: Grant }
+  | { code: 'added-apart'; first: Grant; second: Grant }
+  | { code: 'family-missing'; family: string; pool: string }
   | { code: 'port-also-used'; port: Port; user: PortUser }
   | { code: 'local-policy-ignored'; dataPlane: string }
   | { code: 'affinity-ignored'; dataPlane: string };
+
+export function isBrieflyHeld({ obstacle }: Conflict): boolean {
+  return obstacle.code === 'held-for' && obstacle.brief;
+}
 
 /** Whether it is another Service's lease or claim, which ends without a change to the config or the node. */
 export function isTemporary({ code }: Obstacle): boolean {

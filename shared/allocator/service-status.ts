@@ -1,5 +1,8 @@
 import type { Service } from '../kube/objects.js';
 import { assignedTo, ingressOf, portsOf, statusAddresses } from '../kube/service.js';
+import type { LeaseView } from './lease.js';
+import { NO_LEASES } from './lease.js';
+import { isController, otherStatusWriter } from './ownership.js';
 import type { Grant, Port } from './ports.js';
 import { outsideName, portName } from './ports.js';
 
@@ -14,14 +17,22 @@ export function statusPorts(service: Service): Port[] {
   return (first.ports?.length ? first.ports : portsOf(service)).map(({ port, protocol }) => ({ port, protocol }));
 }
 
+/** The ports on which its status's addresses answer. Another load balancer serves those of the spec, whatever it lists. */
+export function servedPorts(service: Service, leases: LeaseView = NO_LEASES): Port[] {
+  const writer = otherStatusWriter(service, leases);
+  const isAnothers = writer && (isController(writer) || ingressOf(service).some(({ ipMode }) => ipMode !== 'Proxy'));
+  return isAnothers ? portsOf(service).map(({ port, protocol }) => ({ port, protocol })) : statusPorts(service);
+}
+
 /** Pairs the outside ports in its status with the Service's own ports, by its annotation or else by their order. */
-export function statusGrants(service: Service): Grant[] {
-  const shown = statusPorts(service);
+export function statusGrants(service: Service, leases: LeaseView = NO_LEASES): Grant[] {
+  const shown = servedPorts(service, leases);
   if (shown.length === 0) return [];
   const unpaired = new Set(shown.map(portName));
   const paired = new Map<string, Grant>();
   const ports = portsOf(service);
-  const inOrder = shown.length === ports.length ? shown : [];
+  const isUnmoved = ports.every((port) => unpaired.has(portName(port)));
+  const inOrder = shown.length === ports.length && !isUnmoved ? shown : [];
   const guesses: Grant[] = [
     ...assignedTo(service),
     ...ports.map(({ port, protocol }, index) => ({ port, protocol, outside: inOrder[index]?.port ?? port })),
@@ -36,5 +47,5 @@ export function statusGrants(service: Service): Grant[] {
 export function addressesShownFor(service: Service, port: Port): string[] {
   const isIt = (each: Port): boolean => portName(each) === portName(port);
   const isUnavailable = ingressOf(service)[0]?.ports?.some((each) => each.error && isIt(each));
-  return statusPorts(service).some(isIt) && !isUnavailable ? statusAddresses(service) : [];
+  return servedPorts(service).some(isIt) && !isUnavailable ? statusAddresses(service) : [];
 }

@@ -3,12 +3,43 @@ import { familyOf } from '../ip.js';
 import type { EndpointSlice, Service } from '../kube/objects.js';
 import { keyOf, statusAddresses } from '../kube/service.js';
 import type { ClusterNode } from './addresses.js';
-import { addressesOfNode, EXTERNAL_NODES, entriesFor } from './addresses.js';
+import { addressesOfNode, EXTERNAL_NODES, entriesFor, openFamilies } from './addresses.js';
 import type { ClusterState } from './cluster-state.js';
 import type { Pool } from './pool.js';
 import { matches } from './pool.js';
 
-const EXCLUDED_LABEL = 'node.kubernetes.io/exclude-from-external-load-balancers';
+export function isExcluded({ labels }: ClusterNode): boolean {
+  return labels['node.kubernetes.io/exclude-from-external-load-balancers'] !== undefined;
+}
+
+function nodeWith(address: string, { network }: ClusterState): ClusterNode | undefined {
+  return network.nodes.find((node) => addressesOfNode(node).includes(address));
+}
+
+/** The addresses whose node passes the test, and those that no node reports. */
+function whoseNode(addresses: string[], state: ClusterState, test: (node: ClusterNode) => boolean): string[] {
+  return addresses.filter((address) => {
+    const node = nodeWith(address, state);
+    return !node || test(node);
+  });
+}
+
+/** The pool's addresses in the Service's IP families. */
+export function addressesInFamilies(service: Service, pool: Pool, state: ClusterState): string[] {
+  const families = openFamilies(service);
+  return state.addresses.forwardedFor(pool, keyOf(service)).filter((address) => families.includes(familyOf(address)));
+}
+
+/** The addresses on which to forward: not on a node that is left out, which may be the one with a public address. */
+export function openAddresses(service: Service, pool: Pool, state: ClusterState, podNodes?: Set<string>): string[] {
+  const selected = whoseNode(addressesInFamilies(service, pool, state), state, (node) =>
+    matches({ matchLabels: pool.nodeSelector }, node.labels),
+  );
+  // An agent can listen only on its own host, so no other node could be shown in its place.
+  if (pool.capabilities.needsAgent || !state.network.nodes.some(isExcluded)) return selected;
+  const shownNodes = bestAddresses(service, pool, selected, state, podNodes).map((address) => nodeWith(address, state));
+  return whoseNode(selected, state, (node) => !isExcluded(node) || shownNodes.includes(node));
+}
 
 /**
  * The addresses and host names for a Service's status, given the addresses that it is forwarded on. `podNodes` are the
@@ -29,25 +60,33 @@ export function shownAddresses(
   const isOpen = (address: string): boolean => (isIP(address) ? families.has(familyOf(address)) : families.size > 0);
   // Public addresses lead to the pool's own, and not to those that `addressesFor` gives one Service.
   const published = pool.addressesFor.has(key) ? [] : pool.publicAddresses.filter(isOpen);
-  if (published.length > 0) return published;
+  return published.length > 0 ? published : bestAddresses(service, pool, forwarded, state, podNodes);
+}
 
-  const { nodes } = state.network;
-  const nodeOf = (address: string): ClusterNode | undefined =>
-    nodes.find((node) => addressesOfNode(node).includes(address));
-  const whoseNode = (addresses: string[], test: (node: ClusterNode) => boolean): string[] =>
-    addresses.filter((address) => {
-      const node = nodeOf(address);
-      return !node || test(node);
-    });
-  const selected = whoseNode(forwarded, (node) => matches({ matchLabels: pool.nodeSelector }, node.labels));
-  const all = preferExternal(selected, entriesFor(pool, key), state.addresses.forwardedFor(pool, key), nodeOf);
-  const answering = whoseNode(all, (node) => node.ready && (podNodes?.has(node.name) ?? true));
-  const wanted = whoseNode(answering, (node) => node.labels[EXCLUDED_LABEL] === undefined);
+function bestAddresses(
+  service: Service,
+  pool: Pool,
+  forwarded: string[],
+  state: ClusterState,
+  podNodes?: Set<string>,
+): string[] {
+  const key = keyOf(service);
+  const included = (addresses: string[]): string[] => whoseNode(addresses, state, (node) => !isExcluded(node));
+  const preferred = (addresses: string[]): string[] =>
+    preferExternal(addresses, entriesFor(pool, key), state.addresses.forwardedFor(pool, key), (address) =>
+      nodeWith(address, state),
+    );
+  const answeringIn = (addresses: string[]): string[] =>
+    whoseNode(addresses, state, (node) => node.ready && (podNodes?.has(node.name) ?? true));
+  // An excluded node's ExternalIP must not hide the other nodes.
+  const [all, wanted] = [preferred(forwarded), preferred(included(forwarded))];
+  const answering = answeringIn(all);
 
   // An empty status makes external-dns delete records, so the last resorts are what was shown, and everything.
   const before = statusAddresses(service);
   const stillShown = (addresses: string[]): string[] => addresses.filter((address) => before.includes(address));
-  return [wanted, stillShown(answering), answering, stillShown(all)].find((addresses) => addresses.length > 0) ?? all;
+  const choices = [answeringIn(wanted), stillShown(answering), answering, stillShown(wanted), stillShown(all), wanted];
+  return choices.find((addresses) => addresses.length > 0) ?? all;
 }
 
 /** Under `external-nodes`, if any of these nodes has an ExternalIP, those replace the nodes' other addresses. */

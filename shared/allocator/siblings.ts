@@ -1,23 +1,32 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { Service } from '../kube/objects.js';
+import type { Service, ServicePort } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
-import { hasSelector, isServiceKey, keyOf } from '../kube/service.js';
+import { hasSelector, isServiceKey, keyOf, portsOf } from '../kube/service.js';
 import type { Lease, LeaseView } from './lease.js';
 import { isHeld } from './lease.js';
 import type { Pool } from './pool.js';
 import type { Port, Protocol } from './ports.js';
+import { portName } from './ports.js';
 
-/** The Services that were read for one allocation, by holder. An empty list means that it is not stored. */
-export type ReadServices = ReadonlyMap<string, Service[]>;
+/** Other Services, by holder. An empty list means that it is not stored, and no list that it has not been read. */
+export type ReadServices = Pick<ReadonlyMap<string, Service[]>, 'get'>;
 
-/**
- * Two Services in one namespace with the same selector are one app, as charts make them for TCP and for UDP. This finds
- * where the other one's port of the same number has moved to.
- */
+/** Each candidate costs a read. Where more of a namespace's Services share a port, only its holder is looked at. */
+const MAX_MOVED_CANDIDATES = 4;
+
+export function isSameApp(a: Service, b: Service): boolean {
+  return (
+    a.metadata.namespace === b.metadata.namespace &&
+    hasSelector(a) &&
+    isDeepStrictEqual(a.spec.selector, b.spec.selector)
+  );
+}
+
+/** The other Services of one app: those in its namespace with its selector. Charts make one for TCP and one for UDP. */
 export class Siblings {
   /** Holders that may be the same app. The answer is final only once they have been read. */
   readonly unread = new Set<ServiceKey>();
-  private readonly moved = new Map<Protocol, Lease[]>();
+  private byServicePort?: Map<number, Lease[]>;
 
   constructor(
     private readonly service: Service,
@@ -27,37 +36,54 @@ export class Siblings {
     private readonly now: number,
   ) {}
 
+  /** Where a sibling's port of the same number, in the other protocol, has moved to. */
   outsidePort({ port, protocol }: Port): number | undefined {
     const other = otherProtocol(protocol);
-    if (!other || !hasSelector(this.service)) return undefined;
-    return this.movedInNamespace(other).find((lease) => lease.servicePort === port && this.isSibling(lease))?.port;
+    return this.leasesFor(port).find((lease) => {
+      if (lease.protocol !== other || lease.port === port) return false;
+      const found = this.holderOf(lease);
+      // Helm creates a chart's Services at once, so the other may be admitted and not stored yet.
+      return found?.length === 0 ? lease.state === 'reserved' : found?.some((each) => isSameApp(each, this.service));
+    })?.port;
   }
 
-  private movedInNamespace(protocol: Protocol): Lease[] {
-    const key = keyOf(this.service);
-    const prefix = `${this.service.metadata.namespace}/`;
-    const found =
-      this.moved.get(protocol) ??
-      this.leases
-        .withProtocol(this.pool.name, protocol)
-        .filter((lease) => lease.holder.startsWith(prefix) && lease.holder !== key && lease.port !== lease.servicePort)
-        .filter(
-          (lease) =>
-            isServiceKey(lease.holder) &&
-            (lease.state === 'bound' || lease.state === 'reserved') &&
-            isHeld(lease, this.now),
-        );
-    this.moved.set(protocol, found);
-    return found;
+  /** The outside port of a sibling that has this same port and target, as when an upgrade renames a Service. */
+  replacedOn(port: ServicePort): number | undefined {
+    const all = this.leasesFor(port.port).filter(({ protocol }) => protocol === port.protocol);
+    const candidates = all.length > MAX_MOVED_CANDIDATES ? all.filter((lease) => lease.port === port.port) : all;
+    const isSame = (other: ServicePort): boolean =>
+      portName(other) === portName(port) && targetOf(other) === targetOf(port);
+    return candidates.find(
+      (lease) =>
+        lease.state === 'bound' &&
+        this.holderOf(lease)?.some((each) => isSameApp(each, this.service) && portsOf(each).some(isSame)),
+    )?.port;
   }
 
-  private isSibling({ holder, state }: Lease): boolean {
+  /** The leases that other Services of the namespace have for this port of theirs. */
+  private leasesFor(servicePort: number): Lease[] {
+    if (!hasSelector(this.service)) return [];
+    if (!this.byServicePort) {
+      const key = keyOf(this.service);
+      this.byServicePort = new Map(portsOf(this.service).map(({ port }) => [port, []]));
+      for (const lease of this.leases.inNamespace(this.pool.name, this.service.metadata.namespace ?? '')) {
+        const isLive = lease.state === 'bound' || (lease.state === 'reserved' && isHeld(lease, this.now));
+        if (isLive && lease.holder !== key) this.byServicePort.get(lease.servicePort)?.push(lease);
+      }
+    }
+    return this.byServicePort.get(servicePort) ?? [];
+  }
+
+  private holderOf({ holder }: Lease): Service[] | undefined {
     const services = this.read?.get(holder);
-    if (!services) this.unread.add(holder);
-    // Helm creates a chart's Services at once, so the other may be admitted and not stored yet.
-    if (services?.length === 0) return state === 'reserved';
-    return isDeepStrictEqual(services?.[0]?.spec.selector, this.service.spec.selector);
+    if (!services && isServiceKey(holder)) this.unread.add(holder);
+    return services;
   }
+}
+
+/** Admission may see a port before the API server has filled in its target. */
+function targetOf({ targetPort, port }: ServicePort): string | number {
+  return targetPort || port;
 }
 
 export function otherProtocol(protocol: Protocol): Protocol | undefined {

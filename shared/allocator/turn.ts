@@ -10,6 +10,11 @@ import type { Waiter } from './waiters.js';
 /** The least time that a port's last holder has to come back before a waiting Service of another namespace gets it. */
 export const COME_BACK_MS = 60_000;
 
+/** Whether the pool's hold is short enough that a Service waits it out, rather than move for good. */
+export function isBriefHold({ holdForMs }: Pool): boolean {
+  return holdForMs <= COME_BACK_MS;
+}
+
 interface FreePort {
   pool: Pool;
   port: Port;
@@ -22,7 +27,7 @@ interface FreePort {
 export function notItsTurn(free: FreePort, holder: ServiceKey, prefers: boolean, now: number): Obstacle | undefined {
   const { pool, port, last } = free;
   const until = holdEnds(free, holder, prefers);
-  if (last && now < until) return { code: 'held-for', service: last.holder, until };
+  if (last && now < until) return { code: 'held-for', service: last.holder, until, brief: isBriefHold(pool) };
 
   const waiters = free.waiters.filter(
     (waiter) => !pool.keepFor.has(port.port) || isKeptFor(pool, port.port, waiter.holder),

@@ -1,10 +1,9 @@
 import { isIP } from 'node:net';
-import { HOSTNAME_ANNOTATIONS } from '../allocator/other-annotations.js';
 import type { Grant } from '../allocator/ports.js';
 import { portName } from '../allocator/ports.js';
 import { familyOf } from '../ip.js';
 import type { DnsRecord, Service } from '../kube/objects.js';
-import { annotationOf, portsOf } from '../kube/service.js';
+import { portsOf } from '../kube/service.js';
 import type { SrvWish } from './wishes.js';
 
 /** The data of the published ConfigMap. `grants` are the ports that the status shows, in the order of `spec.ports`. */
@@ -19,23 +18,20 @@ export function outsideValues(service: Service, host: string, grants: Grant[]): 
   return { ...Object.fromEntries([...byName, ...byNumber]), OUTSIDE_HOST: host, OUTSIDE_PORT: `${grants[0]?.outside}` };
 }
 
-/** The SRV records, and the address records of their targets. */
-export function dnsRecords(service: Service, wishes: SrvWish[], shown: string[], grants: Grant[]): DnsRecord[] {
+/** The SRV records, and the address records of those targets that are among the Service's own `names`. */
+export function dnsRecords(wishes: SrvWish[], names: string[], shown: string[], grants: Grant[]): DnsRecord[] {
   const records = new Map<string, DnsRecord>();
   const add = (dnsName: string, recordType: string, target: string): void => {
     const targets = records.get(`${dnsName} ${recordType}`)?.targets ?? [];
     records.set(`${dnsName} ${recordType}`, { dnsName, recordType, targets: [...new Set([...targets, target])] });
   };
   const shownName = shown.find((address) => !isIP(address));
-  const writtenByExternalDns = HOSTNAME_ANNOTATIONS.flatMap((key) => annotationOf(service, key)?.split(',') ?? []).map(
-    (name) => name.trim().toLowerCase().replace(/\.$/, ''),
-  );
   for (const { port, name, host } of wishes) {
     const grant = grants.find((each) => portName(each) === portName(port));
     if (!grant) continue;
     // An SRV record's target must not be a CNAME, so a host name in the status is used as it is.
     add(name, 'SRV', `0 50 ${grant.outside} ${shownName ?? host}.`);
-    if (shownName || writtenByExternalDns.includes(host)) continue;
+    if (shownName || !names.includes(host)) continue;
     for (const address of shown) add(host, familyOf(address) === 'IPv6' ? 'AAAA' : 'A', address);
   }
   return [...records.values()];

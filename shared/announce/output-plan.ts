@@ -17,6 +17,8 @@ import { isOwnOutput, OUTPUT_NAMES, OUTPUTS } from './outputs.js';
 import type { AnnouncementProblem } from './problem.js';
 import type { RouterPlan } from './router-plan.js';
 import { planRouter } from './router-plan.js';
+import type { SrvPlan } from './srv-names.js';
+import { planSrvNames } from './srv-names.js';
 import { hasWishes, mayWriteSrv, wishesOf } from './wishes.js';
 
 /** One write. With no `content` it is a deletion. */
@@ -28,6 +30,10 @@ export interface OutputChange {
 
 export interface OutputPlan {
   changes: OutputChange[];
+  /** The DNS names that it must hold before the changes are written. */
+  names: string[];
+  /** Those that it gives up afterwards. */
+  releasedNames: string[];
   problems: AnnouncementProblem[];
   /** When to plan again, while the router's first answer is waited for. */
   waitMs?: number;
@@ -43,14 +49,26 @@ export function planOutputs(
   forwarding: ForwardingStatus | undefined,
   now: number,
 ): OutputPlan {
-  const { service, outputs } = observed;
-  if (!outputs || !plan.managedHere) return { changes: [], problems: [] };
+  const { key, service, outputs, state } = observed;
+  if (!outputs || !plan.managedHere) return { changes: [], names: [], releasedNames: [], problems: [] };
+  const pool = plan.decision?.pool;
+  const allowed = service && pool ? wishesOf(service).srv.filter((wish) => mayWriteSrv(pool, wish)) : [];
+  const srv = planSrvNames(key, allowed, state.usedPorts.names, now);
   const router = planRouter(observed, plan.decision, forwarding?.addresses ?? [], now);
   const wanted =
     service && plan.decision && hasWishes(service)
-      ? wantedOutputs(service, outputs, plan, forwarding, router)
+      ? wantedOutputs(service, outputs, plan, forwarding, router, srv)
       : undefined;
-  const result: OutputPlan = { changes: [], problems: router.problem ? [router.problem] : [], waitMs: router.waitMs };
+  const held = state.usedPorts.names.of(key);
+  const isWritten = wanted?.dnsEndpoint !== undefined && !outputs.dnsEndpoint.unavailable;
+  const names = wanted?.dnsEndpoint === 'keep' ? held : isWritten ? srv.names : [];
+  const result: OutputPlan = {
+    changes: [],
+    names,
+    releasedNames: held.filter((name) => !names.includes(name)),
+    problems: [...(router.problem ? [router.problem] : []), ...srv.problems],
+    waitMs: router.waitMs,
+  };
 
   for (const name of OUTPUT_NAMES) {
     const { object: stored, unavailable } = outputs[name];
@@ -85,9 +103,10 @@ function wantedOutputs(
   plan: Plan,
   forwarding: ForwardingStatus | undefined,
   router: RouterPlan,
+  { records: srv, names }: SrvPlan,
 ): Record<OutputName, Wanted> {
   const wishes = wishesOf(service);
-  const { pool, grants: leased = [] } = plan.decision ?? {};
+  const { grants: leased = [] } = plan.decision ?? {};
   if (isFrozen(plan.decision)) {
     // Nothing is opened while the pool is unknown, but a port that its owner closes is closed.
     const request = parseRouterRequest(outputs.routerRequest.object);
@@ -103,10 +122,9 @@ function wantedOutputs(
   const shown = ingress.flatMap(({ ip, hostname }) => ip ?? hostname ?? []);
   const shownPorts = new Set(ingress[0]?.ports?.map(portName));
   const grants = leased.filter((grant) => shownPorts.has(outsideName(grant)));
-  const srv = wishes.srv.filter((wish) => pool && mayWriteSrv(pool, wish));
   const [host] = shown;
   const waits = (name: OutputName): boolean => router.waitMs !== undefined && !outputs[name].object;
-  const endpoints = dnsRecords(service, srv, shown, grants);
+  const endpoints = dnsRecords(srv, names, shown, grants);
   const configMap = (): Wanted =>
     !host || waits('configMap') ? 'keep' : { data: outsideValues(service, host, grants) };
   const dnsEndpoint: Wanted = !host || waits('dnsEndpoint') ? 'keep' : { spec: { endpoints } };

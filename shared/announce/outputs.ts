@@ -3,7 +3,7 @@ import { NOT_IN_BACKUPS } from '../dataplanes/kube-proxy/manifest.js';
 import { digest } from '../digest.js';
 import type { Api } from '../kube/api.js';
 import { hasCode } from '../kube/api-error.js';
-import type { ConfigMap, DnsEndpoint, Service } from '../kube/objects.js';
+import type { ConfigMap, DnsEndpoint, Metadata, Service } from '../kube/objects.js';
 import { pathOf } from '../kube/paths.js';
 import type { ServiceKey } from '../kube/service.js';
 import { isServiceKey, keyOf, splitKey } from '../kube/service.js';
@@ -14,6 +14,8 @@ import { hasWishes, wishesOf } from './wishes.js';
 export const PUBLISHED_LABEL = 'portlease.dev/published';
 /** On a router request: when its content was last written. */
 export const CHANGED_AT = 'portlease.dev/changed-at';
+/** On a published ConfigMap: when one of its ports last changed. Pods that started earlier have the old number. */
+export const PORTS_CHANGED_AT = 'portlease.dev/ports-changed-at';
 const SUFFIX = '-outside';
 
 /** An object that tells the app, DNS or `portlease node` about one Service. */
@@ -90,14 +92,31 @@ export class OutputStore {
     });
   }
 
+  /** Who publishes each DNS name now. Where two do, it is the one that began first. */
+  async publishers(): Promise<Map<string, ServiceKey>> {
+    const { items } = await this.listOwn('dnsEndpoint');
+    const age = ({ metadata }: Output): number => Date.parse(metadata.creationTimestamp ?? '');
+    const byName = new Map<string, ServiceKey>();
+    for (const item of items.sort((a, b) => age(b) - age(a))) {
+      const key = serviceOfOutput(item);
+      if (key) for (const { dnsName } of item.spec?.endpoints ?? []) byName.set(dnsName, key);
+    }
+    return byName;
+  }
+
   /** Creates it, or replaces `stored` on the condition that it is unchanged. */
   async write(name: OutputName, service: Service, content: Content, stored?: Output): Promise<void> {
     const { apiVersion, kind, label } = OUTPUTS[name];
     const place = outputPlace(name, keyOf(service), this.ownNamespace);
-    const own =
+    const now = new Date(this.api.serverTime()).toISOString();
+    const movesPort = Object.entries(stored?.data ?? {}).some(
+      ([key, value]) => key.startsWith('OUTSIDE_PORT_') && (content.data?.[key] ?? value) !== value,
+    );
+    const own: Partial<Metadata> =
       name === 'routerRequest'
-        ? { annotations: { [HELPER_FOR]: keyOf(service), [CHANGED_AT]: new Date(this.api.serverTime()).toISOString() } }
+        ? { annotations: { [HELPER_FOR]: keyOf(service), [CHANGED_AT]: now } }
         : {
+            annotations: { ...stored?.metadata.annotations, ...(movesPort && { [PORTS_CHANGED_AT]: now }) },
             ownerReferences: [
               { apiVersion: 'v1', kind: 'Service', name: service.metadata.name, uid: service.metadata.uid ?? '' },
             ],

@@ -8,6 +8,9 @@ export type AnnouncementProblem =
   | { code: 'bad-announcement'; fault: AnnotationFault }
   | { code: 'srv-not-allowed'; name: string; pool: string }
   | { code: 'router-not-allowed'; pool: string; namespace: string }
+  | { code: 'router-hides-visitors'; dataPlane: string; fixable: boolean }
+  | { code: 'name-taken'; name: string; holder: string }
+  | { code: 'too-many-names'; name: string }
   | { code: 'host-may-differ' }
   | { code: 'output-forbidden'; kind: string }
   | { code: 'no-dns-crd' }
@@ -22,5 +25,5 @@ export type AnnouncementProblem =
 export interface AnnotationFault {
   annotation: string;
   entry: string;
-  why: 'not-boolean' | 'unknown-port' | 'not-srv-name' | 'too-many' | 'sctp';
+  why: 'not-boolean' | 'unknown-port' | 'not-srv-name' | 'too-many' | 'repeats' | 'sctp';
 }

@@ -1,21 +1,18 @@
 import { isIPv4 } from 'node:net';
-import ipaddr from 'ipaddr.js';
 import { addressesOfNode } from '../allocator/addresses.js';
 import type { Decision } from '../allocator/decide.js';
 import type { Pool } from '../allocator/pool.js';
-import { matches } from '../allocator/pool.js';
 import { outsideOf, portName } from '../allocator/ports.js';
+import { isPublicIPv4 } from '../ip.js';
 import type { Observed } from '../reconcile/observe.js';
 import type { RouterRequest } from './mapping.js';
 import { isMapped, mappingsIn, parseRouterRequest, ROUTER_REQUEST_KEY } from './mapping.js';
 import { CHANGED_AT } from './outputs.js';
 import type { AnnouncementProblem } from './problem.js';
-import { mayUseRouter, wishesOf } from './wishes.js';
+import { hidesVisitors, mayUseRouter, wishesOf } from './wishes.js';
 
 /** How long the first ConfigMap and SRV record wait for the router, so that they name its address. */
 const FIRST_ANSWER_MS = 20_000;
-
-const NOT_ON_THE_INTERNET = ['private', 'carrierGradeNat', 'unspecified', 'loopback', 'linkLocal'];
 
 export interface RouterPlan {
   /** Missing if nothing is to be mapped. */
@@ -41,7 +38,7 @@ export function planRouter(
   if (!service || !decision || !pool?.router || !mayUseRouter(pool, service) || forwarded.length === 0) return {};
   const wanted = wishesOf(service).router;
   const ports = decision.grants.filter((grant) => wanted.has(portName(grant))).map(outsideOf);
-  if (ports.length === 0) return {};
+  if (ports.length === 0 || hidesVisitors(service, pool)) return {};
 
   const stored = outputs?.routerRequest.object;
   const address = targetAddress(observed, pool, forwarded, parseRouterRequest(stored)?.address);
@@ -68,8 +65,7 @@ export function planRouter(
     if (isNew || waitMs > 0) return { request, waitMs: isNew ? FIRST_ANSWER_MS : waitMs };
     return { request, problem: { code: 'router-unreported', address } };
   }
-  if (!isIPv4(wanAddress) || NOT_ON_THE_INTERNET.includes(ipaddr.parse(wanAddress).range()))
-    return { request, wanAddress, problem: { code: 'double-nat', wanAddress } };
+  if (!isPublicIPv4(wanAddress)) return { request, wanAddress, problem: { code: 'double-nat', wanAddress } };
   if (ports.length < decision.grants.length)
     return { request, wanAddress, problem: { code: 'partly-mapped', wanAddress } };
   // Where the status is what forwards, it must keep the pool's own addresses.
@@ -93,7 +89,6 @@ function targetAddress(
       node && !node.ready,
       node && pool.capabilities.localPolicy && podNodes && !podNodes.has(node.name),
       node && !state.usedPorts.records.nodes.has(node.name),
-      node && !matches({ matchLabels: pool.nodeSelector }, node.labels),
       node && !node.internalIPs.includes(address),
       address !== current,
     ];

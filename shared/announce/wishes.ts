@@ -1,7 +1,7 @@
-import { portsByNameOrNumber } from '../allocator/annotations.js';
 import type { Pool } from '../allocator/pool.js';
+import { entriesIn, MAX_MENTIONS, PortList } from '../allocator/port-list.js';
 import type { Port } from '../allocator/ports.js';
-import { portName, portNumberIn } from '../allocator/ports.js';
+import { portName } from '../allocator/ports.js';
 import type { Refusal } from '../allocator/refusal.js';
 import type { Service } from '../kube/objects.js';
 import { annotationOf, isHostName, isLocal, portsOf } from '../kube/service.js';
@@ -40,26 +40,25 @@ export function hasWishes(service: Service): boolean {
 
 export function wishesOf(service: Service): Wishes {
   const ports = portsOf(service);
-  const byKey = portsByNameOrNumber(hasWishes(service) ? ports : []);
+  const list = new PortList(hasWishes(service) ? ports : []);
   const faults = new Map<string, AnnotationFault>();
   const fault = (annotation: string, entry: string, why: AnnotationFault['why']): [] => {
     if (!faults.has(annotation)) faults.set(annotation, { annotation, entry, why });
     return [];
   };
   const text = (annotation: string): string => annotationOf(service, annotation)?.toLowerCase() ?? '';
-  const entries = (annotation: string): string[] =>
-    [
-      ...new Set(
-        text(annotation)
-          .split(/[,\n]/)
-          .map((entry) => entry.trim()),
-      ),
-    ].filter(Boolean);
-  const named = (annotation: string, key: string): Port[] =>
-    byKey.get(`${portNumberIn(key) ?? key}`) ?? fault(annotation, key, 'unknown-port');
+  const entries = (annotation: string): string[] => entriesIn(text(annotation));
+  const named = (annotation: string, entry: string): Port[] => {
+    const selected = list.select(entry).ports;
+    return selected.length > 0 ? selected : fault(annotation, entry, 'unknown-port');
+  };
   const portList = (annotation: string): Port[] => {
     if (text(annotation) === 'true') return ports;
-    return text(annotation) === 'false' ? [] : entries(annotation).flatMap((entry) => named(annotation, entry));
+    const all: Port[] = [];
+    for (const entry of text(annotation) === 'false' ? [] : entries(annotation)) {
+      if (all.push(...named(annotation, entry)) > MAX_MENTIONS) return fault(annotation, entry, 'repeats');
+    }
+    return all;
   };
   const bounded = <T>(annotation: string, items: T[]): T[] =>
     items.length > MAX_ENTRIES ? fault(annotation, `${items.length}`, 'too-many') : items;
@@ -95,6 +94,22 @@ export function mayUseRouter({ router }: Pool, { metadata }: Service): boolean {
   return router?.namespaces.some((name) => name === '*' || name === metadata.namespace) ?? false;
 }
 
+/** Whether it may be forwarded as under `externalTrafficPolicy: Local`, so that the nodes of its pods matter. */
+export function mayBeLocal(service: Service): boolean {
+  return isLocal(service) || (service.spec.type === 'LoadBalancer' && annotationOf(service, ROUTER) !== undefined);
+}
+
+/** Under `Cluster` a visitor from the Internet would reach the pod from a private address, which many apps trust. */
+export function isForwardedAsLocal(service: Service, pool: Pool): boolean {
+  if (isLocal(service)) return true;
+  const canChoose = pool.capabilities.localPolicy && pool.capabilities.movesPorts;
+  return canChoose && mayUseRouter(pool, service) && wishesOf(service).router.size > 0;
+}
+
+export function hidesVisitors(service: Service, pool: Pool): boolean {
+  return !pool.capabilities.localPolicy || !isForwardedAsLocal(service, pool);
+}
+
 /** `same-port` decides where traffic goes, so a Service is refused if it can't be followed. */
 export function samePortRefusal({ samePort, faults }: Wishes, { dataPlane, capabilities }: Pool): Refusal | undefined {
   const fault = faults.find(({ annotation }) => annotation === SAME_PORT);
@@ -109,6 +124,8 @@ export function wishCaveats(wishes: Wishes, service: Service, pool: Pool, nodeCo
   if (outside) caveats.push({ code: 'srv-not-allowed', name: outside.name, pool: pool.name });
   if (wishes.router.size > 0 && !mayUseRouter(pool, service))
     caveats.push({ code: 'router-not-allowed', pool: pool.name, namespace: service.metadata.namespace ?? '' });
+  else if (wishes.router.size > 0 && hidesVisitors(service, pool))
+    caveats.push({ code: 'router-hides-visitors', dataPlane: pool.dataPlane, fixable: pool.capabilities.localPolicy });
   if (wishes.publish && isLocal(service) && nodeCount > 1) caveats.push({ code: 'host-may-differ' });
   return caveats;
 }

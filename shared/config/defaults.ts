@@ -4,6 +4,7 @@ import { otherStatusWriter } from '../allocator/ownership.js';
 import type { Config } from '../allocator/pool.js';
 import { inSpans } from '../allocator/ports.js';
 import { statusPorts } from '../allocator/service-status.js';
+import { isExcluded } from '../allocator/shown-addresses.js';
 import { ownerOfHelper } from '../dataplanes/helpers.js';
 import { familyOf } from '../ip.js';
 import type { Api } from '../kube/api.js';
@@ -26,7 +27,7 @@ export async function changedByDefaults(api: Api, defaults: Config): Promise<Ser
   if (!pool || running.length === 0) return undefined;
   const nodes = await listNodes(api);
   const covered = new Addresses(defaults, nodes).coveredBy(pool);
-  const ofReadyNodes = nodes.flatMap(({ ready, internalIPs }) => (ready ? internalIPs : []));
+  const ofReadyNodes = nodes.flatMap((node) => (node.ready && !isExcluded(node) ? node.internalIPs : []));
   const companions = new Map(all.filter(isCompanion).map((companion) => [ownerOfHelper(companion), companion]));
 
   const isUnchanged = (service: Service): boolean => {

@@ -1,4 +1,3 @@
-import { NODES } from '../allocator/addresses.js';
 import type { ClusterState } from '../allocator/cluster-state.js';
 import type { Config } from '../allocator/pool.js';
 import { messageOf } from '../errors.js';
@@ -6,31 +5,18 @@ import type { Api } from '../kube/api.js';
 import { ignoring } from '../kube/api-error.js';
 import { Cached } from '../kube/cached.js';
 import { writeConfigMap } from '../kube/config-maps.js';
+import { listLoadBalancers } from '../kube/list-services.js';
 import type { ConfigMap } from '../kube/objects.js';
 import { pathOf } from '../kube/paths.js';
+import { assignedTo, ingressOf } from '../kube/service.js';
 import { LEDGER_LABEL } from '../ledger/format.js';
 import { changedByDefaults } from './defaults.js';
 import { parseDocuments } from './documents.js';
+import { defaultConfigText, readSurroundings } from './first-config.js';
 import { ConfigError, parseConfig } from './parse.js';
 
 export const CONFIG_NAME = 'portlease-config';
 export const CONFIG_KEY = 'config.yaml';
-
-export function defaultConfigText(defaultClass = true, addresses: string = NODES): string {
-  return `defaultClass: ${defaultClass}
-takeOver: false
-pools:
-  - name: default
-    range: 20000-29999
-    addresses: [${addresses}]
-    dataPlane: kube-proxy
-    ownPorts: true
-    onConflict: remap
-    neverMove: [53, 67]
-    reserved: []
-    rememberFor: 24h
-`;
-}
 
 const NO_CONFIG: Config = { defaultClass: false, takeOver: false, pools: [] };
 
@@ -53,7 +39,7 @@ export class ConfigSource {
     let text = await this.text.get();
     if (text === undefined && !readOnly) {
       const metadata = { name: CONFIG_NAME, namespace: this.namespace };
-      await writeConfigMap(this.api, { metadata, data: { [CONFIG_KEY]: defaultConfigText() } }).catch(ignoring(409));
+      await writeConfigMap(this.api, { metadata, data: { [CONFIG_KEY]: await this.firstText() } }).catch(ignoring(409));
       this.forget();
       text = await this.text.get();
     }
@@ -85,6 +71,14 @@ export class ConfigSource {
 
   forget(): void {
     this.text.forget();
+  }
+
+  /** Running Services were checked against the plain defaults, so only a cluster with none gets a config that suits it. */
+  private async firstText(): Promise<string> {
+    const services = await listLoadBalancers(this.api);
+    if (services.some((service) => assignedTo(service).length > 0 && ingressOf(service).length > 0))
+      return defaultConfigText();
+    return defaultConfigText(await readSurroundings(this.api, services));
   }
 
   private async read(): Promise<string | undefined> {

@@ -21,6 +21,8 @@ export interface ForwardingSpec {
   pool: Pick<Pool, 'name' | 'dataPlane' | 'nodeSelector'> & { settings: Partial<DataPlaneSettings> };
   grants: LeasedGrant[];
   addresses: string[];
+  /** Whether the pod must see the client's address, as under `externalTrafficPolicy: Local`. */
+  local: boolean;
   nodes: ClusterNode[];
   /** Annotations that change whenever the Service's leases do. See `helperMetadata`. */
   leaseDigests: Record<string, string>;
@@ -38,7 +40,7 @@ export interface ForwardingStatus {
 }
 
 /** What a forwarder forwards now, read back from itself. Left out is what its data plane does not keep. */
-export interface CurrentForwarding extends Partial<Pick<ForwardingSpec, 'addresses' | 'leaseDigests'>> {
+export interface CurrentForwarding extends Partial<Pick<ForwardingSpec, 'addresses' | 'local' | 'leaseDigests'>> {
   grants: LeasedGrant[];
   sourceRanges: string[];
   pool?: Partial<ForwardingSpec['pool']>;

@@ -1,5 +1,6 @@
 import { addressesOfNode } from '../allocator/addresses.js';
 import { isProtocol } from '../allocator/ports.js';
+import { isExcluded } from '../allocator/shown-addresses.js';
 import type { WrittenPool } from '../config/parse.js';
 import { digest } from '../digest.js';
 import { familyOf } from '../ip.js';
@@ -164,8 +165,14 @@ function daemonSetFor(
   const clusterIPs = service.spec.clusterIPs ?? [];
   const ranges = sourceRangesOf(service);
   const byFamily = (v4: string, v6: string): string[] => clusterIPs.map((ip) => (familyOf(ip) === 'IPv4' ? v4 : v6));
+  const closed = forwarding.nodes.filter(
+    (node) => isExcluded(node) && !addressesOfNode(node).some((address) => forwarding.addresses.includes(address)),
+  );
+  const matchFields = closed.map(({ name }) => ({ key: 'metadata.name', operator: 'NotIn', values: [name] }));
+  const nodeAffinity = { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms: [{ matchFields }] } };
   const spec = {
     nodeSelector,
+    affinity: closed.length > 0 ? { nodeAffinity } : undefined,
     automountServiceAccountToken: false,
     terminationGracePeriodSeconds: 1,
     securityContext: {

@@ -1,4 +1,4 @@
-import { OTHER_ANNOTATIONS } from '../allocator/other-annotations.js';
+import { POOL_REQUESTS } from '../allocator/other-annotations.js';
 import { statusManagersOf } from '../allocator/ownership.js';
 import { portName } from '../allocator/ports.js';
 import type { Api } from './api.js';
@@ -21,7 +21,7 @@ export function trimmed(service: Service): Service {
     ? WE_WROTE_STATUS
     : managers.map((manager) => ({ manager, fieldsV1: WROTE_STATUS }));
   const kept = Object.entries(service.metadata.annotations ?? {}).filter(
-    ([key]) => key.startsWith('portlease.dev/') || key === SOURCE_RANGES || OTHER_ANNOTATIONS.includes(key),
+    ([key]) => key.startsWith('portlease.dev/') || key === SOURCE_RANGES || POOL_REQUESTS.includes(key),
   );
   const metadata = { ...service.metadata, managedFields, annotations: Object.fromEntries(kept) };
   return { metadata, spec: service.spec, status: service.status };

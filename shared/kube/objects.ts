@@ -70,8 +70,8 @@ export interface ObjectOfKind {
 }
 
 /** A JSON merge patch for a `T`: any field may be left out, and `null` removes it. */
-export type MergePatch<T> = T extends unknown[]
-  ? T
+export type MergePatch<T> = T extends (infer Item)[]
+  ? MergePatch<Item>[]
   : T extends object
     ? { [Field in keyof T]?: MergePatch<T[Field]> | null }
     : T;

@@ -1,16 +1,28 @@
+import { ASSIGNED_POOL } from '../allocator/annotations.js';
+import { portName } from '../allocator/ports.js';
 import type { Api } from './api.js';
 import { nodePortsOf, trimmed } from './list-services.js';
 import type { Service } from './objects.js';
 import { versionNumber } from './objects.js';
 import { pathOf } from './paths.js';
 import type { ServiceKey } from './service.js';
-import { keyOf } from './service.js';
+import { annotationOf, ingressOf, isCompanion, keyOf, portsOf } from './service.js';
 
 /** A deletion is remembered only so that a reply or an event that is already on its way can't undo it. */
 const MAX_DELETIONS = 2000;
 
+/** Looks up Services by name, and by the ports that they take. Ports are given by `portName`. */
+export interface ServiceDirectory {
+  get(key: ServiceKey): Service | undefined;
+  readonly nodePorts: ReadonlyMap<string, ServiceKey>;
+  /** The Services whose status shows this port, and the companions that forward it. */
+  openOn(port: string): Service[];
+}
+
 /** Every Service, as a watch and this process's own calls have shown it. It may be behind, so it never frees a port. */
-export class ServiceCache {
+export class ServiceCache implements ServiceDirectory {
+  readonly nodePorts = new Map<string, ServiceKey>();
+  private readonly open = new Map<string, Service[]>();
   /** Whether a watch has filled it and keeps it current. */
   isLive = false;
   private readonly services = new Map<ServiceKey, Service>();
@@ -26,8 +38,12 @@ export class ServiceCache {
     return [...this.services.values()].filter(isLoadBalancer);
   }
 
-  nodePorts(): Map<string, ServiceKey> {
-    return new Map([...this.services.values()].flatMap(nodePortsOf));
+  all(): Service[] {
+    return [...this.services.values()];
+  }
+
+  openOn(port: string): Service[] {
+    return this.open.get(port) ?? [];
   }
 
   /** Takes in one version of a Service, unless it has a later one. */
@@ -38,10 +54,10 @@ export class ServiceCache {
     if (version < known || (version === known && !deleted)) return;
     this.deletedAt.delete(key);
     if (!deleted) {
-      this.services.set(key, trimmed(service));
+      this.store(key, trimmed(service));
       return;
     }
-    this.services.delete(key);
+    this.store(key, undefined);
     this.deletedAt.set(key, version);
     const [oldest] = this.deletedAt.keys();
     if (oldest && this.deletedAt.size > MAX_DELETIONS) this.deletedAt.delete(oldest);
@@ -56,17 +72,39 @@ export class ServiceCache {
     const listed = await this.api.list(pathOf('Service'), {}, (service) => {
       const key = keyOf(service);
       const isSame = (): boolean => services.get(key)?.metadata.resourceVersion === service.metadata.resourceVersion;
-      if (!isSame() && services.get(key) === earlier.get(key)) services.delete(key);
+      if (!isSame() && services.get(key) === earlier.get(key)) this.store(key, undefined);
       earlier.delete(key);
       this.note(service, false);
       // The cache's own copy, so that a sweep does not hold each Service twice.
       return (isSame() && services.get(key)) || trimmed(service);
     });
-    for (const [key, service] of earlier) if (services.get(key) === service) services.delete(key);
+    for (const [key, service] of earlier) if (services.get(key) === service) this.store(key, undefined);
     return listed.filter(isLoadBalancer);
+  }
+
+  private store(key: ServiceKey, service: Service | undefined): void {
+    const { services, nodePorts, open } = this;
+    const old = services.get(key);
+    for (const [port] of old ? nodePortsOf(old) : []) if (nodePorts.get(port) === key) nodePorts.delete(port);
+    for (const port of old ? openPortsOf(old) : []) {
+      const others = this.openOn(port).filter((each) => each !== old);
+      if (others.length > 0) open.set(port, others);
+      else open.delete(port);
+    }
+    if (!service) return void services.delete(key);
+    services.set(key, service);
+    for (const [port] of nodePortsOf(service)) nodePorts.set(port, key);
+    for (const port of openPortsOf(service)) open.set(port, [...this.openOn(port), service]);
   }
 }
 
 function isLoadBalancer({ spec }: Service): boolean {
   return spec.type === 'LoadBalancer';
+}
+
+function openPortsOf(service: Service): string[] {
+  const [entry] = ingressOf(service);
+  if (!entry) return [];
+  if (isCompanion(service)) return portsOf(service).map(portName);
+  return annotationOf(service, ASSIGNED_POOL) ? (entry.ports ?? []).map(portName) : [];
 }

@@ -1,5 +1,6 @@
 import { ASSIGNED_PORTS, parseAssigned } from '../allocator/annotations.js';
 import type { Grant } from '../allocator/ports.js';
+import { canonicalAddress } from '../ip.js';
 import type { Ingress, KubeObject, Service, ServicePort } from './objects.js';
 
 export const OUR_CLASS = 'portlease.dev/lb';
@@ -80,4 +81,8 @@ export function statusAddresses(service: Service): string[] {
 /** For a Service made with `generateName`: how the holder of the reservations that admission took for it begins. */
 export function namelessPrefix({ metadata }: Service): string | undefined {
   return metadata.generateName && metadata.uid ? `${metadata.namespace}/${metadata.generateName}*` : undefined;
+}
+
+export function externalIpsOf({ spec }: Service): string[] {
+  return (spec.externalIPs ?? []).flatMap((ip) => canonicalAddress(ip) ?? []);
 }

@@ -1,9 +1,15 @@
+import { ASSIGNED_POOL } from '../allocator/annotations.js';
 import type { ClusterState } from '../allocator/cluster-state.js';
 import type { Decision } from '../allocator/decide.js';
 import type { Change, Lease, LeaseView } from '../allocator/lease.js';
 import { leaseIn, versionOf } from '../allocator/lease.js';
+import { portName } from '../allocator/ports.js';
 import type { Cluster } from '../cluster.js';
+import { HELPER_POOL, ownerOfHelper } from '../dataplanes/helpers.js';
+import type { Service } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
+import { annotationOf, isCompanion, keyOf } from '../kube/service.js';
+import type { ServiceDirectory } from '../kube/service-cache.js';
 import type { DryRunLedger } from './dry-run.js';
 import { blockIndex, blockName } from './format.js';
 import { Holders } from './holders.js';
@@ -16,6 +22,10 @@ export interface AllocateOptions {
   deadline?: number;
   /** Services that probably hold a requested port. They are read in parallel with the ledger. */
   likelyHolders?: ServiceKey[];
+  /** Whether one of those is the same app, which may change the decision once it is read. */
+  isRelated?(other: Service): boolean;
+  /** Set by a caller that goes on to open the ports. Each new one is then checked against all Services. */
+  opensPorts?: boolean;
   /** Frees leases whose holders no longer use them. Without it, such leases count as held. */
   releaseStale?(leases: Lease[]): Promise<void>;
   /** Whether these changes may be written with no read of the ledger, where the write confirms them. */
@@ -33,6 +43,7 @@ interface Trial<Result> {
   leases: Snapshot;
   unverified: Lease[];
   needsNodePorts: boolean;
+  needsRefill: boolean;
   isFinal: boolean;
   /** Set if its reservations were written while their blockers' holders were still being read. */
   attempted?: Attempt[];
@@ -46,11 +57,25 @@ interface Trial<Result> {
 export async function allocate<Result extends Allocation>(
   cluster: Cluster,
   given: ClusterState,
-  { ledger, deadline, likelyHolders = [], releaseStale, mayGuess }: AllocateOptions,
+  { ledger, deadline, likelyHolders = [], releaseStale, mayGuess, isRelated, opensPorts }: AllocateOptions,
   decideOn: (state: ClusterState, leases: Snapshot) => Result,
 ): Promise<Result> {
   const holders = new Holders(cluster);
   let state: ClusterState = { ...given, services: holders.services };
+  const consult = (directory: ServiceDirectory): void => {
+    const listed = (key: string): Service[] | undefined => {
+      const service = directory.get(key);
+      return service && [service];
+    };
+    state = {
+      ...state,
+      nodePorts: given.nodePorts ?? directory.nodePorts,
+      services: { get: (key) => holders.services.get(key) ?? listed(key) },
+      openFor: (pool, port) => directory.openOn(portName(port)).flatMap((each) => servedIn(pool, each)),
+    };
+  };
+  if (cluster.serviceCache.isLive) consult(cluster.serviceCache);
+  let isRefilled = false;
   // Leases that were offered for release. If one is still there afterwards, its holder has kept it.
   const offered = new Set<string>();
   let prefetch: Promise<void> | undefined;
@@ -64,9 +89,13 @@ export async function allocate<Result extends Allocation>(
     const { decision } = result;
     const blockers = releaseStale ? (decision?.blockers ?? []) : [];
     const unverified = blockers.filter((lease) => !offered.has(offerOf(lease)) && !holders.uses(lease, state, leases));
-    const needsNodePorts = !state.nodePorts && decision !== undefined && touchesNodePorts(decision, leases);
-    const isFinal = unverified.length === 0 && !needsNodePorts && !decision?.unread?.length;
-    return { result, leases, unverified, needsNodePorts, isFinal };
+    const needsNodePorts =
+      !state.nodePorts &&
+      decision !== undefined &&
+      (opensPorts ? decision.opensPorts === true : touchesNodePorts(decision, leases, state));
+    const needsRefill = !isRefilled && (ledger.wentBack || decision?.contradictsLedger === true);
+    const isFinal = unverified.length === 0 && !needsNodePorts && !needsRefill && !decision?.unread?.length;
+    return { result, leases, unverified, needsNodePorts, needsRefill, isFinal };
   };
   const transaction: Transaction<Trial<Result>> = (leases) => {
     const trial = tryOn(leases);
@@ -78,7 +107,8 @@ export async function allocate<Result extends Allocation>(
     const awaitsOnlyPrefetch =
       trial.unverified.every(({ holder }) => likelyHolders.includes(holder)) &&
       !trial.needsNodePorts &&
-      !decision?.unread?.length;
+      !trial.needsRefill &&
+      (decision?.unread ?? []).every((holder) => likelyHolders.includes(holder));
     if (!awaitsOnlyPrefetch || !isConfirmedByWrite(trial.result) || !mayGuess?.(changes, leases)) return undefined;
     return { changes, result: { ...trial, attempted: reservationsIn(changes, leases) } };
   };
@@ -91,10 +121,18 @@ export async function allocate<Result extends Allocation>(
     options = { attempted };
     if (attempted) {
       await alongside();
-      if (unverified.every((lease) => holders.uses(lease, state, leases))) return result;
+      const isUnrelated = (holder: string): boolean | undefined =>
+        holders.services.get(holder)?.every((other) => !isRelated?.(other));
+      const unread = result.decision?.unread ?? [];
+      if (unverified.every((lease) => holders.uses(lease, state, leases)) && unread.every(isUnrelated)) return result;
       continue;
     }
-    if (needsNodePorts) state = { ...state, nodePorts: await cluster.nodePorts() };
+    if (trial.needsRefill) {
+      await ledger.refill();
+      isRefilled = true;
+      continue;
+    }
+    if (needsNodePorts) consult(await cluster.directory());
     await holders.read([...unverified.map((lease) => lease.holder), ...(result.decision?.unread ?? [])]);
     const stale = unverified.filter((lease) => !holders.uses(lease, state, leases));
     if (stale.length > 0) await releaseStale?.(stale);
@@ -125,10 +163,17 @@ export function dryRunOptions(ledger: DryRunLedger): AllocateOptions {
 }
 
 /** Whether a new port could be a node port, or a move may have to be explained by one. */
-function touchesNodePorts({ placements, pool }: Decision, leases: LeaseView): boolean {
-  const inRange = (port: number): boolean => port >= 30_000 && port <= 32_767;
+function touchesNodePorts({ placements, pool }: Decision, leases: LeaseView, { usedPorts }: ClusterState): boolean {
+  const inRange = (port: number): boolean => usedPorts.mayBeNodePort(port);
   return placements.some(({ moved, grant: { port, outside, protocol } }) => {
     const isNew = inRange(outside) && leases.at(pool?.name ?? '', outside, protocol)?.state !== 'bound';
     return isNew || (moved && inRange(port));
   });
+}
+
+/** The Service that this one stands for, if it is in this pool. */
+function servedIn(pool: string, service: Service): ServiceKey[] {
+  if (!isCompanion(service)) return annotationOf(service, ASSIGNED_POOL) === pool ? [keyOf(service)] : [];
+  const owner = ownerOfHelper(service);
+  return owner && annotationOf(service, HELPER_POOL) === pool ? [owner] : [];
 }

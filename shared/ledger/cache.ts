@@ -14,6 +14,8 @@ export class LedgerCache {
   snapshot = new Snapshot();
   /** Called when a port that was held is seen to be free or to have another holder, and when a block is lost. */
   onChange?(change: 'freed' | 'lost'): void;
+  /** Whether a block was seen to go back in time, as when a backup is put back, and has not been refilled since. */
+  wentBack = false;
   private lostAt = Number.NEGATIVE_INFINITY;
 
   constructor(
@@ -56,8 +58,20 @@ export class LedgerCache {
       const next = block.at(lease.port, lease.protocol);
       return wasHeld(lease) && (next?.holder !== lease.holder || !wasHeld(next));
     };
-    if (!known.leases.some(isFreed)) return;
-    if (!block.intact) this.lostAt = this.clock.now();
-    this.onChange?.(block.intact ? 'freed' : 'lost');
+    const isUndone = (lease: Lease): boolean => {
+      const next = block.at(lease.port, lease.protocol);
+      // A reservation may be taken back, and any lease but a bound one may be dropped.
+      return next ? lease.state !== 'reserved' && next.since < lease.since : lease.state === 'bound';
+    };
+    // A Service that waits out a hold is moved as soon as the last holder is back.
+    const isRetaken = (lease: Lease): boolean =>
+      lease.state !== 'bound' && lease.uid !== '' && block.at(lease.port, lease.protocol)?.state === 'bound';
+    const { leases } = known;
+    const wentBack = block.intact && leases.some(isUndone);
+    if (!wentBack && !leases.some((lease) => isFreed(lease) || isRetaken(lease))) return;
+    this.wentBack ||= wentBack;
+    const isLost = wentBack || !block.intact;
+    if (isLost) this.lostAt = this.clock.now();
+    this.onChange?.(isLost ? 'lost' : 'freed');
   }
 }

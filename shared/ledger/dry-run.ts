@@ -12,6 +12,11 @@ export class DryRunLedger implements LedgerAccess {
     this.cached.apply(lost.map((lease) => ({ put: lease })));
   }
 
+  readonly wentBack = false;
+
+  /** A dry run only reports the ledger as it is. */
+  async refill(): Promise<void> {}
+
   drop(leases: Lease[]): void {
     this.cached.apply(leases.map((drop) => ({ drop })));
   }

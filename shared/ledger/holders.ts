@@ -2,12 +2,12 @@ import type { ClusterState } from '../allocator/cluster-state.js';
 import type { Lease, LeaseView } from '../allocator/lease.js';
 import { ownershipOf } from '../allocator/ownership.js';
 import { outsideName, portName } from '../allocator/ports.js';
-import { statusGrants, statusPorts } from '../allocator/service-status.js';
+import { statusGrants } from '../allocator/service-status.js';
 import type { Cluster } from '../cluster.js';
 import { listLoadBalancers } from '../kube/list-services.js';
 import type { Service } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
-import { assignedTo, isServiceKey, keyOf, namelessPrefix, portsOf } from '../kube/service.js';
+import { assignedTo, ingressOf, isServiceKey, keyOf, namelessPrefix, portsOf } from '../kube/service.js';
 
 /** Past this many holders, one list is cheaper than a read for each. */
 const MAX_SINGLE_READS = 25;
@@ -64,11 +64,11 @@ export class Holders {
 function usedBy(service: Service, state: ClusterState, leases: LeaseView): string[] {
   const ownership = ownershipOf(service, state, leases);
   if (ownership === 'none') return [];
-  const shown = statusPorts(service).map((port) => `foreign ${portName(port)}`);
+  const shown = (ingressOf(service).length > 0 ? portsOf(service) : []).map((port) => `foreign ${portName(port)}`);
   if (ownership === 'foreign') return shown;
   const requested = new Set(portsOf(service).map(portName));
   const assigned = assignedTo(service);
-  const grants = (assigned.length > 0 ? assigned : statusGrants(service)).filter((grant) =>
+  const grants = (assigned.length > 0 ? assigned : statusGrants(service, leases)).filter((grant) =>
     requested.has(portName(grant)),
   );
   return [...shown, ...grants.map((grant) => `${grant.port} ${outsideName(grant)}`)];

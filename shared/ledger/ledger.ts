@@ -1,16 +1,18 @@
 import type { Change, Lease } from '../allocator/lease.js';
-import { isCurrent, leaseIn } from '../allocator/lease.js';
+import { isCurrent, isHeld, leaseIn, slotOf, stamped, versionOf } from '../allocator/lease.js';
 import type { Clock } from '../clock.js';
 import { pacer, within } from '../clock.js';
 import { mapLimited } from '../concurrency.js';
 import { InputError } from '../errors.js';
 import { isConflict } from '../kube/api-error.js';
+import { coalesced } from '../kube/cached.js';
 import type { LedgerCache } from './cache.js';
 import { Crowding } from './crowding.js';
 import { blockIndex } from './format.js';
 import type { Job } from './group-commit.js';
 import { GroupCommit } from './group-commit.js';
-import { Block, Draft, type Snapshot } from './snapshot.js';
+import type { Snapshot } from './snapshot.js';
+import { Block, Draft } from './snapshot.js';
 import type { BlockStore } from './store.js';
 
 /** Decides on the ledger as it is. It runs again after each lost race, so it must do no I/O. */
@@ -38,11 +40,20 @@ export interface TransactOptions<Result = unknown> {
 export interface LedgerAccess {
   /** The ledger as last read. It may be stale, so use it to guess what to look up, never to decide. */
   readonly cached: Snapshot;
+  /** Whether a block was seen to go back in time, so that it needs `refill` before it is trusted. */
+  readonly wentBack: boolean;
+  /** Records each port that a Service shows or a companion forwards, where the ledger has forgotten it. */
+  refill(): Promise<void>;
   transact<Result>(transaction: Transaction<Result>, options?: TransactOptions<Result>): Promise<Result>;
 }
 
-/** Lists the Services, and returns a function that works out a pool's leases from them. */
-export type Recovery = () => Promise<(pool: string) => Lease[]>;
+/** Works out leases from the Services. */
+export interface Recovery {
+  /** For a lost block: a function that gives all of a pool's leases. */
+  all(): Promise<(pool: string) => Lease[]>;
+  /** By a fresh list, the leases of the ports that are open now. */
+  open(): Promise<Lease[]>;
+}
 
 interface Task extends TransactOptions {
   /** None for a plain read. */
@@ -82,6 +93,38 @@ export class Ledger implements LedgerAccess {
   get cached(): Snapshot {
     return this.cache.snapshot;
   }
+
+  get wentBack(): boolean {
+    return this.cache.wentBack;
+  }
+
+  /**
+   * A port is open only while its lease is held. So if a port is seen open between two reads that both show it free or
+   * someone else's, the ledger is wrong.
+   */
+  readonly refill = coalesced(async (): Promise<void> => {
+    const before = await this.read();
+    const open = await this.recovery.open();
+    const tenure = (lease: Lease): string => `${slotOf(lease)} ${lease.holder}`;
+    const tenures = new Set(open.map(tenure));
+    await this.transact((leases) => {
+      const changes = new Map<string, Change>();
+      for (const lease of open) {
+        const [was, is] = [before, leases].map((each) => each.at(lease.pool, lease.port, lease.protocol));
+        const isUnchanged = (was && versionOf(was)) === (is && versionOf(is));
+        const isRight = is && isHeld(is, lease.since) && tenures.has(tenure(is));
+        if (
+          isUnchanged &&
+          !isRight &&
+          !changes.has(slotOf(lease)) &&
+          leases.blockFor(lease).fault?.kind !== 'unknown-format'
+        )
+          changes.set(slotOf(lease), { put: stamped(lease, leases, lease.since) });
+      }
+      return { changes: [...changes.values()], result: undefined };
+    });
+    this.cache.wentBack = false;
+  });
 
   read(deadline: number = this.clock.now() + TIMEOUT_MS): Promise<Snapshot> {
     return this.commits.submit({ attempted: [] }, deadline);
@@ -198,7 +241,7 @@ export class Ledger implements LedgerAccess {
   private async rebuild(blocks: Block[]): Promise<void> {
     // One that merely lost its label is not listed, and would make every create fail.
     const found = await mapLimited(blocks, (block) => this.fetch(block));
-    const leasesOf = await this.recovery();
+    const leasesOf = await this.recovery.all();
     const recovered = new Map<string, Lease[]>();
     for (const block of found) {
       const { pool, index, stored, fault } = block;

@@ -6,53 +6,88 @@ import { NO_LEASES } from '../allocator/lease.js';
 import { byAdoptionOrder, ownershipOf } from '../allocator/ownership.js';
 import type { Pool } from '../allocator/pool.js';
 import type { Grant, Port } from '../allocator/ports.js';
-import { outsideName, portName } from '../allocator/ports.js';
+import { isPortNumber, outsideName, portName } from '../allocator/ports.js';
 import { poolInStatus, selectPool } from '../allocator/select-pool.js';
-import { showsAnyOf, statusGrants, statusPorts } from '../allocator/service-status.js';
+import { servedPorts, showsAnyOf, statusGrants, statusPorts } from '../allocator/service-status.js';
 import { HELPER_POOL, ownerOfHelper } from '../dataplanes/helpers.js';
+import { grantsOf } from '../dataplanes/kube-proxy/manifest.js';
 import type { Service } from '../kube/objects.js';
-import { annotationOf, ingressOf, isCompanion, keyOf, portsOf, splitKey } from '../kube/service.js';
+import type { ServiceKey } from '../kube/service.js';
+import { annotationOf, assignedTo, ingressOf, isCompanion, keyOf, portsOf, splitKey } from '../kube/service.js';
+
+function leaseFor(
+  pool: string,
+  holder: ServiceKey,
+  uid: string | undefined,
+  state: LeaseState,
+  now: number,
+): (grant: Grant) => Lease {
+  return ({ outside: port, protocol, port: servicePort }: Grant): Lease => ({
+    pool,
+    port,
+    protocol,
+    state,
+    holder,
+    servicePort,
+    uid: uid ?? '',
+    since: now,
+  });
+}
+
+/** The grants on which a Service's status and its annotation agree. */
+export function confirmedGrants(service: Service): Grant[] {
+  const shown = new Set(statusPorts(service).map(portName));
+  return assignedTo(service).filter((grant) => shown.has(outsideName(grant)));
+}
+
+/** A lease for each port that a status shows or a companion forwards, in that order. A port may be listed twice. */
+export function openLeases(
+  pool: string,
+  services: Service[],
+  state: ClusterState,
+  now: number,
+  shownBy = (service: Service): Grant[] => [...statusGrants(service), ...unmoved(servedPorts(service))],
+): Lease[] {
+  const shown = services
+    .filter((service) => ownershipOf(service, state, NO_LEASES) === 'ours' && poolInStatus(service, state) === pool)
+    .flatMap((service) => shownBy(service).map(leaseFor(pool, keyOf(service), service.metadata.uid, 'bound', now)));
+  // A companion may forward a port that no status shows, so it must be withdrawn before the port is given away.
+  const forwarded = services.flatMap((companion) => {
+    const owner = isCompanion(companion) && ingressOf(companion).length > 0 && ownerOfHelper(companion);
+    const inPlace = owner && [splitKey(owner).namespace, state.namespace].includes(companion.metadata.namespace ?? '');
+    if (!inPlace || annotationOf(companion, HELPER_POOL) !== pool) return [];
+    // Anyone may edit a companion's annotations, and a lease must have a valid port.
+    const grants = grantsOf(companion).map((grant) =>
+      isPortNumber(grant.port) ? grant : { ...grant, port: grant.outside },
+    );
+    return grants.map(leaseFor(pool, owner, undefined, 'releasing', now));
+  });
+  return [...shown, ...forwarded];
+}
 
 /** Rebuilds a pool's leases from the Services. A status outranks a companion, and both outrank an annotation. */
 export function recoverLeases(poolName: string, services: Service[], state: ClusterState, now: number): Lease[] {
   const pool = state.config.pools.find(({ name }) => name === poolName);
   const leases = new Map<string, Lease>();
-  const add = (holder: string, uid: string | undefined, state: LeaseState, grants: Grant[]): void => {
-    for (const grant of grants) {
-      if (leases.has(outsideName(grant))) continue;
-      const { outside: port, protocol, port: servicePort } = grant;
-      leases.set(outsideName(grant), {
-        pool: poolName,
-        port,
-        protocol,
-        state,
-        holder,
-        servicePort,
-        uid: uid ?? '',
-        since: now,
-      });
-    }
+  const keep = (lease: Lease): void => {
+    if (!leases.has(portName(lease))) leases.set(portName(lease), lease);
   };
+  const add = (holder: string, uid: string | undefined, state: LeaseState, grants: Grant[]): void =>
+    grants.map(leaseFor(poolName, holder, uid, state, now)).forEach(keep);
   const ordered = services.toSorted(byAdoptionOrder);
   const ours = new Set(ordered.filter((service) => ownershipOf(service, state, NO_LEASES) === 'ours'));
   const [covered, reach] = pool ? [state.addresses.coveredBy(pool), state.addresses.reachOf(pool)] : [[], []];
 
-  for (const service of ours) {
-    if (poolInStatus(service, state) !== poolName) continue;
-    add(keyOf(service), service.metadata.uid, 'bound', [...statusGrants(service), ...unmoved(statusPorts(service))]);
-  }
-  // A companion may forward a port that no status shows, so it must be withdrawn before the port is given away.
-  for (const companion of ordered.filter((service) => isCompanion(service) && ingressOf(service).length > 0)) {
-    const owner = ownerOfHelper(companion);
-    const inPlace = owner && [splitKey(owner).namespace, state.namespace].includes(companion.metadata.namespace ?? '');
-    if (inPlace && annotationOf(companion, HELPER_POOL) === poolName) {
-      add(owner, undefined, 'releasing', unmoved(portsOf(companion)));
-    }
-  }
+  openLeases(poolName, ordered, state, now).forEach(keep);
   for (const service of ordered.filter(
     (each) => !isCompanion(each) && showsAnyOf(each, ours.has(each) ? covered : reach),
   )) {
-    add(keyOf(service), service.metadata.uid, 'foreign', unmoved(statusPorts(service)));
+    add(
+      keyOf(service),
+      service.metadata.uid,
+      'foreign',
+      unmoved(ours.has(service) ? servedPorts(service) : portsOf(service)),
+    );
   }
   for (const service of ours) {
     if (pool && ingressOf(service).length === 0) {

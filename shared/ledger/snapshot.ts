@@ -73,8 +73,13 @@ export class Block {
     return this.filter('reserved', ({ state }) => state === 'reserved');
   }
 
-  withProtocol(protocol: Protocol): Lease[] {
-    return this.filter(protocol, (lease) => lease.protocol === protocol);
+  inNamespace(namespace: string): Lease[] {
+    const prefix = `${namespace}/`;
+    return this.filter(prefix, ({ holder }) => holder.startsWith(prefix));
+  }
+
+  get size(): number {
+    return this.slots.size;
   }
 
   /** Only for a draft's own copy. */
@@ -158,8 +163,14 @@ export class Snapshot implements LeaseView {
     return this.blocks.flatMap((block) => block.reservations());
   }
 
-  withProtocol(pool: string, protocol: Protocol): Lease[] {
-    return [...(this.byPool.get(pool)?.values() ?? [])].flatMap((block) => block.withProtocol(protocol));
+  inNamespace(pool: string, namespace: string): Lease[] {
+    const leases: Lease[] = [];
+    for (const block of this.byPool.get(pool)?.values() ?? []) leases.push(...block.inNamespace(namespace));
+    return leases;
+  }
+
+  count(pool: string): number {
+    return [...(this.byPool.get(pool)?.values() ?? [])].reduce((sum, { size }) => sum + size, 0);
   }
 
   pools(): string[] {

@@ -3,6 +3,7 @@ import { portName } from '../allocator/ports.js';
 import type { AnnotationFault, AnnouncementProblem, MappingFailure } from '../announce/problem.js';
 import { MAX_ENTRIES } from '../announce/wishes.js';
 import { quote } from '../errors.js';
+import { MAX_NAMES_PER_NAMESPACE } from '../used-ports/names.js';
 import type { Explanation, Messages } from './problems.js';
 
 export function explainAnnotationFault({ annotation, entry, why }: AnnotationFault): Explanation {
@@ -11,7 +12,12 @@ export function explainAnnotationFault({ annotation, entry, why }: AnnotationFau
     case 'not-boolean':
       return [`${subject} is not true or false`, 'write "true"'];
     case 'unknown-port':
-      return [`${subject} names no port of this Service`, "write a port's name or number"];
+      return [
+        `${subject} names no port of this Service`,
+        'write ports by name or number, like "http, 22/TCP, 2456-2457"',
+      ];
+    case 'repeats':
+      return [`${subject} names ports that earlier entries name many times`, 'name each port once'];
     case 'not-srv-name':
       return [`${subject} is not a port and an SRV name`, 'write "game=_minecraft._tcp.mc.example.org"'];
     case 'too-many':
@@ -21,6 +27,8 @@ export function explainAnnotationFault({ annotation, entry, why }: AnnotationFau
   }
 }
 
+const DOUBLE_NAT_REMEDY = 'put the outer router in bridge mode, or use a VPS with portlease tunnel';
+
 function explainFailure({ code, detail = '' }: MappingFailure, router: string): Explanation {
   switch (code) {
     case 'no-gateway':
@@ -28,8 +36,12 @@ function explainFailure({ code, detail = '' }: MappingFailure, router: string): 
     case 'silent':
       return [
         `${router} answers none of PCP, NAT-PMP and UPnP`,
-        "turn one on there, or correct the pool's router.gateway",
+        "turn one on there, or correct the pool's router.gateway. A router behind a double NAT may answer none",
       ];
+    case 'private-wan':
+      return [`${router} has no address on the Internet (${detail}), so there is a double NAT`, DOUBLE_NAT_REMEDY];
+    case 'fixed-forward':
+      return [`${router} has a fixed forward for that port`, 'remove it there, or keep it and set publicAddresses'];
     case 'refused':
       return [`${router} refused it (${detail})`, `allow it there, or pin a port above 1023 with ${PIN}`];
     case 'other-port':
@@ -42,7 +54,7 @@ function explainFailure({ code, detail = '' }: MappingFailure, router: string): 
     case 'permanent-only':
       return [
         `${router} grants only mappings that never expire`,
-        'forward the port there by hand, and set publicAddresses',
+        'turn on NAT-PMP or PCP there, or forward the port by hand and set publicAddresses',
       ];
   }
 }
@@ -57,6 +69,15 @@ export const ANNOUNCEMENT_MESSAGES: Messages<AnnouncementProblem> = {
     `pool ${pool} does not let namespace ${namespace} use the router`,
     "add it to the pool's router.namespaces",
   ],
+  'router-hides-visitors': ({ dataPlane, fixable }) => [
+    `nothing is mapped, since ${dataPlane} would make visitors look like the LAN`,
+    fixable ? 'set externalTrafficPolicy: Local' : 'use a kube-proxy pool',
+  ],
+  'name-taken': ({ name, holder }) => [`the name ${name} is held by ${holder}`, 'choose another'],
+  'too-many-names': ({ name }) => [
+    `there is no room for the name ${name}, since a namespace may have ${MAX_NAMES_PER_NAMESPACE}`,
+    'remove some',
+  ],
   'host-may-differ': () => [
     "under externalTrafficPolicy: Local, OUTSIDE_HOST may not be the pod's node",
     'have the pod read status.hostIP',
@@ -67,7 +88,7 @@ export const ANNOUNCEMENT_MESSAGES: Messages<AnnouncementProblem> = {
   ],
   'no-dns-crd': () => [
     'the cluster has no DNSEndpoint CRD, so no SRV record is written',
-    'install that of external-dns',
+    'install that of external-dns 0.22 or later',
   ],
   'output-name-taken': ({ kind, name }) => [
     `the ${kind} ${name} is not portlease's, so it is left alone`,
@@ -88,7 +109,7 @@ export const ANNOUNCEMENT_MESSAGES: Messages<AnnouncementProblem> = {
   },
   'double-nat': ({ wanAddress }) => [
     `the router's WAN address ${wanAddress} is not on the Internet, so there is a double NAT`,
-    'put the outer router in bridge mode, or ask your provider for a public address',
+    DOUBLE_NAT_REMEDY,
   ],
   'partly-mapped': ({ wanAddress }) => [
     `only some of its ports are mapped on ${wanAddress}, so its status shows the usual addresses`,

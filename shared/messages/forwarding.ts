@@ -30,7 +30,7 @@ export const FORWARDING_MESSAGES: Messages<ForwardingProblem> = {
     'check its addresses and its ipFamily',
   ],
   'no-selected-node': ({ pool }) => [
-    `it is forwarded, but the nodeSelector of pool ${pool} matches none of its nodes`,
+    `the nodeSelector of pool ${pool} matches none of its nodes`,
     'label a node, or change the selector',
   ],
   'no-agent': ({ pool }) => ['it shows no address yet', `is "portlease agent --pool ${pool}" running?`],
@@ -81,16 +81,24 @@ export const FORWARDING_MESSAGES: Messages<ForwardingProblem> = {
 
 export const CAVEAT_MESSAGES: Messages<Caveat> = {
   'annotation-ignored': ({ annotation, value, pool }) => [
-    `${annotation} ${quote(value)} is ignored, and it is in pool ${pool}`,
+    `${annotation} ${value.length > 20 ? '' : `${quote(value)} `}is ignored, and it is in pool ${pool}`,
     `use ${POOL}`,
   ],
   'port-reused': ({ port, lastHolder }) => [
     `${portName(port)} belonged to ${lastHolder}, whose clients may now reach this Service`,
-    "the pool's holdFor prevents that",
+    'a longer holdFor prevents that',
   ],
   'pin-splits': ({ first, second }) => [
     `the consecutive ports ${first.port} and ${second.port} are on ${first.outside} and ${second.outside}`,
     `if clients need them side by side, pin ${first.port}-${second.port}`,
+  ],
+  'added-apart': ({ first, second }) => [
+    `${portName(second)} is on port ${second.outside}, apart from ${portName(first)} on ${first.outside}`,
+    `to keep them together, move both with ${PIN}`,
+  ],
+  'family-missing': ({ family, pool }) => [
+    `it is not served on ${family}, which pool ${pool} lacks`,
+    'use a pool with both families, or make a Service for each',
   ],
   'port-also-used': ({ port, user }) => [
     `its outside port ${portName(port)} is also used by ${describeUser(user)}, and only one of them gets the traffic`,

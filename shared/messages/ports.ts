@@ -2,8 +2,9 @@ import { ON_CONFLICT, PIN, POOL, PREFER } from '../allocator/annotations.js';
 import { MAX_PORTS } from '../allocator/claim.js';
 import type { Placement } from '../allocator/placement.js';
 import { formatSpans, portName } from '../allocator/ports.js';
-import type { Conflict, Mistake, Obstacle, PinFault, Postponement, Refusal } from '../allocator/refusal.js';
+import type { Bypass, Conflict, Mistake, Obstacle, PinFault, Postponement, Refusal } from '../allocator/refusal.js';
 import { isTemporary } from '../allocator/refusal.js';
+import { isBriefHold } from '../allocator/turn.js';
 import { SAME_PORT } from '../announce/wishes.js';
 import { quote } from '../errors.js';
 import type { PortUser } from '../used-ports/record.js';
@@ -168,10 +169,21 @@ export const REFUSAL_MESSAGES: Messages<Refusal> = {
     `${describeConflict(conflict)}, and ${ON_CONFLICT} is refuse`,
     remedyFor(conflict, 'remove that annotation'),
   ],
+  'waits-for-hold': ({ conflict }) => [describeConflict(conflict), 'it waits, and is moved if that one comes back'],
+  'long-run': ({ conflict, ports }) => [
+    `${ports[0]?.port}-${ports.at(-1)?.port} are too many consecutive ports to move, and ${describeConflict(conflict)}`,
+    remedyFor(conflict, `choose other ports, or add ${SAME_PORT} or ${PIN}`),
+  ],
+  'namespace-share': ({ pool, namespace }) => [
+    `namespace ${namespace} would have over half of pool ${pool.name}, whose last tenth is kept for others`,
+    'delete a Service, widen the range, or set maxPortsPerNamespace',
+  ],
   'invalid-on-conflict': ({ value }) => [`${ON_CONFLICT} is ${quote(value)}`, 'write refuse, or remove it'],
-  'namespace-limit': ({ pool, namespace, count }) => [
+  'namespace-limit': ({ pool, namespace, count, until }) => [
     `namespace ${namespace} would have ${count} ports in pool ${pool.name}, whose maxPortsPerNamespace is ${pool.maxPortsPerNamespace}`,
-    `delete a Service${pool.holdForMs > 0 ? ' and wait for holdFor to pass' : ''}, or raise the limit`,
+    until
+      ? 'it waits for holdFor'
+      : `delete a Service${isBriefHold(pool) ? '' : ' and wait for holdFor to pass'}, or raise the limit`,
   ],
   'never-move': ({ conflict }) => [
     `${describeConflict(conflict)} and is useless on another port`,
@@ -213,6 +225,17 @@ export const REFUSAL_MESSAGES: Messages<Refusal> = {
   'pool-removed': ({ pool }) => [
     `pool ${quote(pool)} left the config, so its ports stay as they are`,
     `restore it, or set ${POOL}`,
+  ],
+};
+
+export const BYPASS_MESSAGES: Messages<Bypass> = {
+  'node-port-leased': ({ port, holder }) => [
+    `the node port ${portName(port)} is leased to ${holder}, and only one gets the traffic`,
+    'choose another nodePort',
+  ],
+  'external-ip-leased': ({ port, holder, address }) => [
+    `spec.externalIPs has ${address}, where ${portName(port)} is held by ${holder}`,
+    'remove that address, or that port',
   ],
 };
 

@@ -1,15 +1,15 @@
-import type { Caveat, Mistake, Postponement, Refusal } from '../allocator/refusal.js';
+import type { Bypass, Caveat, Mistake, Postponement, Refusal } from '../allocator/refusal.js';
 import type { AnnouncementProblem } from '../announce/problem.js';
 import type { ForwardingProblem } from '../dataplanes/problem.js';
 import type { OldKubernetes } from '../kube/version.js';
 import { OLDEST_MINOR } from '../kube/version.js';
 import { ANNOUNCEMENT_MESSAGES } from './announcements.js';
 import { CAVEAT_MESSAGES, FORWARDING_MESSAGES } from './forwarding.js';
-import { MISTAKE_MESSAGES, POSTPONEMENT_MESSAGES, REFUSAL_MESSAGES } from './ports.js';
+import { BYPASS_MESSAGES, MISTAKE_MESSAGES, POSTPONEMENT_MESSAGES, REFUSAL_MESSAGES } from './ports.js';
 
 /** Anything that portlease tells a user is wrong. */
 export type Problem =
-  Refusal | Postponement | Caveat | Mistake | ForwardingProblem | AnnouncementProblem | OldKubernetes;
+  Refusal | Postponement | Caveat | Mistake | Bypass | ForwardingProblem | AnnouncementProblem | OldKubernetes;
 
 export type Explanation = [cause: string, remedy: string];
 
@@ -21,6 +21,7 @@ const MESSAGES: Messages<Problem> = {
   ...POSTPONEMENT_MESSAGES,
   ...CAVEAT_MESSAGES,
   ...MISTAKE_MESSAGES,
+  ...BYPASS_MESSAGES,
   ...FORWARDING_MESSAGES,
   ...ANNOUNCEMENT_MESSAGES,
   'kubernetes-too-old': ({ version }) => [

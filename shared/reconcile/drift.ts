@@ -76,6 +76,9 @@ export function driftOf(observed: Observed, leases: LeaseView, now: number): Dri
   // What is announced follows from the forwarding, so it can be planned only once that is right.
   const outputs = forward && !forwarding ? undefined : planOutputs(observed, desired, forwarding, now);
   actions.push(...(outputs?.changes ?? []).map(describeOutputChange));
+  const heldNames = observed.state.usedPorts.names.of(key);
+  if (outputs?.names.some((name) => !heldNames.includes(name))) actions.push('record its DNS names');
+  if (outputs?.releasedNames.length) actions.push('release its DNS names');
   const mappings = mappingsIn(observed.state.usedPorts.records);
   if (actions.length === 0 && desired.releasing.some((lease) => !mappedUntil(lease, mappings, now)))
     actions.push('finish a release');

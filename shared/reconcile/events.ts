@@ -45,6 +45,9 @@ const EVENT_REASONS: Partial<Record<Problem['code'], string>> = {
   'bindings-removed': 'BindingsRemoved',
   'host-may-differ': 'NotHonoured',
   'router-not-allowed': 'NotMapped',
+  'router-hides-visitors': 'NotMapped',
+  'waits-for-hold': 'PortAwaited',
+  'name-taken': 'NameTaken',
   'router-no-address': 'NotMapped',
   'router-unreported': 'NotMapped',
   'router-failed': 'NotMapped',
@@ -53,7 +56,7 @@ const EVENT_REASONS: Partial<Record<Problem['code'], string>> = {
 };
 
 function eventFor(problem: Problem): ServiceEvent {
-  const { code } = problem;
+  const code = problem.code === 'router-failed' && problem.failure.code === 'private-wan' ? 'double-nat' : problem.code;
   const reason =
     EVENT_REASONS[code] ?? REASONS_BY_KIND.find(([messages]) => code in messages)?.[1] ?? 'ForwardingFailed';
   return {

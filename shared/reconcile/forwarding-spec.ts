@@ -1,18 +1,22 @@
 import { openFamilies } from '../allocator/addresses.js';
 import { grantIn } from '../allocator/lease.js';
+import type { Pool } from '../allocator/pool.js';
+import { addressesInFamilies, openAddresses } from '../allocator/shown-addresses.js';
+import { mappingsIn } from '../announce/mapping.js';
+import { isForwardedAsLocal } from '../announce/wishes.js';
 import { networkProblem, unsupportedProblem } from '../dataplanes/capabilities.js';
 import type { ForwardingSpec } from '../dataplanes/data-plane.js';
 import { BOUND_DIGEST, digestOfLeases, RELEASED_DIGEST } from '../dataplanes/helpers.js';
 import type { ForwardingProblem } from '../dataplanes/problem.js';
-import { familyOf } from '../ip.js';
 import type { LeasePlan } from './lease-plan.js';
 import type { Observed } from './observe.js';
 
 /** What to forward for a Service, or why nothing can be. Neither, if it has no ports. */
 export function planForwarding(
-  { key, service, state }: Observed,
+  observed: Observed,
   { decision, bound, releasing }: LeasePlan,
 ): { spec?: ForwardingSpec; problem?: ForwardingProblem } {
+  const { key, service, state } = observed;
   if (!service || !decision?.pool || bound.length === 0) return {};
   const { pool } = decision;
   // The Service's own VIP would open all of its ports, including the one that was refused.
@@ -22,13 +26,30 @@ export function planForwarding(
 
   const families = openFamilies(service);
   if (families.length === 0) return { problem: { code: 'no-source-range-of-family' } };
-  const addresses = state.addresses.forwardedFor(pool, key).filter((address) => families.includes(familyOf(address)));
-  if (addresses.length === 0) return { problem: { code: 'no-address', pool: pool.name, families } };
+  const addresses = openAddresses(service, pool, state, podNodesFor(observed, pool));
+  if (addresses.length === 0) {
+    const hasAddresses = addressesInFamilies(service, pool, state).length > 0;
+    return {
+      problem: hasAddresses
+        ? { code: 'no-selected-node', pool: pool.name }
+        : { code: 'no-address', pool: pool.name, families },
+    };
+  }
+  // The router may go on sending visitors for a while after the annotation is removed.
+  const mayBeMapped =
+    observed.outputs?.routerRequest.object !== undefined ||
+    mappingsIn(state.usedPorts.records).some(({ holder, until }) => holder === key && until > 0);
+  const local = isForwardedAsLocal(service, pool) || mayBeMapped;
 
   const leaseDigests = {
     [BOUND_DIGEST]: digestOfLeases(bound),
     ...(releasing.length > 0 && { [RELEASED_DIGEST]: digestOfLeases(releasing) }),
   };
   const grants = bound.map((lease) => ({ ...grantIn(lease), since: lease.since }));
-  return { spec: { key, service, pool, grants, addresses, nodes: state.network.nodes, leaseDigests } };
+  return { spec: { key, service, pool, grants, addresses, local, nodes: state.network.nodes, leaseDigests } };
+}
+
+/** The nodes with a ready pod, if traffic reaches only a pod on the node that it arrives at. */
+export function podNodesFor({ service, podNodes }: Observed, pool: Pool): Set<string> | undefined {
+  return service && pool.capabilities.localPolicy && isForwardedAsLocal(service, pool) ? podNodes : undefined;
 }

@@ -57,10 +57,11 @@ async function afterRefusedUpdate(
   { releasing }: Plan,
   problem: ForwardingProblem,
 ): Promise<ForwardingStatus> {
-  const { grants = [], sourceRanges, addresses = spec.addresses } = forwarder.current() ?? {};
+  const { grants = [], sourceRanges, addresses = spec.addresses, local = spec.local } = forwarder.current() ?? {};
   const wanted = new Set(spec.grants.map((grant) => formatAssigned([grant])));
   const harmless =
     releasing.length === 0 &&
+    (local || !spec.local) &&
     grants.every((grant) => wanted.has(formatAssigned([grant]))) &&
     addresses.every((address) => spec.addresses.includes(address)) &&
     isDeepStrictEqual(sourceRanges?.map(canonicalRange), sourceRangesOf(spec.service).map(canonicalRange));

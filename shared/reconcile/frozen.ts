@@ -8,7 +8,7 @@ import { unsupportedProblem } from '../dataplanes/capabilities.js';
 import { DATA_PLANES } from '../dataplanes/registry.js';
 import { familyOf } from '../ip.js';
 import type { Ingress, Service } from '../kube/objects.js';
-import { assignedTo, ingressOf, portsOf, statusAddresses } from '../kube/service.js';
+import { assignedTo, ingressOf, isLocal, portsOf, statusAddresses } from '../kube/service.js';
 import type { Observed } from './observe.js';
 import type { Plan } from './plan.js';
 
@@ -45,6 +45,7 @@ export function planFrozen(
     pool,
     grants,
     addresses,
+    local: current.local === true || isLocal(service),
     nodes: observed.state.network.nodes,
     leaseDigests,
   };

@@ -9,9 +9,9 @@ import type { Placement } from '../allocator/placement.js';
 import type { Pool } from '../allocator/pool.js';
 import { poolNamed } from '../allocator/pool.js';
 import { inSpans, outsideOf } from '../allocator/ports.js';
-import { showsAnyOf, statusPorts } from '../allocator/service-status.js';
+import { showsAnyOf } from '../allocator/service-status.js';
 import type { Ingress, Service } from '../kube/objects.js';
-import { ingressOf, keyOf } from '../kube/service.js';
+import { ingressOf, keyOf, portsOf } from '../kube/service.js';
 import { blockIndex } from '../ledger/format.js';
 import type { Observed } from './observe.js';
 
@@ -137,6 +137,6 @@ function foreignLeases(service: Service, { config, addresses }: ClusterState): N
   return config.pools
     .filter((pool) => showsAnyOf(service, addresses.reachOf(pool)))
     .flatMap((pool) =>
-      statusPorts(service).map((port) => ({ ...port, ...owner, pool: pool.name, servicePort: port.port })),
+      portsOf(service).map(({ port, protocol }) => ({ port, protocol, ...owner, pool: pool.name, servicePort: port })),
     );
 }

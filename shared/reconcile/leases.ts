@@ -36,7 +36,7 @@ export async function settleLeases(
   const settled = await allocate(
     cluster,
     observed.state,
-    { ledger: cluster.ledger, releaseStale, mayGuess },
+    { ledger: cluster.ledger, releaseStale, mayGuess, opensPorts: true },
     (state, leases) => {
       const planWith = (refused?: Map<string, HostRefusal>): Plan =>
         plan({ ...observed, state: { ...state, hostRefused: refused } }, leases, cluster.now());

@@ -1,7 +1,7 @@
 import type { ClusterState } from '../allocator/cluster-state.js';
 import { nodesWithReadyPods } from '../allocator/shown-addresses.js';
 import type { Outputs } from '../announce/outputs.js';
-import { hasWishes } from '../announce/wishes.js';
+import { hasWishes, mayBeLocal } from '../announce/wishes.js';
 import type { Cluster } from '../cluster.js';
 import type { DataPlane, Forwarder } from '../dataplanes/data-plane.js';
 import { InProcessDataPlane } from '../dataplanes/in-process.js';
@@ -12,7 +12,7 @@ import { listSlicesOf } from '../kube/endpoint-slices.js';
 import type { Service } from '../kube/objects.js';
 import { pathOf } from '../kube/paths.js';
 import type { ServiceKey } from '../kube/service.js';
-import { ingressOf, isLocal, splitKey } from '../kube/service.js';
+import { ingressOf, splitKey } from '../kube/service.js';
 
 /** One Service and its forwarding, as read before its leases are. */
 export interface Observed {
@@ -65,8 +65,10 @@ export async function observe(cluster: Cluster, key: ServiceKey, options: Observ
   if (reading !== 'fresh') await configured;
   const [service, state] = await Promise.all([cache ? cache.get(key) : cluster.service(key), configured]);
 
-  const slices = service && isLocal(service) ? await listSlicesOf(cluster.api, key).catch(ignoring(403)) : undefined;
-  const outputs = hasNoOutputs && !(service && hasWishes(service)) ? undefined : await cluster.outputs.read(key);
+  const slices = service && mayBeLocal(service) ? await listSlicesOf(cluster.api, key).catch(ignoring(403)) : undefined;
+  const hasNames = state.usedPorts.names.of(key).length > 0;
+  const outputs =
+    hasNoOutputs && !hasNames && !(service && hasWishes(service)) ? undefined : await cluster.outputs.read(key);
   const observed = { key, service, state, forwarders, outputs, podNodes: slices && nodesWithReadyPods(slices) };
 
   const lostHelper =
@@ -87,6 +89,6 @@ export async function observe(cluster: Cluster, key: ServiceKey, options: Observ
 export function followsEndpoints({ service, forwarders }: Observed): boolean {
   return (
     service !== undefined &&
-    (isLocal(service) || [...forwarders.values()].some(({ copiesEndpoints }) => copiesEndpoints))
+    (mayBeLocal(service) || [...forwarders.values()].some(({ copiesEndpoints }) => copiesEndpoints))
   );
 }

@@ -9,7 +9,7 @@ import type { ForwardingProblem } from '../dataplanes/problem.js';
 import type { Ingress } from '../kube/objects.js';
 import type { Problem } from '../messages/problems.js';
 import { waiterFor } from '../used-ports/waiting.js';
-import { planForwarding } from './forwarding-spec.js';
+import { planForwarding, podNodesFor } from './forwarding-spec.js';
 import { planFrozen } from './frozen.js';
 import type { LeasePlan } from './lease-plan.js';
 import { planLeases } from './lease-plan.js';
@@ -46,7 +46,7 @@ export function plan(observed: Observed, leases: LeaseView, now: number): Plan {
   const forwarder = spec && observed.forwarders.get(spec.pool.dataPlane);
   const forward = spec && forwarder && { spec, forwarder };
   const pool = leasePlan.decision?.pool;
-  const podNodes = pool?.capabilities.localPolicy ? observed.podNodes : undefined;
+  const podNodes = pool && podNodesFor(observed, pool);
   const show =
     service &&
     pool &&
@@ -65,16 +65,14 @@ function planWaiting({ key, service, state }: Observed, { decision }: LeasePlan)
 }
 
 /** Why the Service is not served, or not on all of its ports. */
-export function problemsOf({ decision, problem, frozenIngress, show }: Plan, forwarding?: ForwardingStatus): Problem[] {
+export function problemsOf({ decision, problem, frozenIngress }: Plan, forwarding?: ForwardingStatus): Problem[] {
   // A broken config is the operator's to see. It is no problem for a Service that keeps running.
   if (decision?.refusal?.code === 'config-broken' && frozenIngress?.length) return [];
   const ports = forwarding?.hostRefused;
   const problems: (Problem | undefined)[] = [
     decision?.refusal,
     problem ?? forwarding?.problem,
-    decision?.pool && forwarding?.addresses.length && show?.(forwarding.addresses).length === 0
-      ? { code: 'no-selected-node', pool: decision.pool.name }
-      : undefined,
+
     ports?.size ? { code: 'host-refused-ports', ports } : undefined,
   ];
   return problems.filter((each) => each !== undefined);

@@ -1,12 +1,14 @@
 import { isIP } from 'node:net';
 import type { DryRun } from '../admission/admit.js';
-import { entriesFor, isNodesEntry } from '../allocator/addresses.js';
+import { addressesOfNode, entriesFor, isNodesEntry } from '../allocator/addresses.js';
 import type { ClusterState } from '../allocator/cluster-state.js';
+import type { Decision } from '../allocator/decide.js';
 import { isFrozen } from '../allocator/decide.js';
 import type { LeaseView } from '../allocator/lease.js';
 import type { Grant } from '../allocator/ports.js';
 import { portName } from '../allocator/ports.js';
 import { statusGrants } from '../allocator/service-status.js';
+import { openAddresses } from '../allocator/shown-addresses.js';
 import { pacer } from '../clock.js';
 import type { Cluster } from '../cluster.js';
 import { listLoadBalancers } from '../kube/list-services.js';
@@ -28,6 +30,8 @@ export interface ConfigChange {
   /** The ports that it would have. */
   grants: Grant[];
   effects: Effect[];
+  /** It is another load balancer's until then. */
+  isTakenOver?: boolean;
 }
 
 export type Effect =
@@ -53,10 +57,16 @@ export async function previewConfig(cluster: Cluster, dryRun: DryRun): Promise<C
     await pace();
     const observed = { ...(await found.observed(keyOf(service))), state: current };
     const before = plan(observed, found.leases, cluster.now());
-    if (before.ownership !== 'ours' || before.otherWriter) continue;
     const planNext = (state: ClusterState, leases: LeaseView): Plan =>
       plan({ ...observed, state }, leases, cluster.now());
     let after = planNext(next, dryRun.ledger.cached);
+    if (before.otherWriter && after.decision) {
+      const { pool, grants } = after.decision;
+      const effects = openedByTakeOver(service, after.decision, next);
+      if (effects.length > 0)
+        changes.push({ service: observed.key, pool: pool?.name, grants, effects, isTakenOver: true });
+    }
+    if (before.ownership !== 'ours' || before.otherWriter) continue;
     // Like a reconcile, this takes a second attempt for ports that span blocks.
     for (let attempts = 0; after.changes.length > 0 && attempts < 2; attempts++)
       after = await allocate(cluster, next, dryRunOptions(dryRun.ledger), planNext);
@@ -70,6 +80,19 @@ export async function previewConfig(cluster: Cluster, dryRun: DryRun): Promise<C
     if (effects.length > 0) changes.push({ service: observed.key, pool: pool?.name, grants, effects });
   }
   return changes;
+}
+
+/** The addresses on which a Service of another load balancer would answer for the first time. */
+export function openedByTakeOver(service: Service, { pool, grants }: Decision, state: ClusterState): Effect[] {
+  if (!pool || grants.length === 0) return [];
+  const shown = statusAddresses(service);
+  // A status shows a node by one of its addresses, and the port is open on the others too.
+  const onShownNodes = state.network.nodes
+    .map(addressesOfNode)
+    .filter((addresses) => addresses.some((address) => shown.includes(address)));
+  const open = new Set([...shown, ...onShownNodes.flat()]);
+  const addresses = openAddresses(service, pool, state).filter((address) => !open.has(address));
+  return addresses.length > 0 ? [{ code: 'gains-addresses', addresses }] : [];
 }
 
 interface Planned {

@@ -131,6 +131,8 @@ async function reconcileOnce(
   // The app, DNS and the router are told what the status now shows.
   const announced = await announce(cluster, observed, desired, forwarding.status);
 
+  if ('kind' in announced) return announced;
+
   // 5. Free the marked leases, except those that a router may still forward.
   const mapped = await stillMapped(cluster, desired.releasing);
   const freeable = desired.releasing.filter((lease) => !mapped.has(lease));
@@ -192,6 +194,7 @@ function stateOf({ decision, frozenIngress }: Plan, problems: Problem[]): Servic
 /** No event announces that a hold has ended or that a reservation may give way, so a Service that waits sets a timer. */
 function untilObstaclesYield({ decision }: Plan, now: number): number[] {
   const { refusal, unmet = [] } = decision ?? {};
+  if (refusal?.code === 'namespace-limit' && refusal.until) return [refusal.until - now];
   return [...(refusal && 'conflict' in refusal ? [refusal] : []), ...unmet].flatMap(({ conflict: { obstacle } }) => {
     if (obstacle.code === 'held-for') return obstacle.until - now;
     if (obstacle.code !== 'held' || obstacle.lease.state !== 'reserved') return [];

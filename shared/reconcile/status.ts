@@ -1,6 +1,6 @@
 import { isIP } from 'node:net';
 import { isDeepStrictEqual } from 'node:util';
-import { ASSIGNED_POOL, ASSIGNED_PORTS, formatAssigned } from '../allocator/annotations.js';
+import { ASSIGNED_POOL, ASSIGNED_PORTS, formatAssigned, INHERITS } from '../allocator/annotations.js';
 import { statusManagersOf } from '../allocator/ownership.js';
 import { ipModeOf } from '../allocator/pool.js';
 import { outsideName, outsideOf, portName } from '../allocator/ports.js';
@@ -78,9 +78,11 @@ export function statusPatch(
   if (ownership !== 'ours' && !wasOurs) return undefined;
 
   const grants = decision?.grants ?? [];
+  const inherits = formatAssigned(decision?.inherits ?? []);
   const annotations = {
     [ASSIGNED_PORTS]: grants.length > 0 ? formatAssigned(grants) : null,
     [ASSIGNED_POOL]: grants.length > 0 ? (decision?.pool?.name ?? null) : null,
+    ...((inherits || annotationOf(service, INHERITS)) && { [INHERITS]: inherits || null }),
   };
   const ingress = ingressFor(service, plan, forwarding);
   // Another load balancer's entries stay until there are some of ours to put in their place.

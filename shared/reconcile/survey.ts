@@ -1,13 +1,14 @@
 import type { ClusterState } from '../allocator/cluster-state.js';
 import { byAdoptionOrder } from '../allocator/ownership.js';
 import { nodesWithReadyPods } from '../allocator/shown-addresses.js';
+import { mayBeLocal } from '../announce/wishes.js';
 import type { Cluster } from '../cluster.js';
 import type { Orphan } from '../dataplanes/data-plane.js';
 import { ignoring } from '../kube/api-error.js';
 import { listSlices } from '../kube/endpoint-slices.js';
 import type { Service } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
-import { isCompanion, isLocal, keyOf } from '../kube/service.js';
+import { isCompanion, keyOf } from '../kube/service.js';
 import type { Snapshot } from '../ledger/snapshot.js';
 import type { Observed } from './observe.js';
 
@@ -32,7 +33,7 @@ export async function survey(cluster: Cluster, listed: Service[]): Promise<Surve
   const inventories = await Promise.all(
     cluster.dataPlanes.map(async (plane) => [plane.name, await plane.list(listed)] as const),
   );
-  const local = new Set(listed.filter((service) => isLocal(service) && !isCompanion(service)).map(keyOf));
+  const local = new Set(listed.filter((service) => mayBeLocal(service) && !isCompanion(service)).map(keyOf));
   const slices = await listSlices(cluster.api, local).catch(ignoring(403));
   const stored = await cluster.outputs.list();
   const leases = await cluster.ledger.read();
@@ -46,6 +47,7 @@ export async function survey(cluster: Cluster, listed: Service[]): Promise<Surve
     ...inventories.flatMap(([, inventory]) => inventory.keys),
     ...stored.keys,
     ...state.usedPorts.waiters.all.map(({ holder }) => holder),
+    ...state.usedPorts.names.all.flatMap(({ holder, heldUntil }) => (heldUntil ? [] : holder)),
   ];
   const keys = [...new Set(mentioned.filter((key) => !live.has(key))), ...live.keys()];
   const observed = async (key: ServiceKey): Promise<Observed> => {

@@ -97,7 +97,7 @@ export async function sweepCluster(
   }));
   await cluster.ledger.dropEmptyBlocks();
   await cluster.usedPorts.dropAbandoned(network.nodes);
-  report.requeueAfterMs = usedPorts.waitMs(cluster.now());
+  report.requeueAfterMs = usedPorts.waitMs(cluster.now()) ?? usedPorts.names.nextChangeMs(cluster.now());
   for (const { subject, action } of report.repairs) cluster.log.info({ subject, action }, 'the sweep found drift');
   if (report.failures.length === 0 && !signal?.aborted) cluster.meter?.sweepSucceeded();
   return report;

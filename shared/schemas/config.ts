@@ -84,7 +84,7 @@ export const config = {
         holdFor: {
           description: 'For this long, a freed port goes to no Service of another namespace.',
           type: ['string', 'integer'],
-          default: 0,
+          default: '60s',
         },
         maxPortsPerNamespace: {
           description: 'How many port numbers of this pool one namespace may have.',
@@ -129,7 +129,7 @@ export const config = {
           default: 'rancher/klipper-lb:v0.4.17',
         },
         nodeSelector: {
-          description: 'The labels of the nodes that are shown. Under svclb only those forward.',
+          description: 'The labels of the nodes on which ports are forwarded and shown.',
           $ref: '#/definitions/labels',
           default: {},
         },

@@ -164,7 +164,18 @@ const mapping = {
       type: 'object',
       required: ['code'],
       properties: {
-        code: { enum: ['no-gateway', 'silent', 'refused', 'other-port', 'taken', 'permanent-only'] },
+        code: {
+          enum: [
+            'no-gateway',
+            'silent',
+            'refused',
+            'other-port',
+            'taken',
+            'permanent-only',
+            'fixed-forward',
+            'private-wan',
+          ],
+        },
         detail: text,
       },
     },
@@ -200,6 +211,12 @@ const usedPorts = {
     },
     omitted: { type: 'integer' },
     waitUntil: { type: 'number' },
+    nodePortRange: {
+      type: 'object',
+      additionalProperties: false,
+      required: ['from', 'to'],
+      properties: { from: { type: 'integer' }, to: { type: 'integer' } },
+    },
     fromDaemonSet: { type: 'boolean' },
     mappings: { type: 'array', items: mapping },
   },
@@ -214,7 +231,17 @@ const waiting = {
   },
 } as const;
 
+const heldNames = {
+  type: 'array',
+  items: {
+    type: 'object',
+    required: ['name', 'holder'],
+    properties: { name: text, holder: text, heldUntil: { type: 'number' } },
+  },
+} as const;
+
 export const SCHEMAS = {
+  names: heldNames,
   config,
   admissionReview,
   service,

@@ -1,13 +1,14 @@
 import { MAX_PORTS } from '../allocator/claim.js';
+import type { Span } from '../allocator/ports.js';
 import { isProtocol } from '../allocator/ports.js';
 import { HELPER_LABEL } from '../dataplanes/helpers.js';
 import { canonicalAddress } from '../ip.js';
 import type { Api } from '../kube/api.js';
 import { ignoring } from '../kube/api-error.js';
-import { OTHER_SERVICES } from '../kube/list-services.js';
+import { nodePortsOf, OTHER_SERVICES } from '../kube/list-services.js';
 import type { Pod, Service } from '../kube/objects.js';
 import { pathOf } from '../kube/paths.js';
-import { keyOf, portsOf } from '../kube/service.js';
+import { externalIpsOf, keyOf, portsOf } from '../kube/service.js';
 import type { PortUser } from './record.js';
 
 export const UNFINISHED_PODS = { fieldSelector: 'status.phase!=Succeeded,status.phase!=Failed' };
@@ -35,7 +36,7 @@ export function podUser({ metadata, spec }: Pod, ownNamespace: string): PortUser
 }
 
 export function externalIpsUser(service: Service): PortUser | undefined {
-  const addresses = (service.spec.externalIPs ?? []).flatMap((ip) => canonicalAddress(ip) ?? []);
+  const addresses = externalIpsOf(service);
   if (addresses.length === 0) return undefined;
   // Bounded, since a tenant chooses both lists and they multiply.
   const ports = addresses.slice(0, 16).flatMap((address) =>
@@ -44,6 +45,18 @@ export function externalIpsUser(service: Service): PortUser | undefined {
       .map(({ port, protocol }) => ({ port, protocol, address })),
   );
   return { kind: 'external-ips', name: keyOf(service), ports };
+}
+
+export const USUAL_NODE_PORTS: Span = { from: 30_000, to: 32_767 };
+
+/** The API does not show `--service-node-port-range`, so this is the usual range, widened to each node port seen. */
+export function widened(known: Span | undefined, nodePorts: number[]): Span | undefined {
+  let range = known;
+  for (const port of nodePorts) {
+    const { from, to } = range ?? USUAL_NODE_PORTS;
+    if (port < from || port > to) range = { from: Math.min(from, port), to: Math.max(to, port) };
+  }
+  return range;
 }
 
 async function apiServerUsers(api: Api): Promise<PortUser[]> {
@@ -64,7 +77,12 @@ export async function scanCluster(
   namespace: string,
   loadBalancers: Service[],
   previous: PortUser[],
-): Promise<PortUser[]> {
+): Promise<{ users: PortUser[]; nodePorts: number[] }> {
+  const nodePorts: number[] = [];
+  const scanService = (service: Service): PortUser | undefined => {
+    for (const [name] of nodePortsOf(service)) nodePorts.push(Number.parseInt(name, 10));
+    return externalIpsUser(service);
+  };
   const orPrevious = async (
     kind: PortUser['kind'],
     scan: Promise<(PortUser | undefined)[]>,
@@ -76,8 +94,8 @@ export async function scanCluster(
       api.list(pathOf('Pod'), { query: UNFINISHED_PODS }, (pod) => podUser(pod, namespace)),
     ),
     orPrevious('api-server', apiServerUsers(api)),
-    api.list(pathOf('Service'), { query: OTHER_SERVICES }, externalIpsUser),
-    loadBalancers.map(externalIpsUser),
+    api.list(pathOf('Service'), { query: OTHER_SERVICES }, scanService),
+    loadBalancers.map(scanService),
   ]);
-  return found.flat().filter((user) => user !== undefined);
+  return { users: found.flat().filter((user) => user !== undefined), nodePorts };
 }

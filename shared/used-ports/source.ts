@@ -10,6 +10,7 @@ import { listLoadBalancers } from '../kube/list-services.js';
 import type { Service } from '../kube/objects.js';
 import { pathOf } from '../kube/paths.js';
 import type { ServiceKey } from '../kube/service.js';
+import { NAMES_RECORD, NameStore, type Names, parseNames } from './names.js';
 import type { UsedPortsRecord } from './record.js';
 import {
   CLUSTER_RECORD,
@@ -20,7 +21,7 @@ import {
   USED_PORTS_LABEL,
   withLingering,
 } from './record.js';
-import { scanCluster } from './scan.js';
+import { scanCluster, widened } from './scan.js';
 import { parseWaiting, saveWaiter, WAITING_RECORD } from './waiting.js';
 
 /** How long after the first start pending Services wait for `portlease node` to report from each node. */
@@ -33,6 +34,7 @@ export interface UsedPortsRecords {
   /** By node name. */
   nodes: Map<string, UsedPortsRecord>;
   waiting?: Waiter[];
+  names?: Names;
 }
 
 /** Reads and writes the records of ports that are in use outside the ledger. */
@@ -74,14 +76,18 @@ export class UsedPortsSource {
     // Read before the lists, so that the conditional write fails if another scan has stored a later view.
     const stored = await api.get(pathOf('ConfigMap', namespace, CLUSTER_RECORD));
     const previous = parseRecord(stored);
-    const current = await scanCluster(api, namespace, loadBalancers, previous?.users ?? []);
+    const { users: current, nodePorts } = await scanCluster(api, namespace, loadBalancers, previous?.users ?? []);
     const now = api.serverTime();
     const waitUntil = previous
       ? previous.waitUntil
       : (await this.hasNodeDaemonSet())
         ? now + FIRST_REPORT_MS
         : undefined;
-    const record = { users: withLingering(current, previous?.users ?? [], now), waitUntil };
+    const record = {
+      users: withLingering(current, previous?.users ?? [], now),
+      waitUntil,
+      nodePortRange: widened(previous?.nodePortRange, nodePorts),
+    };
     if (dryRun) this.preview = { ...record, waitUntil: previous?.waitUntil };
     else await saveRecord(api, { namespace, name: CLUSTER_RECORD }, stored, record).catch(ignoring(404, 409));
     this.forget();
@@ -104,6 +110,17 @@ export class UsedPortsSource {
     this.forget();
   }
 
+  /** See `NameStore`. */
+  claimNames(...args: Parameters<NameStore['claim']>): Promise<boolean> {
+    const claim = (): Promise<boolean> => new NameStore(this.api, this.namespace).claim(...args);
+    return this.waitingWrites.add(claim).finally(() => this.forget());
+  }
+
+  releaseNames(...args: Parameters<NameStore['release']>): Promise<void> {
+    const release = (): Promise<void> => new NameStore(this.api, this.namespace).release(...args);
+    return this.waitingWrites.add(release).finally(() => this.forget());
+  }
+
   async hasNodeDaemonSet(): Promise<boolean> {
     return (
       (await this.api.get(pathOf('DaemonSet', this.namespace, NODE_DAEMONSET), { accept: METADATA_ONLY })) !== undefined
@@ -120,6 +137,7 @@ export class UsedPortsSource {
       const record = parseRecord(configMap);
       if (name === CLUSTER_RECORD) records.cluster ??= record;
       else if (name === WAITING_RECORD) records.waiting = parseWaiting(configMap);
+      else if (name === NAMES_RECORD) records.names = parseNames(configMap);
       else if (record && name.startsWith(NODE_RECORD_PREFIX))
         records.nodes.set(name.slice(NODE_RECORD_PREFIX.length), record);
     }

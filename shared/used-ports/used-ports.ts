@@ -1,9 +1,11 @@
 import type { ClusterNode } from '../allocator/addresses.js';
 import { addressesOfNode } from '../allocator/addresses.js';
 import type { Port } from '../allocator/ports.js';
-import { portName } from '../allocator/ports.js';
+import { inSpans, portName } from '../allocator/ports.js';
 import { Waiters } from '../allocator/waiters.js';
+import { Names } from './names.js';
 import type { PortUser } from './record.js';
+import { USUAL_NODE_PORTS } from './scan.js';
 import type { UsedPortsRecords } from './source.js';
 
 /** One port of one user. */
@@ -15,6 +17,7 @@ export interface UsedPort extends Port {
 /** Every recorded user of a port, and each node's distribution, by port. */
 export class UsedPorts {
   readonly waiters: Waiters;
+  readonly names: Names;
   private readonly byPort = new Map<string, UsedPort[]>();
 
   constructor(
@@ -22,6 +25,7 @@ export class UsedPorts {
     readonly nodes: ClusterNode[],
   ) {
     this.waiters = new Waiters(records.waiting);
+    this.names = records.names ?? new Names();
     // Pods come first, since a pod's name says more than "a program" does.
     for (const user of records.cluster?.users ?? []) this.add(user);
     for (const node of nodes) for (const user of node.distribution) this.add(user);
@@ -37,6 +41,11 @@ export class UsedPorts {
 
   all(): UsedPort[] {
     return [...this.byPort.values()].flat();
+  }
+
+  /** Whether the API server may give out this number as a node port. */
+  mayBeNodePort(port: number): boolean {
+    return inSpans([this.records.cluster?.nodePortRange ?? USUAL_NODE_PORTS], port);
   }
 
   /** The Ready nodes from which `portlease node` has not reported. */

@@ -11,7 +11,7 @@ async function clusterOf(count) {
   const k = await TestCluster.start();
   onTestFinished(() => k.stop());
   await k.configure(onePool());
-  const program = join(ROOT, 'deploy/chart/bundle/start.cjs');
+  const program = join(ROOT, 'deploy/chart/charts/code/files/start.cjs');
   const replica = await k.serve(['--sweep-seconds=3600', '--leader-seconds=3600'], {
     tls: [],
     program,

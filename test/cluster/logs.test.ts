@@ -66,7 +66,7 @@ test.each([
   ['the CLI', (env) => k.serve(['--no-watch'], { tls: [], env })],
   [
     "the pods' bundle",
-    (env) => k.serve(['--no-watch'], { tls: [], env, program: `${ROOT}/deploy/chart/bundle/start.cjs` }),
+    (env) => k.serve(['--no-watch'], { tls: [], env, program: `${ROOT}/deploy/chart/charts/code/files/start.cjs` }),
   ],
   ['a function', (env) => k.framework('sweep', { env })],
 ])("an error's stack names source files in %s", async (_, start) => {

@@ -199,7 +199,7 @@ test('a list that fails after its first page frees nothing', async () => {
 });
 
 test('a shorter rememberFor forgets a port sooner', async () => {
-  await k.run(onePool({ rememberFor: '1s' }), ['--sweep-seconds=1']);
+  await k.run(onePool({ rememberFor: '1s', holdFor: 0 }), ['--sweep-seconds=1']);
   await k.create(service('a'));
   await k.served('a');
   await k.delete('a');

@@ -3,8 +3,10 @@ import { beforeEach, expect, test } from 'vitest';
 import { baseObjects, pathOfObject } from '../../cli/install/objects.js';
 import { BindingRecord } from '../../shared/dataplanes/rootlesskit/record.js';
 import { pathOf } from '../../shared/kube/paths.js';
+import { parseRecord } from '../../shared/used-ports/record.js';
 import { MERGE, NAMESPACE } from '../support/client.js';
 import { publicInterface } from '../support/public-interface.js';
+import { ingress } from '../support/services.js';
 import { ADDRESS, withCluster } from '../support/test-cluster.js';
 
 const fixture = (name) =>
@@ -17,15 +19,15 @@ withCluster(
     k = cluster;
   },
   // The fixture's ClusterIPs. No packet is sent to them.
-  () => ['--service-cluster-ip-range=10.43.0.0/16'],
+  () => ['--service-cluster-ip-range=10.43.0.0/16,fd00:43::/112'],
 );
 
 /** Stores the release's objects. The API server gives each a new uid, so references to the old one are rewritten. */
-beforeEach(async () => {
+async function store(objects) {
   await k.namespace(NAMESPACE);
   await k.node('node', [ADDRESS], { labels: { 'kubernetes.io/os': 'linux' } });
   const uids = new Map();
-  for (const object of OBJECTS) {
+  for (const object of objects) {
     const text = JSON.stringify(object).replace(/[0-9a-f]{8}-[-0-9a-f]{27}/g, (uid) => uids.get(uid) ?? uid);
     const { status, ...body } = JSON.parse(text);
     const { namespace, name, uid } = body.metadata;
@@ -36,15 +38,16 @@ beforeEach(async () => {
     const path = `${pathOf(body.kind, namespace, name)}/status`;
     if (status) await k.api.call('PATCH', path, { body: { status }, query, contentType: MERGE });
   }
-});
+}
+beforeEach(() => store(OBJECTS));
 
 /** All that decides where traffic goes. A DaemonSet's pods restart if its `spec` changes. */
-async function stored() {
+async function stored(objects = OBJECTS) {
   const read = async ({ kind, metadata }) => {
     const { metadata: now, spec, status, data } = await k.api.get(pathOf(kind, metadata.namespace, metadata.name));
     return { name: now.name, uid: now.uid, annotations: now.annotations, spec, status, data };
   };
-  return Promise.all(OBJECTS.map(read));
+  return Promise.all(objects.map(read));
 }
 
 test('what release 0.1.0 stored opens whole, and a sweep changes none of it', async () => {
@@ -87,4 +90,25 @@ test('every command, flag, route, JSON field, exit code, metric, Helm value and 
     names.filter((name) => !current[part].includes(name)).map((name) => `${part}: ${name}`),
   );
   expect(missing).toEqual([]);
+});
+
+test('the records, pins and companions that commit 5a5151e stored open whole, and a sweep moves nothing', async () => {
+  await k.reset();
+  const objects = fixture('later-objects.json');
+  await store(objects);
+  const essentials = async () => [
+    await k.blocks().then((blocks) => blocks.map(({ data }) => data)),
+    await Promise.all(
+      ['blog', 'shop', 'game'].map(async (name) => [ingress(await k.get(name)), (await k.companion(name)).spec.ports]),
+    ),
+    (await stored(objects)).filter(({ name }) => /-outside$|-waiting$|-router-/.test(name)).map(({ data }) => data),
+  ];
+  const before = await essentials();
+  const node = parseRecord(objects.find(({ metadata }) => metadata.name === 'portlease-node-node'));
+  expect(node.mappings).toMatchObject([{ port: 25565, holder: 'default/game', via: 'PCP' }]);
+  expect((await k.cli('list --all')).stdout).toMatch(/\(a program on node node\) +6443\/TCP/);
+  expect(await k.cliJson('repair')).toMatchObject({ failures: [] });
+  expect(await essentials()).toEqual(before);
+  expect(before[0].map(({ pinned }) => pinned)).toContain('2222/TCP');
+  expect(before[2]).toHaveLength(3);
 });

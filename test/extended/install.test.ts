@@ -1,12 +1,12 @@
 import { readFileSync } from 'node:fs';
 import { afterEach, expect, onTestFinished, test } from 'vitest';
 import { parse, parseAllDocuments } from 'yaml';
-import { WEBHOOK_PATH } from '../../server/webhook.js';
+import { CONFIG_WEBHOOK_PATH, WEBHOOK_PATH } from '../../server/webhook.js';
 import { parseConfig } from '../../shared/config/parse.js';
 import { pathOf } from '../../shared/kube/paths.js';
 import { NAMESPACE } from '../support/client.js';
 import { HELM, PORTLEASE, ROOT, run, succeed } from '../support/processes.js';
-import { assigned, ingress, service } from '../support/services.js';
+import { assigned, ingress, review, service } from '../support/services.js';
 import { ADDRESS, onePool, withCluster } from '../support/test-cluster.js';
 
 // There is no kubelet here, so the pods never start. The node tests run them.
@@ -44,8 +44,7 @@ test.runIf(HELM).each([NAMESPACE, 'elsewhere'])(
         env: { ...k.env, PORTLEASE_NAMESPACE: namespace },
       }),
     );
-    const secret = atob(printed.find(({ kind }) => kind === 'Secret').data.secret);
-    const rendered = await render('--namespace', namespace, '--set', `webhook.secret=${secret},node.enabled=true`);
+    const rendered = await render('--namespace', namespace, '--set', 'config.defaultClass=true');
     const comparable = (objects) => {
       for (const { data } of objects) {
         if (data?.['config.yaml']) data['config.yaml'] = parseConfig(data['config.yaml']);
@@ -59,7 +58,14 @@ test.runIf(HELM).each([NAMESPACE, 'elsewhere'])(
     expect(comparable(rendered)).toEqual(comparable(printed));
 
     const alone = parse(readFileSync(`${ROOT}/webhook-config.yaml`, 'utf8').replace(NAMESPACE, namespace));
-    expect((await render('--namespace', namespace)).find(({ kind }) => kind === alone.kind)).toEqual(alone);
+    alone.webhooks[0].clientConfig.service.path = undefined;
+    expect(rendered.find(({ kind }) => kind === alone.kind)).toEqual(alone);
+    const code = rendered.filter(({ metadata }) => metadata.name.startsWith('portlease-bundle-'));
+    expect(code.length).toBeGreaterThan(0);
+    for (const { metadata } of code)
+      expect(metadata.annotations['kustomize.toolkit.fluxcd.io/substitute']).toBe('disabled');
+    // A plain apply of the hook would close every port.
+    expect(rendered.map(({ kind }) => kind)).not.toContain('Job');
   },
 );
 
@@ -90,6 +96,8 @@ test.runIf(HELM)(
 test('install again keeps the config, the secret and the image', async () => {
   await install(' --image=mirror.invalid/node:22');
   await k.configure(onePool({ range: 9000 }));
+  await k.serve(['--secret-path', '--no-watch'], { env: await k.grantRbac() });
+  await k.stopAll();
   const state = async () => [
     await configText(),
     (await k.api.get(WEBHOOK_PATH)).webhooks,
@@ -110,6 +118,87 @@ test('beside another load balancer, install sets defaultClass: false and says ho
   expect(ingress(await k.get('theirs'))).toHaveLength(1);
 });
 
+const helm = (...args) => succeed([HELM, '--namespace', NAMESPACE, ...args], { env: k.env });
+
+/** The config and the replicas of a first installation. */
+async function firstChoices(installer) {
+  await k.namespace(NAMESPACE);
+  await (installer === 'Helm' ? helm('install', 'portlease', `${ROOT}/deploy/chart`) : install());
+  const { replicas } = (await k.api.get(pathOf('Deployment', NAMESPACE, 'portlease'))).spec;
+  const config = parseConfig(await configText());
+  if (installer === 'Helm') await helm('uninstall', '--no-hooks', 'portlease');
+  await k.cli('uninstall --yes');
+  return { replicas, ...config };
+}
+
+const ENABLE_LB = 'svccontroller.k3s.cattle.io/enablelb';
+const k3s = (...args) => ({ annotations: { 'k3s.io/node-args': JSON.stringify(['server', ...args]) } });
+
+test.runIf(HELM).each([
+  ['one plain node', () => k.node('node', [ADDRESS]), { replicas: 1, defaultClass: true }],
+  [
+    'k3s with ServiceLB off',
+    () => k.node('node', [ADDRESS], k3s('--disable', 'traefik,servicelb')),
+    { defaultClass: true },
+  ],
+  [
+    'ServiceLB on one of two nodes',
+    async () => {
+      await k.node('node', [ADDRESS], { ...k3s(), labels: { [ENABLE_LB]: 'true' } });
+      await k.node('edge', ['192.0.2.11'], { external: ['198.51.100.1'] });
+    },
+    {
+      replicas: 2,
+      defaultClass: false,
+      pools: [{ addresses: ['external-nodes'], nodeSelector: { [ENABLE_LB]: 'true' } }],
+    },
+  ],
+  [
+    'MetalLB',
+    async () => {
+      await k.kubectl('create deployment metallb-controller --image=none');
+      onTestFinished(() => k.kubectl('delete deployment metallb-controller'));
+    },
+    { defaultClass: false },
+  ],
+  [
+    "another controller's status",
+    () => k.create(service('theirs')).then(() => k.writeStatus('theirs', [{ ip: ADDRESS }], 'controller')),
+    { defaultClass: false },
+  ],
+])('Helm and install choose the same config and replicas for %s', async (_, prepare, expected) => {
+  await prepare();
+  const chosen = await firstChoices('Helm');
+  expect(chosen).toMatchObject(expected);
+  expect(chosen).toEqual(await firstChoices('install'));
+});
+
+test('the pools that install suggests beside MetalLB keep every address and port', async () => {
+  await k.node('node', [ADDRESS]);
+  const theirs = { pihole: ['53/UDP', 80], ingress: [80, 443], dns: ['53/UDP'] };
+  for (const [index, [name, ports]] of Object.entries(theirs).entries()) {
+    await k.create(service(name, ports));
+    await k.writeStatus(name, [{ ip: `192.0.2.${240 + index}` }], 'controller');
+  }
+  const pools = (await install()).stderr.split('\n').filter((line) => line.startsWith('  - {'));
+  await k.configure(`takeOver: true\npools:\n  - name: default\n${pools.join('\n')}`);
+  await k.cli('repair');
+  for (const [index, [name, ports]] of Object.entries(theirs).entries()) {
+    expect(ingress(await k.get(name))).toMatchObject([{ ip: `192.0.2.${240 + index}`, ipMode: 'Proxy' }]);
+    expect(await k.forwarded(name)).toEqual(ports.map((port) => Number.parseInt(port, 10)));
+  }
+});
+
+test('the package, the chart and the program have one version', async () => {
+  const { version } = JSON.parse(readFileSync(`${ROOT}/package.json`, 'utf8'));
+  expect(parse(readFileSync(`${ROOT}/deploy/chart/Chart.yaml`, 'utf8'))).toMatchObject({
+    version,
+    appVersion: version,
+  });
+  expect((await k.cli('--version')).stdout.trim()).toBe(version);
+  expect(readFileSync(`${ROOT}/CHANGELOG.md`, 'utf8')).toContain(`## ${version}`);
+});
+
 test('a first install shows ExternalIPs if a node has one, and says so', async () => {
   await k.node('node', [ADDRESS], { external: ['198.51.100.1'] });
   expect((await install()).stderr).toContain('has the ExternalIP 198.51.100.1');
@@ -126,13 +215,12 @@ test('what install prints can be applied from the client, and keeps a config tha
   await k.kubectl(`label namespace ${NAMESPACE} app.kubernetes.io/name-`);
 });
 
-test.runIf(HELM)("the Helm release's record stays under 900 KB", async () => {
+test.runIf(HELM)("the Helm release's record stays under 600 KB", async () => {
   await k.namespace(NAMESPACE);
-  const helm = (...args) => succeed([HELM, '--namespace', NAMESPACE, ...args], { env: k.env });
   await helm('install', 'portlease', `${ROOT}/deploy/chart`, '--set', 'node.enabled=true,agent.enabled=true');
   const [record] = await k.api.list(pathOf('Secret', NAMESPACE), { query: { labelSelector: 'owner=helm' } });
-  await helm('uninstall', 'portlease');
-  expect(atob(record.data.release).length).toBeLessThan(900_000);
+  await helm('uninstall', '--no-hooks', 'portlease');
+  expect(atob(record.data.release).length).toBeLessThan(600_000);
 });
 
 test('on OpenShift and MicroShift the pods take the user id that the namespace assigns', async () => {
@@ -205,11 +293,13 @@ test('uninstall says what will stop answering, and removes nothing unless told y
   ]);
 });
 
-test.runIf(HELM)("the chart's notes warn when no webhook secret is set", async () => {
-  const notes = async (...args) =>
-    (
-      await succeed([HELM, 'install', 'portlease', `${ROOT}/deploy/chart`, '--dry-run=client', ...args], { env: k.env })
-    ).split(/^NOTES:/m)[1];
-  expect(await notes()).toContain('WARNING: webhook.secret is not set');
-  expect(await notes('--set', 'webhook.secret=0123456789abcdef')).toMatch(/^(?![\s\S]*WARNING)[\s\S]*portlease doctor/);
+test('a replica puts a secret in both paths, refuses a review without it, and prefers one that is given', async () => {
+  await install();
+  const { url } = await k.serve(['--secret-path', '--no-watch'], { env: await k.grantRbac(), tls: [] });
+  const pathIn = async (path) => (await k.api.get(path)).webhooks[0].clientConfig.service.path;
+  const statusOf = async (path) => (await fetch(url + path, review(service('a'), { dryRun: true }))).status;
+  expect(await pathIn(CONFIG_WEBHOOK_PATH)).toMatch(/^\/check-config\/[0-9a-f]{48}$/);
+  expect([await statusOf('/assign-ports'), await statusOf(await pathIn(WEBHOOK_PATH))]).toEqual([403, 200]);
+  await k.kubectl(`-n ${NAMESPACE} create secret generic portlease-webhook --from-literal=secret=0123456789abcdef`);
+  await expect.poll(() => pathIn(WEBHOOK_PATH)).toBe('/assign-ports/0123456789abcdef');
 });

@@ -26,7 +26,7 @@ async function replicaInPod(args = [], { env, ...options } = {}) {
   const replica = await k.serve(args, {
     ...options,
     env: { ...heap, ...env },
-    program: `${ROOT}/deploy/chart/bundle/start.cjs`,
+    program: `${ROOT}/deploy/chart/charts/code/files/start.cjs`,
   });
   replicas.push(replica);
   return replica;

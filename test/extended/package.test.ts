@@ -89,7 +89,7 @@ test.each(['npm pack', 'a git URL'])('installed from %s, dev, the functions and 
     'webhook-config.yaml',
     'config.schema.json',
     'deploy/Dockerfile',
-    'deploy/chart/bundle/portlease.cjs.br',
+    'deploy/chart/charts/code/files/portlease.cjs.br',
     '../.bin/kubectl-portlease',
   ]) {
     expect(existsSync(join(installed, file)), file).toBe(true);

@@ -3,8 +3,8 @@ import { expect, test } from 'vitest';
 import { pathOf } from '../../shared/kube/paths.js';
 import { NAMESPACE } from '../support/client.js';
 import { HELM, ROOT, succeed } from '../support/processes.js';
-import { assigned, ingress, numbers, pinned, service, shown } from '../support/services.js';
-import { answers, exposing, withInstallableLab } from './lab/lab.js';
+import { assigned, ingress, numbers, pinned, review, service, shown } from '../support/services.js';
+import { answers, exposing, keepCalling, onNode, withInstallableLab } from './lab/lab.js';
 
 const k = withInstallableLab();
 
@@ -71,11 +71,63 @@ test('install serves two Deployments on port 80, loses nothing to a restart or a
   expect(await k.kubectl('delete namespace doomed --timeout=60s')).toMatchObject({ code: 0 });
 });
 
-test('the same works through Helm, and an upgrade to the agent keeps the ports', async () => {
-  const helm = (...args) => succeed([HELM, '--namespace', NAMESPACE, ...args], { env: k.env });
-  const chart = ['portlease', `${ROOT}/deploy/chart`, '--wait'];
+const helm = (...args) => succeed([HELM, '--namespace', NAMESPACE, ...args], { env: k.env });
+const chart = ['portlease', `${ROOT}/deploy/chart`, '--wait'];
+const isHealthy = () =>
+  expect.poll(async () => (await k.cli('doctor')).code, { interval: 1000, timeout: 60_000 }).toBe(0);
+
+test('a default helm install spares a daemon, refuses a forged review, and closes every port when it is removed', async () => {
+  await k.listenOnNode('daemon', 2222);
   await helm('install', ...chart, '--create-namespace');
-  await expect.poll(async () => (await k.cli('doctor')).code, { interval: 1000 }).toBe(0);
+  await isHealthy();
+  await bothAnswer();
+  expect(assigned(await k.create(exposing('a', [2222], {}, 'git')))).toBe('2222/TCP=20001');
+  await Promise.all([answers('a', 20001), answers('daemon', 2222)]);
+
+  const [{ status }, ...others] = await k.serverPods();
+  expect(others).toEqual([]);
+  const forge = [
+    'curl',
+    '-sk',
+    '--noproxy',
+    '*',
+    '-o',
+    '/dev/null',
+    '-w',
+    '%{http_code}',
+    '-d',
+    review(service('forged')).body,
+  ];
+  expect(await succeed(onNode(...forge, `https://${status.podIP}:8443/assign-ports`))).toBe('403');
+
+  await helm('uninstall', 'portlease');
+  await Promise.all([answers('closed', 80), answers('closed', 20000)]);
+  expect([ingress(await k.get('b')), await k.companion('b')]).toEqual([[], undefined]);
+  await k.delete('a');
+  await helm('install', ...chart);
+  await Promise.all([answers('b', 20000), answers('a', 20001)]);
+});
+
+test('install and Helm take over from each other, with no port moved and no connection failed', async () => {
+  expect((await k.cli('install')).code).toBe(0);
+  await bothAnswer();
+  const callers = [keepCalling(80), keepCalling(20000)];
+  await helm('install', ...chart, '--take-ownership', '--force-conflicts');
+  await isHealthy();
+  expect((await k.cli('install')).stderr).toContain('--from-helm');
+  expect(await k.cli('install --from-helm')).toMatchObject({ code: 0 });
+  expect(await helm('list', '--short')).toBe('');
+  expect(await k.cli('install')).toMatchObject({ code: 0 });
+  expect(await Promise.all(callers.map((stop) => stop()))).toEqual([['a'], ['b']]);
+});
+
+test('under Helm, doctor gives the label that Pod Security needs, and an upgrade to the agent keeps the ports', async () => {
+  await k.namespace(NAMESPACE, { 'pod-security.kubernetes.io/enforce': 'restricted' });
+  await helm('install', ...chart.slice(0, -1));
+  const remedy = async () => /-> kubectl (label namespace .*)/.exec((await k.cli('doctor')).stdout)?.[1];
+  await expect.poll(remedy, { interval: 1000 }).toBeDefined();
+  await k.kubectl(await remedy());
+  await isHealthy();
   await bothAnswer();
 
   await helm('upgrade', ...chart, '--set', 'agent.enabled=true,agent.lowPorts=true,config.pools[0].dataPlane=proxy');

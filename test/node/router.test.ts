@@ -4,11 +4,20 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
 import { soapRequest } from '../../server/node/router/upnp-messages.js';
 import { pathOf } from '../../shared/kube/paths.js';
+import { parseRecord } from '../../shared/used-ports/record.js';
 import { MERGE, NAMESPACE } from '../support/client.js';
 import { succeed } from '../support/processes.js';
 import { pinned } from '../support/services.js';
 import { answers, CLIENT, exposing, NODE, onNode, withInstallableLab } from './lab/lab.js';
-import { answersWan, mappedPorts, REPORTED_WAN, restartRouter, UPNP_PORT, whoAnswersWan } from './lab/router.js';
+import {
+  answersWan,
+  callFromWan,
+  mappedPorts,
+  REPORTED_WAN,
+  restartRouter,
+  UPNP_PORT,
+  whoAnswersWan,
+} from './lab/router.js';
 
 const k = withInstallableLab();
 
@@ -37,6 +46,7 @@ test('a WAN client reaches a game by each protocol, also after restarts, and nev
     await k.create(exposing('a', [port, `${port}/UDP`], routed('true', { 'portlease.dev/publish': 'true' }), 'game'));
     await k.showsOn('game', [REPORTED_WAN]);
     await Promise.all([answersWan('a', port), answersWan('a', port, 'UDP')]);
+    expect((await callFromWan(port)).at(-1)).toBe('198.51.100.2');
     const { announced, events } = await k.cliJson('explain game');
     expect(announced.mappings).toMatchObject([
       { via, port },
@@ -92,6 +102,84 @@ function respond(port, reply) {
   onTestFinished(() => void socket.close());
 }
 
+function mapForAnotherProgram(port, inside) {
+  const type = 'urn:schemas-upnp-org:service:WANIPConnection:1';
+  const theirs = soapRequest(type, 'AddPortMapping', {
+    NewRemoteHost: '',
+    NewExternalPort: port,
+    NewProtocol: 'TCP',
+    NewInternalPort: inside,
+    NewInternalClient: NODE,
+    NewEnabled: 1,
+    NewPortMappingDescription: 'another program',
+    NewLeaseDuration: 600,
+  });
+  const url = `http://${CLIENT}:${UPNP_PORT}/ctl/IPConn`;
+  return succeed(
+    onNode('curl', '-sf', '--noproxy', '*', '-H', `SOAPAction: "${type}#AddPortMapping"`, '-d', theirs, url),
+  );
+}
+
+test("PCP leaves another program's mapping, and a double NAT and a fixed forward are named", async () => {
+  await install();
+  await restartRouter(k, 'PCP', { alsoUpnp: true });
+  await mapForAnotherProgram(7400, 7400);
+  await k.create(exposing('a', [7400], routed(), 'game'));
+  await k.told('game', /already forwards that port/);
+  await k.delete('game');
+  await expect.poll(() => k.held()).toEqual([]);
+  expect(await mappedPorts()).toEqual([7400]);
+
+  for (const [index, via] of ['PCP', 'NAT-PMP', 'UPnP'].entries()) {
+    await restartRouter(k, via, { behindNat: true });
+    await k.create(exposing('a', [7401 + index], routed(), `nat${index}`));
+    await k.told(`nat${index}`, /DoubleNAT: .*there is a double NAT: .*portlease tunnel/);
+    await k.delete(`nat${index}`);
+    await expect.poll(() => k.held()).toEqual([]);
+  }
+
+  await restartRouter(k, undefined);
+  const lifetimes = [];
+  respond(5351, (message, send) => {
+    if (message[1] === 1) lifetimes.push(message.readUInt32BE(4));
+    const reply = Buffer.from(message);
+    reply.writeUInt32BE(0x02800000 | (message[1] << 16), 0);
+    reply.writeUInt32BE(2 ** 32 - 1, 4);
+    send(reply);
+  });
+  await k.create(exposing('a', [7410], routed(), 'fixed'));
+  await k.told('fixed', /has a fixed forward for that port/);
+  await k.delete('fixed');
+  await expect.poll(() => k.held()).toEqual([]);
+  expect(lifetimes).not.toContain(0);
+});
+
+test('an old miniupnpd that reports a lease of 0 still counts as mapped', async () => {
+  await install();
+  await restartRouter(k, undefined);
+  let entry = '<errorCode>714</errorCode>';
+  const web = createServer((request, response) => {
+    const action = request.headers.soapaction?.match(/#(\w+)/)[1];
+    const ours = `<NewPortMappingDescription>portlease</NewPortMappingDescription><NewInternalClient>${NODE}</NewInternalClient>`;
+    if (action === 'AddPortMapping') entry = `${ours}<NewLeaseDuration>0</NewLeaseDuration>`;
+    const values =
+      action === 'GetSpecificPortMappingEntry' ? entry : `<NewExternalIPAddress>${REPORTED_WAN}</NewExternalIPAddress>`;
+    const description =
+      '<service><serviceType>urn:dslforum-org:service:WANIPConnection:1</serviceType><controlURL>/c</controlURL></service>';
+    response.end(action ? `<${action}Response>${values}</${action}Response>` : `<root>${description}</root>`);
+  }).listen(5002, CLIENT);
+  onTestFinished(() => void web.close());
+  respond(1900, (_, send) =>
+    send(`HTTP/1.1 200 OK\r\nSERVER: Linux MiniUPnPd/1.4\r\nLocation: http://${CLIENT}:5002/\r\n\r\n`),
+  );
+  await k.create(exposing('a', [7500], routed(), 'game'));
+  await k.showsOn('game', [REPORTED_WAN]);
+  const [mapping] = parseRecord(await k.api.get(pathOf('ConfigMap', NAMESPACE, 'portlease-node-node'))).mappings;
+  expect(mapping.until - Date.now()).toBeLessThan(180_000);
+  await k.delete('game');
+  await expect.poll(() => k.held()).toEqual([]);
+});
+
 test('a router that grants another port, refuses, has the port, or gives no usable answer leads to an Event', async () => {
   await install();
   const fails = async (port, pattern) => {
@@ -114,21 +202,7 @@ test('a router that grants another port, refuses, has the port, or gives no usab
 
   await restartRouter(k, 'UPnP');
   await fails(1021, /refused it \(UPnP error 606\): allow it there/);
-  const type = 'urn:schemas-upnp-org:service:WANIPConnection:1';
-  const theirs = soapRequest(type, 'AddPortMapping', {
-    NewRemoteHost: '',
-    NewExternalPort: 7200,
-    NewProtocol: 'TCP',
-    NewInternalPort: 9,
-    NewInternalClient: NODE,
-    NewEnabled: 1,
-    NewPortMappingDescription: 'another program',
-    NewLeaseDuration: 600,
-  });
-  const url = `http://${CLIENT}:${UPNP_PORT}/ctl/IPConn`;
-  await succeed(
-    onNode('curl', '-sf', '--noproxy', '*', '-H', `SOAPAction: "${type}#AddPortMapping"`, '-d', theirs, url),
-  );
+  await mapForAnotherProgram(7200, 9);
   await fails(7200, /already forwards that port/);
   await Promise.all(['p1021', 'p7200'].map((name) => k.delete(name)));
   await expect.poll(() => k.held()).toEqual([]);
@@ -157,7 +231,7 @@ test('a router that grants another port, refuses, has the port, or gives no usab
       GetSpecificPortMappingEntry: '<errorCode>714</errorCode>',
       AddPortMapping: '<errorCode>725</errorCode>',
     };
-    const description = `<service><serviceType>${type}</serviceType><controlURL>/control</controlURL></service>`;
+    const description = `<service><serviceType>urn:schemas-upnp-org:service:WANPPPConnection:2</serviceType><controlURL>/control</controlURL></service>`;
     response.end(`<root>${answers[action] ?? description}</root>${padding}`);
   }).listen(5001, '0.0.0.0');
   onTestFinished(() => void web.close());
@@ -169,5 +243,5 @@ test('a router that grants another port, refuses, has the port, or gives no usab
   await expect.poll(() => [...new Set(calls)]).toEqual([`${CLIENT} undefined`]);
 
   padding = '';
-  await k.told('p7300', /grants only mappings that never expire/);
+  await k.told('p7300', /grants only mappings that never expire: turn on NAT-PMP/);
 });

@@ -17,7 +17,7 @@ export PROMETHEUS=$prefix/bin/prometheus
   "$(command -v micromamba || command -v conda)" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge prometheus
 
 # The upgrade tests start from the release that users have, built from this repository's history.
-release=372b145
+release=5a5151e
 export RELEASE_ROOT=${XDG_CACHE_HOME:-$HOME/.cache}/portlease/release-$release
 if [ ! -e "$RELEASE_ROOT/.complete" ]; then
   git cat-file -e $release || { echo "This needs commit $release: run git fetch --unshallow." >&2; exit 1; }

@@ -33,7 +33,7 @@ test.each(Object.keys(INSTALLERS))(
     const callers = [keepCalling(80), keepCalling(7777, 'UDP'), keepCalling(20000)];
 
     await INSTALLERS[installer](ROOT);
-    await expect.poll(() => k.serverPods(), { timeout: 60_000, interval: 500 }).toHaveLength(2);
+    await expect.poll(() => k.serverPods(), { timeout: 60_000, interval: 500 }).toHaveLength(1);
     // Only the new version is left to serve this one, which shows that it leads.
     await k.create(exposing('a', [80], {}, 'later'));
     await answers('a', 20001);

@@ -5,12 +5,14 @@ import { Cluster } from '../../shared/cluster.js';
 import { InputError } from '../../shared/errors.js';
 import { ApiError } from '../../shared/kube/api-error.js';
 import { LEADER_LEASE, runElection } from '../../shared/kube/election.js';
+import { pathOf } from '../../shared/kube/paths.js';
+import { LEDGER_LABEL } from '../../shared/ledger/format.js';
 import { dispatch } from '../../shared/reconcile/dispatch.js';
 import { sweepCluster } from '../../shared/reconcile/sweep.js';
 import { HomeRouter, runMapper } from '../soak/home-router.js';
 import { Observer } from '../soak/observer.js';
 import { randomFrom } from '../soak/random.js';
-import { OWN_NAMESPACE, rulesFor, Workload } from '../soak/workload.js';
+import { DEFAULT_HOLD_SECONDS, OWN_NAMESPACE, rulesFor, Workload } from '../soak/workload.js';
 import { ApiModel } from './api-model.js';
 import { Host } from './host.js';
 import { Scheduler } from './scheduler.js';
@@ -50,6 +52,7 @@ class Simulation {
   private readonly hash = createHash('sha256');
   private replicas = [];
   private node;
+  private lastServiceChange;
   private quietFrom = Number.POSITIVE_INFINITY;
 
   constructor(
@@ -58,7 +61,7 @@ class Simulation {
   ) {
     this.random = randomFrom(seed);
     this.faults = drawFaults(this.random);
-    this.holdSeconds = this.random.pick([0, 0, 2, 20]);
+    this.holdSeconds = this.random.pick([0, 0, 2, 20, DEFAULT_HOLD_SECONDS, DEFAULT_HOLD_SECONDS]);
     this.sweepSeconds = this.faults.lostEvent ? this.random.pick([5, 60]) : 3600;
     this.observer = new Observer(rulesFor(this.holdSeconds));
     this.reliable = new Host(this).api;
@@ -75,7 +78,7 @@ class Simulation {
     this.node = this.startNode();
     void this.expireMappings();
     const thinkMs = random.pick([100, 500, 3000]);
-    let left = operations;
+    let left = 0;
     const user = async () => {
       while (left-- > 0) {
         await scheduler.sleep(random() * thinkMs);
@@ -86,13 +89,42 @@ class Simulation {
         this.drawMishap();
       }
     };
-    await Promise.all(Array.from({ length: random.pick([2, 4, 8]) }, user));
+    const users = random.pick([2, 4, 8]);
+    const work = (count) => {
+      left = count;
+      return Promise.all(Array.from({ length: users }, user));
+    };
+    await work(operations * 0.45);
+    const backup = await this.reliable.list(pathOf('ConfigMap', OWN_NAMESPACE), {
+      query: { labelSelector: LEDGER_LABEL },
+    });
+    await work(operations * 0.05);
+    if (random() < 0.5) await workload.mendConfig().then(() => this.putBack(backup));
+    await work(operations * 0.5);
     await workload.mendConfig();
     for (const fault in this.faults) this.faults[fault] = 0;
     this.quietFrom = scheduler.now + 60_000;
     await (random() < 0.5 ? this.endByItself() : this.endWithSweeps());
     this.observer.checkSettled(scheduler.now - 10_000);
     return { violations: this.observer.violations, digest: this.hash.digest('hex'), ...this.observer.counts };
+  }
+
+  /** Puts back a backup of the ledger. A port that is being opened at that very moment can't be seen, so it waits for quiet. */
+  private async putBack(backup) {
+    const { scheduler, model } = this;
+    const faults = { ...this.faults };
+    for (const fault in faults) this.faults[fault] = 0;
+    await scheduler.sleep(130_000);
+    for (let version; version !== this.lastServiceChange; await scheduler.sleep(3000)) version = this.lastServiceChange;
+    await this.observer.putBack(async () => {
+      for (const { metadata, data } of backup) {
+        const body = { metadata: { name: metadata.name, labels: metadata.labels }, data };
+        await model
+          .request('PUT', pathOf('ConfigMap', OWN_NAMESPACE, metadata.name), { body })
+          .catch(() => model.request('POST', pathOf('ConfigMap', OWN_NAMESPACE), { body }));
+      }
+    });
+    Object.assign(this.faults, faults);
   }
 
   private async endByItself() {
@@ -192,6 +224,7 @@ class Simulation {
   private onChange(change) {
     const { plural, object, gone, version } = change;
     if (plural !== 'services' && plural !== 'configmaps') return;
+    if (plural === 'services') this.lastServiceChange = version;
     this.hash.update(`${this.scheduler.now} ${version} ${object.metadata.name} ${object.data?.leases} ${gone}`);
     this.trace?.({ time: this.scheduler.now, version, gone, object });
     this.observer.see(change);

@@ -62,7 +62,7 @@ export async function runMapper(api, reach, log, signal) {
       });
     },
   };
-  const routers = { discover: async () => 'PCP', use: (_link, _via, call) => reach(call) };
+  const routers = { discover: async () => 'PCP', isTaken: async () => false, use: (_link, _via, call) => reach(call) };
   const mapper = new Mapper(cluster, log, routers, () => true);
   const requests = followRequests(api, OWN_NAMESPACE, log, signal);
   while (!signal.aborted) {

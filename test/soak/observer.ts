@@ -5,6 +5,7 @@ const RESERVATION_MS = 30_000;
 
 const key = ({ port, protocol }) => `${port}/${protocol}`;
 const numberOf = (port) => Number.parseInt(port, 10);
+const twinOf = (port) => `${numberOf(port)}/${port.endsWith('TCP') ? 'UDP' : 'TCP'}`;
 const nameOf = ({ metadata }) => `${metadata.namespace}/${metadata.name}`;
 const namespaceOf = (name) => name.split('/')[0];
 const note = (object, name) => object.metadata.annotations?.[`portlease.dev/${name}`];
@@ -26,18 +27,37 @@ function summaryOf(object) {
     open: entries(object).length === 0 ? [] : isCompanion ? own : (entries(object)[0].ports ?? []).map(key),
     pin: note(object, 'pin')?.split('=').map(Number),
     prefer: note(object, 'prefer')?.split('=').map(Number),
+    inherits: note(object, 'inherits')
+      ?.split(',')
+      .map((pair) => pair.split('=')),
   };
 }
 
 export class Observer {
   violations = [];
-  counts = { changes: 0, shown: 0, handovers: 0, preferred: 0, mappings: 0, published: 0, distantCompanions: 0 };
+  counts = {
+    changes: 0,
+    shown: 0,
+    handovers: 0,
+    preferred: 0,
+    mappings: 0,
+    published: 0,
+    distantCompanions: 0,
+    inherited: 0,
+    addedTwins: 0,
+    takenAfterHold: 0,
+    forgotten: 0,
+  };
+  /** By outside port: the Services for which it was open when an old ledger was put back, until that is mended. */
+  forgotten = new Map();
+  isPuttingBack = false;
   services = new Map();
   /** By outside port. */
   leases = new Map();
   blocks = new Map();
   /** By uid: where each of its ports was shown, and under which pin and preference. */
   promised = new Map();
+  ownNumbers = new Map();
   lastForwarder = new Map();
   /** By outside port, the Service for which the router maps it. */
   mapped = new Map();
@@ -59,6 +79,13 @@ export class Observer {
 
   fault(kind, detail) {
     if (this.violations.length < 2000) this.violations.push(`${kind}: ${detail} (at version ${this.version})`);
+  }
+
+  /** `restore` writes old blocks over the ledger. Only the ports that are open then may lack their leases afterwards. */
+  async putBack(restore) {
+    this.isPuttingBack = true;
+    await restore();
+    this.isPuttingBack = false;
   }
 
   seeService(object, gone) {
@@ -116,7 +143,9 @@ export class Observer {
       block.set(port, lease);
       const isTaken =
         last?.state === 'remembered' && state !== 'remembered' && namespaceOf(last.holder) !== namespaceOf(holder);
-      if (isTaken && lease.time < last.time + this.rules.holdMs)
+      if (isTaken && state === 'bound') this.counts.takenAfterHold++;
+      const isRestored = this.isPuttingBack || this.forgotten.get(port) === holder;
+      if (isTaken && !isRestored && lease.time < last.time + this.rules.holdMs)
         this.fault('taken under holdFor', `${port} of ${last.holder} by ${holder}`);
     }
     for (const port of before.keys()) this.leases.delete(port);
@@ -136,7 +165,13 @@ export class Observer {
       for (const port of open) {
         const other = users[how].get(port) ?? owner;
         if (other !== owner) this.fault(`${how} twice`, `${port} for ${owner} and ${other}`);
-        if (this.holderOf(port) !== owner) this.fault(`${how} without its lease`, `${port} for ${owner}`);
+        const lacksLease = this.holderOf(port) !== owner;
+        if (lacksLease && this.isPuttingBack) {
+          this.forgotten.set(port, owner);
+          this.counts.forgotten++;
+        } else if (!lacksLease) this.forgotten.delete(port);
+        if (lacksLease && this.forgotten.get(port) !== owner)
+          this.fault(`${how} without its lease`, `${port} for ${owner}`);
         if (this.rules.forbidden.includes(numberOf(port))) this.fault(`forbidden port ${how}`, `${port} for ${owner}`);
         users[how].set(port, owner);
       }
@@ -149,9 +184,11 @@ export class Observer {
     }
   }
 
-  checkUnmoved({ object, owner, own, assigned, open, pin, prefer }) {
+  checkUnmoved({ object, owner, own, assigned, open, pin, prefer, inherits }) {
     const before = this.promised.get(object.metadata.uid);
-    const wishes = `${pin} ${prefer}`;
+    const wishes = `${pin} ${prefer} ${inherits}`;
+    if (before?.inherits?.some(([port, outside]) => !inherits && numberOf(assigned.get(port)) === Number(outside)))
+      this.counts.inherited++;
     // A promise ends when its owner drops the port. A new pin or preference may displace any of the Service's ports.
     const ports = new Map(before?.wishes === wishes ? [...before.ports].filter(([port]) => own.includes(port)) : []);
     for (const [port, outside] of ports)
@@ -161,17 +198,41 @@ export class Observer {
     const status = JSON.stringify(entries(object));
     const written = before?.status === status ? before.written : assigned;
     // One that is still waiting will move its port, and whichever port of the Service is in its way.
-    const isMet = (wish) => !wish || numberOf(assigned.get(`${wish[0]}/TCP`)) === wish[1];
-    if (isMet(pin) && isMet(prefer) && `${[...assigned.values()]}` === `${open}`) {
+    const isMet = (wish) =>
+      !wish ||
+      ([...assigned].every(([port, outside]) => numberOf(port) !== wish[0] || numberOf(outside) === wish[1]) &&
+        assigned.has(`${wish[0]}/TCP`));
+    if (isMet(pin) && isMet(prefer) && !inherits && `${[...assigned.values()]}` === `${open}`) {
       for (const [port, outside] of assigned) {
         const isNew = own.includes(port) && !ports.has(port) && written.get(port) === outside;
         if (!isNew || this.rules.sometimesReserved.includes(numberOf(outside))) continue;
+        const twin = !pin && !prefer && before?.wishes === wishes && before.ports.get(twinOf(port));
+        if (twin && own.includes(twinOf(port)) && numberOf(twin) !== numberOf(port)) {
+          this.counts.addedTwins++;
+          const isReturning = before.hadOwnNumber.has(port);
+          if (outside === port && !isReturning) this.fault('one number for two apps', `${port} of ${owner}`);
+        }
         ports.set(port, outside);
         this.counts.shown++;
         if (prefer?.[0] === numberOf(port)) this.counts.preferred++;
       }
     }
-    this.promised.set(object.metadata.uid, { wishes, ports, status, written });
+    this.promised.set(object.metadata.uid, {
+      wishes,
+      inherits,
+      ports,
+      status,
+      written,
+      hadOwnNumber: this.ownNumbersOf(owner),
+    });
+  }
+
+  /** The ports that the Service has had on their own number, which the ledger may still remember for it. */
+  ownNumbersOf(owner) {
+    const had = this.ownNumbers.get(owner) ?? new Set();
+    for (const port of this.services.get(owner).open) had.add(port);
+    this.ownNumbers.set(owner, had);
+    return had;
   }
 
   /** For after one quiet sweep that began at `sweptAt`. A port stays until the router has let it go. */
@@ -226,29 +287,37 @@ export class Observer {
       namespaceOf(lease.holder) !== namespaceOf(owner) &&
       now - lease.time < Math.max(holdMs, COME_BACK_MS) + 5000;
     const isAwaited = [...this.services.values()].some(
-      (other) => other.owner !== owner && other.prefer?.[1] === numberOf(port),
+      (other) =>
+        other.owner !== owner &&
+        (other.prefer?.[1] === numberOf(port) ||
+          other.inherits?.some(([, outside]) => Number(outside) === numberOf(port))),
     );
     return (
       ![...forbidden, ...sometimesUsed].includes(numberOf(port)) && !this.holderOf(port) && !isRecent && !isAwaited
     );
   }
 
-  couldHavePreferred({ own, open, pin, prefer }, isFree) {
+  couldHavePreferred({ own, open, pin, prefer, inherits }, isFree) {
+    if (inherits) {
+      const isReady = ([port, outside]) => own.includes(port) && isFree(`${outside}/${port.split('/')[1]}`);
+      return !pin && !prefer && open.length === own.length && inherits.every(isReady);
+    }
     return (
       prefer && !pin && open.length === own.length && own.includes(`${prefer[0]}/TCP`) && isFree(`${prefer[1]}/TCP`)
     );
   }
 
   /** Errs toward no: it wants room in the range for all of the missing ports side by side. */
-  couldBeServed({ own, assigned, open, pin, prefer }, isFree) {
+  couldBeServed({ own, assigned, open, pin, prefer, inherits }, isFree) {
     const { range, neverMove } = this.rules;
     const has = (port) => open.includes(assigned.get(port));
     const pinned = pin && `${pin[0]}/TCP`;
     const hasPin = () => (has(pinned) && assigned.get(pinned) === `${pin[1]}/TCP`) || isFree(`${pin[1]}/TCP`);
-    if (prefer || (pin && !(own.includes(pinned) && hasPin()))) return false;
+    if (prefer || inherits || (pin && !(own.includes(pinned) && hasPin()))) return false;
     // A pin displaces the Service's own port that is in its way.
     const missing = own.filter((port) => port !== pinned && (!has(port) || numberOf(assigned.get(port)) === pin?.[1]));
-    if (missing.every((port) => numberOf(port) !== pin?.[1] && isFree(port))) return true;
+    const mayHaveOwnNumber = (port) => !has(twinOf(port)) && numberOf(port) !== pin?.[1] && isFree(port);
+    if (missing.every(mayHaveOwnNumber)) return true;
     if (missing.some((port) => neverMove.includes(numberOf(port)) && !isFree(port))) return false;
     const isOpen = (port) =>
       range.includes(port) &&

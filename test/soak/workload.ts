@@ -7,6 +7,7 @@ import { numbers, portsOf, service } from '../support/services.js';
 export const NODE_ADDRESS = '192.0.2.10';
 const MERGE_PATCH = 'application/merge-patch+json';
 export const OWN_NAMESPACE = 'portlease-system';
+export const DEFAULT_HOLD_SECONDS = 60;
 // Small, so that ports change hands all the time, and across the border of two blocks.
 const RANGE = numbers(20218, 16);
 /** `tenant` has a quota, so its companions are in portlease's namespace. */
@@ -19,6 +20,8 @@ const PORT_SETS = [
   ['53/UDP'],
   [53, '53/UDP', 80],
   [7777, '7777/UDP'],
+  [7777],
+  [80, '80/UDP'],
   [80, 81, 82],
   [81],
   [443, 6443],
@@ -125,14 +128,32 @@ export class Workload {
       ['update', asLoadBalancer],
       ['delete', () => api.delete(path)],
       ['delete', () => api.delete(path).then(create)],
+      ['delete', () => this.rename(key, labels)],
     ]);
     return { key, verb, perform };
+  }
+
+  /** As Helm does when an upgrade renames a Service: the new one first, then the old one goes. */
+  private async rename(key, labels) {
+    const [namespace, name] = key.split('/');
+    const next = this.random
+      .pick(KEYS.filter((each) => each !== key && each.startsWith(`${namespace}/`)))
+      .split('/')[1];
+    const old = await this.api.get(pathOf('Service', namespace, name));
+    if (!old) return;
+    const { selector, ports } = old.spec;
+    await this.api.delete(pathOf('Service', namespace, next));
+    const renamed = service(next, ports, { namespace, labels, selector, allocateLoadBalancerNodePorts: false });
+    await this.api.create(pathOf('Service', namespace), renamed, { attempts: 1 });
+    await this.api.delete(pathOf('Service', namespace, name));
   }
 
   private config(reserved) {
     const router = { namespaces: ['*'], gateway: '192.0.2.1' };
     const pool = { addresses: [NODE_ADDRESS], range: RANGE, reserved: [20226, ...reserved], router };
-    return JSON.stringify({ pools: [{ ...pool, holdFor: this.holdSeconds ? `${this.holdSeconds}s` : undefined }] });
+    return JSON.stringify({
+      pools: [{ ...pool, holdFor: this.holdSeconds === DEFAULT_HOLD_SECONDS ? undefined : `${this.holdSeconds}s` }],
+    });
   }
 
   private configure(text) {

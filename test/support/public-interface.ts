@@ -12,6 +12,12 @@ function fieldsOf(value, path = '') {
   return [`${path}: object`, ...Object.entries(value).flatMap(([key, item]) => fieldsOf(item, `${path}.${key}`))];
 }
 
+/** The same for a schema, which also has the values that are unset by default. */
+function fieldsInSchema({ type, properties = {} }, path) {
+  const below = Object.entries(properties).flatMap(([key, schema]) => fieldsInSchema(schema, `${path}.${key}`));
+  return [`${path}: ${type === 'integer' ? 'number' : type}`, ...below];
+}
+
 /** Every command and flag that `--help` lists. */
 async function commandsUnder(k, words = []) {
   const { stdout } = await k.cli([...words, '--help'].join(' '));
@@ -80,7 +86,10 @@ async function packageContents() {
   const methods = Object.getOwnPropertyNames(library.KeyPorts.prototype).map((name) => `KeyPorts.${name}`);
   const { properties, definitions } = read('config.schema.json');
   return {
-    helmValues: fieldsOf(read('deploy/chart/values.yaml'), 'values'),
+    helmValues: [
+      ...fieldsOf(read('deploy/chart/values.yaml'), 'values'),
+      ...fieldsInSchema(read('deploy/chart/values.schema.json'), 'values'),
+    ],
     exports: [main, ...Object.keys(exports), ...Object.keys(bin), ...Object.keys(library), ...methods],
     configKeys: [
       ...Object.keys(properties),

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { decide } from '../../shared/allocator/decide.js';
-import { shownAddresses } from '../../shared/allocator/shown-addresses.js';
+import { openAddresses, shownAddresses } from '../../shared/allocator/shown-addresses.js';
 import { parseConfig } from '../../shared/config/parse.js';
 import { canonicalRange } from '../../shared/ip.js';
 import { clusterNode, clusterState, ledgerOf, NOW, stored } from '../support/model.js';
@@ -16,21 +16,18 @@ function addresses({ pool = {}, one = {}, two = {}, pods = undefined, before = u
     nodes: [clusterNode('one', [ONE], one), clusterNode('two', [TWO], two)],
   });
   const [configured] = state.config.pools;
-  const forwarded = state.addresses.forwardedFor(configured, 'ns/me');
-  const service = stored('me', [80], before && { shows: [80], ip: before });
+  const service = stored('me', [80], { ipFamilies: ['IPv4', 'IPv6'], ...(before && { shows: [80], ip: before }) });
+  const forwarded = openAddresses(service, configured, state, pods && new Set(pods));
   return { forwarded, shown: shownAddresses(service, configured, forwarded, state, pods && new Set(pods)) };
 }
 
 test.each([
   ['all Ready nodes', {}, [ONE, TWO]],
   ['no NotReady node', { one: DOWN }, [TWO]],
-  ['no excluded node', { two: EXCLUDED }, [ONE]],
   ['only nodes with a pod, under Local', { pods: ['two'] }, [TWO]],
-  ['only selected nodes', { pool: { nodeSelector: { lb: 'yes' } }, two: { labels: { lb: 'yes' } } }, [TWO]],
-  ['nothing if no node is selected', { pool: { nodeSelector: { lb: 'yes' } } }, []],
+
   ['what was shown, if no node is Ready', { one: DOWN, two: DOWN, before: TWO }, [TWO]],
   ['what was shown, if no pod is ready', { pods: [], before: TWO }, [TWO]],
-  ['what was shown, if all are excluded', { one: EXCLUDED, two: EXCLUDED, before: TWO }, [TWO]],
   ['everything at first, if no pod is ready', { pods: [] }, [ONE, TWO]],
   ['an excluded node that answers, before one that does not', { one: EXCLUDED, pods: ['one'], before: TWO }, [ONE]],
   ['no ExternalIP under nodes', { one: EXTERNAL }, [ONE, TWO]],
@@ -40,16 +37,24 @@ test.each([
     { pool: { publicAddresses: ['Home.Example.org.', PUBLIC, '2001:db8::9'] } },
     ['home.example.org', PUBLIC],
   ],
-  [
-    'every node under status-only',
-    { pool: { dataPlane: 'status-only' }, one: DOWN, two: EXCLUDED, pods: [] },
-    [ONE, TWO],
-  ],
+  ['every node under status-only', { pool: { dataPlane: 'status-only' }, one: DOWN, pods: [] }, [ONE, TWO]],
 ])('both nodes forward, and the status shows %s', (_, given, shown) => {
   expect(addresses(given)).toEqual({ forwarded: [ONE, TWO], shown });
 });
 
 test.each([
+  ['an excluded node', { two: EXCLUDED }, [ONE], [ONE]],
+  ['an excluded node and no ready pod', { two: EXCLUDED, pods: [] }, [ONE], [ONE]],
+  [
+    'an excluded node that has the ExternalIP',
+    { pool: { addresses: ['external-nodes'] }, one: { ...EXCLUDED, ...EXTERNAL } },
+    [TWO],
+    [TWO],
+  ],
+  ['an excluded node under status-only', { pool: { dataPlane: 'status-only' }, two: EXCLUDED }, [ONE], [ONE]],
+  ['all nodes excluded', { one: EXCLUDED, two: EXCLUDED, before: TWO }, [TWO], [TWO]],
+  ['a selected node', { pool: { nodeSelector: { lb: 'yes' } }, two: { labels: { lb: 'yes' } } }, [TWO], [TWO]],
+  ['no selected node', { pool: { nodeSelector: { lb: 'yes' } } }, [], []],
   ['external-nodes', { pool: { addresses: ['external-nodes'] }, one: EXTERNAL }, [ONE, PUBLIC, TWO], [PUBLIC]],
   [
     'external-nodes and an IP',

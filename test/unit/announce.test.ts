@@ -57,19 +57,14 @@ test.each([
   [
     'both families',
     ['192.0.2.1', '2001:db8::1'],
-    {},
+    ['mc.example.org'],
     ['SRV 0 50 20000 mc.example.org.', 'A 192.0.2.1', 'AAAA 2001:db8::1'],
   ],
-  ['a host name', ['home.example.net'], {}, ['SRV 0 50 20000 home.example.net.']],
-  ...['external-dns.alpha.kubernetes.io', 'external-dns.kubernetes.io'].map((prefix) => [
-    prefix,
-    ['192.0.2.1'],
-    { [`${prefix}/hostname`]: 'x.example.org, MC.example.org.' },
-    ['SRV 0 50 20000 mc.example.org.'],
-  ]),
-])('the records with %s', (_, shown, annotations, expected) => {
+  ['a host name', ['home.example.net'], ['mc.example.org'], ['SRV 0 50 20000 home.example.net.']],
+  ["another Service's target", ['192.0.2.1'], [], ['SRV 0 50 20000 mc.example.org.']],
+])('the records with %s', (_, shown, names, expected) => {
   const { srv } = wishing('srv', 'game=_a._tcp.mc.example.org');
-  const records = dnsRecords(service('a', PORTS, { annotations }), srv, shown, parseAssigned('7000/TCP=20000'));
+  const records = dnsRecords(srv, names, shown, parseAssigned('7000/TCP=20000'));
   expect(records.map(({ recordType, targets }) => `${recordType} ${targets}`)).toEqual(expected);
 });
 

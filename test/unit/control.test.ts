@@ -135,7 +135,7 @@ test.each([
   ['another value of it is refused', staysPut('never'), ['invalid-on-conflict']],
   [
     "taking another namespace's remembered port is a warning",
-    { others: ['80 a 80 remembered'] },
+    { others: ['80 a 80 remembered 60'] },
     [[80], 'port-reused'],
   ],
   ["taking its own namespace's is not", { leases: ['80 a 80 remembered'] }, [[80]]],

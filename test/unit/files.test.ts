@@ -4,8 +4,8 @@ import { fullness } from '../../cli/inspect/pools.js';
 import { parseManifests } from '../../cli/manifests.js';
 import { csv, table } from '../../cli/output.js';
 import { matches } from '../../shared/allocator/pool.js';
+import { defaultConfigText } from '../../shared/config/first-config.js';
 import { parseConfig } from '../../shared/config/parse.js';
-import { defaultConfigText } from '../../shared/config/source.js';
 import { decodeText } from '../../shared/text.js';
 import { service } from '../support/services.js';
 

@@ -6,6 +6,7 @@ import { connect, createServer } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
 import { freePorts } from '../../cli/dev/control-plane.js';
+import { parseSocketTable } from '../../server/node/listeners.js';
 import { SocketBudget } from '../../shared/dataplanes/proxy/socket-budget.js';
 import { listenTcp } from '../../shared/dataplanes/proxy/tcp.js';
 import { listenUdp } from '../../shared/dataplanes/proxy/udp.js';
@@ -145,6 +146,17 @@ async function udpFlows(limits) {
     };
   };
 }
+
+test.runIf(process.platform === 'linux')(
+  "a UDP flow's own socket is not taken for a listener of the node",
+  async () => {
+    const port = Number(await (await udpFlows({ idleMs: 10_000, maxFlows: 10 }))()());
+    const table = readFileSync('/proc/net/udp', 'utf8');
+    const hex = port.toString(16).toUpperCase().padStart(4, '0');
+    expect(table).toMatch(new RegExp(`\\d: \\w{8}:${hex} \\w{8}:\\w{4} 01 `));
+    expect(parseSocketTable(table, 'UDP').map((socket) => socket.port)).not.toContain(port);
+  },
+);
 
 test('an idle UDP flow expires', async () => {
   const flow = (await udpFlows({ idleMs: 100, maxFlows: 10 }))();

@@ -3,9 +3,19 @@ import { simulate } from '../simulation/simulation.js';
 
 test('the promises hold through simulated operations under faults, and every feature is used', async () => {
   const results = [];
-  for (const seed of [1, 2, 3, 4]) results.push(await simulate(seed, 400));
+  for (const seed of [1, 2, 3, 4, 5, 6]) results.push(await simulate(seed, 400));
   expect(results.flatMap(({ violations }) => violations)).toEqual([]);
-  for (const count of ['handovers', 'preferred', 'mappings', 'published', 'distantCompanions'])
+  for (const count of [
+    'handovers',
+    'preferred',
+    'mappings',
+    'published',
+    'distantCompanions',
+    'inherited',
+    'addedTwins',
+    'takenAfterHold',
+    'forgotten',
+  ])
     expect(Math.max(...results.map((result) => result[count])), count).toBeGreaterThan(0);
 });
 

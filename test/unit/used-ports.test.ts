@@ -119,7 +119,12 @@ test.each([
     ['5001/TCP'],
   ],
   [{}, { kubeletVersion: 'v1.34.1+rke2r1' }, ['5001/TCP', '9345/TCP']],
-  [{}, { kubeletVersion: 'v1.34.1+k0s' }, ['8132/TCP', '9443/TCP']],
+  [{}, { kubeletVersion: 'v1.34.1+k0s' }, ['8132/TCP', '9443/TCP', '179/TCP', '8080/TCP', '20244/TCP']],
+  [
+    { annotations: { 'network.cilium.io/ipv4-cilium-host': 'x' } },
+    { kubeletVersion: 'v1.34.1+k0s' },
+    ['8132/TCP', '9443/TCP', '4240/TCP', '8472/UDP', '51871/UDP'],
+  ],
   [{}, { osImage: 'Talos (v1.11.0)' }, ['50000/TCP', '50001/TCP', '51820/UDP']],
   [{ labels: { 'microk8s.io/cluster': 'true' } }, {}, ['16443/TCP', '19001/TCP', '25000/TCP']],
   [

@@ -155,9 +155,9 @@ spec:
       message: portlease may write only the ConfigMaps and DNSEndpoints that it publishes
     - expression: >-
         request.resource.resource != 'secrets'
-        || (variables.name == 'portlease-tls' && object.type in ['kubernetes.io/tls', 'Opaque'])
+        || (variables.name in ['portlease-tls', 'portlease-webhook-generated'] && object.type in ['kubernetes.io/tls', 'Opaque'])
       reason: Forbidden
-      message: portlease may write only the Secret portlease-tls
+      message: portlease may write only the Secret portlease-tls, and that of its webhooks' path
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -169,7 +169,7 @@ spec:
   policyName: portlease-objects
   validationActions: [Deny]
 ---
-# portlease keeps the caBundle up to date. Any other change could send every request in the cluster to it.
+# portlease keeps the caBundle and the path up to date. Any other change could send every request in the cluster to it.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -193,11 +193,13 @@ spec:
         dyn(object.metadata)[?field] == dyn(oldObject.metadata)[?field])
         && object.?webhooks.orValue([]).map(hook, hook.name) == oldObject.?webhooks.orValue([]).map(hook, hook.name)
         && object.?webhooks.orValue([]).all(hook, oldObject.webhooks.exists(old, old.name == hook.name
-        && hook.clientConfig.?url == old.clientConfig.?url && hook.clientConfig.?service == old.clientConfig.?service
+        && hook.clientConfig.?url == old.clientConfig.?url
+        && ['namespace', 'name', 'port'].all(field,
+        dyn(hook.clientConfig).?service[?field] == dyn(old.clientConfig).?service[?field])
         && size(dyn(hook)) == size(dyn(old))
         && dyn(hook).all(field, field == 'clientConfig' || dyn(hook)[?field] == dyn(old)[?field])))
       reason: Forbidden
-      message: portlease may change only the caBundle of its webhook
+      message: portlease may change only the caBundle and the path of its webhook
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -19,6 +19,8 @@ rules:
   # Pods show which ports of a node are in use, and endpoints which nodes have a Service's pods.
   - { apiGroups: [""], resources: [nodes, pods], verbs: [list, watch] }
   - { apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, list, watch] }
+  # A first config serves only portlease's own class if these show another load balancer.
+  - { apiGroups: [apps], resources: [deployments, daemonsets], verbs: [list] }
   # A companion stays out of a namespace that has a quota on Services.
   - { apiGroups: [""], resources: [resourcequotas], verbs: [list] }
   - { apiGroups: [""], resources: [namespaces], verbs: [get, list] }
@@ -50,6 +52,7 @@ rules:
   - { apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, update, delete] }
   - { apiGroups: [""], resources: [secrets], verbs: [create] }
   - { apiGroups: [""], resources: [secrets], resourceNames: [portlease-tls], verbs: [get, update] }
+  - { apiGroups: [""], resources: [secrets], resourceNames: [portlease-webhook, portlease-webhook-generated], verbs: [get] }
   - { apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [create, update, delete] }
   - { apiGroups: [apps], resources: [daemonsets], verbs: [get, list, watch, create, update, delete] }
   - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update] }

@@ -1,6 +1,6 @@
-{{- define "portlease.bundle" -}}
-{{- $bundle := .Files.Get "bundle/portlease.cjs.br" | required "the chart has no bundle: run npm ci in the checkout first" -}}
-portlease-bundle-{{ print (.Files.Get "bundle/start.cjs") $bundle (.Files.Get "bundle/node.cjs") | sha256sum | trunc 10 }}
+{{- /* Not empty under helm install and upgrade. helm template, which Argo CD uses, can't read the cluster. */ -}}
+{{- define "portlease.seesCluster" -}}
+{{ if lookup "v1" "Namespace" "" "kube-system" }}true{{ end }}
 {{- end -}}
 
 {{- define "portlease.labels" -}}
@@ -20,7 +20,7 @@ labels:
 {{- /* A file of workloads/, with the namespace, the bundle and the image filled in. Takes the context and the name. */ -}}
 {{- define "portlease.workload" -}}
 {{- $root := first . -}}
-{{- $text := $root.Files.Get (print "workloads/" (last .)) | replace "BUNDLE" (include "portlease.bundle" $root) -}}
+{{- $text := $root.Files.Get (print "workloads/" (last .)) | replace "BUNDLE" (include "portlease.bundle" $root.Subcharts.code) -}}
 {{- $workload := fromYaml $text -}}
 {{- $container := first $workload.spec.template.spec.containers -}}
 {{- $_ := set $workload.metadata "namespace" $root.Release.Namespace -}}

@@ -1,12 +1,30 @@
+{{- $given := .Values.config | default dict }}
+{{- $stored := dig "data" "config.yaml" "" (lookup "v1" "ConfigMap" .Release.Namespace "portlease-config") }}
+{{- /* With no value and no sight of the cluster, portlease writes the first config itself. */}}
+{{- if or $given (include "portlease.seesCluster" .) }}
+{{- $text := $stored }}
+{{- if not (or $given $stored) }}
+  {{- range (lookup "v1" "ConfigMap" .Release.Namespace "").items }}
+    {{- if hasPrefix "portlease-ledger-" .metadata.name }}
+      {{- fail "portlease-config is missing beside a ledger, and the defaults might open a port that it reserved: set the config value" }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- if or $given (not $stored) }}
+  {{- $config := pick ($stored | default (include "portlease.firstConfig" .) | fromYaml) "defaultClass" "pools" }}
+  {{- range $key, $value := $given }}{{ $_ := set $config $key $value }}{{ end }}
+  {{- $text = print "# helm upgrade replaces each key that the release's `config` value has.\n" (toYaml $config) "\n" }}
+{{- end }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
   name: portlease-config
   {{- include "portlease.metadata" . | nindent 2 }}
+  annotations:
+    helm.sh/resource-policy: keep
 data:
-  config.yaml: |
-    # Helm owns this ConfigMap. Change the release's `config` value instead, or the next upgrade undoes your edit.
-    {{- toYaml .Values.config | nindent 4 }}
+  config.yaml: {{ $text | quote }}
+{{- end }}
 {{- if .Values.webhook.secret }}
 ---
 apiVersion: v1

@@ -30,13 +30,12 @@ spec:
           image: node:24-slim
           imagePullPolicy: IfNotPresent
           command: [node, /bundle/start.cjs]
-          args: [serve, --port=8443, --drain-seconds=5, --self-signed]
+          args: [serve, --port=8443, --drain-seconds=5, --self-signed, --secret-path]
           env:
             - { name: PORTLEASE_NAMESPACE, valueFrom: { fieldRef: { fieldPath: metadata.namespace } } }
             # glibc would otherwise keep a heap for each of V8's threads, which is about 5 MB in all.
             - { name: MALLOC_ARENA_MAX, value: "1" }
             - { name: PORTLEASE_METRICS_PORT, value: "9464" }
-            - { name: PORTLEASE_WEBHOOK_SECRET, valueFrom: { secretKeyRef: { name: portlease-webhook, key: secret } } }
           ports:
             - { name: https, containerPort: 8443 }
             - { name: metrics, containerPort: 9464 }

@@ -7,13 +7,14 @@ import { MAPPING_SLACK_MS, mayExist } from '../../../shared/announce/mapping.js'
 import type { MappingFailure } from '../../../shared/announce/problem.js';
 import type { Log } from '../../../shared/log.js';
 import { defaultGateway } from './gateway.js';
-import { RouterError, unlessRouterError } from './router.js';
+import { LONGEST_SECONDS, RouterError, unlessRouterError } from './router.js';
 import { Routers } from './routers.js';
 
 /** Short, since a port whose node is down goes to no other Service until then. Many routers grant no less. */
 const LIFETIME_SECONDS = 120;
-/** A router that grants more than this counts as one whose mappings never expire. */
-const LONGEST_SECONDS = 86_400;
+
+/** PCP reports a forward that was set up by hand with a lifetime of over 68 years. */
+const FIXED_FORWARD_SECONDS = 2 ** 31;
 /** Asking this often also brings a mapping back soon after the router restarts. */
 const RENEW_EVERY_MS = 10_000;
 const LONGEST_BACKOFF_MS = 30_000;
@@ -41,7 +42,7 @@ export class Mapper {
   constructor(
     private readonly cluster: MapperCluster,
     private readonly log: Log,
-    private readonly routers: Pick<Routers, 'discover' | 'use'> = new Routers(),
+    private readonly routers: Pick<Routers, 'discover' | 'use' | 'isTaken'> = new Routers(),
     private readonly hasAddress: (address: string) => boolean = isLocalAddress,
   ) {}
 
@@ -96,10 +97,17 @@ export class Mapper {
   /** `untilBefore` is what `until` goes back to if the router makes no mapping. */
   private async renew(mapping: Mapping, untilBefore: number): Promise<void> {
     const { via, until } = mapping;
+    const isNew = untilBefore <= this.cluster.now();
+    if (isNew && via !== 'UPnP' && (await this.routers.isTaken(mapping))) {
+      mapping.until = untilBefore;
+      return this.settle(mapping, { code: 'taken' });
+    }
     // After a stall, the mapping could outlive its record. The next step records it anew.
     if (!via || this.cluster.now() + ASKING_MS + LIFETIME_SECONDS * 1000 > until) return;
     try {
       const granted = await this.routers.use(mapping, via, (router) => router.map(mapping, LIFETIME_SECONDS));
+      // It is not portlease's to delete, and it will not expire, so waiting for that would only hold the lease back.
+      if (via !== 'UPnP' && granted.seconds >= FIXED_FORWARD_SECONDS) throw new RouterError({ code: 'fixed-forward' });
       const seconds = Math.min(granted.seconds, LONGEST_SECONDS);
       if (seconds > LIFETIME_SECONDS) mapping.seconds = seconds;
       this.cover(mapping, seconds * 1000);
@@ -112,7 +120,11 @@ export class Mapper {
         });
         return;
       }
-      await this.unmap(mapping);
+      // A router refuses to delete only a forward that was set up by hand.
+      const isTooLong = granted.port === mapping.port && via !== 'UPnP';
+      if (isTooLong) await this.routers.use(mapping, via, (router) => router.unmap(mapping)).catch(asFixedForward);
+      if (isTooLong) mapping.until = 0;
+      else await this.unmap(mapping);
       this.settle(mapping, { code: granted.port === mapping.port ? 'permanent-only' : 'other-port' });
     } catch (error) {
       if (!(error instanceof RouterError)) throw error;
@@ -163,6 +175,11 @@ export class Mapper {
   private isDue(mapping: Mapping): boolean {
     return this.cluster.now() >= (this.schedule.get(identityOf(mapping))?.dueAt ?? 0);
   }
+}
+
+function asFixedForward(error: unknown): never {
+  const isRefusal = error instanceof RouterError && error.failure.code === 'refused';
+  throw isRefusal ? new RouterError({ code: 'fixed-forward' }) : error;
 }
 
 function isLocalAddress(address: string): boolean {

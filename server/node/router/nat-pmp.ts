@@ -1,10 +1,11 @@
 import type { Port } from '../../../shared/allocator/ports.js';
-import type { Discover, Granted } from './router.js';
+import type { Discover, Granted, Link } from './router.js';
 import { RouterError } from './router.js';
 import { askGateway, PATIENCE } from './udp.js';
 
 // NAT-PMP, RFC 6886.
 const REPLY = 0x80;
+const NETWORK_FAILURE = 3;
 const ADDRESS_REQUEST = Buffer.from([0, 0]);
 
 export function natPmpMapRequest({ port, protocol }: Port, seconds: number): Buffer {
@@ -32,20 +33,25 @@ export function parseNatPmpReply(
 }
 
 function successful<Reply extends { result: number }>(reply: Reply): Reply {
-  if (reply.result !== 0) throw new RouterError({ code: 'refused', detail: `NAT-PMP result ${reply.result}` });
-  return reply;
+  if (reply.result === 0) return reply;
+  const code = reply.result === NETWORK_FAILURE ? 'private-wan' : 'refused';
+  throw new RouterError({ code, detail: `NAT-PMP result ${reply.result}` });
+}
+
+export function askWanAddress(link: Link): Promise<{ result: number; wanAddress: string }> {
+  return askGateway(link, ADDRESS_REQUEST, PATIENCE.lookup, parseNatPmpAddress);
 }
 
 export const discoverNatPmp: Discover = async (link) => {
-  const wanAddress = async (): Promise<string> =>
-    successful(await askGateway(link, ADDRESS_REQUEST, PATIENCE.lookup, parseNatPmpAddress)).wanAddress;
+  const wanAddress = async (): Promise<string> => successful(await askWanAddress(link)).wanAddress;
   const ask = async (port: Port, seconds: number): Promise<Omit<Granted, 'wanAddress'>> => {
     const message = natPmpMapRequest(port, seconds);
     return successful(
       await askGateway(link, message, PATIENCE.change, (datagram) => parseNatPmpReply(datagram, message)),
     );
   };
-  await wanAddress();
+  const first = await askWanAddress(link);
+  if (first.result !== NETWORK_FAILURE) successful(first);
   return {
     map: async (request, seconds) => ({ wanAddress: await wanAddress(), ...(await ask(request, seconds)) }),
     unmap: async (request) => void (await ask(request, 0)),

@@ -1,5 +1,7 @@
+import { isPublicIPv4 } from '../../../shared/ip.js';
+import { askWanAddress } from './nat-pmp.js';
 import type { Discover, Granted, MapRequest } from './router.js';
-import { RouterError } from './router.js';
+import { RouterError, unlessRouterError } from './router.js';
 import { askGateway, PATIENCE } from './udp.js';
 
 // The Port Control Protocol, RFC 6887.
@@ -61,7 +63,10 @@ export const discoverPcp: Discover = async (link) => {
     const message = pcpMapRequest(request, seconds, link.address);
     const reply = await askGateway(link, message, PATIENCE.change, (datagram) => parsePcpReply(datagram, message));
     if (reply.result === 0 || alsoFine.includes(reply.result)) return reply;
-    throw new RouterError({ code: 'refused', detail: `PCP result ${reply.result}` });
+    // miniupnpd gives this answer both when its table is full and when its own WAN address is private.
+    const wan = reply.result === NO_RESOURCES ? await askWanAddress(link).catch(unlessRouterError) : undefined;
+    const isPrivate = wan !== undefined && (wan.result !== 0 || !isPublicIPv4(wan.wanAddress));
+    throw new RouterError({ code: isPrivate ? 'private-wan' : 'refused', detail: `PCP result ${reply.result}` });
   };
   // miniupnpd answers NO_RESOURCES to the deletion of a mapping that it does not have.
   return { map: ask, unmap: async (request) => void (await ask(request, 0, NO_RESOURCES)) };

@@ -1,6 +1,9 @@
 import type { Port } from '../../../shared/allocator/ports.js';
 import type { MappingFailure } from '../../../shared/announce/problem.js';
 
+/** A router that grants more than this counts as one whose mappings never expire. */
+export const LONGEST_SECONDS = 86_400;
+
 /** A router, as reached from one of this node's addresses. Both are IPv4. */
 export interface Link {
   gateway: string;
@@ -23,6 +26,8 @@ export interface Router {
   map(request: MapRequest, seconds: number): Promise<Granted>;
   /** Returns only if the router no longer has portlease's mapping. */
   unmap(request: MapRequest): Promise<void>;
+  /** Whether another program has a mapping of this WAN port. Only UPnP can tell. */
+  isTaken?(port: Port): Promise<boolean>;
 }
 
 /** Finds out whether the router speaks a protocol. It changes nothing there. */

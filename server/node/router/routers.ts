@@ -1,3 +1,4 @@
+import type { Port } from '../../../shared/allocator/ports.js';
 import type { Mapping } from '../../../shared/announce/mapping.js';
 import { discoverNatPmp } from './nat-pmp.js';
 import { discoverPcp } from './pcp.js';
@@ -16,6 +17,9 @@ const DISCOVERIES = new Map<Via, Discover>([
 
 /** A silent router costs seconds to ask, so its other ports take the same answer for this long. */
 const SILENCE_MS = 2000;
+
+/** A router with no UPnP is not searched for it again before each new mapping. */
+const NO_UPNP_MS = 60_000;
 
 /** Remembers how each router was reached, until it falls silent. */
 export class Routers {
@@ -40,6 +44,15 @@ export class Routers {
         this.found.set(idOf(link, via), { silentAt: Date.now() });
       throw error;
     }
+  }
+
+  /** PCP and NAT-PMP would replace another program's mapping to the same address and port, so UPnP is asked first. */
+  async isTaken(mapping: Link & Port): Promise<boolean> {
+    const known = this.found.get(idOf(mapping, 'UPnP'));
+    if (known && 'silentAt' in known && Date.now() - known.silentAt < NO_UPNP_MS) return false;
+    return (
+      (await this.use(mapping, 'UPnP', async (router) => router.isTaken?.(mapping)).catch(unlessRouterError)) === true
+    );
   }
 
   private async connect(link: Link, via: Via): Promise<Router | undefined> {

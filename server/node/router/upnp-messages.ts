@@ -3,10 +3,14 @@ import { parseXml, XmlElement } from '@rgrove/parse-xml';
 
 const MAX_DATAGRAM_BYTES = 2048;
 
-/** In the order of preference. */
-const SERVICE_TYPES = ['WANIPConnection:2', 'WANIPConnection:1', 'WANPPPConnection:1'].map(
-  (name) => `urn:schemas-upnp-org:service:${name}`,
-);
+/** Any version, and the DSL Forum's older spelling. It goes into requests as it is, so nothing else may match. */
+const SERVICE_TYPE = /^urn:(?:schemas-upnp-org|dslforum-org):service:WAN(IP|PPP)Connection:(\d)$/i;
+
+export const DEVICE_TYPES = [
+  'urn:schemas-upnp-org:device:InternetGatewayDevice:2',
+  'urn:schemas-upnp-org:device:InternetGatewayDevice:1',
+  'urn:dslforum-org:device:InternetGatewayDevice:1',
+];
 
 export interface UpnpService {
   type: string;
@@ -19,8 +23,7 @@ function urlOnGateway(text: string, gateway: string, base?: URL): URL | undefine
   return url?.protocol === 'http:' && url.hostname === gateway ? url : undefined;
 }
 
-export function searchMessage(version: number): Buffer {
-  const target = `urn:schemas-upnp-org:device:InternetGatewayDevice:${version}`;
+export function searchMessage(target: string): Buffer {
   return Buffer.from(
     `M-SEARCH * HTTP/1.1\r\nHOST: 239.255.255.250:1900\r\nMAN: "ssdp:discover"\r\nMX: 1\r\nST: ${target}\r\n\r\n`,
   );
@@ -59,13 +62,14 @@ export function parseDescription(xml: string, location: URL): UpnpService[] {
   const elements = elementsOf(xml);
   const base = urlOnGateway(valuesOf(elements).get('URLBase') ?? '', location.hostname) ?? location;
   const services = elements.filter(({ name }) => name === 'service').map((element) => valuesOf(childrenOf(element)));
-  return SERVICE_TYPES.flatMap((type) =>
-    services.flatMap((values) => {
-      const path = values.get('serviceType') === type && values.get('controlURL');
-      const controlUrl = path && urlOnGateway(path, location.hostname, base);
-      return controlUrl ? { type, controlUrl } : [];
-    }),
-  );
+  const found = services.flatMap((values) => {
+    const [type, link = '', version] = SERVICE_TYPE.exec(values.get('serviceType') ?? '') ?? [];
+    const path = values.get('controlURL');
+    const controlUrl = type && path && urlOnGateway(path, location.hostname, base);
+    // IP before PPP, and then the later version.
+    return controlUrl ? { type, controlUrl, rank: (link.toUpperCase() === 'IP' ? 10 : 0) + Number(version) } : [];
+  });
+  return found.sort((a, b) => b.rank - a.rank).map(({ type, controlUrl }) => ({ type, controlUrl }));
 }
 
 /** No argument is a user's text, so none needs escaping. */

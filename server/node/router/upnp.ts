@@ -3,10 +3,11 @@ import type { IncomingMessage } from 'node:http';
 import { request } from 'node:http';
 import type { Port } from '../../../shared/allocator/ports.js';
 import type { Discover, Granted, Link, Router } from './router.js';
-import { RouterError, unlessRouterError } from './router.js';
+import { LONGEST_SECONDS, RouterError, unlessRouterError } from './router.js';
 import { exchange, PATIENCE } from './udp.js';
 import type { UpnpService } from './upnp-messages.js';
 import {
+  DEVICE_TYPES,
   parseDescription,
   parseSearchReply,
   parseSoapReply,
@@ -49,18 +50,18 @@ class UpnpRouter implements Router {
   constructor(
     private readonly link: Link,
     private readonly service: UpnpService,
+    private readonly isMiniupnpd: boolean,
   ) {}
 
   async wanAddress(): Promise<string> {
     const address = wanAddressIn(await this.call('GetExternalIPAddress', {}));
-    if (!address) throw new RouterError({ code: 'refused', detail: 'it has no WAN address' });
+    if (!address) throw new RouterError({ code: 'private-wan', detail: 'UPnP shows no WAN address' });
     return address;
   }
 
   async map(port: Port, seconds: number): Promise<Granted> {
     // UPnP would overwrite another mapping to the same host.
-    const before = await this.entry(port);
-    if (before.size > 0 && !this.isOurs(before)) throw new RouterError({ code: 'taken' });
+    if (await this.isTaken(port)) throw new RouterError({ code: 'taken' });
     const wanAddress = await this.wanAddress();
     await this.call('AddPortMapping', {
       ...entryKey(port),
@@ -70,10 +71,17 @@ class UpnpRouter implements Router {
       NewPortMappingDescription: DESCRIPTION,
       NewLeaseDuration: seconds,
     });
-    // Some routers accept a lifetime and then ignore it. One that won't say is taken to have granted it.
+    // One that won't say is taken to have granted the lifetime.
     const left = (await this.entry(port).catch(unlessRouterError))?.get('NewLeaseDuration') ?? '';
     const granted = /^\d+$/.test(left) ? Number(left) : seconds;
-    return { port: port.port, wanAddress, seconds: granted === 0 ? Number.POSITIVE_INFINITY : granted };
+    // Old miniupnpd reports 0 for a timed mapping. Another router may mean that it ignored the lifetime.
+    const ifZero = this.isMiniupnpd ? seconds : LONGEST_SECONDS;
+    return { port: port.port, wanAddress, seconds: granted || ifZero };
+  }
+
+  async isTaken(port: Port): Promise<boolean> {
+    const entry = await this.entry(port);
+    return entry.size > 0 && !this.isOurs(entry);
   }
 
   async unmap(port: Port): Promise<void> {
@@ -111,20 +119,31 @@ function entryKey({ port, protocol }: Port): Record<string, string | number> {
 }
 
 export const discoverUpnp: Discover = async (link) => {
+  let isMiniupnpd = false;
   const location = await exchange(link, {
     // Version 1 need not answer a search that is sent to it alone.
     to: [
       [SSDP_PORT, link.gateway],
       [SSDP_PORT, SSDP_GROUP],
     ],
-    messages: [2, 1].map(searchMessage),
+    messages: DEVICE_TYPES.map(searchMessage),
     waitsMs: PATIENCE.lookup,
-    parse: (datagram) => parseSearchReply(datagram, link.gateway),
+    parse(datagram) {
+      isMiniupnpd = /^server:.*miniupnpd/im.test(datagram.toString('latin1'));
+      return parseSearchReply(datagram, link.gateway);
+    },
   });
+  let withNoAddress: Router | undefined;
   for (const service of parseDescription(await httpCall(link, location), location).slice(0, MAX_SERVICES)) {
-    const router = new UpnpRouter(link, service);
-    // A DSL router may list an IP connection that is down beside the PPP connection that is up.
-    if (await router.wanAddress().catch(unlessRouterError)) return router;
+    const router = new UpnpRouter(link, service, isMiniupnpd);
+    try {
+      await router.wanAddress();
+      return router;
+    } catch (error) {
+      // A DSL router may list an IP connection that is down beside the PPP connection that is up.
+      if (!(error instanceof RouterError)) throw error;
+      if (error.failure.code === 'private-wan') withNoAddress ??= router;
+    }
   }
-  return undefined;
+  return withNoAddress;
 };

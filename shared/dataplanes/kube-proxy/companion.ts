@@ -1,6 +1,6 @@
 import { outsideName, portName } from '../../allocator/ports.js';
 import type { Api } from '../../kube/api.js';
-import { ignoring, isNamespaceTerminating, isRefusal } from '../../kube/api-error.js';
+import { isNamespaceTerminating, isRefusal } from '../../kube/api-error.js';
 import { listSlicesOf } from '../../kube/endpoint-slices.js';
 import { satisfiesPatch } from '../../kube/merge-patch.js';
 import type { EndpointSlice, Service } from '../../kube/objects.js';
@@ -11,6 +11,7 @@ import {
   hasSelector,
   ingressOf,
   isCompanion,
+  isLocal,
   keyOf,
   portsOf,
   sourceRangesOf,
@@ -23,7 +24,7 @@ import { HELPER_LABEL, HELPER_POOL, helperName, recordedOn } from '../helpers.js
 import type { ForwardingProblem } from '../problem.js';
 import { flushUdpFlows } from './conntrack.js';
 import { copiesFor, hasCopiedEndpoints, sliceWrites } from './endpoints.js';
-import { companionFor, grantsOf, vips } from './manifest.js';
+import { companionFor, FLUSH_PENDING, grantsOf, vips } from './manifest.js';
 
 export interface CompanionContext {
   api: Api;
@@ -74,6 +75,7 @@ export class CompanionForwarder implements Forwarder {
       grants: grantsOf(companion),
       addresses: statusAddresses(companion),
       sourceRanges: sourceRangesOf(companion),
+      local: isLocal(companion),
       pool: { name: poolName },
       leaseDigests,
     };
@@ -84,6 +86,7 @@ export class CompanionForwarder implements Forwarder {
     const upToDate =
       companion &&
       !this.spare &&
+      !annotationOf(companion, FLUSH_PENDING) &&
       !companion.metadata.deletionTimestamp &&
       !this.mustBeRecreated(companion, spec) &&
       satisfiesPatch(companion, companionFor(spec, !this.copiesEndpoints, companion)) &&
@@ -105,11 +108,20 @@ export class CompanionForwarder implements Forwarder {
       return retry('the companion was deleted, to be created again');
     }
     const wasOpen = new Set(ingressOf(companion).length > 0 ? portsOf(companion).map(portName) : []);
-    const opensUdp = spec.grants.some((grant) => grant.protocol === 'UDP' && !wasOpen.has(outsideName(grant)));
+    const shown = statusAddresses(companion);
+    const gainsAddress = spec.addresses.some((address) => !shown.includes(address));
+    const opensUdp = spec.grants.some(
+      (grant) => grant.protocol === 'UDP' && (gainsAddress || !wasOpen.has(outsideName(grant))),
+    );
+    // Stored along with the write that opens the port, so that a flush that fails is tried again.
+    const metadata = opensUdp ? { annotations: { [FLUSH_PENDING]: 'true' } } : {};
     const path = servicePath(keyOf(companion));
     const patch = companionFor(spec, !this.copiesEndpoints, companion);
     try {
-      if (!satisfiesPatch(companion, patch)) companion = await this.api.patch(path, companion, patch);
+      if (!satisfiesPatch(companion, patch)) {
+        const annotations = { ...patch.metadata?.annotations, ...metadata.annotations };
+        companion = await this.api.patch(path, companion, { ...patch, metadata: { ...patch.metadata, annotations } });
+      }
       for (const write of this.endpointWrites(spec, companion)) await write();
     } catch (error) {
       if (!isRefusal(error)) throw error;
@@ -118,9 +130,14 @@ export class CompanionForwarder implements Forwarder {
     // Anyone may create a companion that forwards nothing, so this write is conditional on the spec as corrected above.
     const ingress = vips(spec);
     if (!satisfiesPatch(ingressOf(companion), ingress))
-      await this.api.patch(statusPath(path), companion, { status: { loadBalancer: { ingress } } });
-    // The RBAC of release 0.1.0 does not allow it.
-    if (opensUdp) await flushUdpFlows(this.api, this.ownNamespace, spec.addresses).catch(ignoring(403));
+      companion = await this.api.patch(statusPath(path), companion, {
+        metadata,
+        status: { loadBalancer: { ingress } },
+      });
+    if (annotationOf(companion, FLUSH_PENDING)) {
+      await flushUdpFlows(this.api, this.ownNamespace, spec.addresses);
+      await this.api.patch(path, companion, { metadata: { annotations: { [FLUSH_PENDING]: null } } });
+    }
     return applied({ addresses: spec.addresses });
   }
 

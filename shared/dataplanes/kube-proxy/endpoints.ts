@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
-import { outsideOf, portName } from '../../allocator/ports.js';
+import type { Port } from '../../allocator/ports.js';
+import { portName } from '../../allocator/ports.js';
 import { wishesOf } from '../../announce/wishes.js';
 import { digest } from '../../digest.js';
 import type { Api } from '../../kube/api.js';
@@ -9,7 +10,7 @@ import type { Path } from '../../kube/paths.js';
 import { pathOf } from '../../kube/paths.js';
 import { hasSelector, keyOf, portsOf } from '../../kube/service.js';
 import { HELPER_FOR } from '../helpers.js';
-import { companionPortName, grantsOf, NOT_IN_BACKUPS } from './manifest.js';
+import { grantsOf, NOT_IN_BACKUPS } from './manifest.js';
 
 /** A companion in portlease's namespace can't select the Service's pods, so portlease copies their endpoints to it. */
 export function hasCopiedEndpoints(companion: Service, ownNamespace: string): boolean {
@@ -21,9 +22,13 @@ export function copiesFor(service: Service, companion: Service, originals: Endpo
   const { name, namespace, uid = '' } = companion.metadata;
   const byName = new Map(portsOf(service).map((port) => [`${port.name ?? ''} ${port.protocol}`, port]));
   const { samePort } = wishesOf(service);
-  const onOutsidePorts = grantsOf(companion)
-    .filter((grant) => samePort.has(portName(grant)))
-    .map((grant) => ({ name: companionPortName(grant), ...outsideOf(grant) }));
+  const grants = grantsOf(companion);
+  const onCompanion = new Map(grants.map((grant, index) => [portName(grant), portsOf(companion)[index]]));
+  const copyOf = (own: Port, port: number | undefined): NonNullable<EndpointSlice['ports']> => {
+    const copy = onCompanion.get(portName(own));
+    return copy ? [{ name: copy.name ?? '', appProtocol: copy.appProtocol, port, protocol: own.protocol }] : [];
+  };
+  const onOutsidePorts = grants.flatMap((grant) => (samePort.has(portName(grant)) ? copyOf(grant, grant.outside) : []));
   return originals.map(({ metadata, addressType, endpoints, ports }) => ({
     metadata: {
       name: `${name}-${digest(`${metadata.name} ${addressType}`, 10)}`,
@@ -44,11 +49,11 @@ export function copiesFor(service: Service, companion: Service, originals: Endpo
       zone,
       hints,
     })),
-    // A slice's port is matched to a Service's by name, and the companion's ports have other names.
+    // A slice's port is matched to a Service's by name.
     ports: [
       ...(ports ?? []).flatMap(({ name = '', port, protocol }) => {
         const own = byName.get(`${name} ${protocol}`);
-        return own && !samePort.has(portName(own)) ? { name: companionPortName(own), port, protocol } : [];
+        return own && !samePort.has(portName(own)) ? copyOf(own, port) : [];
       }),
       ...onOutsidePorts,
     ],

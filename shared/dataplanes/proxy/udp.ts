@@ -25,7 +25,7 @@ function socketFor(host: string): Socket {
 }
 
 /** Drops the datagram if the socket is behind, as a full network queue would. */
-function send(socket: Socket, datagram: Buffer, port: number, host: string): void {
+function send(socket: Socket, datagram: Buffer, port?: number, host?: string): void {
   if (socket.getSendQueueSize() < MAX_QUEUED_BYTES) socket.send(datagram, port, host);
 }
 
@@ -64,8 +64,9 @@ export async function listenUdp(
     flow.socket.on('error', () => {
       if (flows.get(key) === flow) end(key);
     });
-    flow.socket.on('message', (reply, from) => {
-      if (from.address !== backend.host || from.port !== backend.port) return;
+    // Connected, so that it hears only the backend, and `portlease node` does not take it for a listener.
+    flow.socket.connect(backend.port, backend.host);
+    flow.socket.on('message', (reply) => {
       touch(key, flow);
       send(front, reply, client.port, client.address);
     });
@@ -79,7 +80,12 @@ export async function listenUdp(
     const flow = flows.get(key) ?? begin(key, client);
     if (!flow) return;
     touch(key, flow);
-    send(flow.socket, datagram, route.backend.port, route.backend.host);
+    try {
+      send(flow.socket, datagram);
+    } catch {
+      // The socket could not be connected, as when there is no route to the backend.
+      end(key);
+    }
   });
   try {
     await budget.listen(() => {

@@ -11,12 +11,13 @@ export const UPNP_PORT = 5000;
 const shell = (script) => succeed(['sh', '-ec', script]);
 
 /** Makes the client host a home router that speaks this protocol first, with no mappings. `undefined` only stops it. */
-export async function restartRouter(k, via) {
+export async function restartRouter(k, via, { alsoUpnp = false, behindNat = false } = {}) {
   await k.router?.stop();
   const wan = `${process.env.LAB_NAME}-wan`;
   if (!existsSync(`/run/netns/${wan}`)) {
     await shell(`ip netns add ${wan}; ip link add wan type veth peer name eth0 netns ${wan}
       ip addr add ${WAN}/24 dev wan; ip link set wan up; sysctl -qw net.ipv4.ip_forward=1
+      ip link add cgnat type bridge; ip addr add 100.64.0.2/24 dev cgnat; ip link set cgnat up
       ip -n ${wan} addr add 198.51.100.2/24 dev eth0; ip -n ${wan} link set eth0 up`);
   }
   // miniupnpd has one switch for PCP and NAT-PMP, so PCP is dropped by the version in its first byte.
@@ -35,12 +36,12 @@ export async function restartRouter(k, via) {
   const config = k.file(
     'miniupnpd.conf',
     [
-      'ext_ifname=wan',
+      `ext_ifname=${behindNat ? 'cgnat' : 'wan'}`,
       'listening_ip=br0',
-      `ext_ip=${REPORTED_WAN}`,
+      behindNat ? '' : `ext_ip=${REPORTED_WAN}`,
       `http_port=${UPNP_PORT}`,
       `enable_natpmp=${via === 'UPnP' ? 'no' : 'yes'}`,
-      `enable_upnp=${via === 'UPnP' ? 'yes' : 'no'}`,
+      `enable_upnp=${via === 'UPnP' || alsoUpnp ? 'yes' : 'no'}`,
       'secure_mode=yes',
       'ipv6_disable=yes',
       `minissdpdsocket=${process.env.LAB_DIR}/none.sock`,
@@ -53,16 +54,18 @@ export async function restartRouter(k, via) {
   await k.router.says(/istening/);
 }
 
-/** The name of whoever answers a client on the WAN side, or `closed`. */
-export async function whoAnswersWan(port, protocol = 'TCP') {
+/** The words of whoever answers a client on the WAN side: its name, its host and the client that it sees. */
+export async function callFromWan(port, protocol = 'TCP') {
   const socket =
     protocol === 'UDP'
       ? `const s = require('dgram').createSocket('udp4'); s.connect(${port}, '${WAN}', () => s.send('hello'))`
       : `const s = require('net').connect(${port}, '${WAN}')`;
   const script = `${socket}; const end = (text) => { console.log(\`\${text}\`); process.exit() };
     s.on('data', end).on('message', end).on('error', () => end('closed')); setTimeout(end, 1000, 'closed')`;
-  return (await succeed(inNamespace('wan', process.execPath, '-e', script))).trim().split(' ')[0];
+  return (await succeed(inNamespace('wan', process.execPath, '-e', script))).trim().split(' ');
 }
+
+export const whoAnswersWan = async (...target) => (await callFromWan(...target))[0];
 
 export const answersWan = (name, ...target) =>
   expect.poll(() => whoAnswersWan(...target), { message: `WAN ${target}`, timeout: 60_000, interval: 300 }).toBe(name);

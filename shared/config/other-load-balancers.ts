@@ -1,6 +1,5 @@
-import { otherStatusWriter } from '../../shared/allocator/ownership.js';
+import { isController, otherStatusWriter } from '../../shared/allocator/ownership.js';
 import type { Api } from '../../shared/kube/api.js';
-import { ignoring } from '../../shared/kube/api-error.js';
 import type { KubeObject, Service } from '../../shared/kube/objects.js';
 import { pathOf } from '../../shared/kube/paths.js';
 import { flagValues, nodeArguments } from '../../shared/kube/proxy-mode.js';
@@ -15,7 +14,7 @@ const PRODUCTS: [RegExp, string][] = [
 /** Other load balancers that serve Services with no class, by name. `byStatus` adds those known only by a status. */
 export async function findOtherLoadBalancers(api: Api, services: Service[], byStatus = true): Promise<string[]> {
   const [nodes = [], daemonSets = [], deployments = []] = await Promise.all(
-    (['Node', 'DaemonSet', 'Deployment'] as const).map((kind) => api.listMetadata(pathOf(kind)).catch(ignoring(403))),
+    (['Node', 'DaemonSet', 'Deployment'] as const).map((kind) => api.listMetadata(pathOf(kind))),
   );
   const workloads = [...daemonSets, ...deployments].map(({ metadata }) => `${metadata.namespace}/${metadata.name}`);
   const others = PRODUCTS.filter(([pattern]) => workloads.some((name) => pattern.test(name))).map(
@@ -28,11 +27,6 @@ export async function findOtherLoadBalancers(api: Api, services: Service[], bySt
       ? services.find((service) => !service.spec.loadBalancerClass && isController(otherStatusWriter(service)))
       : undefined;
   return example ? [`${otherStatusWriter(example)} (it wrote the status of ${keyOf(example)})`] : [...new Set(others)];
-}
-
-/** A status that a person wrote, or that a backup restored, is no sign of a load balancer. */
-function isController(writer: string | undefined): boolean {
-  return writer !== undefined && !/^(kubectl|velero|unknown$)/.test(writer);
 }
 
 function runsServiceLb(node: KubeObject): boolean {

@@ -1,0 +1,5 @@
+apiVersion: v2
+name: code
+description: portlease's built code. Helm leaves a subchart's files out of a release's record, so it is stored only once.
+type: application
+version: 0.2.0

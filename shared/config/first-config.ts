@@ -1,0 +1,43 @@
+import type { ClusterNode } from '../allocator/addresses.js';
+import { EXTERNAL_NODES, NODES } from '../allocator/addresses.js';
+import type { Api } from '../kube/api.js';
+import { listNodes } from '../kube/network.js';
+import type { Service } from '../kube/objects.js';
+import { findOtherLoadBalancers } from './other-load-balancers.js';
+
+/** Where any node has this label, ServiceLB runs only on those where it is true. */
+const ENABLE_LB = 'svccontroller.k3s.cattle.io/enablelb';
+
+/** What a first config takes from the cluster. The chart's templates/config.yaml looks for the same. */
+export interface Surroundings {
+  /** Other load balancers that serve Services with no class. */
+  rivals?: string[];
+  /** A node that has an ExternalIP. */
+  external?: ClusterNode;
+  nodeSelector?: Record<string, string>;
+}
+
+export async function readSurroundings(api: Api, loadBalancers: Service[]): Promise<Surroundings> {
+  const [rivals, nodes] = await Promise.all([findOtherLoadBalancers(api, loadBalancers), listNodes(api)]);
+  return {
+    rivals,
+    external: nodes.find(({ externalIPs }) => externalIPs.length > 0),
+    nodeSelector: nodes.some(({ labels }) => labels[ENABLE_LB] !== undefined) ? { [ENABLE_LB]: 'true' } : undefined,
+  };
+}
+
+export function defaultConfigText({ rivals = [], external, nodeSelector }: Surroundings = {}): string {
+  return `defaultClass: ${rivals.length === 0}
+takeOver: false
+pools:
+  - name: default
+    range: 20000-29999
+    addresses: [${external ? EXTERNAL_NODES : NODES}]${nodeSelector ? `\n    nodeSelector: ${JSON.stringify(nodeSelector)}` : ''}
+    dataPlane: kube-proxy
+    ownPorts: true
+    onConflict: remap
+    neverMove: [53, 67]
+    reserved: []
+    rememberFor: 24h
+`;
+}
