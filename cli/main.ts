@@ -1,11 +1,12 @@
-import { type Command, InvalidArgumentError, Option } from 'commander';
+import type { Command } from 'commander';
+import { InvalidArgumentError, Option } from 'commander';
 import { keepHeapSmall } from '../server/memory.js';
-import type { Cluster } from '../shared/cluster.js';
-import { messageOf } from '../shared/errors.js';
 import { parseKeyRange } from '../shared/k3k/format.js';
 import type { KeyPorts, KeyPortsOptions } from '../shared/k3k/index.js';
 import type { ClusterChoice } from '../shared/kube/credentials.js';
-import type { Format } from './output.js';
+import type { Portlease } from '../shared/portlease.js';
+import { messageOf } from '../shared/util/errors.js';
+import type { Format } from './io/output.js';
 import { createProgram, examples, portArgument, run } from './program.js';
 
 const program = createProgram();
@@ -22,7 +23,7 @@ function filename(): Option {
 
 /** An action on the cluster. A result of `false` is a refusal or a finding. */
 function onCluster<Options>(
-  act: (cluster: Cluster, options: Options, ...args: string[]) => Promise<unknown>,
+  act: (cluster: Portlease, options: Options, ...args: string[]) => Promise<unknown>,
 ): (this: Command) => Promise<void> {
   return async function () {
     const cluster = (await import('../server/connect.js')).connect(program.opts());

@@ -1,10 +1,10 @@
 import { basename } from 'node:path';
 import { Command, CommanderError, InvalidArgumentError, Option } from 'commander';
-import type { AgentOptions } from '../server/agent.js';
+import type { AgentOptions } from '../server/agent/agent.js';
 import { keepHeapSmall } from '../server/memory.js';
 import type { ServeOptions } from '../server/serve.js';
-import { portNumberIn } from '../shared/allocator/ports.js';
-import { escapeInvisible, messageOf } from '../shared/errors.js';
+import { portNumberIn } from '../shared/model/ports.js';
+import { escapeInvisible, messageOf } from '../shared/util/errors.js';
 
 const NAME = basename(process.argv[1] ?? '').startsWith('kubectl-') ? 'kubectl portlease' : 'portlease';
 
@@ -85,7 +85,7 @@ export function createProgram(): Command {
       examples('portlease agent', 'portlease agent --pool rootless --socket /run/user/1000/rootlesskit/api.sock'),
     )
     .action(async (_options, command: Command) =>
-      (await import('../server/agent.js')).agent(command.optsWithGlobals<AgentOptions>()),
+      (await import('../server/agent/agent.js')).agent(command.optsWithGlobals<AgentOptions>()),
     );
   return program;
 }

@@ -1,10 +1,10 @@
 import { admit } from '../shared/admission/admit.js';
 import { isProbe, probeVerdict } from '../shared/admission/probe.js';
 import type { AdmissionRequest, Verdict } from '../shared/admission/review.js';
-import { within } from '../shared/clock.js';
-import type { Cluster } from '../shared/cluster.js';
-import { messageOf } from '../shared/errors.js';
-import { logError } from '../shared/log.js';
+import type { Portlease } from '../shared/portlease.js';
+import { within } from '../shared/util/clock.js';
+import { messageOf } from '../shared/util/errors.js';
+import { logError } from '../shared/util/log.js';
 import type { FunctionHost, HttpRequest, HttpResponse } from './http.js';
 import { onReview } from './on-review.js';
 
@@ -17,10 +17,10 @@ export function assignPorts(call: HttpRequest, host: FunctionHost): Promise<Http
 async function admitInTime(request: AdmissionRequest, host: FunctionHost, allowedMs: number): Promise<Verdict> {
   const began = performance.now();
   const seconds = (): number => (performance.now() - began) / 1000;
-  let meter: Cluster['meter'];
+  let meter: Portlease['meter'];
   try {
     const cluster = host.cluster();
-    const { clock } = cluster;
+    const { clock } = cluster.api;
     meter = cluster.meter;
     const late = (): Promise<never> => Promise.reject(new Error('the ledger was not reached in time'));
     const admission = await within(

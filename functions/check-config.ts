@@ -1,7 +1,7 @@
 import { reviewConfig } from '../shared/admission/check-config.js';
-import { within } from '../shared/clock.js';
-import { messageOf } from '../shared/errors.js';
-import { logError } from '../shared/log.js';
+import { within } from '../shared/util/clock.js';
+import { messageOf } from '../shared/util/errors.js';
+import { logError } from '../shared/util/log.js';
 import type { FunctionHost, HttpRequest, HttpResponse } from './http.js';
 import { onReview } from './on-review.js';
 
@@ -11,7 +11,7 @@ export function checkConfig(call: HttpRequest, host: FunctionHost): Promise<Http
     try {
       const cluster = host.cluster();
       const late = (): Promise<never> => Promise.reject(new Error('the Services were not read in time'));
-      return await within(cluster.clock, allowedMs, reviewConfig(cluster, request), late);
+      return await within(cluster.api.clock, allowedMs, reviewConfig(cluster, request), late);
     } catch (error) {
       logError(host.log, error, { review: request.uid });
       return {

@@ -1,6 +1,6 @@
 import type { IncomingHttpHeaders } from 'node:http';
-import type { Cluster } from '../shared/cluster.js';
-import type { Log } from '../shared/log.js';
+import type { Portlease } from '../shared/portlease.js';
+import type { Log } from '../shared/util/log.js';
 
 /** A review holds two objects of up to 3 MB each. */
 export const MAX_BODY_BYTES = 7 * 1024 * 1024;
@@ -20,7 +20,7 @@ export interface HttpResponse {
 /** What `serve` or the Functions Framework gives a function. `cluster` throws when there are no credentials. */
 export interface FunctionHost {
   log: Log;
-  cluster(): Cluster;
+  cluster(): Portlease;
   /** The secret that a review's path must end with, if it is not the one in the environment. */
   secret?(): string | undefined;
 }

@@ -1,17 +1,18 @@
 import { http } from '@google-cloud/functions-framework';
-import { Cluster } from '../shared/cluster.js';
 import { connectApi } from '../shared/kube/credentials.js';
 import { namespaceFromEnv } from '../shared/kube/paths.js';
-import { createLog } from '../shared/log.js';
+import { Portlease } from '../shared/portlease.js';
+import { createLog } from '../shared/util/log.js';
 import { ALL_HANDLERS } from './handlers.js';
-import { type FunctionHost, MAX_BODY_BYTES, TOO_LARGE } from './http.js';
+import type { FunctionHost } from './http.js';
+import { MAX_BODY_BYTES, TOO_LARGE } from './http.js';
 
 const log = createLog('info');
-let cluster: Cluster | undefined;
+let cluster: Portlease | undefined;
 const host: FunctionHost = {
   log,
   cluster() {
-    cluster ??= new Cluster(connectApi({}), namespaceFromEnv(), log);
+    cluster ??= new Portlease(connectApi({}), namespaceFromEnv(), log);
     return cluster;
   },
 };

@@ -1,9 +1,9 @@
-import { messageOf } from '../shared/errors.js';
 import { namespaceFromEnv } from '../shared/kube/paths.js';
-import { logError } from '../shared/log.js';
 import { objectsInEvent } from '../shared/triggers/read.js';
 import type { Targets } from '../shared/triggers/targets.js';
 import { targetsOf } from '../shared/triggers/targets.js';
+import { messageOf } from '../shared/util/errors.js';
+import { logError } from '../shared/util/log.js';
 import type { FunctionHost, HttpRequest, HttpResponse } from './http.js';
 
 /** Answers 503 if the work fails, which every event source takes as "try again". */

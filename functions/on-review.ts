@@ -1,7 +1,7 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
 import type { AdmissionRequest, Verdict } from '../shared/admission/review.js';
 import { parseReview, reviewReply } from '../shared/admission/review.js';
-import { messageOf } from '../shared/errors.js';
+import { messageOf } from '../shared/util/errors.js';
 import type { FunctionHost, HttpRequest, HttpResponse } from './http.js';
 
 /** Answers an AdmissionReview. `decide` is told how many ms it has, and must not reject. */

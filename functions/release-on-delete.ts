@@ -1,4 +1,4 @@
-import { dispatch } from '../shared/reconcile/dispatch.js';
+import { dispatch } from '../shared/sweep/dispatch.js';
 import type { FunctionHost, HttpRequest, HttpResponse } from './http.js';
 import { onEvent } from './on-event.js';
 

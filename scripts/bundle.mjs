@@ -12,12 +12,13 @@ export const { version } = JSON.parse(readFileSync('package.json', 'utf8'));
  */
 const UNUSED = [
   [/^(\.\/gen\/index\.js|node-fetch)$/, /client-node[\\/]dist[\\/]config\.js$/],
-  [/^mime-db$/, /[\\/]mime-types[\\/]/],
   [/^iconv-lite$/, /[\\/](body-parser|raw-body)[\\/]/],
   [/^(qs|send|serve-static)$/, /node_modules[\\/](body-parser|express)[\\/]/],
   [/^thread-stream$/, /[\\/]pino[\\/]/],
   [/^@opentelemetry\/api$/, /[\\/]prom-client[\\/]/],
 ];
+
+const MIME_TYPES = ['application/json', 'application/octet-stream', 'text/html', 'text/plain'];
 
 /**
  * Replaces each of these imports with a module whose exports throw when they are called.
@@ -34,6 +35,14 @@ export const stubs = (unused) => ({
       contents: `function stub() { throw new Error(${JSON.stringify(`${path} was left out of this bundle`)}); }
         module.exports = Object.create(new Proxy({}, { get: (_, name) => name === '__esModule' ? undefined : stub }));`,
     }));
+    // This one is data, so a stub would give wrong answers and no error. It keeps the entries that express looks up.
+    plugin.onLoad({ filter: /[\\/]mime-db[\\/]db\.json$/ }, ({ path }) => {
+      const all = JSON.parse(readFileSync(path, 'utf8'));
+      return {
+        contents: JSON.stringify(Object.fromEntries(MIME_TYPES.map((type) => [type, all[type]]))),
+        loader: 'json',
+      };
+    });
   },
 });
 
@@ -62,7 +71,7 @@ function ownLinesOnly(text) {
 }
 
 /**
- * The text of one bundle. It ends with its source map, which shared/stack.ts reads.
+ * The text of one bundle. It ends with its source map, which shared/util/stack.ts reads.
  * @type {(entry: string, options?: import('esbuild').BuildOptions) => Promise<string>}
  */
 export async function bundle(entry, { plugins = [], format = 'cjs', ...options } = {}) {

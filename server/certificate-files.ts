@@ -1,6 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import { createSecureContext } from 'node:tls';
-import { InputError, messageOf } from '../shared/errors.js';
+import { InputError, messageOf } from '../shared/util/errors.js';
 import type { KeyPair } from './certificate.js';
 
 /** Throws while the two don't match, as when only one has been replaced yet. */

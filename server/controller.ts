@@ -1,35 +1,31 @@
 import { setMaxListeners } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
-import { ASSIGNED_PORTS } from '../shared/allocator/annotations.js';
-import { ROUTER_REQUEST_LABEL } from '../shared/announce/mapping.js';
-import type { Output } from '../shared/announce/outputs.js';
-import { PUBLISHED_LABEL, serviceOfOutput } from '../shared/announce/outputs.js';
-import { delay, pacer } from '../shared/clock.js';
-import type { Cluster } from '../shared/cluster.js';
-import { ownerOfHelper } from '../shared/dataplanes/helpers.js';
+import { ownerOfHelper } from '../shared/annotations/helper-objects.js';
+import { ASSIGNED_PORTS, PUBLISHED_LABEL } from '../shared/annotations/names.js';
+import type { Output } from '../shared/announce/output.js';
+import { serviceOfOutput } from '../shared/announce/outputs.js';
 import { serviceOfSlice } from '../shared/kube/endpoint-slices.js';
 import type { EndpointSlice, KubeObject, Pod, Service } from '../shared/kube/objects.js';
 import { pathOf } from '../shared/kube/paths.js';
 import type { ServiceKey } from '../shared/kube/service.js';
-import { annotationOf, ingressOf, isCompanion, keyOf } from '../shared/kube/service.js';
-import { logError } from '../shared/log.js';
-import type { DriftReport } from '../shared/reconcile/drift.js';
-import { reconcile } from '../shared/reconcile/reconcile.js';
+import { annotationOf, ingressOf, keyOf } from '../shared/kube/service.js';
+import { isCompanion } from '../shared/model/classes.js';
+import type { Parts } from '../shared/portlease.js';
+import type { TaskOptions } from '../shared/reconcile/queue.js';
 import type { ServiceState } from '../shared/reconcile/result.js';
-import { sweepCluster } from '../shared/reconcile/sweep.js';
-import { externalIpsUser, podUser, UNFINISHED_PODS } from '../shared/used-ports/scan.js';
-import { WorkQueue } from './queue.js';
+import { ROUTER_REQUEST_LABEL } from '../shared/records/router-request.js';
+import { externalIpsUser, podUser, UNFINISHED_PODS } from '../shared/records/scan.js';
+import type { DriftReport } from '../shared/sweep/listing.js';
+import { delay, pacer } from '../shared/util/clock.js';
+import { logError } from '../shared/util/log.js';
 import { Summaries } from './summaries.js';
-import type { WatchListener } from './watches.js';
-import { Watches } from './watches.js';
+import type { Watches, WatchListener } from './watches.js';
 
 const SWEEP = 'sweep';
 const RETRY_WAITING = 'the waiting Services';
 
 /** Queues a reconcile or a sweep for each change. */
 export class Controller implements WatchListener {
-  /** `run` needs these to be running. */
-  readonly watches: Watches;
   /** The Services that are not served in full. */
   readonly pending = new Map<ServiceKey, ServiceState>();
   /** The Services that need a reconcile when their endpoints change. */
@@ -37,45 +33,51 @@ export class Controller implements WatchListener {
   /** The Services that may have a ConfigMap, a DNSEndpoint or a request to the router. The sweep finds any others. */
   private readonly announcers = new Set<ServiceKey>();
   private readonly preferring = new Set<ServiceKey>();
-  private queue?: WorkQueue;
+  /** Aborts when this process stops leading. */
+  private term?: AbortSignal;
 
   constructor(
-    private readonly cluster: Cluster,
+    private readonly parts: Parts<
+      'api' | 'namespace' | 'log' | 'dataPlanes' | 'ledger' | 'queue' | 'reconciler' | 'sweeper'
+    >,
+    readonly watches: Watches,
     private readonly sweepSeconds: number,
-  ) {
-    this.watches = new Watches(cluster);
-  }
+  ) {}
 
-  enqueue(key: ServiceKey, cause = 'its forwarding changed'): void {
-    this.queue?.add(key, cause);
+  enqueue(key: ServiceKey, cause = 'its forwarding changed', urgent = false): void {
+    this.schedule(key, cause, { urgent }, (why) => this.runReconcile(key, why));
   }
 
   sweep(cause: string): void {
-    this.queue?.add(SWEEP, cause);
+    this.schedule(SWEEP, cause, { coordinates: true }, (why, signal) => this.runSweep(why, signal));
   }
 
   retryWaiting(cause: string): void {
-    this.queue?.add(RETRY_WAITING, cause);
+    this.schedule(RETRY_WAITING, cause, { coordinates: true }, (why, signal) => this.runWaiting(why, signal));
   }
 
-  /** Leads, until `signal` aborts. */
+  private schedule(
+    key: string,
+    cause: string,
+    options: TaskOptions,
+    run: (cause: string, signal: AbortSignal) => Promise<number | undefined>,
+  ): void {
+    const { term: signal, parts } = this;
+    const onError = (error: unknown): void => logError(parts.log, error, { subject: key });
+    if (signal) parts.queue.schedule(key, cause, { ...options, signal, onError, run: (why) => run(why, signal) });
+  }
+
+  /** Leads, until `signal` aborts. What is still queued then is dropped, and the next leader's sweep finds it. */
   async run(signal: AbortSignal): Promise<void> {
-    const { namespace, log, dataPlanes, clock } = this.cluster;
+    const { namespace, dataPlanes, queue, api } = this.parts;
     const { watches } = this;
-    const queue = new WorkQueue(clock, {
-      run: (key, cause, urgent) => {
-        if (key === SWEEP) return this.runSweep(cause, signal);
-        return key === RETRY_WAITING ? this.runWaiting(cause, signal) : this.runReconcile(key, cause, urgent);
-      },
-      onError: (key, error) => logError(log, error, { subject: key }),
-    });
-    this.queue = queue;
+    this.term = signal;
     setMaxListeners(0, signal);
     watches.listener = this;
     watches.followServices();
     const sweepWhenDue = async (): Promise<void> => {
       while (!signal.aborted) {
-        await delay(clock, this.sweepSeconds * 1000, signal);
+        await delay(api.clock, this.sweepSeconds * 1000, signal);
         if (!signal.aborted) this.sweep('it is due');
       }
     };
@@ -101,7 +103,7 @@ export class Controller implements WatchListener {
         .map((helpers) => watches.follow({ ...helpers, onEvent: onHelper }, signal)),
     ]);
     watches.listener = undefined;
-    await queue.stop();
+    await queue.settle();
     for (const keys of [this.pending, this.followers, this.announcers, this.preferring]) keys.clear();
   }
 
@@ -117,10 +119,10 @@ export class Controller implements WatchListener {
       service.spec.type === 'LoadBalancer' ||
       isAssigned ||
       this.pending.has(key) ||
-      this.cluster.ledger.cached.of(key).length > 0;
+      this.parts.ledger.cached.of(key).length > 0;
     // Admission has chosen its ports, so going first takes none from a Service that has waited longer.
     const isNew = isAssigned && !deleted && ingressOf(service).length === 0;
-    if (matters) this.queue?.add(key, 'the Service changed', isNew);
+    if (matters) this.enqueue(key, 'the Service changed', isNew);
   }
 
   private onEndpoints(slice: EndpointSlice): void {
@@ -147,13 +149,13 @@ export class Controller implements WatchListener {
     else this.sweep('a helper names no Service');
   }
 
-  private async runReconcile(key: ServiceKey, cause: string, urgent: boolean): Promise<number | undefined> {
+  private async runReconcile(key: ServiceKey, cause: string): Promise<number | undefined> {
     const hasNoOutputs = !this.announcers.has(key);
     const isWaiting = (): boolean => this.pending.get(key) === 'refused' || this.preferring.has(key);
     const wasWaiting = isWaiting();
-    const { state, prefersOthers, followsEndpoints, announces, requeueAfterMs } = await this.cluster.queue.run(
-      () => reconcile(this.cluster, key, { cause, hasNoOutputs, fromCache: true }),
-      urgent,
+    const { state, prefersOthers, followsEndpoints, announces, requeueAfterMs } = await this.parts.reconciler.reconcile(
+      key,
+      { cause, hasNoOutputs, fromCache: true },
     );
     if (announces) this.announcers.add(key);
     else if (!hasNoOutputs) this.announcers.delete(key);
@@ -173,22 +175,24 @@ export class Controller implements WatchListener {
    * of them would try for the same free port.
    */
   private async runWaiting(cause: string, signal: AbortSignal): Promise<undefined> {
-    const pace = pacer(this.cluster.clock);
+    const pace = pacer(this.parts.api.clock);
     const refused = [...this.pending].flatMap(([key, state]) => (state === 'refused' ? key : []));
     for (const key of new Set([...this.preferring, ...refused])) {
       if (signal.aborted) return;
       await pace();
       // The queue keeps each Service's timer, and reports and retries a failure.
-      const needsQueue = await this.runReconcile(key, cause, false).then(
-        (afterMs) => afterMs !== undefined,
-        () => true,
-      );
+      const needsQueue = await this.parts.queue
+        .run(key, () => this.runReconcile(key, cause))
+        .then(
+          (afterMs) => afterMs !== undefined,
+          () => true,
+        );
       if (needsQueue) this.enqueue(key, cause);
     }
   }
 
   private async runSweep(cause: string, signal: AbortSignal): Promise<number | undefined> {
-    this.cluster.log.debug({ reason: cause }, 'sweeping');
+    this.parts.log.debug({ reason: cause }, 'sweeping');
     const onFound = ({ followers, announcers, state }: DriftReport): void => {
       // Each of these sets its own timer for when a hold ends.
       for (const { holder } of state.usedPorts.waiters.all)
@@ -197,7 +201,7 @@ export class Controller implements WatchListener {
       for (const key of announcers) this.announcers.add(key);
     };
     const before = new Set(this.pending.keys());
-    const { failures, pending, requeueAfterMs } = await sweepCluster(this.cluster, { signal, onFound });
+    const { failures, pending, requeueAfterMs } = await this.parts.sweeper.sweep({ signal, onFound });
     for (const { subject, state } of pending) {
       if (state === 'refused' && !this.pending.has(subject)) this.enqueue(subject, 'it waits from now on');
       this.pending.set(subject, state);

@@ -1,8 +1,9 @@
 import { once } from 'node:events';
-import { createServer as createHttpServer, type RequestListener, type Server } from 'node:http';
+import type { RequestListener, Server } from 'node:http';
+import { createServer as createHttpServer } from 'node:http';
 import { createServer as createHttpsServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
-import { InputError, messageOf } from '../shared/errors.js';
+import { InputError, messageOf } from '../shared/util/errors.js';
 import type { KeyPair } from './certificate.js';
 
 const MAX_CONNECTIONS = 1024;

@@ -1,8 +1,9 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
-import { usageOf } from '../shared/allocator/usage.js';
-import { mappingsIn } from '../shared/announce/mapping.js';
-import type { AdmissionResult, Cluster, Meter } from '../shared/cluster.js';
-import { messageOf } from '../shared/errors.js';
+import type { AdmissionResult } from '../shared/admission/admit.js';
+import { mappingsIn } from '../shared/model/mapping.js';
+import { usageOf } from '../shared/model/usage.js';
+import type { Meter, Parts } from '../shared/portlease.js';
+import { messageOf } from '../shared/util/errors.js';
 import type { Controller } from './controller.js';
 
 export class Metrics implements Meter {
@@ -41,10 +42,10 @@ export class Metrics implements Meter {
   });
 
   constructor(
-    private readonly cluster: Cluster,
+    private readonly parts: Parts<'api' | 'log' | 'config' | 'ledger' | 'records' | 'meter'>,
     private readonly controller: Controller,
   ) {
-    cluster.meter = this;
+    parts.meter = this;
   }
 
   admission(result: AdmissionResult, seconds: number): void {
@@ -62,8 +63,8 @@ export class Metrics implements Meter {
 
   /** The rest is still reported when the ledger can't be read, which is when it is most wanted. */
   async render(): Promise<string> {
-    const { config, ledger, usedPorts, log } = this.cluster;
-    const read = await Promise.all([config.getOrNone(true), ledger.read(Date.now() + 3000), usedPorts.get()]).catch(
+    const { config, ledger, records, log, api } = this.parts;
+    const read = await Promise.all([config.getOrNone(true), ledger.read(Date.now() + 3000), records.get()]).catch(
       (error: unknown) => {
         log.warn({ error: messageOf(error) }, 'the pool metrics are left out');
       },
@@ -71,7 +72,7 @@ export class Metrics implements Meter {
     this.used.reset();
     this.free.reset();
     for (const pool of read?.[0].config.pools ?? []) {
-      const { used, free } = usageOf(pool, read?.[1].all() ?? [], this.cluster.now());
+      const { used, free } = usageOf(pool, read?.[1].all() ?? [], api.serverTime());
       this.used.set({ pool: pool.name }, used);
       this.free.set({ pool: pool.name }, free);
     }

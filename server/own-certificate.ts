@@ -2,7 +2,7 @@ import type { X509Certificate } from 'node:crypto';
 import { createPrivateKey } from 'node:crypto';
 import { isIP } from 'node:net';
 import type { Api } from '../shared/kube/api.js';
-import { ignoring, isConflict } from '../shared/kube/api-error.js';
+import { isConflict } from '../shared/kube/api-error.js';
 import type { Secret, WebhookConfiguration } from '../shared/kube/objects.js';
 import { pathOf } from '../shared/kube/paths.js';
 import type { KeyPair } from './certificate.js';
@@ -42,8 +42,7 @@ export class OwnCertificate {
       const host = webhook ? hostOf(clientConfigOf(webhook)) : `portlease.${this.namespace}.svc`;
       const { data } = await this.validSecret(host);
       const [current] = certificatesIn(data?.['tls.crt']);
-      // The RBAC of release 0.1.0 does not cover this one.
-      const configWebhook = await this.api.get(CONFIG_WEBHOOK_PATH).catch(ignoring(403));
+      const configWebhook = await this.api.get(CONFIG_WEBHOOK_PATH);
       if (configWebhook && current) await this.publish(CONFIG_WEBHOOK_PATH, configWebhook, current);
       if (webhook && current) await this.publish(WEBHOOK_PATH, webhook, current);
       const pair = { cert: decode(data?.['tls.crt']), key: decode(data?.['tls.key']) };

@@ -1,11 +1,11 @@
 import { ALL_HANDLERS } from '../functions/handlers.js';
-import type { Cluster } from '../shared/cluster.js';
-import { messageOf } from '../shared/errors.js';
 import type { ClusterChoice } from '../shared/kube/credentials.js';
 import { LEADER_LEASE, processIdentity, runElection } from '../shared/kube/election.js';
 import { checkVersion } from '../shared/kube/version.js';
-import { logError } from '../shared/log.js';
 import { describeProblem } from '../shared/messages/problems.js';
+import type { Parts } from '../shared/portlease.js';
+import { messageOf } from '../shared/util/errors.js';
+import { logError } from '../shared/util/log.js';
 import { createApp } from './app.js';
 import type { KeyPair } from './certificate.js';
 import { readKeyPair } from './certificate-files.js';
@@ -14,6 +14,7 @@ import { Controller } from './controller.js';
 import { listen } from './listen.js';
 import { Metrics } from './metrics.js';
 import { aborted, pause, repeat, stopSignal } from './waiting.js';
+import { Watches } from './watches.js';
 import { WebhookSecret } from './webhook-secret.js';
 
 export interface ServeOptions extends ClusterChoice {
@@ -50,7 +51,7 @@ export async function serve(options: ServeOptions): Promise<void> {
     if (!isReady()) await pause(1000, draining);
   }
 
-  const controller = new Controller(cluster, options.sweepSeconds);
+  const controller = new Controller(cluster, new Watches(cluster), options.sweepSeconds);
   const metrics = new Metrics(cluster, controller);
   const host = { log, cluster: () => cluster, secret: () => secret?.value };
   const app = createApp({ host, handlers: ALL_HANDLERS, metrics, draining });
@@ -100,7 +101,7 @@ export async function serve(options: ServeOptions): Promise<void> {
   await Promise.race([background, pause(10_000)]);
 }
 
-export function warnOfOldKubernetes({ api, log }: Cluster): void {
+export function warnOfOldKubernetes({ api, log }: Parts<'api' | 'log'>): void {
   checkVersion(api).then(
     (problem) => problem && log.error(describeProblem(problem)),
     (error: unknown) => log.warn(messageOf(error)),
@@ -109,7 +110,7 @@ export function warnOfOldKubernetes({ api, log }: Cluster): void {
 
 async function certificateSource(
   options: ServeOptions,
-  { api, namespace }: Cluster,
+  { api, namespace }: Parts<'api' | 'namespace'>,
 ): Promise<CertificateSource | undefined> {
   const { tlsCert, tlsKey } = options;
   if (tlsCert && tlsKey) return (last) => readKeyPair(tlsCert, tlsKey, last);

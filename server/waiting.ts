@@ -1,4 +1,4 @@
-import { delay, systemClock } from '../shared/clock.js';
+import { delay, systemClock } from '../shared/util/clock.js';
 
 /** Aborts on Ctrl-C, SIGTERM or a closed terminal. The handlers stay, since npm passes on a Ctrl-C that came already. */
 export function stopSignal(): AbortSignal {

@@ -1,19 +1,19 @@
 import { setMaxListeners } from 'node:events';
-import { delay } from '../shared/clock.js';
-import type { Cluster, WatchState } from '../shared/cluster.js';
+import { LEDGER_LABEL } from '../shared/annotations/names.js';
+import { summarizeNode } from '../shared/cluster/network.js';
 import { CONFIG_NAME } from '../shared/config/source.js';
-import { messageOf } from '../shared/errors.js';
 import { hasCode } from '../shared/kube/api-error.js';
-import { summarizeNode } from '../shared/kube/network.js';
 import type { Service } from '../shared/kube/objects.js';
 import { pathOf } from '../shared/kube/paths.js';
 import { keyOf } from '../shared/kube/service.js';
 import type { Watcher } from '../shared/kube/watch.js';
 import { watch } from '../shared/kube/watch.js';
-import { LEDGER_LABEL } from '../shared/ledger/format.js';
-import { NAMES_RECORD, parseNames } from '../shared/used-ports/names.js';
-import { summarizeRecord, USED_PORTS_LABEL } from '../shared/used-ports/record.js';
-import { WAITING_RECORD } from '../shared/used-ports/waiting.js';
+import type { Parts, WatchState } from '../shared/portlease.js';
+import { NAMES_RECORD, parseNames } from '../shared/records/names.js';
+import { summarizeRecord, USED_PORTS_LABEL } from '../shared/records/used-ports.js';
+import { WAITING_RECORD } from '../shared/records/waiting.js';
+import { delay } from '../shared/util/clock.js';
+import { messageOf } from '../shared/util/errors.js';
 import { Summaries } from './summaries.js';
 
 const FORBIDDEN_RETRY_MS = 600_000;
@@ -37,20 +37,24 @@ export class Watches implements WatchState {
   private signal?: AbortSignal;
   private followsServices = false;
 
-  constructor(private readonly cluster: Cluster) {}
+  constructor(
+    private readonly parts: Parts<
+      'api' | 'namespace' | 'log' | 'ledger' | 'config' | 'network' | 'records' | 'services' | 'watches'
+    >,
+  ) {}
 
   get areLive(): boolean {
     return this.down === 0;
   }
 
   async run(signal: AbortSignal): Promise<void> {
-    const { cluster } = this;
-    const [records, nodes] = [new Summaries(), new Summaries()];
-    const { namespace, ledger, config, network, usedPorts } = cluster;
+    const { parts } = this;
+    const [summaries, nodes] = [new Summaries(), new Summaries()];
+    const { namespace, ledger, config, network, records } = parts;
     // Each watch listens to it, and Node would warn of a leak past ten.
     setMaxListeners(0, signal);
     this.signal = signal;
-    cluster.watches = this;
+    parts.watches = this;
     ledger.cache.onChange = (change) =>
       change === 'freed'
         ? this.listener?.retryWaiting('a port was freed')
@@ -91,16 +95,16 @@ export class Watches implements WatchState {
         path: configMaps,
         query: { labelSelector: USED_PORTS_LABEL },
         onStart: () => {
-          records.clear();
-          usedPorts.forget();
+          summaries.clear();
+          records.forget();
         },
         onEvent: (record, deleted) => {
-          usedPorts.forget();
+          records.forget();
           if (record.metadata.name === WAITING_RECORD) this.listener?.retryWaiting('the waiting Services changed');
           else if (record.metadata.name === NAMES_RECORD) {
             const freed = parseNames(record).all.filter(({ heldUntil }) => heldUntil);
-            if (records.changed(record, freed, deleted)) this.listener?.sweep('a DNS name was freed');
-          } else if (records.changed(record, summarizeRecord(record), deleted))
+            if (summaries.changed(record, freed, deleted)) this.listener?.sweep('a DNS name was freed');
+          } else if (summaries.changed(record, summarizeRecord(record), deleted))
             this.listener?.sweep('the used ports or the mappings changed');
         },
       }),
@@ -120,8 +124,9 @@ export class Watches implements WatchState {
   }
 
   followServices(): void {
-    const { cluster, signal } = this;
-    const { api, serviceCache } = cluster;
+    const { signal } = this;
+    const { api } = this.parts;
+    const serviceCache = this.parts.services.cache;
     if (this.followsServices || !signal) return;
     this.followsServices = true;
     api.onService = (service, deleted) => serviceCache.note(service, deleted);
@@ -145,14 +150,14 @@ export class Watches implements WatchState {
 
   /** One watch. Each start of it asks for a sweep, since events may have been missed. */
   async follow<T>({ onStart, onStop, mayBeForbidden, ...watcher }: Followed<T>, signal: AbortSignal): Promise<void> {
-    const { api, log, clock } = this.cluster;
+    const { api, log } = this.parts;
     const start = async (): Promise<void> => {
       await onStart?.();
       this.listener?.sweep('a watch started');
     };
     const onError = (error: unknown): void | Promise<void> => {
       onStop?.();
-      if (mayBeForbidden && hasCode(error, 403)) return delay(clock, FORBIDDEN_RETRY_MS, signal);
+      if (mayBeForbidden && hasCode(error, 403)) return delay(api.clock, FORBIDDEN_RETRY_MS, signal);
       log.warn({ path: watcher.path, error: messageOf(error) }, 'the watch failed, and restarts');
     };
     await watch(api, { ...watcher, onStart: start, onError }, signal);

@@ -1,10 +1,10 @@
 import { randomBytes } from 'node:crypto';
-import { InputError } from '../shared/errors.js';
 import type { Api } from '../shared/kube/api.js';
 import { ignoring } from '../shared/kube/api-error.js';
 import type { WebhookConfiguration } from '../shared/kube/objects.js';
 import type { Path } from '../shared/kube/paths.js';
 import { pathOf } from '../shared/kube/paths.js';
+import { InputError } from '../shared/util/errors.js';
 import { CONFIG_WEBHOOK_PATH, clientConfigOf, setClientField, WEBHOOK_PATH } from './webhook.js';
 
 /** The operator's own secret, if there is one. */

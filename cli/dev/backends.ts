@@ -2,7 +2,7 @@ import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
-import type { Port, Protocol } from '../../shared/allocator/ports.js';
+import type { Port, Protocol } from '../../shared/model/ports.js';
 
 export const LOOPBACK = '127.0.0.1';
 

@@ -4,7 +4,7 @@ import { accessSync, constants, statSync } from 'node:fs';
 import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { delimiter, join, resolve } from 'node:path';
-import { InputError, messageOf } from '../../shared/errors.js';
+import { InputError, messageOf } from '../../shared/util/errors.js';
 import { downloadEnvtest } from './envtest.js';
 
 export interface Binaries {

@@ -1,33 +1,35 @@
 import { ALL_HANDLERS } from '../../functions/handlers.js';
+import { hostInterfaces } from '../../server/agent/interfaces.js';
+import { openFileLimit } from '../../server/agent/open-files.js';
+import type { BackendOf } from '../../server/agent/proxy/plane.js';
+import { ProxyPlane } from '../../server/agent/proxy/plane.js';
+import { SocketBudget } from '../../server/agent/proxy/socket-budget.js';
 import { createApp } from '../../server/app.js';
 import { Controller } from '../../server/controller.js';
-import { hostInterfaces } from '../../server/interfaces.js';
 import { listen } from '../../server/listen.js';
 import { Metrics } from '../../server/metrics.js';
-import { openFileLimit } from '../../server/open-files.js';
+import { packaged } from '../../server/package-root.js';
 import { aborted, pause, poll, stopSignal } from '../../server/waiting.js';
+import { Watches } from '../../server/watches.js';
 import { probeWebhook } from '../../shared/admission/probe.js';
-import { ASSIGNED_PORTS } from '../../shared/allocator/annotations.js';
 import { statusPorts } from '../../shared/allocator/service-status.js';
-import { Cluster } from '../../shared/cluster.js';
+import { ASSIGNED_PORTS } from '../../shared/annotations/names.js';
 import { defaultConfigText } from '../../shared/config/first-config.js';
 import { CONFIG_KEY, CONFIG_NAME } from '../../shared/config/source.js';
-import type { BackendOf } from '../../shared/dataplanes/proxy/plane.js';
-import { ProxyPlane } from '../../shared/dataplanes/proxy/plane.js';
-import { SocketBudget } from '../../shared/dataplanes/proxy/socket-budget.js';
-import { InputError, printable } from '../../shared/errors.js';
 import type { Api } from '../../shared/kube/api.js';
 import { hasCode, ignoring } from '../../shared/kube/api-error.js';
 import { writeConfigMap } from '../../shared/kube/config-maps.js';
 import type { Service } from '../../shared/kube/objects.js';
 import { namespaceFromEnv, pathOf, servicePath } from '../../shared/kube/paths.js';
 import { annotationOf, keyOf, portsOf } from '../../shared/kube/service.js';
-import { createLog } from '../../shared/log.js';
+import type { Parts } from '../../shared/portlease.js';
+import { Portlease } from '../../shared/portlease.js';
+import { InputError, printable } from '../../shared/util/errors.js';
+import { createLog } from '../../shared/util/log.js';
 import { heldPorts, listRows } from '../inspect/list.js';
-import { pathOfObject, WEBHOOK_ROUTES, webhookConfiguration } from '../install/objects.js';
-import { isService, readManifests } from '../manifests.js';
-import { shellWord, table } from '../output.js';
-import { packaged } from '../package-root.js';
+import { pathOfObject, WEBHOOK_ROUTES, webhookConfiguration } from '../installation/objects.js';
+import { isService, readManifests } from '../io/manifests.js';
+import { shellWord, table } from '../io/output.js';
 import { callBackend, LOOPBACK, startBackend } from './backends.js';
 import { findBinaries } from './binaries.js';
 import { ControlPlane } from './control-plane.js';
@@ -113,13 +115,13 @@ function thingsToTry(kubeconfig: string, holder?: string, kubectl?: string): str
   ];
 }
 
-async function shownBy(cluster: Cluster, holder: string): Promise<ReturnType<typeof statusPorts>> {
-  const service = await cluster.service(holder);
+async function shownBy(cluster: Parts<'services'>, holder: string): Promise<ReturnType<typeof statusPorts>> {
+  const service = await cluster.services.get(holder);
   return service && annotationOf(service, ASSIGNED_PORTS) ? statusPorts(service) : [];
 }
 
 /** The webhook, the watch and the proxy, all in this process. */
-async function startPortlease(plane: ControlPlane): Promise<Cluster> {
+async function startPortlease(plane: ControlPlane): Promise<Portlease> {
   const api = plane.connect();
   const namespace = namespaceFromEnv();
   const config = defaultConfigText().replace('[nodes]', `[${LOOPBACK}]`).replace('kube-proxy', 'proxy');
@@ -132,8 +134,8 @@ async function startPortlease(plane: ControlPlane): Promise<Cluster> {
     dataPlanes: [new ProxyPlane(new SocketBudget(openFileLimit()), localBackend)],
     interfaces: hostInterfaces,
   };
-  const cluster = new Cluster(api, namespace, log, agent);
-  const controller = new Controller(cluster, 60);
+  const cluster = new Portlease(api, namespace, log, agent);
+  const controller = new Controller(cluster, new Watches(cluster), 60);
   const never = new AbortController().signal;
   const app = createApp({
     host: { log, cluster: () => cluster },

@@ -6,7 +6,7 @@ import { dirname, join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { promisify } from 'node:util';
 import { parse } from 'yaml';
-import { InputError, messageOf } from '../../shared/errors.js';
+import { InputError, messageOf } from '../../shared/util/errors.js';
 
 const VERSION = 'v1.34.1';
 const INDEX = 'https://raw.githubusercontent.com/kubernetes-sigs/controller-tools/HEAD/envtest-releases.yaml';

@@ -1,11 +1,13 @@
-import type { Port } from '../../shared/allocator/ports.js';
-import { portName } from '../../shared/allocator/ports.js';
-import type { Mapping } from '../../shared/announce/mapping.js';
-import { isMapped } from '../../shared/announce/mapping.js';
-import type { Output, OutputName, Outputs } from '../../shared/announce/outputs.js';
+import { recordsIn } from '../../shared/announce/dns-endpoint.js';
+import type { OutputName, Outputs } from '../../shared/announce/kinds.js';
+import type { Output } from '../../shared/announce/output.js';
 import { isOwnOutput } from '../../shared/announce/outputs.js';
 import type { DnsRecord } from '../../shared/kube/objects.js';
 import type { ServiceKey } from '../../shared/kube/service.js';
+import type { Mapping } from '../../shared/model/mapping.js';
+import { isMapped } from '../../shared/model/mapping.js';
+import type { Port } from '../../shared/model/ports.js';
+import { portName } from '../../shared/model/ports.js';
 
 /** What is stored, and mapped, for one Service. */
 export interface Announced {
@@ -28,7 +30,7 @@ export function announcedFor(
   const configMap = own('configMap');
   return {
     configMap: configMap && { name: configMap.metadata.name, data: configMap.data ?? {} },
-    dnsRecords: own('dnsEndpoint')?.spec?.endpoints ?? [],
+    dnsRecords: recordsIn(own('dnsEndpoint')),
     mappings: mappings
       .filter((mapping) => mapping.holder === key && isMapped(mapping, now))
       .map(({ port, protocol, wanAddress = '', via = '' }) => ({ port, protocol, wanAddress, via })),

@@ -1,9 +1,10 @@
-import { isMapped, mappingsIn } from '../../shared/announce/mapping.js';
-import { hasWishes, SRV } from '../../shared/announce/wishes.js';
+import { asksToAnnounce } from '../../shared/annotations/announcements.js';
+import { SRV } from '../../shared/annotations/names.js';
 import type { Api } from '../../shared/kube/api.js';
 import { annotationOf, keyOf } from '../../shared/kube/service.js';
 import { explainProblem } from '../../shared/messages/problems.js';
-import type { DriftReport } from '../../shared/reconcile/drift.js';
+import { isMapped, mappingsIn } from '../../shared/model/mapping.js';
+import type { DriftReport } from '../../shared/sweep/listing.js';
 import type { CheckResult } from './check.js';
 import { orElse, warning } from './check.js';
 import { checkExternalDns } from './external-dns-check.js';
@@ -24,13 +25,13 @@ export async function checkAnnouncements(
         return warning(`${key}: ${cause}`, remedy);
       }),
   );
-  for (const service of services.filter(hasWishes)) {
+  for (const service of services.filter(asksToAnnounce)) {
     const { outputs } = await observed(keyOf(service));
     for (const { explanation } of await stalePodsOf(api, service, outputs?.configMap.object))
       findings.push(warning(`${keyOf(service)}: ${explanation[0]}`, explanation[1]));
   }
   if (services.some((service) => annotationOf(service, SRV))) findings.push(...(await checkExternalDns(api)));
-  const asking = services.filter(hasWishes).length;
+  const asking = services.filter(asksToAnnounce).length;
   if (asking === 0) return orElse(findings, 'no Service asks for a ConfigMap, an SRV record or the router');
   const routers = mappingsIn(state.usedPorts.records)
     .filter((mapping) => isMapped(mapping, now))

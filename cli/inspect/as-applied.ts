@@ -1,5 +1,5 @@
-import type { FieldSet } from '../../shared/allocator/ownership.js';
 import type { Service } from '../../shared/kube/objects.js';
+import type { FieldSet } from '../../shared/kube/service.js';
 import { annotationOf, portsOf } from '../../shared/kube/service.js';
 
 /**

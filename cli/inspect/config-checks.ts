@@ -1,13 +1,17 @@
 import { CONFIG_WEBHOOK_PATH } from '../../server/webhook.js';
-import type { Cluster } from '../../shared/cluster.js';
 import { CONFIG_NAME } from '../../shared/config/source.js';
 import { isRefusal } from '../../shared/kube/api-error.js';
 import { pathOf } from '../../shared/kube/paths.js';
-import { helmReleaseOf } from '../install/from-helm.js';
+import type { Parts } from '../../shared/portlease.js';
+import { helmReleaseOf } from '../installation/from-helm.js';
 import type { CheckResult } from './check.js';
 import { failure, warning } from './check.js';
 
-export async function checkConfigText({ api, namespace, config }: Cluster): Promise<CheckResult> {
+export async function checkConfigText({
+  api,
+  namespace,
+  config,
+}: Parts<'api' | 'namespace' | 'config'>): Promise<CheckResult> {
   const [stored, read] = await Promise.all([
     api.get(pathOf('ConfigMap', namespace, CONFIG_NAME)),
     config.getOrNone(true),
@@ -20,7 +24,7 @@ export async function checkConfigText({ api, namespace, config }: Cluster): Prom
 }
 
 /** Offers a broken config as a dry run, which the webhook must refuse. */
-export async function checkConfigWebhook({ api, namespace }: Cluster): Promise<CheckResult> {
+export async function checkConfigWebhook({ api, namespace }: Parts<'api' | 'namespace'>): Promise<CheckResult> {
   const path = pathOf('ConfigMap', namespace, CONFIG_NAME);
   const [webhook, stored] = await Promise.all([api.get(CONFIG_WEBHOOK_PATH), api.get(path)]);
   if (!webhook || !stored) return 'no webhook checks edits of the config, so run portlease plan --config first';

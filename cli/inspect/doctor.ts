@@ -1,13 +1,14 @@
 import { styleText } from 'node:util';
-import type { Cluster } from '../../shared/cluster.js';
 import { ConfigError } from '../../shared/config/parse.js';
-import { messageOf, printable } from '../../shared/errors.js';
-import type { DriftReport } from '../../shared/reconcile/drift.js';
-import { findDrift } from '../../shared/reconcile/drift.js';
-import type { Format } from '../output.js';
-import { printJson } from '../output.js';
+import type { Portlease } from '../../shared/portlease.js';
+import type { DriftReport } from '../../shared/sweep/listing.js';
+import { findDrift } from '../../shared/sweep/listing.js';
+import { messageOf, printable } from '../../shared/util/errors.js';
+import type { Format } from '../io/output.js';
+import { printJson } from '../io/output.js';
 import { checkAnnouncements } from './announcement-checks.js';
-import { type CheckResult, type Finding, failure } from './check.js';
+import type { CheckResult, Finding } from './check.js';
+import { failure } from './check.js';
 import { checkConfigText, checkConfigWebhook } from './config-checks.js';
 import { checkCertificate, checkKubernetes, checkPolicy, checkRbac, checkWebhook } from './installation-checks.js';
 import { checkNetwork } from './network-check.js';
@@ -23,7 +24,7 @@ export interface Diagnosis {
 
 const MARKS = { ok: ['ok  ', 'green'], warning: ['WARN', 'yellow'], failure: ['FAIL', 'red'] } as const;
 
-export async function diagnose(cluster: Cluster): Promise<Diagnosis[]> {
+export async function diagnose(cluster: Portlease): Promise<Diagnosis[]> {
   // This throws if the API server does not answer, so that every other check need not say so.
   const kubernetes = await checkKubernetes(cluster);
   let report: Promise<DriftReport> | undefined;

@@ -1,25 +1,29 @@
 import { mistakesIn } from '../../shared/admission/mistakes.js';
-import { needsAgent } from '../../shared/allocator/addresses.js';
-import { formatAssigned, PIN, PREFER } from '../../shared/allocator/annotations.js';
-import type { Placement } from '../../shared/allocator/placement.js';
-import type { Pool } from '../../shared/allocator/pool.js';
-import { ownNumber } from '../../shared/allocator/pool.js';
-import { portName } from '../../shared/allocator/ports.js';
-import { mappingsIn } from '../../shared/announce/mapping.js';
-import type { Cluster } from '../../shared/cluster.js';
+import { otherStatusWriter } from '../../shared/allocator/ownership.js';
+import { assignedTo, formatAssigned } from '../../shared/annotations/assigned.js';
+import { PIN, PREFER } from '../../shared/annotations/names.js';
+import { listNodePorts } from '../../shared/cluster/list-services.js';
 import { parseServiceKey } from '../../shared/config/values.js';
-import { InputError, printable } from '../../shared/errors.js';
 import { ignoring } from '../../shared/kube/api-error.js';
-import { listNodePorts } from '../../shared/kube/list-services.js';
 import type { Service } from '../../shared/kube/objects.js';
 import type { ServiceKey } from '../../shared/kube/service.js';
-import { annotationOf, assignedTo, isCompanion, OUR_CLASS, statusAddresses } from '../../shared/kube/service.js';
+import { annotationOf, statusAddresses } from '../../shared/kube/service.js';
 import { describeMoves, describePlacement, webAdvice } from '../../shared/messages/ports.js';
 import { describeProblem } from '../../shared/messages/problems.js';
+import { isCompanion, OUR_CLASS } from '../../shared/model/classes.js';
+import { mappingsIn } from '../../shared/model/mapping.js';
+import type { Placement } from '../../shared/model/placement.js';
+import type { Pool } from '../../shared/model/pool.js';
+import { needsAgent, ownNumber } from '../../shared/model/pool.js';
+import { portName } from '../../shared/model/ports.js';
+import type { Parts, Portlease } from '../../shared/portlease.js';
 import { driftOf } from '../../shared/reconcile/drift.js';
+import type { ObserveSources } from '../../shared/reconcile/observe.js';
 import { observe } from '../../shared/reconcile/observe.js';
-import type { Format } from '../output.js';
-import { printJson, shellWord } from '../output.js';
+import { forwardingIn } from '../../shared/reconcile/plan-types.js';
+import { InputError, printable } from '../../shared/util/errors.js';
+import type { Format } from '../io/output.js';
+import { printJson, shellWord } from '../io/output.js';
 import { announcedFor } from './announced.js';
 import type { RecordedEvent, ServiceExplanation } from './explanation.js';
 import { eventsOf, explainedPort, printExplanation } from './explanation.js';
@@ -34,7 +38,7 @@ const REPORTED_ONLY = ['ForwardingFailed', 'BindingsRemoved', 'StatusContested']
 
 /** Returns whether the Service is served in full. */
 export async function explain(
-  cluster: Cluster,
+  cluster: Portlease,
   name: string,
   options: { namespace?: string; output: Format },
 ): Promise<boolean> {
@@ -47,8 +51,11 @@ export async function explain(
   return explanation.state === 'served';
 }
 
-async function explanationFromPlan(cluster: Cluster, key: ServiceKey): Promise<ServiceExplanation> {
-  await cluster.previewUsedPorts();
+async function explanationFromPlan(
+  cluster: ObserveSources & Parts<'dryRunLedger'>,
+  key: ServiceKey,
+): Promise<ServiceExplanation> {
+  await cluster.records.previewScan();
   const [observed, leases, nodePorts] = await Promise.all([
     observe(cluster, key, { everyDataPlane: true, readOnly: true }),
     cluster.dryRunLedger(),
@@ -65,17 +72,19 @@ async function explanationFromPlan(cluster: Cluster, key: ServiceKey): Promise<S
   const { plan, problems, actions, unannounced } = driftOf(
     { ...observed, state: { ...observed.state, nodePorts } },
     leases.cached,
-    cluster.now(),
+    cluster.api.serverTime(),
   );
   const { decision } = plan;
   const { pool, placements = [] } = decision ?? {};
   const ports = placements.map(({ grant, why }) => explainedPort(service, grant, describePlacement(why)));
   const served = decision !== undefined && problems.length === 0 && ports.every((port) => port.shown);
-  const leftover = leftoverFinalizer(service, plan.ownership);
+  const leftover = leftoverFinalizer(service, plan.kind === 'not-ours' ? plan.ownership : 'ours');
   const stale = await stalePodsOf(cluster.api, service, observed.outputs?.configMap.object);
   const notes = [
     ...stale.map(({ explanation }) => explanation.join(': ')),
-    ...(decision ? decision.caveats.map(describeProblem) : [whyNotOurs(service, plan.otherWriter)]),
+    ...(decision
+      ? decision.caveats.map(describeProblem)
+      : [whyNotOurs(service, otherStatusWriter(service, leases.cached, observed.state))]),
     ...[...problems, ...unannounced.filter((each) => !decision?.caveats.some((caveat) => caveat === each))].map(
       describeProblem,
     ),
@@ -83,7 +92,7 @@ async function explanationFromPlan(cluster: Cluster, key: ServiceKey): Promise<S
     ...(pool ? ownNumbersFree(service, pool, placements) : []),
     ...webAdvice(placements, [80, 443]),
     ...(leftover ? [leftover.join(': ')] : []),
-    ...(plan.forward?.forwarder.copiesEndpoints ? [COPIED_ENDPOINTS] : []),
+    ...(forwardingIn(plan)?.forwarder.copiesEndpoints ? [COPIED_ENDPOINTS] : []),
     ...(decision?.refusal?.code === 'pool-removed'
       ? assignedTo(service).map((grant) => `${portName(grant)} stays on port ${grant.outside}`)
       : []),
@@ -92,7 +101,7 @@ async function explanationFromPlan(cluster: Cluster, key: ServiceKey): Promise<S
   const trueNow = new Set([...notes, ...describeMoves(placements)].map(printable));
   const recorded = await eventsOf(cluster.api, service);
   // The plan can't tell what an agent's host or another controller does, so there the last Event is the best guide.
-  const unexplained = !served && (!plan.managedHere || actions.length > 0) ? recorded.at(-1) : undefined;
+  const unexplained = !served && (plan.kind === 'delegate' || actions.length > 0) ? recorded.at(-1) : undefined;
   const isCurrent = (event: RecordedEvent): boolean =>
     trueNow.has(event.message) ||
     (stale.length > 0 && event === recorded.findLast(({ reason }) => reason === 'OutsideChanged')) ||
@@ -111,7 +120,12 @@ async function explanationFromPlan(cluster: Cluster, key: ServiceKey): Promise<S
     dataPlane: pool?.dataPlane,
     addresses: statusAddresses(service),
     ports,
-    announced: announcedFor(key, observed.outputs, mappingsIn(observed.state.usedPorts.records), cluster.now()),
+    announced: announcedFor(
+      key,
+      observed.outputs,
+      mappingsIn(observed.state.usedPorts.records),
+      cluster.api.serverTime(),
+    ),
     notes,
     events: recorded.map((event) => ({ ...event, current: isCurrent(event) })),
   };

@@ -1,13 +1,13 @@
-import type { Grant, Port } from '../../shared/allocator/ports.js';
-import { outsideOf, portName } from '../../shared/allocator/ports.js';
 import { addressesShownFor } from '../../shared/allocator/service-status.js';
-import { printable } from '../../shared/errors.js';
 import type { Api } from '../../shared/kube/api.js';
 import type { Service } from '../../shared/kube/objects.js';
 import { pathOf } from '../../shared/kube/paths.js';
 import type { ServiceKey } from '../../shared/kube/service.js';
 import { splitKey } from '../../shared/kube/service.js';
-import { endpoints, table } from '../output.js';
+import type { Grant, Port } from '../../shared/model/ports.js';
+import { outsideOf, portName } from '../../shared/model/ports.js';
+import { printable } from '../../shared/util/errors.js';
+import { endpoints, table } from '../io/output.js';
 import type { Announced } from './announced.js';
 import { announcedRows } from './announced.js';
 

@@ -1,6 +1,6 @@
 import type { Ownership } from '../../shared/allocator/ownership.js';
 import type { Service } from '../../shared/kube/objects.js';
-import type { Explanation } from '../../shared/messages/problems.js';
+import type { Explanation } from '../../shared/messages/explanation.js';
 
 const FINALIZER = 'service.kubernetes.io/load-balancer-cleanup';
 

@@ -1,17 +1,23 @@
 import { certificatesIn, clientConfigOf, TLS_SECRET, WEBHOOK_PATH } from '../../server/webhook.js';
 import { probeWebhook } from '../../shared/admission/probe.js';
-import type { Cluster } from '../../shared/cluster.js';
 import type { Role } from '../../shared/kube/objects.js';
 import { pathOf } from '../../shared/kube/paths.js';
 import { checkVersion, OLDEST_MINOR } from '../../shared/kube/version.js';
 import { explainProblem } from '../../shared/messages/problems.js';
-import { baseObjects, isForPublishing, POLICY_NAME, pathOfObject, serviceAccountUser } from '../install/objects.js';
+import type { Parts } from '../../shared/portlease.js';
+import {
+  baseObjects,
+  isForPublishing,
+  POLICY_NAME,
+  pathOfObject,
+  serviceAccountUser,
+} from '../installation/objects.js';
 import type { CheckResult } from './check.js';
 import { failure, orElse, warning } from './check.js';
 
 const REINSTALL = 'run portlease install';
 
-export async function checkKubernetes({ api }: Cluster): Promise<CheckResult> {
+export async function checkKubernetes({ api }: Parts<'api'>): Promise<CheckResult> {
   const problem = await checkVersion(api);
   if (problem) return [failure(...explainProblem(problem))];
   const { gitVersion } = await api.call<{ gitVersion: string }>('GET', '/version');
@@ -19,7 +25,7 @@ export async function checkKubernetes({ api }: Cluster): Promise<CheckResult> {
   return `1.${OLDEST_MINOR} or later${gitVersion.startsWith('v1.31.') ? note : ''}`;
 }
 
-export async function checkWebhook({ api, namespace }: Cluster): Promise<CheckResult> {
+export async function checkWebhook({ api, namespace }: Parts<'api' | 'namespace'>): Promise<CheckResult> {
   const webhook = await api.get(WEBHOOK_PATH);
   if (!webhook) return [failure('the MutatingWebhookConfiguration portlease is missing', REINSTALL)];
   const logs = `see kubectl -n ${namespace} logs deployment/portlease`;
@@ -31,7 +37,7 @@ export async function checkWebhook({ api, namespace }: Cluster): Promise<CheckRe
   return [warning("its failurePolicy would make portlease's outage the cluster's", 'set failurePolicy: Ignore')];
 }
 
-export async function checkCertificate({ api, namespace }: Cluster): Promise<CheckResult> {
+export async function checkCertificate({ api, namespace }: Parts<'api' | 'namespace'>): Promise<CheckResult> {
   const webhook = await api.get(WEBHOOK_PATH);
   const client = webhook && clientConfigOf(webhook);
   if (!client) return 'not checked, as there is no webhook';
@@ -57,7 +63,7 @@ export async function checkCertificate({ api, namespace }: Cluster): Promise<Che
 }
 
 /** Asks the API server about each permission that the shipped roles grant. */
-export async function checkRbac({ api, namespace }: Cluster): Promise<CheckResult> {
+export async function checkRbac({ api, namespace }: Parts<'api' | 'namespace'>): Promise<CheckResult> {
   const installed = await api.get(pathOf('ServiceAccount', namespace, 'portlease'));
   const who = installed
     ? { user: serviceAccountUser(namespace), groups: ['system:serviceaccounts', 'system:authenticated'] }
@@ -94,7 +100,7 @@ export async function checkRbac({ api, namespace }: Cluster): Promise<CheckResul
   );
 }
 
-export async function checkPolicy({ api, namespace }: Cluster): Promise<CheckResult> {
+export async function checkPolicy({ api, namespace }: Parts<'api' | 'namespace'>): Promise<CheckResult> {
   const policies = baseObjects(namespace).filter(({ kind }) => kind?.startsWith('ValidatingAdmissionPolicy'));
   const found = await Promise.all(policies.map((policy) => api.get(pathOfObject(policy))));
   const missing = [...new Set(policies.filter((_, index) => !found[index]).map(({ metadata }) => metadata.name))];

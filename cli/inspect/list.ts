@@ -1,63 +1,52 @@
 import type { ClusterState } from '../../shared/allocator/cluster-state.js';
-import type { LeaseState, LeaseView } from '../../shared/allocator/lease.js';
-import { isHeld } from '../../shared/allocator/lease.js';
-import { poolNamed } from '../../shared/allocator/pool.js';
-import type { Protocol } from '../../shared/allocator/ports.js';
-import { portName } from '../../shared/allocator/ports.js';
 import { affectsPool } from '../../shared/allocator/ports-in-use.js';
 import { addressesShownFor } from '../../shared/allocator/service-status.js';
-import { hasWishes } from '../../shared/announce/wishes.js';
-import type { Cluster } from '../../shared/cluster.js';
+import { asksToAnnounce } from '../../shared/annotations/announcements.js';
+import { listLoadBalancers } from '../../shared/cluster/list-services.js';
 import { ConfigError } from '../../shared/config/parse.js';
 import { ignoring } from '../../shared/kube/api-error.js';
-import { listLoadBalancers } from '../../shared/kube/list-services.js';
 import type { Service } from '../../shared/kube/objects.js';
 import type { ServiceKey } from '../../shared/kube/service.js';
 import { keyOf, splitKey } from '../../shared/kube/service.js';
 import { describeUser } from '../../shared/messages/ports.js';
-import { endpoints, type Format, printData } from '../output.js';
+import type { LeaseView } from '../../shared/model/lease.js';
+import { isLeased } from '../../shared/model/lease.js';
+import { poolNamed } from '../../shared/model/pool.js';
+import { portName } from '../../shared/model/ports.js';
+import type { Parts, Portlease } from '../../shared/portlease.js';
+import type { Format } from '../io/output.js';
+import { endpoints, printData } from '../io/output.js';
 import type { Announced } from './announced.js';
 import { announcedFor, announcedOn } from './announced.js';
+import type { HeldPort } from './held-port.js';
 import { portsInNamespace } from './tenant-view.js';
-
-export interface HeldPort {
-  namespace: string;
-  name: string;
-  port: number;
-  protocol: Protocol;
-  outsidePort: number;
-  addresses: string[];
-  pool: string;
-  /** `in-use` is a port that has no lease. `usedBy` then says who uses it. */
-  state: LeaseState | 'in-use';
-  usedBy?: string;
-  /** The ConfigMap, SRV records and router that have this port, if any has. */
-  announced?: string[];
-}
 
 export interface ListOptions {
   namespace?: string;
   all?: boolean;
 }
 
-export async function heldPorts(cluster: Cluster, { namespace, all }: ListOptions): Promise<HeldPort[]> {
-  if (all) await cluster.previewUsedPorts();
+export async function heldPorts(
+  cluster: Parts<'api' | 'ledger' | 'state' | 'records' | 'outputs'>,
+  { namespace, all }: ListOptions,
+): Promise<HeldPort[]> {
+  if (all) await cluster.records.previewScan();
   const [leases, services, clusterState] = await Promise.all([
     cluster.ledger.read(),
     listLoadBalancers(cluster.api),
     // The ledger is worth seeing even while the config is broken.
-    cluster.state({ readOnly: true }).catch((error: unknown) => {
+    cluster.state.get({ readOnly: true }).catch((error: unknown) => {
       if (!(error instanceof ConfigError)) throw error;
       console.error(`Warning: ${error.message}`);
     }),
   ]);
   for (const { fault } of leases.blocks) if (fault) console.error(`Warning: ${fault.message}`);
   const byKey = new Map(services.map((service) => [keyOf(service), service]));
-  const now = cluster.now();
-  const announced = await announcements(cluster, services.filter(hasWishes));
+  const now = cluster.api.serverTime();
+  const announced = await announcements(cluster, services.filter(asksToAnnounce));
   const leased = leases
     .all()
-    .filter((lease) => isHeld(lease, now) || (all && lease.state === 'remembered'))
+    .filter((lease) => isLeased(lease, now) || (all && lease.state === 'remembered'))
     .sort(
       (a, b) =>
         a.holder.localeCompare(b.holder) || a.servicePort - b.servicePort || a.protocol.localeCompare(b.protocol),
@@ -86,12 +75,15 @@ export async function heldPorts(cluster: Cluster, { namespace, all }: ListOption
   return [...leased, ...used].filter((held) => namespace === undefined || held.namespace === namespace);
 }
 
-async function announcements(cluster: Cluster, services: Service[]): Promise<Map<ServiceKey, Announced>> {
+async function announcements(
+  cluster: Parts<'api' | 'records' | 'outputs'>,
+  services: Service[],
+): Promise<Map<ServiceKey, Announced>> {
   if (services.length === 0) return new Map();
-  const [stored, mappings] = await Promise.all([cluster.outputs.list(), cluster.usedPorts.freshMappings()]);
+  const [stored, mappings] = await Promise.all([cluster.outputs.list(), cluster.records.freshMappings()]);
   const announced = new Map<ServiceKey, Announced>();
   for (const key of services.map(keyOf))
-    announced.set(key, announcedFor(key, await stored.outputsOf(key), mappings, cluster.now()));
+    announced.set(key, announcedFor(key, await stored.outputsOf(key), mappings, cluster.api.serverTime()));
   return announced;
 }
 
@@ -132,7 +124,7 @@ export function listRows(ports: HeldPort[]): string[][] {
   return [['SERVICE', 'PORT', 'OUTSIDE', 'POOL', 'STATE', ...(announces ? ['ANNOUNCED'] : [])], ...rows];
 }
 
-export async function list(cluster: Cluster, options: ListOptions & { output: Format }): Promise<void> {
+export async function list(cluster: Portlease, options: ListOptions & { output: Format }): Promise<void> {
   const ports =
     (await heldPorts(cluster, options).catch(ignoring(403))) ??
     (await portsInNamespace(cluster.api, options.namespace));

@@ -1,11 +1,12 @@
-import type { Network } from '../../shared/allocator/addresses.js';
-import { addressesOfNode, EXTERNAL_NODES, namesInterfaces } from '../../shared/allocator/addresses.js';
+import { networkProblem } from '../../shared/allocator/data-plane-limits.js';
 import { otherStatusWriter } from '../../shared/allocator/ownership.js';
 import { showsAnyOf } from '../../shared/allocator/service-status.js';
-import { networkProblem } from '../../shared/dataplanes/capabilities.js';
 import { keyOf } from '../../shared/kube/service.js';
 import { explainProblem } from '../../shared/messages/problems.js';
-import type { DriftReport } from '../../shared/reconcile/drift.js';
+import type { Network } from '../../shared/model/network.js';
+import { addressesOfNode, EXTERNAL_NODES } from '../../shared/model/network.js';
+import { namesInterfaces } from '../../shared/model/pool.js';
+import type { DriftReport } from '../../shared/sweep/listing.js';
 import type { CheckResult, Finding } from './check.js';
 import { failure, orElse, warning } from './check.js';
 

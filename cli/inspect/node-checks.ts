@@ -1,9 +1,9 @@
-import type { Cluster } from '../../shared/cluster.js';
 import { pathOf } from '../../shared/kube/paths.js';
 import { explainProblem } from '../../shared/messages/problems.js';
-import type { DriftReport } from '../../shared/reconcile/drift.js';
-import { NODE_DAEMONSET } from '../../shared/used-ports/record.js';
-import { allowNodePods, whyPodIsRefused } from '../install/node-pods.js';
+import type { Parts } from '../../shared/portlease.js';
+import { NODE_DAEMONSET } from '../../shared/records/used-ports.js';
+import type { DriftReport } from '../../shared/sweep/listing.js';
+import { allowNodePods, whyPodIsRefused } from '../installation/node-pods.js';
 import type { CheckResult } from './check.js';
 import { orElse, warning } from './check.js';
 
@@ -28,7 +28,10 @@ export function checkUsedPorts({ drifts, state }: DriftReport): CheckResult {
   return orElse(findings, 'no Service covers a port that a pod or a node is known to use');
 }
 
-export async function checkNodeReports({ api, namespace }: Cluster, { state }: DriftReport): Promise<CheckResult> {
+export async function checkNodeReports(
+  { api, namespace }: Parts<'api' | 'namespace'>,
+  { state }: DriftReport,
+): Promise<CheckResult> {
   const missing = state.usedPorts.unreported();
   const unseen = `programs that listen on ${missing.join(', ')} are not seen`;
   if (missing.length === 0 && state.usedPorts.records.nodes.size > 0)

@@ -1,12 +1,13 @@
 import type { Admission } from '../../shared/admission/admit.js';
 import { warningsOf } from '../../shared/admission/review.js';
-import { ASSIGNED_POOL, ASSIGNED_PORTS, parseAssigned } from '../../shared/allocator/annotations.js';
-import type { Port } from '../../shared/allocator/ports.js';
-import { portName } from '../../shared/allocator/ports.js';
+import { parseAssigned } from '../../shared/annotations/assigned.js';
+import { ASSIGNED_POOL, ASSIGNED_PORTS } from '../../shared/annotations/names.js';
 import type { ServiceKey } from '../../shared/kube/service.js';
 import { describeEffect } from '../../shared/messages/config-changes.js';
 import { describePlacement } from '../../shared/messages/ports.js';
-import type { ConfigChange } from '../../shared/reconcile/preview.js';
+import type { ConfigChange } from '../../shared/model/config-change.js';
+import type { Port } from '../../shared/model/ports.js';
+import { portName } from '../../shared/model/ports.js';
 
 export interface Planned {
   service: ServiceKey;

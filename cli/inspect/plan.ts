@@ -1,20 +1,23 @@
-import type { DryRun } from '../../shared/admission/admit.js';
+import type { AdmissionClients } from '../../shared/admission/admit.js';
 import { admissionOf, admit } from '../../shared/admission/admit.js';
-import { byAdoptionOrder, ownershipOf } from '../../shared/allocator/ownership.js';
-import { portName } from '../../shared/allocator/ports.js';
-import type { Cluster } from '../../shared/cluster.js';
+import { byAdoptionOrder, otherStatusWriter, ownershipOf } from '../../shared/allocator/ownership.js';
+import { assignedTo } from '../../shared/annotations/assigned.js';
+import { listLoadBalancers, listNodePorts } from '../../shared/cluster/list-services.js';
 import { CONFIG_NAME, textIn } from '../../shared/config/source.js';
-import { listLoadBalancers, listNodePorts } from '../../shared/kube/list-services.js';
 import type { ConfigMap, KubeObject, Service } from '../../shared/kube/objects.js';
 import type { ServiceKey } from '../../shared/kube/service.js';
-import { assignedTo, keyOf, portsOf } from '../../shared/kube/service.js';
+import { keyOf, portsOf } from '../../shared/kube/service.js';
 import { allocate, dryRunOptions } from '../../shared/ledger/allocate.js';
+import type { DryRun } from '../../shared/ledger/dry-run.js';
 import { describeEffect } from '../../shared/messages/config-changes.js';
+import { isLoss } from '../../shared/model/config-change.js';
+import { portName } from '../../shared/model/ports.js';
+import type { Parts, Portlease } from '../../shared/portlease.js';
 import { plan } from '../../shared/reconcile/plan.js';
-import { isLoss, openedByTakeOver, previewConfig } from '../../shared/reconcile/preview.js';
-import { isService, readManifests, readText } from '../manifests.js';
-import type { Format } from '../output.js';
-import { printData } from '../output.js';
+import { openedByTakeOver, previewConfig } from '../../shared/sweep/preview.js';
+import { isService, readManifests, readText } from '../io/manifests.js';
+import type { Format } from '../io/output.js';
+import { printData } from '../io/output.js';
 import { asApplied } from './as-applied.js';
 import type { Planned } from './plan-output.js';
 import { changeToJson, changeToRows, toJson, toRows } from './plan-output.js';
@@ -27,7 +30,7 @@ export interface PlanOptions {
 }
 
 /** Runs admission, or the reconciler's plan, on a copy of the ledger. Returns whether nothing is refused or lost. */
-export async function planCommand(cluster: Cluster, options: PlanOptions): Promise<boolean> {
+export async function planCommand(cluster: Portlease, options: PlanOptions): Promise<boolean> {
   const objects = options.filename ? await readManifests(options.filename) : [];
   const inline = objects.find(
     (object): object is ConfigMap => object.kind === 'ConfigMap' && object.metadata?.name === CONFIG_NAME,
@@ -36,10 +39,10 @@ export async function planCommand(cluster: Cluster, options: PlanOptions): Promi
     ? await cluster.config.check(await readText(options.config), options.config)
     : inline && (await cluster.config.check(textIn(inline)));
 
-  await cluster.previewUsedPorts();
+  await cluster.records.previewScan();
   const [ledger, state, nodePorts] = await Promise.all([
     cluster.dryRunLedger(assumed),
-    cluster.state({ readOnly: true, assumed }),
+    cluster.state.get({ readOnly: true, assumed }),
     listNodePorts(cluster.api),
   ]);
   const dryRun = { ledger, state: { ...state, nodePorts }, nodePorts };
@@ -64,7 +67,7 @@ export async function planCommand(cluster: Cluster, options: PlanOptions): Promi
 }
 
 async function planManifests(
-  cluster: Cluster,
+  cluster: AdmissionClients,
   objects: KubeObject[],
   fallback: string,
   dryRun: DryRun & { nodePorts: Map<string, ServiceKey> },
@@ -83,7 +86,7 @@ async function planManifests(
     const { name, generateName } = object.metadata;
     const namespace = object.metadata.namespace || fallback;
     const holder = `${namespace}/${name || `${generateName}*`}`;
-    const old = name ? await cluster.service(holder) : undefined;
+    const old = name ? await cluster.services.get(holder) : undefined;
     if (object.spec.type === 'LoadBalancer') {
       const request = {
         uid: `${index}`,
@@ -102,7 +105,11 @@ async function planManifests(
   return planned;
 }
 
-async function planAdoption(cluster: Cluster, dryRun: DryRun, namespace?: string): Promise<Planned[]> {
+async function planAdoption(
+  cluster: Parts<'api' | 'services'>,
+  dryRun: DryRun,
+  namespace?: string,
+): Promise<Planned[]> {
   // The agents' pools are planned too.
   const state = { ...dryRun.state, manages: () => true };
   const waiting = (service: Service): boolean =>
@@ -110,8 +117,9 @@ async function planAdoption(cluster: Cluster, dryRun: DryRun, namespace?: string
   const planned: Planned[] = [];
   for (const service of (await listLoadBalancers(cluster.api)).filter(waiting).sort(byAdoptionOrder)) {
     const key = keyOf(service);
-    const { decision, otherWriter } = await allocate(cluster, state, dryRunOptions(dryRun.ledger), (current, leases) =>
-      plan({ key, service, state: current, forwarders: new Map() }, leases, cluster.now()),
+    const otherWriter = otherStatusWriter(service, dryRun.ledger.cached, state);
+    const { decision } = await allocate(cluster.services, state, dryRunOptions(dryRun.ledger), (current, leases) =>
+      plan({ key, service, state: current, forwarders: new Map() }, leases, cluster.api.serverTime()),
     );
     if (!decision || (namespace && namespace !== service.metadata.namespace)) continue;
     const admission = admissionOf({ service }, decision, state);

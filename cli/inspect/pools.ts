@@ -1,9 +1,10 @@
 import { isIP } from 'node:net';
-import { isNodesEntry } from '../../shared/allocator/addresses.js';
-import { formatSpans } from '../../shared/allocator/ports.js';
-import { usageOf } from '../../shared/allocator/usage.js';
-import type { Cluster } from '../../shared/cluster.js';
-import { type Format, printData } from '../output.js';
+import { isNodesEntry } from '../../shared/model/network.js';
+import { formatSpans } from '../../shared/model/ports.js';
+import { usageOf } from '../../shared/model/usage.js';
+import type { Portlease } from '../../shared/portlease.js';
+import type { Format } from '../io/output.js';
+import { printData } from '../io/output.js';
 
 const WIDTH = 20;
 
@@ -14,8 +15,11 @@ export function fullness(used: number, size: number): string {
   return `[${'#'.repeat(scaled(WIDTH)).padEnd(WIDTH, '.')}] ${scaled(100)}%`;
 }
 
-export async function pools(cluster: Cluster, { output }: { output: Format }): Promise<void> {
-  const [{ config, addresses }, leases] = await Promise.all([cluster.state({ readOnly: true }), cluster.ledger.read()]);
+export async function pools(cluster: Portlease, { output }: { output: Format }): Promise<void> {
+  const [{ config, addresses }, leases] = await Promise.all([
+    cluster.state.get({ readOnly: true }),
+    cluster.ledger.read(),
+  ]);
   const data = config.pools.map((pool) => ({
     name: pool.name,
     dataPlane: pool.dataPlane,

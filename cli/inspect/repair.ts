@@ -1,16 +1,17 @@
-import { Cluster } from '../../shared/cluster.js';
 import { ignoring } from '../../shared/kube/api-error.js';
 import { pathOf } from '../../shared/kube/paths.js';
-import { sweepCluster } from '../../shared/reconcile/sweep.js';
-import { POLICY_NAME, serviceAccountUser } from '../install/objects.js';
-import { type Format, printData } from '../output.js';
+import type { Parts } from '../../shared/portlease.js';
+import { Portlease } from '../../shared/portlease.js';
+import { POLICY_NAME, serviceAccountUser } from '../installation/objects.js';
+import type { Format } from '../io/output.js';
+import { printData } from '../io/output.js';
 
 /** Returns whether nothing failed, or in a dry run nothing needs repair. */
 export async function repair(
-  own: Cluster,
+  own: Portlease,
   { dryRun = false, output }: { dryRun?: boolean; output: Format },
 ): Promise<boolean> {
-  const report = await sweepCluster(dryRun ? own : await allowedToWriteCompanions(own), { dryRun });
+  const report = await (dryRun ? own : await allowedToWriteCompanions(own)).sweeper.sweep({ dryRun });
   const failed = new Map(report.failures.map(({ subject, error }) => [subject, `failed: ${error}`]));
   const targets = new Set(report.repairs.map(({ subject }) => subject));
   const rows = [
@@ -28,8 +29,10 @@ export async function repair(
 }
 
 /** Where the policy is installed only portlease's ServiceAccount may write a companion, so an admin acts as that. */
-async function allowedToWriteCompanions(cluster: Cluster): Promise<Cluster> {
+async function allowedToWriteCompanions(
+  cluster: Parts<'api' | 'namespace' | 'log' | 'sweeper'>,
+): Promise<Parts<'sweeper'>> {
   const { api, namespace, log } = cluster;
   const policy = await api.get(pathOf('ValidatingAdmissionPolicyBinding', undefined, POLICY_NAME)).catch(ignoring(403));
-  return policy ? new Cluster(api.as(serviceAccountUser(namespace)), namespace, log) : cluster;
+  return policy ? new Portlease(api.as(serviceAccountUser(namespace)), namespace, log) : cluster;
 }

@@ -1,13 +1,13 @@
-import { matches } from '../../shared/allocator/pool.js';
-import { PORTS_CHANGED_AT } from '../../shared/announce/outputs.js';
-import { wishesOf } from '../../shared/announce/wishes.js';
+import { announcementsOf } from '../../shared/annotations/announcements.js';
+import { PORTS_CHANGED_AT } from '../../shared/annotations/names.js';
 import type { Api } from '../../shared/kube/api.js';
 import type { KubeObject, Pod, Service } from '../../shared/kube/objects.js';
 import { pathOf } from '../../shared/kube/paths.js';
 import { annotationOf, hasSelector } from '../../shared/kube/service.js';
-import type { Explanation } from '../../shared/messages/problems.js';
-import { UNFINISHED_PODS } from '../../shared/used-ports/scan.js';
-import { shellWord } from '../output.js';
+import type { Explanation } from '../../shared/messages/explanation.js';
+import { matches } from '../../shared/model/pool.js';
+import { UNFINISHED_PODS } from '../../shared/records/scan.js';
+import { shellWord } from '../io/output.js';
 
 /** Pods that still have a port's old number from the published ConfigMap. */
 export interface StalePods {
@@ -21,7 +21,7 @@ export async function stalePodsOf(api: Api, service: Service, configMap: KubeObj
   const changedAt = Date.parse((configMap && annotationOf(configMap, PORTS_CHANGED_AT)) ?? '');
   if (!configMap || !changedAt) return [];
   const { namespace } = service.metadata;
-  const isDead = wishesOf(service).samePort.size > 0;
+  const isDead = announcementsOf(service).samePort.size > 0;
   const isBackend = ({ metadata }: Pod): boolean =>
     hasSelector(service) && matches({ matchLabels: service.spec.selector }, metadata.labels);
   const stale = (await api.list(pathOf('Pod', namespace), { query: UNFINISHED_PODS })).filter(

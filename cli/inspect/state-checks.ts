@@ -1,17 +1,18 @@
-import { PIN, PREFER } from '../../shared/allocator/annotations.js';
-import { isHeld } from '../../shared/allocator/lease.js';
 import { ownershipOf } from '../../shared/allocator/ownership.js';
-import { isKeptFor, ownNumber, poolNamed } from '../../shared/allocator/pool.js';
-import { formatSpans, inSpans, portName } from '../../shared/allocator/ports.js';
 import { servedPorts, showsAnyOf } from '../../shared/allocator/service-status.js';
-import type { Cluster } from '../../shared/cluster.js';
+import { PIN, PREFER } from '../../shared/annotations/names.js';
+import { listNodePorts } from '../../shared/cluster/list-services.js';
 import { findOtherLoadBalancers } from '../../shared/config/other-load-balancers.js';
-import { listNodePorts } from '../../shared/kube/list-services.js';
 import type { Service } from '../../shared/kube/objects.js';
 import { pathOf } from '../../shared/kube/paths.js';
-import { annotationOf, keyOf, OUR_CLASS, portsOf } from '../../shared/kube/service.js';
+import { annotationOf, keyOf, portsOf } from '../../shared/kube/service.js';
 import { describeProblem } from '../../shared/messages/problems.js';
-import type { DriftReport } from '../../shared/reconcile/drift.js';
+import { OUR_CLASS } from '../../shared/model/classes.js';
+import { isLeased } from '../../shared/model/lease.js';
+import { isKeptFor, ownNumber, poolNamed } from '../../shared/model/pool.js';
+import { formatSpans, inSpans, portName } from '../../shared/model/ports.js';
+import type { Parts } from '../../shared/portlease.js';
+import type { DriftReport } from '../../shared/sweep/listing.js';
 import type { CheckResult, Finding } from './check.js';
 import { failure, orElse, warning } from './check.js';
 import { leftoverFinalizer } from './finalizer.js';
@@ -25,7 +26,7 @@ export function checkLedger({ leases, state, services }: DriftReport): CheckResu
   const pinning = new Set(
     services.filter((service) => annotationOf(service, PIN) ?? annotationOf(service, PREFER)).map(keyOf),
   );
-  const held = leases.all().filter((lease) => isHeld(lease, Date.now()));
+  const held = leases.all().filter((lease) => isLeased(lease, Date.now()));
   for (const lease of held.filter(({ state }) => state === 'bound')) {
     const pool = poolNamed(state.config, lease.pool);
     const what = `${lease.holder} holds ${portName(lease)}`;
@@ -79,7 +80,10 @@ export function checkServices({ drifts, orphans, services, state, leases }: Drif
 }
 
 /** Ways to take a port on a pool's address that bypass the ledger. */
-export async function checkBypasses({ api }: Cluster, { state, leases, services }: DriftReport): Promise<CheckResult> {
+export async function checkBypasses(
+  { api }: Parts<'api'>,
+  { state, leases, services }: DriftReport,
+): Promise<CheckResult> {
   const { config, addresses } = state;
   const covered = config.pools.flatMap((pool) => addresses.coveredBy(pool));
   const external = await api.list(pathOf('Service'), {}, (service: Service) =>
@@ -113,7 +117,7 @@ export async function checkBypasses({ api }: Cluster, { state, leases, services 
       for (const port of vip ? portsOf(service) : servedPorts(service, leases)) {
         const holder = leases.at(pool.name, port.port, port.protocol)?.holder;
         const what = `${keyOf(service)} answers on ${portName(port)} of pool ${pool.name}`;
-        if (inSpans(pool.reserved, port.port))
+        if (inSpans(pool.forbidden, port.port))
           findings.push(failure(`${what}, which is reserved`, 'remove that port from the Service'));
         else if (holder && holder !== keyOf(service))
           findings.push(failure(`${what}, which ${holder} holds`, 'change the port of one of them'));
@@ -124,7 +128,7 @@ export async function checkBypasses({ api }: Cluster, { state, leases, services 
 }
 
 export async function checkOtherLoadBalancers(
-  { api }: Cluster,
+  { api }: Parts<'api'>,
   { services, state }: DriftReport,
 ): Promise<CheckResult> {
   const { defaultClass, takeOver } = state.config;

@@ -1,27 +1,21 @@
 import { mistakesIn } from '../../shared/admission/mistakes.js';
-import { ASSIGNED_POOL } from '../../shared/allocator/annotations.js';
-import { outsideOf, portName } from '../../shared/allocator/ports.js';
 import { addressesShownFor } from '../../shared/allocator/service-status.js';
-import { InputError } from '../../shared/errors.js';
+import { assignedTo } from '../../shared/annotations/assigned.js';
+import { ASSIGNED_POOL } from '../../shared/annotations/names.js';
+import { LOAD_BALANCERS } from '../../shared/cluster/list-services.js';
 import type { Api } from '../../shared/kube/api.js';
 import { ignoring } from '../../shared/kube/api-error.js';
-import { LOAD_BALANCERS } from '../../shared/kube/list-services.js';
 import { pathOf, servicePath } from '../../shared/kube/paths.js';
 import type { ServiceKey } from '../../shared/kube/service.js';
-import {
-  annotationOf,
-  assignedTo,
-  ingressOf,
-  OUR_CLASS,
-  portsOf,
-  splitKey,
-  statusAddresses,
-} from '../../shared/kube/service.js';
+import { annotationOf, ingressOf, portsOf, splitKey, statusAddresses } from '../../shared/kube/service.js';
 import { describePlacement } from '../../shared/messages/ports.js';
 import { describeProblem } from '../../shared/messages/problems.js';
+import { OUR_CLASS } from '../../shared/model/classes.js';
+import { outsideOf, portName } from '../../shared/model/ports.js';
+import { InputError } from '../../shared/util/errors.js';
 import type { ServiceExplanation } from './explanation.js';
 import { eventsOf, explainedPort } from './explanation.js';
-import type { HeldPort } from './list.js';
+import type { HeldPort } from './held-port.js';
 import { stalePodsOf } from './stale-pods.js';
 
 // For a user who may read one namespace and not the ledger. All of it comes from the Services and their Events.

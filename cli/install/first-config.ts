@@ -1,14 +1,15 @@
 import { isIP } from 'node:net';
-import type { ClusterNode } from '../../shared/allocator/addresses.js';
-import { addressesOfNode, EXTERNAL_NODES } from '../../shared/allocator/addresses.js';
 import { otherStatusWriter } from '../../shared/allocator/ownership.js';
+import { listLoadBalancers } from '../../shared/cluster/list-services.js';
+import { listNodes } from '../../shared/cluster/network.js';
 import { defaultConfigText, readSurroundings } from '../../shared/config/first-config.js';
 import { CONFIG_NAME } from '../../shared/config/source.js';
 import type { Api } from '../../shared/kube/api.js';
-import { listLoadBalancers } from '../../shared/kube/list-services.js';
-import { listNodes } from '../../shared/kube/network.js';
 import type { Service } from '../../shared/kube/objects.js';
-import { OUR_CLASS, statusAddresses } from '../../shared/kube/service.js';
+import { statusAddresses } from '../../shared/kube/service.js';
+import { OUR_CLASS } from '../../shared/model/classes.js';
+import type { ClusterNode } from '../../shared/model/network.js';
+import { addressesOfNode, EXTERNAL_NODES } from '../../shared/model/network.js';
 
 /** The config for a cluster that has none yet. Where it departs from the defaults, this says why. */
 export async function firstConfig(api: Api, namespace: string): Promise<string> {

@@ -2,25 +2,25 @@ import { stringify } from 'yaml';
 import { poll } from '../../server/waiting.js';
 import { clientConfigOf } from '../../server/webhook.js';
 import { probeWebhook } from '../../shared/admission/probe.js';
-import type { Cluster } from '../../shared/cluster.js';
+import { listNodes } from '../../shared/cluster/network.js';
 import { defaultConfigText } from '../../shared/config/first-config.js';
 import { ConfigError } from '../../shared/config/parse.js';
 import { CONFIG_KEY, CONFIG_NAME } from '../../shared/config/source.js';
-import { InputError, messageOf, printable } from '../../shared/errors.js';
 import type { Api } from '../../shared/kube/api.js';
-import { listNodes } from '../../shared/kube/network.js';
 import type { DaemonSet, Deployment, WebhookConfiguration } from '../../shared/kube/objects.js';
 import { namespaceFromEnv, pathOf } from '../../shared/kube/paths.js';
 import { checkVersion } from '../../shared/kube/version.js';
 import { describeProblem } from '../../shared/messages/problems.js';
-import { NODE_DAEMONSET } from '../../shared/used-ports/record.js';
+import type { Parts, Portlease } from '../../shared/portlease.js';
+import { NODE_DAEMONSET } from '../../shared/records/used-ports.js';
+import { InputError, messageOf, printable } from '../../shared/util/errors.js';
 import { diagnose, printDiagnoses } from '../inspect/doctor.js';
-import { pruneBundles } from './bundle.js';
+import { pruneBundles } from '../installation/bundle.js';
+import { checkCanLeaveHelm, helmReleaseOf, leaveHelm } from '../installation/from-helm.js';
+import { allowNodePods, whyPodIsRefused } from '../installation/node-pods.js';
+import type { Installation } from '../installation/objects.js';
+import { baseObjects, isForPublishing, objectsOf, pathOfObject, STOCK_IMAGE } from '../installation/objects.js';
 import { firstConfig } from './first-config.js';
-import { checkCanLeaveHelm, helmReleaseOf, leaveHelm } from './from-helm.js';
-import { allowNodePods, whyPodIsRefused } from './node-pods.js';
-import type { Installation } from './objects.js';
-import { baseObjects, isForPublishing, objectsOf, pathOfObject, STOCK_IMAGE } from './objects.js';
 
 export interface InstallOptions {
   image?: string;
@@ -33,7 +33,10 @@ export interface InstallOptions {
 const WAIT_SECONDS = 300;
 
 /** What to install, keeping the config and the image of an installation that is there. */
-async function installationFor(cluster: Cluster, { image, node, publish }: InstallOptions): Promise<Installation> {
+async function installationFor(
+  cluster: Parts<'api' | 'namespace' | 'config'>,
+  { image, node, publish }: InstallOptions,
+): Promise<Installation> {
   const { api, namespace } = cluster;
   const [config, deployed, stored, securityApi, nodes] = await Promise.all([
     api.get(pathOf('ConfigMap', namespace, CONFIG_NAME)),
@@ -58,7 +61,7 @@ async function installationFor(cluster: Cluster, { image, node, publish }: Insta
 }
 
 /** Prints the YAML. It works with no cluster too, and holds no secret. */
-export async function printInstallation(connect: () => Cluster, options: InstallOptions): Promise<void> {
+export async function printInstallation(connect: () => Portlease, options: InstallOptions): Promise<void> {
   let installation: Installation;
   try {
     installation = await installationFor(connect(), options);
@@ -87,7 +90,7 @@ export async function printInstallation(connect: () => Cluster, options: Install
 }
 
 /** Returns whether portlease works afterwards. */
-export async function install(cluster: Cluster, options: InstallOptions): Promise<boolean> {
+export async function install(cluster: Portlease, options: InstallOptions): Promise<boolean> {
   const { api, namespace } = cluster;
   const tooOld = await checkVersion(api);
   if (tooOld) throw new InputError(describeProblem(tooOld));
@@ -136,8 +139,12 @@ export async function install(cluster: Cluster, options: InstallOptions): Promis
   }
   await pruneBundles(api, namespace);
   await poll(30, async () => (await probeWebhook(api)).called, 500);
-  if (await cluster.usedPorts.hasNodeDaemonSet()) {
-    await poll(60, async () => (await cluster.state({ evenIfBroken: true })).usedPorts.unreported().length === 0, 500);
+  if (await cluster.records.hasNodeDaemonSet()) {
+    await poll(
+      60,
+      async () => (await cluster.state.get({ evenIfBroken: true })).usedPorts.unreported().length === 0,
+      500,
+    );
   }
   const diagnoses = await diagnose(cluster);
   console.log();

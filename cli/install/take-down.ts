@@ -1,37 +1,45 @@
 import { poll } from '../../server/waiting.js';
 import { CONFIG_WEBHOOK_PATH, TLS_SECRET, WEBHOOK_PATH } from '../../server/webhook.js';
 import { GENERATED_SECRET, GIVEN_SECRET } from '../../server/webhook-secret.js';
-import { ASSIGNED_POOL, ASSIGNED_PORTS, INHERITS } from '../../shared/allocator/annotations.js';
-import type { LeaseView } from '../../shared/allocator/lease.js';
 import { otherStatusWriter } from '../../shared/allocator/ownership.js';
-import { portName } from '../../shared/allocator/ports.js';
-import type { Mapping } from '../../shared/announce/mapping.js';
-import { mayExist } from '../../shared/announce/mapping.js';
-import { OUTPUT_NAMES, serviceOfOutput } from '../../shared/announce/outputs.js';
-import type { Cluster } from '../../shared/cluster.js';
-import { RELEASED_DIGEST } from '../../shared/dataplanes/helpers.js';
+import {
+  ASSIGNED_POOL,
+  ASSIGNED_PORTS,
+  INHERITS,
+  LEDGER_LABEL,
+  RELEASED_DIGEST,
+} from '../../shared/annotations/names.js';
+import { OUTPUT_NAMES } from '../../shared/announce/kinds.js';
+import { serviceOfOutput } from '../../shared/announce/outputs.js';
 import { FLUSH_SLICES } from '../../shared/dataplanes/kube-proxy/conntrack.js';
-import { RECORD_LABEL } from '../../shared/dataplanes/rootlesskit/record.js';
-import { InputError } from '../../shared/errors.js';
 import type { Api } from '../../shared/kube/api.js';
 import { isConflict } from '../../shared/kube/api-error.js';
 import { LEADER_LEASE } from '../../shared/kube/election.js';
 import type { Service } from '../../shared/kube/objects.js';
 import type { Kind } from '../../shared/kube/paths.js';
 import { pathOf, servicePath, statusPath } from '../../shared/kube/paths.js';
-import { annotationOf, ingressOf, isCompanion, keyOf } from '../../shared/kube/service.js';
-import { LEDGER_LABEL } from '../../shared/ledger/format.js';
+import { annotationOf, ingressOf, keyOf } from '../../shared/kube/service.js';
 import { DAMAGED_LABEL } from '../../shared/ledger/store.js';
-import { NODE_DAEMONSET, USED_PORTS_LABEL } from '../../shared/used-ports/record.js';
-import { BUNDLE_LABEL } from './bundle.js';
-import { LABELS } from './objects.js';
+import { isCompanion } from '../../shared/model/classes.js';
+import type { LeaseView } from '../../shared/model/lease.js';
+import type { Mapping } from '../../shared/model/mapping.js';
+import { mayExist } from '../../shared/model/mapping.js';
+import { portName } from '../../shared/model/ports.js';
+import type { Parts } from '../../shared/portlease.js';
+import { RECORD_LABEL } from '../../shared/records/rootlesskit.js';
+import { NODE_DAEMONSET, USED_PORTS_LABEL } from '../../shared/records/used-ports.js';
+import { InputError } from '../../shared/util/errors.js';
+import { BUNDLE_LABEL, LABELS } from '../installation/bundle.js';
 
 const OURS = Object.entries(LABELS)
   .map((label) => label.join('='))
   .join();
 
 /** Stops portlease, closes every port, and deletes what portlease itself has made. */
-export async function takeDown(cluster: Cluster, keepPorts: boolean): Promise<void> {
+export async function takeDown(
+  cluster: Parts<'api' | 'namespace' | 'ledger' | 'outputs' | 'records' | 'dataPlanes'>,
+  keepPorts: boolean,
+): Promise<void> {
   const { api, namespace } = cluster;
   const leases = await cluster.ledger.read();
   // The replicas go first, or they would put back what is removed.
@@ -70,7 +78,7 @@ async function stopPods(api: Api, namespace: string, labelSelector: string, work
     throw new InputError(`portlease's pods did not stop: see kubectl -n ${namespace} get pods, then run this again`);
 }
 
-async function removeOutputs({ outputs }: Cluster): Promise<void> {
+async function removeOutputs({ outputs }: Parts<'outputs'>): Promise<void> {
   for (const name of OUTPUT_NAMES) {
     for (const output of (await outputs.listOwn(name)).items)
       if (serviceOfOutput(output)) await outputs.remove(name, output);
@@ -80,9 +88,9 @@ async function removeOutputs({ outputs }: Cluster): Promise<void> {
 /** Long enough for the mappings of a node that is down to expire. */
 const UNMAP_SECONDS = 180;
 
-async function awaitUnmapped(cluster: Cluster): Promise<void> {
+async function awaitUnmapped(cluster: Parts<'api' | 'records'>): Promise<void> {
   const live = async (): Promise<Mapping[]> =>
-    (await cluster.usedPorts.freshMappings()).filter((mapping) => mayExist(mapping, cluster.now()));
+    (await cluster.records.freshMappings()).filter((mapping) => mayExist(mapping, cluster.api.serverTime()));
   if ((await live()).length === 0) return;
   console.log("Waiting for the router's mappings to be deleted or to expire...");
   if (await poll(UNMAP_SECONDS, async () => (await live()).length === 0, 500)) return;
@@ -97,7 +105,7 @@ export function showsOurStatus(service: Service, leases: LeaseView): boolean {
 
 /** Removes helpers, statuses and annotations. Returns whether there were none left to remove. */
 async function clearServices(
-  { api, dataPlanes }: Cluster,
+  { api, dataPlanes }: Parts<'api' | 'dataPlanes'>,
   leases: LeaseView,
   keepAnnotations: boolean,
 ): Promise<boolean> {

@@ -1,19 +1,19 @@
 import { createInterface } from 'node:readline';
 import { statusPorts } from '../../shared/allocator/service-status.js';
-import type { Cluster } from '../../shared/cluster.js';
+import { listLoadBalancers } from '../../shared/cluster/list-services.js';
 import { CONFIG_KEY, CONFIG_NAME } from '../../shared/config/source.js';
-import { escapeInvisible } from '../../shared/errors.js';
-import { listLoadBalancers } from '../../shared/kube/list-services.js';
 import type { ConfigMap } from '../../shared/kube/objects.js';
 import { pathOf } from '../../shared/kube/paths.js';
 import { keyOf, statusAddresses } from '../../shared/kube/service.js';
-import { endpoint, table } from '../output.js';
-import { baseObjects, pathOfObject } from './objects.js';
+import type { Portlease } from '../../shared/portlease.js';
+import { escapeInvisible } from '../../shared/util/errors.js';
+import { baseObjects, pathOfObject } from '../installation/objects.js';
+import { endpoint, table } from '../io/output.js';
 import { showsOurStatus, takeDown } from './take-down.js';
 
 /** Returns whether it went ahead. */
 export async function uninstall(
-  cluster: Cluster,
+  cluster: Portlease,
   { yes, keepPorts = false }: { yes?: boolean; keepPorts?: boolean },
 ): Promise<boolean> {
   const { api, namespace } = cluster;

@@ -1,10 +1,10 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { endianness } from 'node:os';
 import ipaddr from 'ipaddr.js';
-import type { Port } from '../../shared/allocator/ports.js';
-import { isPortNumber, portName } from '../../shared/allocator/ports.js';
-import { InputError } from '../../shared/errors.js';
-import type { PortUser } from '../../shared/used-ports/record.js';
+import type { PortUser } from '../../shared/model/port-user.js';
+import type { Port } from '../../shared/model/ports.js';
+import { isPortNumber, portName } from '../../shared/model/ports.js';
+import { InputError } from '../../shared/util/errors.js';
 
 /** A socket that takes traffic from any client. With no `address` it is on all addresses of both IP families. */
 export interface ListeningSocket extends Port {

@@ -1,10 +1,10 @@
-import { InputError, messageOf, quote } from '../../shared/errors.js';
 import type { Api } from '../../shared/kube/api.js';
 import type { ConfigMap } from '../../shared/kube/objects.js';
 import { namespaceFromEnv, pathOf } from '../../shared/kube/paths.js';
-import { createLog, logError } from '../../shared/log.js';
-import type { UsedPortsRecord } from '../../shared/used-ports/record.js';
-import { NODE_RECORD_PREFIX, parseRecord, saveRecord, withLingering } from '../../shared/used-ports/record.js';
+import type { UsedPortsRecord } from '../../shared/model/port-user.js';
+import { NODE_RECORD_PREFIX, parseRecord, saveRecord, withLingering } from '../../shared/records/used-ports.js';
+import { InputError, messageOf, quote } from '../../shared/util/errors.js';
+import { createLog, logError } from '../../shared/util/log.js';
 import { pause, repeat, stopSignal } from '../waiting.js';
 import { lastingListeners, readListeners } from './listeners.js';
 import { followRequests, withBoundLeases } from './requests.js';

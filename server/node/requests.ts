@@ -1,14 +1,15 @@
-import type { Lease } from '../../shared/allocator/lease.js';
-import { slotOf } from '../../shared/allocator/lease.js';
-import type { Mapping, RouterRequest } from '../../shared/announce/mapping.js';
-import { parseRouterRequest, ROUTER_REQUEST_LABEL } from '../../shared/announce/mapping.js';
-import { messageOf } from '../../shared/errors.js';
 import type { Api } from '../../shared/kube/api.js';
 import { Cached } from '../../shared/kube/cached.js';
 import { pathOf } from '../../shared/kube/paths.js';
 import { watch } from '../../shared/kube/watch.js';
 import { blockIndex, blockName, LEDGER_KEY, parseBlock } from '../../shared/ledger/format.js';
-import type { Log } from '../../shared/log.js';
+import type { Lease } from '../../shared/model/lease.js';
+import { slotOf } from '../../shared/model/lease.js';
+import type { Mapping } from '../../shared/model/mapping.js';
+import type { RouterRequest } from '../../shared/records/router-request.js';
+import { parseRouterRequest, ROUTER_REQUEST_LABEL } from '../../shared/records/router-request.js';
+import { messageOf } from '../../shared/util/errors.js';
+import type { Log } from '../../shared/util/log.js';
 
 /** Follows the reconciler's requests for mappings. The function that it returns lists them again only after a change. */
 export function followRequests(

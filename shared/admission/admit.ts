@@ -1,28 +1,34 @@
-import { ASSIGNED_POOL, ASSIGNED_PORTS, formatAssigned, INHERITS, PREFER } from '../allocator/annotations.js';
 import type { ClusterState } from '../allocator/cluster-state.js';
+import { networkProblem, unsupportedProblem } from '../allocator/data-plane-limits.js';
 import type { Decision } from '../allocator/decide.js';
 import { isFrozen } from '../allocator/decide.js';
-import type { Grant } from '../allocator/ports.js';
-import { outsideName, portName } from '../allocator/ports.js';
-import type { Refusal } from '../allocator/refusal.js';
-import { isBrieflyHeld } from '../allocator/refusal.js';
-import { within } from '../clock.js';
-import type { AdmissionResult, Cluster } from '../cluster.js';
-import { networkProblem, unsupportedProblem } from '../dataplanes/capabilities.js';
+import { assignedTo, formatAssigned } from '../annotations/assigned.js';
+import { ASSIGNED_POOL, ASSIGNED_PORTS, INHERITS, PREFER } from '../annotations/names.js';
+import type { ServiceSource } from '../cluster/services.js';
+import type { EventRecorder } from '../events/recorder.js';
+import type { Api } from '../kube/api.js';
 import type { Service } from '../kube/objects.js';
-import { annotationOf, assignedTo, portsOf } from '../kube/service.js';
+import { annotationOf, portsOf } from '../kube/service.js';
 import { dryRunOptions } from '../ledger/allocate.js';
-import type { DryRunLedger } from '../ledger/dry-run.js';
-import type { Problem } from '../messages/problems.js';
+import type { DryRun, DryRunLedger } from '../ledger/dry-run.js';
+import type { Ledger } from '../ledger/ledger.js';
 import { describeProblem } from '../messages/problems.js';
-import { recordRefusal } from '../reconcile/events.js';
-import { releaseStale } from '../reconcile/reconcile.js';
+import type { Grant } from '../model/ports.js';
+import { outsideName, portName } from '../model/ports.js';
+import type { Problem } from '../model/problem.js';
+import type { Refusal } from '../model/refusal.js';
+import { isBrieflyHeld } from '../model/refusal.js';
+import type { Reconciler } from '../reconcile/reconcile.js';
+import type { StateSource } from '../state/state-source.js';
+import { within } from '../util/clock.js';
 import { reviewBypasses } from './bypasses.js';
 import type { Candidate } from './candidate.js';
 import { candidateIn, changeIn } from './candidate.js';
 import { mistakesIn } from './mistakes.js';
 import { reserve } from './reserve.js';
 import type { AdmissionRequest, Verdict } from './review.js';
+
+export type AdmissionResult = 'granted' | 'moved' | 'unchanged' | 'refused' | 'deferred' | 'ignored';
 
 export interface Admission extends Verdict {
   result: AdmissionResult;
@@ -32,22 +38,26 @@ export interface Admission extends Verdict {
 
 const IGNORED: Admission = { result: 'ignored', warnings: [] };
 
-/** For dry runs that build on each other. */
-export interface DryRun {
-  ledger: DryRunLedger;
-  state: ClusterState;
+export interface AdmissionClients {
+  api: Api;
+  state: StateSource;
+  services: ServiceSource;
+  ledger: Ledger;
+  events: EventRecorder;
+  reconciler: Pick<Reconciler, 'releaseStale'>;
+  dryRunLedger(): Promise<DryRunLedger>;
 }
 
 export async function admit(
-  cluster: Cluster,
+  clients: AdmissionClients,
   request: AdmissionRequest,
   deadline: number,
   dryRun?: DryRun,
 ): Promise<Admission> {
   const candidate = candidateIn(request);
-  const admission = candidate ? await admitCandidate(cluster, candidate, request, deadline, dryRun) : IGNORED;
+  const admission = candidate ? await admitCandidate(clients, candidate, request, deadline, dryRun) : IGNORED;
   if (admission.denial) return withMistakes(admission, request, candidate);
-  const { denial, warnings } = await reviewBypasses(cluster, request, admission.result === 'ignored');
+  const { denial, warnings } = await reviewBypasses(clients, request, admission.result === 'ignored');
   if (denial) return { result: 'refused', denial, warnings };
   return withMistakes({ ...admission, warnings: [...admission.warnings, ...warnings] }, request, candidate);
 }
@@ -59,7 +69,7 @@ function withMistakes(admission: Admission, request: AdmissionRequest, candidate
 }
 
 async function admitCandidate(
-  cluster: Cluster,
+  clients: AdmissionClients,
   candidate: Candidate,
   request: AdmissionRequest,
   deadline: number,
@@ -70,23 +80,23 @@ async function admitCandidate(
     return { result: 'unchanged', warnings: [], annotations: carriedOver(service, old) };
 
   const state =
-    dryRun?.state ?? (await cluster.state({ namespace: service.metadata.namespace, readOnly: request.dryRun }));
+    dryRun?.state ?? (await clients.state.get({ namespace: service.metadata.namespace, readOnly: request.dryRun }));
   const options = request.dryRun
-    ? dryRunOptions(dryRun?.ledger ?? (await cluster.dryRunLedger()))
+    ? dryRunOptions(dryRun?.ledger ?? (await clients.dryRunLedger()))
     : {
-        ledger: cluster.ledger,
+        ledger: clients.ledger,
         deadline,
-        releaseStale: releaseStale.bind(undefined, cluster),
-        mayGuess: cluster.ledger.cache.isCurrent ? () => true : undefined,
+        releaseStale: clients.reconciler.releaseStale,
+        mayGuess: clients.ledger.cache.isCurrent ? () => true : undefined,
       };
-  const { decision, postponed } = await reserve(cluster, candidate, state, options);
+  const { decision, postponed } = await reserve(clients, candidate, state, options);
   if (!decision) return IGNORED;
   if (postponed) return deferred(candidate, decision, postponed);
   const admission = admissionOf(candidate, decision, state);
   if (admission.denial && decision.refusal && !request.dryRun) {
     // A slow Event must not turn a refusal into a timeout, since a timeout admits the request.
-    const { clock } = cluster;
-    await within(clock, (deadline - clock.now()) / 2, recordRefusal(cluster, service, decision.refusal), () => {});
+    const { clock } = clients.api;
+    await within(clock, (deadline - clock.now()) / 2, clients.events.refusal(service, decision.refusal), () => {});
   }
   return admission;
 }

@@ -1,11 +1,13 @@
-import type { Port } from '../allocator/ports.js';
-import { portName } from '../allocator/ports.js';
-import type { Bypass } from '../allocator/refusal.js';
-import type { Cluster } from '../cluster.js';
-import { nodePortsOf } from '../kube/list-services.js';
+import { nodePortsOf } from '../cluster/list-services.js';
 import type { ServiceKey } from '../kube/service.js';
-import { externalIpsOf, inSameNamespace, isCompanion, portsOf } from '../kube/service.js';
+import { externalIpsOf, inSameNamespace, portsOf } from '../kube/service.js';
+import type { Ledger } from '../ledger/ledger.js';
 import { describeProblem } from '../messages/problems.js';
+import { isCompanion } from '../model/classes.js';
+import type { Port } from '../model/ports.js';
+import { portName } from '../model/ports.js';
+import type { Bypass } from '../model/refusal.js';
+import type { StateSource } from '../state/state-source.js';
 import { serviceIn } from './candidate.js';
 import type { AdmissionRequest, Verdict } from './review.js';
 
@@ -14,7 +16,7 @@ import type { AdmissionRequest, Verdict } from './review.js';
  * Only what this request adds counts. `isUnserved` is false if the Service's `externalIPs` were checked with its leases.
  */
 export async function reviewBypasses(
-  cluster: Cluster,
+  { state, ledger }: { state: StateSource; ledger: Ledger },
   request: AdmissionRequest,
   isUnserved: boolean,
 ): Promise<Verdict> {
@@ -27,7 +29,7 @@ export async function reviewBypasses(
   const mayTakeAddress = isUnserved && Boolean(service.spec.externalIPs?.length);
   if (nodePorts.length === 0 && !mayTakeAddress) return { warnings: [] };
 
-  const { config, addresses } = await cluster.state({
+  const { config, addresses } = await state.get({
     namespace: request.namespace,
     readOnly: true,
     evenIfBroken: true,
@@ -39,7 +41,6 @@ export async function reviewBypasses(
       .map((address) => ({ pool: pool.name, address })),
   );
   if (nodePorts.length === 0 && asked.length === 0) return { warnings: [] };
-  const { ledger } = cluster;
   const leases = ledger.cache.isCurrent && asked.length === 0 ? ledger.cached : await ledger.read();
   const key = `${request.namespace ?? service.metadata.namespace}/${service.metadata.name}`;
   const holderOf = (pool: string, { port, protocol }: Port): ServiceKey[] => {

@@ -1,11 +1,20 @@
-import { ASSIGNED_POOL, ASSIGNED_PORTS, ON_CONFLICT, PIN, POOL, PREFER } from '../allocator/annotations.js';
-import { POOL_REQUESTS } from '../allocator/other-annotations.js';
-import { isPortNumber, isProtocol, portName } from '../allocator/ports.js';
-import { ANNOUNCING, SAME_PORT } from '../announce/wishes.js';
-import { digest } from '../digest.js';
+import {
+  ANNOUNCING,
+  ASSIGNED_POOL,
+  ASSIGNED_PORTS,
+  ON_CONFLICT,
+  PIN,
+  POOL,
+  POOL_REQUESTS,
+  PREFER,
+  SAME_PORT,
+} from '../annotations/names.js';
 import type { Service } from '../kube/objects.js';
-import { annotationOf, isLabelName, OUR_CLASS, portsOf } from '../kube/service.js';
+import { annotationOf, isLabelName, portsOf } from '../kube/service.js';
+import { OUR_CLASS } from '../model/classes.js';
+import { isPortNumber, isProtocol, portName } from '../model/ports.js';
 import { schemaError } from '../schemas/validate.js';
+import { digest } from '../util/digest.js';
 import type { AdmissionRequest } from './review.js';
 
 /** A Service that someone wants to store. */

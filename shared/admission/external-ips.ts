@@ -1,11 +1,11 @@
 import type { ClusterState } from '../allocator/cluster-state.js';
 import type { Decision } from '../allocator/decide.js';
 import { availabilityFor } from '../allocator/decide.js';
-import type { LeaseView } from '../allocator/lease.js';
-import { isVerifiable } from '../allocator/lease.js';
-import { portName } from '../allocator/ports.js';
 import type { Service } from '../kube/objects.js';
 import { externalIpsOf, portsOf } from '../kube/service.js';
+import type { LeaseView } from '../model/lease.js';
+import { isVerifiable } from '../model/lease.js';
+import { portName } from '../model/ports.js';
 import type { Candidate } from './candidate.js';
 
 /**
@@ -34,7 +34,7 @@ export function refuseExternalIps(
       const conflict = availability.conflict({ port, protocol, outside: port });
       if (!conflict || conflict.obstacle.code === 'outside-range') continue;
       const blockers =
-        conflict.obstacle.code === 'held' && isVerifiable(conflict.obstacle.lease, now)
+        conflict.obstacle.code === 'leased' && isVerifiable(conflict.obstacle.lease, now)
           ? [conflict.obstacle.lease]
           : [];
       return {

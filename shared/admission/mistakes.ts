@@ -1,5 +1,7 @@
 import { closest, distance } from 'fastest-levenshtein';
+import { parseAssigned } from '../annotations/assigned.js';
 import {
+  ANNOUNCING,
   ASSIGNED_POOL,
   ASSIGNED_PORTS,
   INHERITS,
@@ -7,14 +9,12 @@ import {
   PIN,
   POOL,
   PREFER,
-  parseAssigned,
-} from '../allocator/annotations.js';
-import type { Mistake } from '../allocator/refusal.js';
-import { ANNOUNCING } from '../announce/wishes.js';
-import { RELEASED_DIGEST } from '../dataplanes/helpers.js';
+  PROBE,
+  RELEASED_DIGEST,
+} from '../annotations/names.js';
 import type { Service } from '../kube/objects.js';
 import { annotationOf } from '../kube/service.js';
-import { PROBE } from './probe.js';
+import type { Mistake } from '../model/refusal.js';
 
 const WRITTEN_BY_USERS = [PIN, PREFER, ON_CONFLICT, POOL, ...ANNOUNCING];
 const KNOWN = [...WRITTEN_BY_USERS, ASSIGNED_PORTS, ASSIGNED_POOL, INHERITS, RELEASED_DIGEST, PROBE];

@@ -1,13 +1,11 @@
-import { ASSIGNED_PORTS } from '../allocator/annotations.js';
+import { PROBE } from '../annotations/names.js';
 import type { Api } from '../kube/api.js';
 import type { Service } from '../kube/objects.js';
 import { pathOf } from '../kube/paths.js';
-import { annotationOf, OUR_CLASS } from '../kube/service.js';
+import { annotationOf } from '../kube/service.js';
+import { OUR_CLASS } from '../model/classes.js';
 import { schemaError } from '../schemas/validate.js';
 import type { AdmissionRequest, Verdict } from './review.js';
-
-/** On a dry run that tests the webhook. The webhook replaces its value with `ok`, or with the reason that it failed. */
-export const PROBE = 'portlease.dev/probe';
 
 export function isProbe({ dryRun, object }: AdmissionRequest): boolean {
   return dryRun === true && !schemaError('service', object) && annotationOf(object as Service, PROBE) !== undefined;
@@ -30,7 +28,6 @@ export async function probeWebhook(api: Api): Promise<{ called: boolean; failure
   };
   const stored = await api.create(pathOf('Service', 'default'), { metadata, spec }, { query: { dryRun: 'All' } });
   const answer = annotationOf(stored, PROBE);
-  // Release 0.1.0 does not know the annotation, and assigns ports as to any Service.
-  if (answer === unanswered) return { called: annotationOf(stored, ASSIGNED_PORTS) !== undefined };
+  if (answer === unanswered) return { called: false };
   return { called: true, failure: answer === 'ok' ? undefined : answer };
 }

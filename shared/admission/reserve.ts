@@ -1,13 +1,10 @@
 import type { ClusterState } from '../allocator/cluster-state.js';
 import type { Decision } from '../allocator/decide.js';
 import { decide } from '../allocator/decide.js';
-import type { Change, Lease, LeaseView } from '../allocator/lease.js';
-import { isHeld, stamped } from '../allocator/lease.js';
 import { ownershipOf } from '../allocator/ownership.js';
-import { outsideOf } from '../allocator/ports.js';
-import type { Postponement } from '../allocator/refusal.js';
 import { isSameApp } from '../allocator/siblings.js';
-import type { Cluster } from '../cluster.js';
+import type { ServiceSource } from '../cluster/services.js';
+import type { Api } from '../kube/api.js';
 import type { Service } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
 import { inSameNamespace, keyOf, portsOf } from '../kube/service.js';
@@ -15,6 +12,10 @@ import type { AllocateOptions } from '../ledger/allocate.js';
 import { allocate } from '../ledger/allocate.js';
 import { blockIndex } from '../ledger/format.js';
 import type { Snapshot } from '../ledger/snapshot.js';
+import type { Change, Lease, LeaseView } from '../model/lease.js';
+import { isLeased, stamped } from '../model/lease.js';
+import { outsideOf } from '../model/ports.js';
+import type { Postponement } from '../model/refusal.js';
 import type { Candidate } from './candidate.js';
 import { refuseExternalIps } from './external-ips.js';
 
@@ -32,7 +33,7 @@ interface Reserved {
 
 /** Chooses the Service's ports and reserves those that it does not hold yet. */
 export function reserve(
-  cluster: Cluster,
+  { api, services }: { api: Api; services: ServiceSource },
   candidate: Candidate,
   given: ClusterState,
   options: AllocateOptions,
@@ -44,12 +45,10 @@ export function reserve(
     .flatMap((pool) => portsOf(service).flatMap(({ port, protocol }) => cached.at(pool, port, protocol) ?? []))
     .flatMap(({ state, holder }) => (state === 'bound' || state === 'foreign' ? holder : []));
   const isRelated = (other: Service): boolean => isSameApp(other, service);
-  return allocate(cluster, given, { ...options, likelyHolders, isRelated }, (state, leases): Reserved => {
+  return allocate(services, given, { ...options, likelyHolders, isRelated }, (state, leases): Reserved => {
     if (ownershipOf(service, state, leases) !== 'ours') return { changes: [] };
-    const now = cluster.now();
-    const decision =
-      refuseExternalIps(candidate, state, leases, now) ??
-      decide(service, { ...state, isCrowded: cluster.ledger.crowding.current() }, leases, now);
+    const now = api.serverTime();
+    const decision = refuseExternalIps(candidate, state, leases, now) ?? decide(service, state, leases, now);
     const reservations = reservationsFor(keyOf(service), decision, leases, now);
     const postponed = limitReached(service, reservations, leases, now);
     return { decision, postponed, changes: postponed ? [] : reservations.map((put) => ({ put })) };
@@ -87,7 +86,7 @@ function limitReached(
   if (reservations.length === 0) return undefined;
   const prefix = `${service.metadata.namespace}/`;
   const counts = (lease?: Lease): boolean =>
-    lease?.state === 'reserved' && lease.holder.startsWith(prefix) && isHeld(lease, now);
+    lease?.state === 'reserved' && lease.holder.startsWith(prefix) && isLeased(lease, now);
   const fresh = reservations.filter(({ pool, port, protocol }) => !counts(leases.at(pool, port, protocol)));
   if (leases.reservations().filter(counts).length + fresh.length > MAX_RESERVED_PER_NAMESPACE)
     return { code: 'too-many-reserved', limit: MAX_RESERVED_PER_NAMESPACE };

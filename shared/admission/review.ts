@@ -1,10 +1,10 @@
-import type { Placement } from '../allocator/placement.js';
-import { printable } from '../errors.js';
 import type { Service } from '../kube/objects.js';
 import { describeMoves } from '../messages/ports.js';
+import type { Placement } from '../model/placement.js';
 import type { Valid } from '../schemas/validate.js';
 import { validate } from '../schemas/validate.js';
-import { decodeText, parseJson } from '../text.js';
+import { printable } from '../util/errors.js';
+import { decodeText, parseJson } from '../util/text.js';
 
 export type AdmissionRequest = Valid<'admissionReview'>['request'];
 

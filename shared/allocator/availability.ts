@@ -1,11 +1,14 @@
-import type { AllocationContext, Claim } from './claim.js';
-import type { Lease, LeaseView } from './lease.js';
-import { grantIn, isHeld, namesLastHolder } from './lease.js';
-import type { Pool } from './pool.js';
-import { ALWAYS_RESERVED, isKeptFor, ownNumber } from './pool.js';
-import type { Grant, Port, Protocol } from './ports.js';
-import { inSpans, outsideName, outsideOf, portName } from './ports.js';
-import type { Conflict, Obstacle } from './refusal.js';
+import type { Claim } from '../model/claim.js';
+import type { Lease, LeaseView } from '../model/lease.js';
+import { grantIn, isLeased, namesLastHolder } from '../model/lease.js';
+import type { Pool } from '../model/pool.js';
+import { ALWAYS_RESERVED, isKeptFor, ownNumber } from '../model/pool.js';
+import type { Grant, Port, Protocol } from '../model/ports.js';
+import { inSpans, outsideName, outsideOf, portName } from '../model/ports.js';
+import type { Conflict, HostRefusal, Obstacle, OutsideUse } from '../model/refusal.js';
+import { isHostRefusal } from '../model/refusal.js';
+import type { Waiters } from '../model/waiters.js';
+import type { Siblings } from './siblings.js';
 import { notItsTurn } from './turn.js';
 
 /** Which ports of a pool one claim has, and which it may have. */
@@ -71,7 +74,7 @@ export class Availability {
   /** The lease that holds this port, whoever its holder is. */
   leaseOn(port: number, protocol: Protocol, pool: string = this.pool.name): Lease | undefined {
     const lease = this.leases.at(pool, port, protocol);
-    return lease && isHeld(lease, this.context.now) ? lease : undefined;
+    return lease && isLeased(lease, this.context.now) ? lease : undefined;
   }
 
   /** The lease of the last holder of a port that is free. */
@@ -94,7 +97,7 @@ export class Availability {
     const { pool, claim } = this;
     const { outside, protocol } = grant;
     const lease = this.leaseOn(outside, protocol) ?? this.leaseInRemovedPool(outside, protocol);
-    if (lease && lease.holder !== claim.holder) return { code: 'held', lease };
+    if (lease && lease.holder !== claim.holder) return { code: 'leased', lease };
     const eviction = this.eviction(grant);
     if (eviction) return eviction;
     const keptFor = pool.keepFor.get(outside);
@@ -124,9 +127,9 @@ export class Availability {
   /** The obstacles that take a port away even from its holder. */
   private eviction(grant: Grant): Obstacle | undefined {
     const { pool } = this;
-    if (inSpans(pool.reserved, grant.outside))
+    if (inSpans(pool.forbidden, grant.outside))
       return {
-        code: 'reserved',
+        code: 'forbidden',
         pool: pool.name,
         builtIn: inSpans(ALWAYS_RESERVED, grant.outside) && !inSpans(pool.unreserved, grant.outside),
       };
@@ -135,9 +138,7 @@ export class Availability {
     }
     // Only the agent's own failure to listen evicts. Any other user that comes later does not take a port away.
     const use = this.context.portsInUse?.(grant);
-    return use?.code === 'node-port' || use?.code === 'used-on-node' || use?.code === 'mapped-on-router'
-      ? undefined
-      : use;
+    return use && isHostRefusal(use) ? use : undefined;
   }
 
   /**
@@ -165,7 +166,20 @@ export class Availability {
           .filter((lease) => lease.state === 'reserved' && lease.holder.startsWith(reservedAs))
       : [];
     return [...this.leases.of(holder), ...nameless].filter(
-      (lease) => lease.pool === this.pool.name && isHeld(lease, this.context.now),
+      (lease) => lease.pool === this.pool.name && isLeased(lease, this.context.now),
     );
   }
+}
+
+/** The inputs of a choice other than the claim, the pool and the ledger. */
+export interface AllocationContext {
+  now: number;
+  /** Pools that left the config. Their addresses are unknown, so their leases hold in every pool. */
+  removedPools?: string[];
+  /** Who uses a port without holding a lease on it. */
+  portsInUse?(grant: Grant): OutsideUse | undefined;
+  siblings?: Siblings;
+  waiters?: Waiters;
+  /** See `ClusterState`. */
+  recentlyRefused?: ReadonlyMap<string, HostRefusal>;
 }

@@ -1,34 +1,18 @@
 import { splitKey } from '../kube/service.js';
+import type { Claim, RequestedPort } from '../model/claim.js';
+import type { Lease } from '../model/lease.js';
+import { grantIn, isLeased, isVerifiable } from '../model/lease.js';
+import type { Pool } from '../model/pool.js';
+import { isKeptFor, ownNumber } from '../model/pool.js';
+import type { Grant, Port, Protocol } from '../model/ports.js';
+import { groupsOf, inSpans, isPortNumber, outsideName, outsideOf, portName } from '../model/ports.js';
+import type { Conflict, Refusal } from '../model/refusal.js';
+import { isBrieflyHeld } from '../model/refusal.js';
 import type { Availability } from './availability.js';
-import type { Claim, RequestedPort } from './claim.js';
-import { groupsOf } from './claim.js';
-import type { Lease } from './lease.js';
-import { grantIn, isHeld, isVerifiable } from './lease.js';
+import type { Choice, Unmet } from './choice.js';
 import { overNamespaceLimit } from './namespace-limit.js';
-import type { Pool } from './pool.js';
-import { isKeptFor, ownNumber } from './pool.js';
-import type { Grant, Port, Protocol } from './ports.js';
-import { inSpans, isPortNumber, outsideName, outsideOf, portName } from './ports.js';
 import { RangeSearch } from './range-search.js';
-import type { Conflict, Refusal } from './refusal.js';
-import { isBrieflyHeld } from './refusal.js';
 import { otherProtocol } from './siblings.js';
-
-interface Outcome {
-  /** Others' leases that changed the outcome. Their holders must be seen to exist before it is acted on. */
-  blockers: Lease[];
-  /** The preferred ports that it can't have now. */
-  unmet?: Unmet[];
-}
-
-/** Preferred ports that move together, and what is in their way. */
-export interface Unmet {
-  grants: Grant[];
-  conflict: Conflict;
-}
-
-export type Refused = Outcome & { kind: 'refused'; refusal: Refusal };
-export type Choice = (Outcome & { kind: 'granted'; grants: Grant[] }) | Refused;
 
 /** An app with more consecutive ports than this announces their numbers itself, as TURN, SIP and FTP servers do. */
 const LONGEST_MOVABLE_RUN = 10;
@@ -121,7 +105,8 @@ class Chooser {
       availability.leases
         .of(claim.holder)
         .filter(
-          (lease) => lease.pool === pool.name && lease.state !== 'releasing' && isHeld(lease, availability.context.now),
+          (lease) =>
+            lease.pool === pool.name && lease.state !== 'releasing' && isLeased(lease, availability.context.now),
         )
         .map(grantIn)
         .filter((grant) => grant.outside !== kept.get(portName(grant))?.outside)
@@ -280,11 +265,8 @@ class Chooser {
       !availability.isRemembered(availability.leases.at(pool.name, port, protocol)) && isFree(port, protocol);
     const nextUnleased = availability.nextFree.bind(availability);
     const ofNamespace = pool.namespaceRanges.get(splitKey(this.claim.holder).namespace);
-    const { isCrowded } = availability.context;
-    const isQuiet = (port: number, protocol: Protocol): boolean =>
-      !isCrowded?.(pool.name, port) && isUnwanted(port, protocol);
     const searches = [...(ofNamespace ? [ofNamespace] : []), pool.range].flatMap((range) =>
-      [...(isCrowded ? [isQuiet] : []), isUnwanted, isFree].map((test) => ({
+      [isUnwanted, isFree].map((test) => ({
         search: new RangeSearch(range, test, nextUnleased),
         isLastResort: test === isFree,
       })),
@@ -339,7 +321,7 @@ class Chooser {
     const seen = new Set<string>();
     for (const grant of grants) {
       const conflict = seen.has(outsideName(grant)) ? usedByOwnPort(grant) : this.conflict(grant);
-      if (conflict?.obstacle.code === 'held') this.addBlocker(conflict.obstacle.lease);
+      if (conflict?.obstacle.code === 'leased') this.addBlocker(conflict.obstacle.lease);
       if (conflict) return conflict;
       seen.add(outsideName(grant));
     }

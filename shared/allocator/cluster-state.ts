@@ -1,10 +1,10 @@
-import type { ConfigError } from '../config/parse.js';
+import type { Addresses } from '../addresses/addresses.js';
 import type { ServiceKey } from '../kube/service.js';
-import type { UsedPorts } from '../used-ports/used-ports.js';
-import type { Addresses, Network } from './addresses.js';
-import type { Config, Pool } from './pool.js';
-import type { Port } from './ports.js';
-import type { HostRefusal } from './refusal.js';
+import type { Network } from '../model/network.js';
+import type { Config, Pool } from '../model/pool.js';
+import type { Port } from '../model/ports.js';
+import type { HostRefusal } from '../model/refusal.js';
+import type { UsedPorts } from '../model/used-ports.js';
 import type { ReadServices } from './siblings.js';
 
 /** All that a decision needs beside the Service and the ledger. It is read first, so that deciding does no I/O. */
@@ -13,7 +13,7 @@ export interface ClusterState {
   namespace: string;
   config: Config;
   /** Why the config can't be used. `config` then has no pools. */
-  configError?: ConfigError;
+  configError?: Error;
   network: Network;
   usedPorts: UsedPorts;
   /** Other Services, read only when a decision asks for them. */
@@ -26,8 +26,7 @@ export interface ClusterState {
   hostRefused?: Map<string, HostRefusal>;
   /** Those that it refused in the last minutes. A Service does not leave a port that works to try one of these again. */
   recentlyRefused?: ReadonlyMap<string, HostRefusal>;
-  /** Whether another replica is busy with this part of the range, so that a moved port had better go elsewhere. */
-  isCrowded?(pool: string, port: number): boolean;
+
   addresses: Addresses;
   /** By namespace. Filled only when some pool has a namespaceSelector. */
   namespaceLabels?: Map<string, Record<string, string>>;

@@ -1,31 +1,32 @@
-import type { AnnouncementProblem } from '../announce/problem.js';
-import { samePortRefusal, wishCaveats, wishesOf } from '../announce/wishes.js';
-import { ignoredByDataPlane } from '../dataplanes/capabilities.js';
-import { familyOf } from '../ip.js';
+import { announcementsOf } from '../annotations/announcements.js';
+import { assignedTo } from '../annotations/assigned.js';
+import { requestedPorts } from '../annotations/pins.js';
 import type { Service } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
-import { assignedTo, keyOf, namelessPrefix, portsOf } from '../kube/service.js';
+import { keyOf, namelessPrefix, portsOf } from '../kube/service.js';
+import type { AnnouncementProblem } from '../model/announcement-problem.js';
+import type { RequestedPort } from '../model/claim.js';
+import type { Lease, LeaseView } from '../model/lease.js';
+import type { Placement } from '../model/placement.js';
+import type { Pool } from '../model/pool.js';
+import { poolNamed } from '../model/pool.js';
+import type { Grant } from '../model/ports.js';
+import { MAX_PORTS, outsideName, outsideOf } from '../model/ports.js';
+import type { Caveat, Refusal } from '../model/refusal.js';
+import { isTemporary } from '../model/refusal.js';
+import { familyOf } from '../util/ip.js';
+import { announcementCaveats, samePortRefusal } from './announcement-rules.js';
 import { Availability } from './availability.js';
-import type { Unmet } from './choose.js';
+import type { Unmet } from './choice.js';
 import { choosePorts } from './choose.js';
-import type { RequestedPort } from './claim.js';
-import { MAX_PORTS } from './claim.js';
 import type { ClusterState } from './cluster-state.js';
+import { ignoredByDataPlane } from './data-plane-limits.js';
 import { inheritedPorts, preferInherited } from './inherited.js';
-import type { Lease, LeaseView } from './lease.js';
-import { poolRequests } from './other-annotations.js';
 import { otherStatusWriter } from './ownership.js';
-import { requestedPorts } from './pins.js';
-import type { Placement } from './placement.js';
 import { placementsOf } from './placement.js';
-import type { Pool } from './pool.js';
-import { poolNamed } from './pool.js';
+import { poolRequests } from './pool-requests.js';
 import { portCaveats } from './port-caveats.js';
-import type { Grant } from './ports.js';
-import { outsideName, outsideOf } from './ports.js';
 import { portsInUse } from './ports-in-use.js';
-import type { Caveat, Refusal } from './refusal.js';
-import { isTemporary } from './refusal.js';
 import { currentPool, poolByAddress, poolInStatus, selectPool } from './select-pool.js';
 import { statusGrants } from './service-status.js';
 import { Siblings } from './siblings.js';
@@ -83,11 +84,11 @@ export function decide(service: Service, state: ClusterState, leases: LeaseView,
   if ('code' in pool) return refuse(pool);
   const ports = portsOf(service);
   if (ports.length > MAX_PORTS) return refuse({ code: 'too-many-ports', count: ports.length });
-  const wishes = wishesOf(service);
-  const requested = requestedPorts(service, wishes.samePort);
+  const asked = announcementsOf(service);
+  const requested = requestedPorts(service, asked.samePort);
   if ('code' in requested) return refuse(requested);
 
-  const unfollowable = samePortRefusal(wishes, pool);
+  const unfollowable = samePortRefusal(asked, pool);
   if (unfollowable) return refuse(unfollowable);
 
   const availability = availabilityFor(service, pool, state, leases, now, requested);
@@ -113,7 +114,7 @@ export function decide(service: Service, state: ClusterState, leases: LeaseView,
     ...addressCaveats(service, pool, state),
     ...ignoredByDataPlane(service, pool),
     ...portCaveats(grants, availability),
-    ...wishCaveats(wishes, service, pool, state.network.nodes.length),
+    ...announcementCaveats(asked, service, pool, state.network.nodes.length),
   ];
   return {
     pool,
@@ -169,7 +170,6 @@ export function availabilityFor(
     portsInUse: portsInUse(service, pool, state, leases, now, requested),
     waiters: state.usedPorts.waiters,
     recentlyRefused: state.recentlyRefused,
-    isCrowded: state.isCrowded,
   });
 }
 
@@ -188,7 +188,7 @@ function awaitedAmong(unmet: Unmet[], availability: Availability): Grant[] {
 function notingFamilies(refusal: Refusal, { spec }: Service, pool: Pool, state: ClusterState): Refusal {
   const singleStack = (spec.ipFamilyPolicy ?? 'SingleStack') === 'SingleStack' && (spec.ipFamilies?.length ?? 1) === 1;
   const dualStackPool = new Set(state.addresses.coveredBy(pool).map(familyOf)).size > 1;
-  if (!('conflict' in refusal) || refusal.conflict.obstacle.code !== 'held' || !singleStack || !dualStackPool)
+  if (!('conflict' in refusal) || refusal.conflict.obstacle.code !== 'leased' || !singleStack || !dualStackPool)
     return refusal;
   return { ...refusal, conflict: { ...refusal.conflict, acrossFamilies: true } };
 }

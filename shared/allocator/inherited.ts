@@ -1,10 +1,11 @@
+import { parseAssigned } from '../annotations/assigned.js';
+import { INHERITS } from '../annotations/names.js';
 import type { Service } from '../kube/objects.js';
 import { annotationOf, portsOf } from '../kube/service.js';
-import { INHERITS, parseAssigned } from './annotations.js';
+import type { RequestedPort } from '../model/claim.js';
+import type { Grant } from '../model/ports.js';
+import { portName } from '../model/ports.js';
 import type { Availability } from './availability.js';
-import type { RequestedPort } from './claim.js';
-import type { Grant } from './ports.js';
-import { portName } from './ports.js';
 
 /**
  * The outside ports of the Service that this one replaces. They are looked for only while a port is new, and then kept

@@ -1,11 +1,11 @@
 import { splitKey } from '../kube/service.js';
+import type { Lease } from '../model/lease.js';
+import { isLeased, isVerifiable, namesLastHolder } from '../model/lease.js';
+import { isBriefHold } from '../model/pool.js';
+import type { Grant } from '../model/ports.js';
+import { inSpans, outsideName } from '../model/ports.js';
 import type { Availability } from './availability.js';
-import type { Refused } from './choose.js';
-import type { Lease } from './lease.js';
-import { isHeld, isVerifiable, namesLastHolder } from './lease.js';
-import type { Grant } from './ports.js';
-import { inSpans, outsideName } from './ports.js';
-import { isBriefHold } from './turn.js';
+import type { Refused } from './choice.js';
 
 /**
  * The refusal for grants that would take a namespace past the pool's `maxPortsPerNamespace`. Ports that are bound
@@ -23,10 +23,10 @@ export function overNamespaceLimit(grants: Grant[], availability: Availability):
   if (grants.every(isBound)) return undefined;
 
   // Two replicas may each have reserved the last free place. The earlier reservation keeps it.
-  const reserved = own.flatMap((lease) => (lease?.state === 'reserved' && isHeld(lease, now) ? lease.since : []));
+  const reserved = own.flatMap((lease) => (lease?.state === 'reserved' && isLeased(lease, now) ? lease.since : []));
   const reservedAt = Math.max(...(reserved.length > 0 ? reserved : [Infinity]));
   const counts = (lease: Lease): boolean => {
-    if (!isHeld(lease, now)) return namesLastHolder(lease, now) && now < lease.since + pool.holdForMs;
+    if (!isLeased(lease, now)) return namesLastHolder(lease, now) && now < lease.since + pool.holdForMs;
     if (lease.holder === claim.holder || lease.state === 'foreign') return false;
     return lease.state !== 'reserved' || lease.since <= reservedAt;
   };
@@ -36,8 +36,8 @@ export function overNamespaceLimit(grants: Grant[], availability: Availability):
     new Set([...some.map(({ port }) => port), ...grants.map(({ outside }) => outside)]).size;
   const count = countWith(counted);
   if (count <= limit) return undefined;
-  const onHold = counted.filter((lease) => !isHeld(lease, now));
-  const canWait = isBriefHold(pool) && countWith(counted.filter((lease) => isHeld(lease, now))) <= limit;
+  const onHold = counted.filter((lease) => !isLeased(lease, now));
+  const canWait = isBriefHold(pool) && countWith(counted.filter((lease) => isLeased(lease, now))) <= limit;
   const until = canWait ? Math.min(...onHold.map(({ since }) => since)) + pool.holdForMs : undefined;
   return {
     kind: 'refused',
@@ -60,7 +60,7 @@ function overFairShare(grants: Grant[], availability: Availability): Refused | u
   if (added.length === 0) return undefined;
 
   const taken = (some: Lease[]): Lease[] =>
-    some.filter((lease) => lease.pool === pool.name && inSpans(pool.range, lease.port) && isHeld(lease, context.now));
+    some.filter((lease) => lease.pool === pool.name && inSpans(pool.range, lease.port) && isLeased(lease, context.now));
   const countWith = (some: Lease[]): number =>
     new Set([...some.map(({ port }) => port), ...added.map(({ outside }) => outside)]).size;
   const { namespace } = splitKey(claim.holder);

@@ -1,12 +1,14 @@
+import { assignedTo } from '../annotations/assigned.js';
+import { ASSIGNED_PORTS } from '../annotations/names.js';
 import type { Ingress, Service } from '../kube/objects.js';
-import { annotationOf, assignedTo, ingressOf, isCompanion, keyOf, OUR_CLASS } from '../kube/service.js';
+import { annotationOf, ingressOf, keyOf, statusManagersOf } from '../kube/service.js';
 import { FIELD_MANAGER } from '../kube/transport.js';
-import { ASSIGNED_PORTS } from './annotations.js';
+import { isCompanion, OUR_CLASS } from '../model/classes.js';
+import type { LeaseView } from '../model/lease.js';
+import { NO_LEASES } from '../model/lease.js';
+import { ipModeOf } from '../model/pool.js';
+import { outsideName, portName } from '../model/ports.js';
 import type { ClusterState } from './cluster-state.js';
-import type { LeaseView } from './lease.js';
-import { NO_LEASES } from './lease.js';
-import { ipModeOf } from './pool.js';
-import { outsideName, portName } from './ports.js';
 
 /** `foreign` is a LoadBalancer Service that portlease does not serve. `none` needs no load balancer. */
 export type Ownership = 'ours' | 'foreign' | 'none';
@@ -20,15 +22,6 @@ export function ownershipOf(service: Service, state: ClusterState, leases: Lease
   if (otherStatusWriter(service, leases, state)) return defaultClass && takeOver ? 'ours' : 'foreign';
   // Turning defaultClass off stops new Services from being served. It cuts off none that is running.
   return defaultClass || ingressOf(service).length > 0 || leasedPorts(service, leases).size > 0 ? 'ours' : 'foreign';
-}
-
-/** The fields that one entry of `managedFields` owns. */
-export type FieldSet = { [field: string]: FieldSet | undefined };
-
-export function statusManagersOf(service: Service): string[] {
-  return (service.metadata.managedFields ?? [])
-    .filter((entry) => (entry.fieldsV1 as FieldSet | undefined)?.['f:status']?.['f:loadBalancer']?.['f:ingress'])
-    .map((entry) => entry.manager ?? 'unknown');
 }
 
 /** The other load balancer that wrote this Service's status, if one did. */

@@ -1,26 +1,10 @@
+import type { Placement } from '../model/placement.js';
+import { ownNumber } from '../model/pool.js';
+import type { Grant } from '../model/ports.js';
+import { groupsOf, portName } from '../model/ports.js';
+import type { Conflict } from '../model/refusal.js';
 import type { Availability } from './availability.js';
-import type { Unmet } from './choose.js';
-import { groupsOf } from './claim.js';
-import type { Pool } from './pool.js';
-import { ownNumber } from './pool.js';
-import type { Grant } from './ports.js';
-import { portName } from './ports.js';
-import type { Conflict } from './refusal.js';
-
-/** One port's outside number, and the reason for it. */
-export interface Placement {
-  grant: Grant;
-  /** Whether it is on another number than the Service asked for. */
-  moved: boolean;
-  why:
-    | { code: 'pinned' }
-    | { code: 'preferred' }
-    | { code: 'waiting'; conflict: Conflict }
-    | { code: 'own-number' }
-    | { code: 'low-port-offset'; pool: Pool }
-    | { code: 'conflict'; conflict: Conflict }
-    | { code: 'kept' };
-}
+import type { Unmet } from './choice.js';
 
 /** Explains each grant by the ledger as it is now, since the ledger does not record why a port was moved. */
 export function placementsOf(grants: Grant[], availability: Availability, unmet: Unmet[] = []): Placement[] {

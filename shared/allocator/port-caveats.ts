@@ -1,9 +1,8 @@
 import { inSameNamespace } from '../kube/service.js';
+import type { Grant } from '../model/ports.js';
+import { groupsOf, inSpans, outsideOf, portName } from '../model/ports.js';
+import type { Caveat } from '../model/refusal.js';
 import type { Availability } from './availability.js';
-import { groupsOf } from './claim.js';
-import type { Grant } from './ports.js';
-import { inSpans, outsideOf, portName } from './ports.js';
-import type { Caveat } from './refusal.js';
 
 /** What its owner should know of the ports that a Service gets. */
 export function portCaveats(grants: Grant[], availability: Availability): Caveat[] {

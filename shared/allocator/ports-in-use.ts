@@ -1,25 +1,17 @@
-import { mappingsIn, mayExist } from '../announce/mapping.js';
 import type { Service } from '../kube/objects.js';
-import type { ServiceKey } from '../kube/service.js';
 import { hasSelector, keyOf, splitKey } from '../kube/service.js';
-import type { PortUser } from '../used-ports/record.js';
-import { isCounted } from '../used-ports/record.js';
-import type { UsedPort } from '../used-ports/used-ports.js';
-import type { RequestedPort } from './claim.js';
+import type { RequestedPort } from '../model/claim.js';
+import type { LeaseView } from '../model/lease.js';
+import { mappingsIn, mayExist } from '../model/mapping.js';
+import type { Pool } from '../model/pool.js';
+import { matches } from '../model/pool.js';
+import type { PortUser } from '../model/port-user.js';
+import { isCounted } from '../model/port-user.js';
+import type { Grant } from '../model/ports.js';
+import { inSpans, outsideName, outsideOf, portName } from '../model/ports.js';
+import type { OutsideUse } from '../model/refusal.js';
+import type { UsedPort } from '../model/used-ports.js';
 import type { ClusterState } from './cluster-state.js';
-import type { LeaseView } from './lease.js';
-import type { Pool } from './pool.js';
-import { matches } from './pool.js';
-import type { Grant } from './ports.js';
-import { inSpans, outsideName, outsideOf, portName } from './ports.js';
-import type { HostRefusal } from './refusal.js';
-
-/** Who uses a port without holding a lease on it. */
-export type OutsideUse =
-  | { code: 'node-port'; service: ServiceKey }
-  | { code: 'used-on-node'; user: PortUser }
-  | { code: 'mapped-on-router'; service: ServiceKey }
-  | HostRefusal;
 
 /** The allocator's one input about ports that are in use outside the ledger. */
 export type PortsInUse = (grant: Grant) => OutsideUse | undefined;

@@ -1,4 +1,4 @@
-import type { Port, Protocol, Span } from './ports.js';
+import type { Port, Protocol, Span } from '../model/ports.js';
 
 const FREE = 1;
 const TAKEN = 2;

@@ -1,15 +1,15 @@
-import { canonicalAddress } from '../ip.js';
+import { ASSIGNED_POOL, POOL } from '../annotations/names.js';
 import type { Service } from '../kube/objects.js';
 import { annotationOf, ingressOf, keyOf } from '../kube/service.js';
-import { ASSIGNED_POOL, POOL } from './annotations.js';
+import type { LeaseView } from '../model/lease.js';
+import { NO_LEASES } from '../model/lease.js';
+import type { Pool } from '../model/pool.js';
+import { matches, poolNamed } from '../model/pool.js';
+import type { Refusal } from '../model/refusal.js';
+import { canonicalAddress } from '../util/ip.js';
 import type { ClusterState } from './cluster-state.js';
-import type { LeaseView } from './lease.js';
-import { NO_LEASES } from './lease.js';
-import { poolRequests } from './other-annotations.js';
 import { otherStatusWriter } from './ownership.js';
-import type { Pool } from './pool.js';
-import { matches, poolNamed } from './pool.js';
-import type { Refusal } from './refusal.js';
+import { poolRequests } from './pool-requests.js';
 import { showsAnyOf } from './service-status.js';
 
 function admits(pool: Pool, { metadata }: Service, state: ClusterState): boolean {

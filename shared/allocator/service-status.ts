@@ -1,10 +1,11 @@
+import { assignedTo } from '../annotations/assigned.js';
 import type { Service } from '../kube/objects.js';
-import { assignedTo, ingressOf, portsOf, statusAddresses } from '../kube/service.js';
-import type { LeaseView } from './lease.js';
-import { NO_LEASES } from './lease.js';
+import { ingressOf, portsOf, statusAddresses } from '../kube/service.js';
+import type { LeaseView } from '../model/lease.js';
+import { NO_LEASES } from '../model/lease.js';
+import type { Grant, Port } from '../model/ports.js';
+import { outsideName, portName } from '../model/ports.js';
 import { isController, otherStatusWriter } from './ownership.js';
-import type { Grant, Port } from './ports.js';
-import { outsideName, portName } from './ports.js';
 
 export function showsAnyOf(service: Service, addresses: string[]): boolean {
   return statusAddresses(service).some((address) => addresses.includes(address));

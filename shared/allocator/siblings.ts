@@ -2,11 +2,11 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Service, ServicePort } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
 import { hasSelector, isServiceKey, keyOf, portsOf } from '../kube/service.js';
-import type { Lease, LeaseView } from './lease.js';
-import { isHeld } from './lease.js';
-import type { Pool } from './pool.js';
-import type { Port, Protocol } from './ports.js';
-import { portName } from './ports.js';
+import type { Lease, LeaseView } from '../model/lease.js';
+import { isLeased } from '../model/lease.js';
+import type { Pool } from '../model/pool.js';
+import type { Port, Protocol } from '../model/ports.js';
+import { portName } from '../model/ports.js';
 
 /** Other Services, by holder. An empty list means that it is not stored, and no list that it has not been read. */
 export type ReadServices = Pick<ReadonlyMap<string, Service[]>, 'get'>;
@@ -67,7 +67,7 @@ export class Siblings {
       const key = keyOf(this.service);
       this.byServicePort = new Map(portsOf(this.service).map(({ port }) => [port, []]));
       for (const lease of this.leases.inNamespace(this.pool.name, this.service.metadata.namespace ?? '')) {
-        const isLive = lease.state === 'bound' || (lease.state === 'reserved' && isHeld(lease, this.now));
+        const isLive = lease.state === 'bound' || (lease.state === 'reserved' && isLeased(lease, this.now));
         if (isLive && lease.holder !== key) this.byServicePort.get(lease.servicePort)?.push(lease);
       }
     }

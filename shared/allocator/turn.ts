@@ -1,19 +1,11 @@
 import type { ServiceKey } from '../kube/service.js';
 import { inSameNamespace } from '../kube/service.js';
-import type { Lease } from './lease.js';
-import type { Pool } from './pool.js';
-import { isKeptFor } from './pool.js';
-import type { Port } from './ports.js';
-import type { Obstacle } from './refusal.js';
-import type { Waiter } from './waiters.js';
-
-/** The least time that a port's last holder has to come back before a waiting Service of another namespace gets it. */
-export const COME_BACK_MS = 60_000;
-
-/** Whether the pool's hold is short enough that a Service waits it out, rather than move for good. */
-export function isBriefHold({ holdForMs }: Pool): boolean {
-  return holdForMs <= COME_BACK_MS;
-}
+import type { Lease } from '../model/lease.js';
+import type { Pool } from '../model/pool.js';
+import { COME_BACK_MS, isBriefHold, isKeptFor } from '../model/pool.js';
+import type { Port } from '../model/ports.js';
+import type { Obstacle } from '../model/refusal.js';
+import type { Waiter } from '../model/waiters.js';
 
 interface FreePort {
   pool: Pool;
@@ -27,7 +19,8 @@ interface FreePort {
 export function notItsTurn(free: FreePort, holder: ServiceKey, prefers: boolean, now: number): Obstacle | undefined {
   const { pool, port, last } = free;
   const until = holdEnds(free, holder, prefers);
-  if (last && now < until) return { code: 'held-for', service: last.holder, until, brief: isBriefHold(pool) };
+  if (last && now < until)
+    return { code: 'held-for-last-owner', service: last.holder, until, brief: isBriefHold(pool) };
 
   const waiters = free.waiters.filter(
     (waiter) => !pool.keepFor.has(port.port) || isKeptFor(pool, port.port, waiter.holder),

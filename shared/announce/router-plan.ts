@@ -1,15 +1,19 @@
 import { isIPv4 } from 'node:net';
-import { addressesOfNode } from '../allocator/addresses.js';
+import { hidesVisitors, mayUseRouter } from '../allocator/announcement-rules.js';
+import type { ClusterState } from '../allocator/cluster-state.js';
 import type { Decision } from '../allocator/decide.js';
-import type { Pool } from '../allocator/pool.js';
-import { outsideOf, portName } from '../allocator/ports.js';
-import { isPublicIPv4 } from '../ip.js';
-import type { Observed } from '../reconcile/observe.js';
-import type { RouterRequest } from './mapping.js';
-import { isMapped, mappingsIn, parseRouterRequest, ROUTER_REQUEST_KEY } from './mapping.js';
-import { CHANGED_AT } from './outputs.js';
-import type { AnnouncementProblem } from './problem.js';
-import { hidesVisitors, mayUseRouter, wishesOf } from './wishes.js';
+import { announcementsOf } from '../annotations/announcements.js';
+import { CHANGED_AT } from '../annotations/names.js';
+import type { ConfigMap, Service } from '../kube/objects.js';
+import type { ServiceKey } from '../kube/service.js';
+import type { AnnouncementProblem } from '../model/announcement-problem.js';
+import { isMapped, mappingsIn } from '../model/mapping.js';
+import { addressesOfNode } from '../model/network.js';
+import type { Pool } from '../model/pool.js';
+import { outsideOf, portName } from '../model/ports.js';
+import type { RouterRequest } from '../records/router-request.js';
+import { parseRouterRequest, ROUTER_REQUEST_KEY } from '../records/router-request.js';
+import { isPublicIPv4 } from '../util/ip.js';
 
 /** How long the first ConfigMap and SRV record wait for the router, so that they name its address. */
 const FIRST_ANSWER_MS = 20_000;
@@ -26,9 +30,18 @@ export interface RouterPlan {
   waitMs?: number;
 }
 
+export interface RouterInputs {
+  key: ServiceKey;
+  service?: Service;
+  state: ClusterState;
+  /** The nodes that have a ready pod of the Service. */
+  podNodes?: Set<string>;
+  outputs?: { routerRequest: { object?: ConfigMap } };
+}
+
 /** What to ask of the router for a Service that is forwarded on these addresses, and what has come of it. Pure. */
 export function planRouter(
-  observed: Observed,
+  observed: RouterInputs,
   decision: Decision | undefined,
   forwarded: string[],
   now: number,
@@ -36,7 +49,7 @@ export function planRouter(
   const { key, service, state, outputs } = observed;
   const pool = decision?.pool;
   if (!service || !decision || !pool?.router || !mayUseRouter(pool, service) || forwarded.length === 0) return {};
-  const wanted = wishesOf(service).router;
+  const wanted = announcementsOf(service).router;
   const ports = decision.grants.filter((grant) => wanted.has(portName(grant))).map(outsideOf);
   if (ports.length === 0 || hidesVisitors(service, pool)) return {};
 
@@ -78,12 +91,12 @@ export function planRouter(
 
 /** The IPv4 address that the router should forward to. It stays the same while no other is better. */
 function targetAddress(
-  { state, podNodes }: Observed,
+  { state, podNodes }: RouterInputs,
   pool: Pool,
   forwarded: string[],
   current?: string,
 ): string | undefined {
-  const demerits = (address: string): string => {
+  const rank = (address: string): string => {
     const node = state.network.nodes.find((each) => addressesOfNode(each).includes(address));
     const inOrderOfWeight = [
       node && !node.ready,
@@ -94,5 +107,5 @@ function targetAddress(
     ];
     return inOrderOfWeight.map((applies) => (applies ? 1 : 0)).join('');
   };
-  return forwarded.filter((address) => isIPv4(address)).sort((a, b) => demerits(a).localeCompare(demerits(b)))[0];
+  return forwarded.filter((address) => isIPv4(address)).sort((a, b) => rank(a).localeCompare(rank(b)))[0];
 }

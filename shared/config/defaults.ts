@@ -1,18 +1,20 @@
-import { Addresses, openFamilies } from '../allocator/addresses.js';
-import { ASSIGNED_POOL } from '../allocator/annotations.js';
+import { Addresses, openFamilies } from '../addresses/addresses.js';
 import { otherStatusWriter } from '../allocator/ownership.js';
-import type { Config } from '../allocator/pool.js';
-import { inSpans } from '../allocator/ports.js';
 import { statusPorts } from '../allocator/service-status.js';
-import { isExcluded } from '../allocator/shown-addresses.js';
-import { ownerOfHelper } from '../dataplanes/helpers.js';
-import { familyOf } from '../ip.js';
+import { assignedTo } from '../annotations/assigned.js';
+import { ownerOfHelper } from '../annotations/helper-objects.js';
+import { ASSIGNED_POOL } from '../annotations/names.js';
+import { listLoadBalancers } from '../cluster/list-services.js';
+import { listNodes } from '../cluster/network.js';
 import type { Api } from '../kube/api.js';
-import { listLoadBalancers } from '../kube/list-services.js';
-import { listNodes } from '../kube/network.js';
 import type { Service } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
-import { annotationOf, assignedTo, isCompanion, keyOf, statusAddresses } from '../kube/service.js';
+import { annotationOf, keyOf, statusAddresses } from '../kube/service.js';
+import { isCompanion } from '../model/classes.js';
+import { isExcluded } from '../model/network.js';
+import type { Config } from '../model/pool.js';
+import { inSpans } from '../model/ports.js';
+import { familyOf } from '../util/ip.js';
 
 /**
  * The first running Service that the default config would close or open on a new address, if there is one. This reads
@@ -41,7 +43,7 @@ export async function changedByDefaults(api: Api, defaults: Config): Promise<Ser
       companion !== undefined &&
       [...shown, ...forwarded].every((address) => covered.includes(address)) &&
       wanted.every((address) => forwarded.includes(address)) &&
-      statusPorts(service).every(({ port }) => !inSpans(pool.reserved, port))
+      statusPorts(service).every(({ port }) => !inSpans(pool.forbidden, port))
     );
   };
   const changed = running.find((service) => !isUnchanged(service));

@@ -1,5 +1,6 @@
-import { type Document, isMap, isNode, isScalar, isSeq, LineCounter, parseAllDocuments } from 'yaml';
-import { InputError, messageOf } from '../errors.js';
+import type { Document } from 'yaml';
+import { isMap, isNode, isScalar, isSeq, LineCounter, parseAllDocuments } from 'yaml';
+import { InputError, messageOf } from '../util/errors.js';
 
 export type FieldPath = (string | number)[];
 

@@ -1,8 +1,8 @@
-import type { ClusterNode } from '../allocator/addresses.js';
-import { EXTERNAL_NODES, NODES } from '../allocator/addresses.js';
+import { listNodes } from '../cluster/network.js';
 import type { Api } from '../kube/api.js';
-import { listNodes } from '../kube/network.js';
 import type { Service } from '../kube/objects.js';
+import type { ClusterNode } from '../model/network.js';
+import { EXTERNAL_NODES, NODES } from '../model/network.js';
 import { findOtherLoadBalancers } from './other-load-balancers.js';
 
 /** Where any node has this label, ServiceLB runs only on those where it is true. */

@@ -1,9 +1,9 @@
-import { isController, otherStatusWriter } from '../../shared/allocator/ownership.js';
-import type { Api } from '../../shared/kube/api.js';
-import type { KubeObject, Service } from '../../shared/kube/objects.js';
-import { pathOf } from '../../shared/kube/paths.js';
-import { flagValues, nodeArguments } from '../../shared/kube/proxy-mode.js';
-import { keyOf } from '../../shared/kube/service.js';
+import { isController, otherStatusWriter } from '../allocator/ownership.js';
+import type { Api } from '../kube/api.js';
+import type { KubeObject, Service } from '../kube/objects.js';
+import { pathOf } from '../kube/paths.js';
+import { flagValues, nodeArguments } from '../kube/proxy-mode.js';
+import { keyOf } from '../kube/service.js';
 
 const PRODUCTS: [RegExp, string][] = [
   [/metallb/, 'MetalLB'],

@@ -1,14 +1,15 @@
-import { entriesOf, isNodesEntry } from '../allocator/addresses.js';
-import type { Config, Pool } from '../allocator/pool.js';
-import { ALWAYS_RESERVED } from '../allocator/pool.js';
-import type { Span } from '../allocator/ports.js';
-import { inSpans, mergeSpans, numbersIn, parseSpans } from '../allocator/ports.js';
-import { DATA_PLANES, readSettings } from '../dataplanes/registry.js';
-import { InputError } from '../errors.js';
 import { splitKey } from '../kube/service.js';
+import { CAPABILITIES } from '../model/capabilities.js';
+import { isNodesEntry } from '../model/network.js';
+import type { Config, Pool } from '../model/pool.js';
+import { ALWAYS_RESERVED, entriesOf } from '../model/pool.js';
+import type { Span } from '../model/ports.js';
+import { inSpans, mergeSpans, numbersIn, parseSpans } from '../model/ports.js';
 import type { Valid } from '../schemas/validate.js';
 import { schemaError } from '../schemas/validate.js';
-import { type FieldPath, formatPath, parseDocuments } from './documents.js';
+import { InputError } from '../util/errors.js';
+import type { FieldPath } from './documents.js';
+import { formatPath, parseDocuments } from './documents.js';
 import { describeSchemaError } from './schema-errors.js';
 import {
   parseAddress,
@@ -21,11 +22,8 @@ import {
   parseServiceKey,
 } from './values.js';
 
-export type WrittenPool = Valid<'config'>['pools'][number];
+type WrittenPool = Valid<'config'>['pools'][number];
 type Ports = WrittenPool['range'];
-
-/** Parses a field of the pool that holds ports. */
-export type ReadPorts = (key: 'range' | 'neverMove' | 'reserved' | 'unreserved' | 'staticPorts') => Span[];
 
 /** The config is wrong or missing, so nothing is granted until someone corrects it. */
 export class ConfigError extends InputError {}
@@ -78,19 +76,21 @@ function addressesAt(path: FieldPath, entries: string[]): string[] {
 }
 
 function poolFrom(written: WrittenPool, path: FieldPath): Pool {
-  const spans: ReadPorts = (key) => spansAt([...path, key], written[key]);
+  const spans = (key: 'range' | 'neverMove' | 'reserved' | 'unreserved' | 'staticPorts'): Span[] =>
+    spansAt([...path, key], written[key]);
 
   const range = spans('range');
   if (range.length === 0) throw new FieldError([...path, 'range'], 'it needs at least one port');
   const unreserved = spans('unreserved');
-  const definition = DATA_PLANES[written.dataPlane];
-  const settings = readSettings(written, spans);
+  const capabilities = CAPABILITIES[written.dataPlane];
+  // Every data plane's settings are read, so that a mistake shows before the pool is switched to it.
+  const settings = { image: written.image, staticPorts: spans('staticPorts') };
   const reserved = mergeSpans([
     ...[...numbersIn(ALWAYS_RESERVED)]
       .filter((port) => !inSpans(unreserved, port))
       .map((port) => ({ from: port, to: port })),
     ...spans('reserved'),
-    ...(definition.reservedPorts?.(settings) ?? []),
+    ...(capabilities.keepsStaticPorts ? settings.staticPorts : []),
   ]);
 
   const addressesFor = new Map<string, string[]>();
@@ -104,7 +104,7 @@ function poolFrom(written: WrittenPool, path: FieldPath): Pool {
   const publicAddresses = written.publicAddresses.map((entry, index) =>
     at([...path, 'publicAddresses', index], () => parsePublicAddress(entry)),
   );
-  if (publicAddresses.length > 0 && !definition.capabilities.movesPorts) {
+  if (publicAddresses.length > 0 && !capabilities.movesPorts) {
     throw new FieldError(
       [...path, 'publicAddresses'],
       `under ${written.dataPlane} the status is what forwards: remove this, or use another dataPlane`,
@@ -113,7 +113,7 @@ function poolFrom(written: WrittenPool, path: FieldPath): Pool {
   return {
     name: written.name,
     dataPlane: written.dataPlane,
-    capabilities: definition.capabilities,
+    capabilities,
     settings,
     ownPorts: written.ownPorts,
     onConflict: written.onConflict,
@@ -121,7 +121,7 @@ function poolFrom(written: WrittenPool, path: FieldPath): Pool {
     namespaceSelector: written.namespaceSelector,
     serviceSelector: written.serviceSelector,
     range,
-    reserved,
+    forbidden: reserved,
     unreserved,
     neverMove: spans('neverMove'),
     addresses: addressesAt([...path, 'addresses'], written.addresses),

@@ -1,6 +1,6 @@
 import type { ErrorObject } from 'ajv';
 import { distance } from 'fastest-levenshtein';
-import { quote } from '../errors.js';
+import { quote } from '../util/errors.js';
 import type { FieldPath } from './documents.js';
 
 const TYPE_WORDS: Record<string, string> = {

@@ -1,8 +1,8 @@
 import { isIP } from 'node:net';
 import ipaddr from 'ipaddr.js';
-import { EXTERNAL_NODES, isNodesEntry } from '../allocator/addresses.js';
-import { InputError, quote } from '../errors.js';
 import { isHostName, isLabelName, isServiceKey } from '../kube/service.js';
+import { EXTERNAL_NODES, isNodesEntry } from '../model/network.js';
+import { InputError, quote } from '../util/errors.js';
 
 const UNIT_MS: Record<string, number> = { s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
 

@@ -1,18 +1,12 @@
-import type { ClusterNode } from '../allocator/addresses.js';
-import type { Pool } from '../allocator/pool.js';
-import type { Grant } from '../allocator/ports.js';
-import type { HostRefusal } from '../allocator/refusal.js';
+import type { ServiceCache } from '../cluster/service-cache.js';
 import type { Service } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
-import type { ServiceCache } from '../kube/service-cache.js';
-import type { Retry } from '../reconcile/result.js';
-import type { ForwardingProblem } from './problem.js';
-import type { DataPlaneName, DataPlaneSettings } from './registry.js';
-
-export interface LeasedGrant extends Grant {
-  /** Its lease's `since`. If two Services ask an agent for one port, the later lease is the valid one. */
-  since: number;
-}
+import type { DataPlaneName, DataPlaneSettings } from '../model/capabilities.js';
+import type { ForwardingProblem } from '../model/forwarding-problem.js';
+import type { ClusterNode } from '../model/network.js';
+import type { Pool } from '../model/pool.js';
+import type { LeasedGrant } from '../model/ports.js';
+import type { HostRefusal } from '../model/refusal.js';
 
 /** What should be forwarded for one Service. */
 export interface ForwardingSpec {
@@ -52,7 +46,12 @@ export type Applied =
   | { kind: 'created'; forwarder: Forwarder }
   /** The API server would not change the helper, which still forwards as before. */
   | { kind: 'refused'; problem: ForwardingProblem }
-  | Retry;
+  /** What was read is out of date. */
+  | { kind: 'retry'; reason: string };
+
+export function tryAgain(reason: string): Applied {
+  return { kind: 'retry', reason };
+}
 
 export function applied(status: ForwardingStatus): Applied {
   return { kind: 'applied', status };
@@ -103,6 +102,8 @@ export interface Inventory {
 
 export interface DataPlane {
   readonly name: DataPlaneName;
+  /** Whether it forwards from this process, so that reading it costs no call. */
+  readonly inProcess?: boolean;
   /** Where its helpers are, other than LoadBalancer Services. A change to one reconciles its Service. */
   readonly watches?: { path: string; query: Record<string, string> }[];
   /** With a `cache`, a helper that is a Service may come from there. */

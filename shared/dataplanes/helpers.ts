@@ -1,38 +1,15 @@
-import type { Lease } from '../allocator/lease.js';
-import { versionOf } from '../allocator/lease.js';
-import { digest } from '../digest.js';
+import { helperName, ownerOfHelper } from '../annotations/helper-objects.js';
+import { BOUND_DIGEST, HELPER_FOR, HELPER_LABEL, HELPER_POOL, RELEASED_DIGEST } from '../annotations/names.js';
 import type { KubeObject, Metadata } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
-import { annotationOf, isServiceKey, keyOf, splitKey } from '../kube/service.js';
+import { annotationOf, keyOf } from '../kube/service.js';
+import type { Lease } from '../model/lease.js';
+import { versionOf } from '../model/lease.js';
+import { digest } from '../util/digest.js';
 import type { Forwarder, ForwardingSpec, Inventory } from './data-plane.js';
-
-/** On every helper object and helper pod: the helper's name. */
-export const HELPER_LABEL = 'portlease.dev/helper';
-/** On every helper object: `namespace/name` of the Service that it forwards for, and its pool. */
-export const HELPER_FOR = 'portlease.dev/helper-for';
-export const HELPER_POOL = 'portlease.dev/helper-pool';
-/** On every helper object: digests of the Service's bound leases, and of those that it last released. See also `statusPatch`. */
-export const BOUND_DIGEST = 'portlease.dev/bound';
-export const RELEASED_DIGEST = 'portlease.dev/released';
 
 export function digestOfLeases(leases: Lease[]): string {
   return digest(leases.map(versionOf).sort().join(), 12);
-}
-
-/** The name of a Service's companion or DaemonSet. It leaves room for a pod's suffix within 63 characters. */
-export function helperName(key: ServiceKey): string {
-  return `portlease-${splitKey(key).name.slice(0, 34)}-${digest(key, 12)}`;
-}
-
-/** The helper's name, if this could be the name of a helper, of one of its pods, or of one of its EndpointSlices. */
-export function helperNameIn(name: string): string | undefined {
-  return /^(portlease-.+-[0-9a-f]{12})(-[a-z0-9]{5}|-[0-9a-f]{10})?$/.exec(name)?.[1];
-}
-
-/** The Service that a helper says it is for, if the helper's name matches that Service. */
-export function ownerOfHelper(helper: KubeObject): ServiceKey | undefined {
-  const key = annotationOf(helper, HELPER_FOR);
-  return key && isServiceKey(key) && helperName(key) === helperNameIn(helper.metadata.name) ? key : undefined;
 }
 
 /** The digests make every change of a lease a change of the helper, even one that leaves its ports as they are. */

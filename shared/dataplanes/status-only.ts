@@ -1,15 +1,10 @@
-import { KERNEL_FORWARDING } from './capabilities.js';
-import type { Forwarder } from './data-plane.js';
+import type { DataPlane, Forwarder } from './data-plane.js';
 import { applied } from './data-plane.js';
-import type { DataPlaneDefinition } from './registry.js';
 
-export const statusOnly: DataPlaneDefinition = {
-  capabilities: { ...KERNEL_FORWARDING, movesPorts: false },
-  connect: () => ({
-    name: 'status-only',
-    read: async () => forwarder,
-    list: async () => ({ keys: [], forwarder: () => forwarder, orphans: () => [] }),
-  }),
+export const statusOnly: DataPlane = {
+  name: 'status-only',
+  read: async () => forwarder,
+  list: async () => ({ keys: [], forwarder: () => forwarder, orphans: () => [] }),
 };
 
 /** The cluster's network forwards whatever the status shows, so there is nothing to set up. */

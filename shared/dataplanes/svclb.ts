@@ -1,9 +1,5 @@
-import { addressesOfNode } from '../allocator/addresses.js';
-import { isProtocol } from '../allocator/ports.js';
-import { isExcluded } from '../allocator/shown-addresses.js';
-import type { WrittenPool } from '../config/parse.js';
-import { digest } from '../digest.js';
-import { familyOf } from '../ip.js';
+import { helperName } from '../annotations/helper-objects.js';
+import { HELPER_FOR, HELPER_LABEL, TEMPLATE_DIGEST } from '../annotations/names.js';
 import type { Api } from '../kube/api.js';
 import { isRefusal } from '../kube/api-error.js';
 import { satisfiesPatch } from '../kube/merge-patch.js';
@@ -11,59 +7,48 @@ import type { DaemonSet, Pod } from '../kube/objects.js';
 import { isReady } from '../kube/objects.js';
 import { pathOf } from '../kube/paths.js';
 import { annotationOf, sourceRangesOf } from '../kube/service.js';
-import { KERNEL_FORWARDING } from './capabilities.js';
-import type { Applied, CurrentForwarding, Forwarder, ForwardingSpec, ForwardingStatus } from './data-plane.js';
+import { addressesOfNode, isExcluded } from '../model/network.js';
+import { isProtocol } from '../model/ports.js';
+import { digest } from '../util/digest.js';
+import { familyOf } from '../util/ip.js';
+import type {
+  Applied,
+  CurrentForwarding,
+  DataPlane,
+  Forwarder,
+  ForwardingSpec,
+  ForwardingStatus,
+} from './data-plane.js';
 import { applied, failed } from './data-plane.js';
-import { HELPER_FOR, HELPER_LABEL, helperMetadata, helperName, inventoryOf, recordedOn } from './helpers.js';
-import type { DataPlaneDefinition } from './registry.js';
+import { helperMetadata, inventoryOf, recordedOn } from './helpers.js';
 
-const TEMPLATE_DIGEST = 'portlease.dev/template';
 const NO_NODE = { 'portlease.dev/not-yet': 'true' };
 
-export interface SvclbSettings {
-  /** The forwarding pods' image. */
-  image: string;
-}
-
-export function readSvclbSettings({ image }: WrittenPool): SvclbSettings {
-  return { image };
-}
-
 /** A DaemonSet's pod on each node takes the leased ports as host ports, and forwards them to the ClusterIP. */
-export const svclb: DataPlaneDefinition = {
-  capabilities: {
-    ...KERNEL_FORWARDING,
-    localPolicy: false,
-    sessionAffinity: false,
-    usesVip: false,
-    takesAllAddresses: true,
-    runsOnSelectedNodes: true,
-  },
-  connect(api, namespace) {
-    const query = { labelSelector: HELPER_LABEL };
-    return {
-      name: 'svclb',
-      watches: [pathOf('DaemonSet', namespace), pathOf('Pod', namespace)].map((path) => ({ path, query })),
-      async read(key) {
-        const daemonSet = await api.get(pathOf('DaemonSet', namespace, helperName(key)));
-        const own = { labelSelector: `${HELPER_LABEL}=${helperName(key)}` };
-        const pods = daemonSet && (await api.list(pathOf('Pod', namespace), { query: own }));
-        return new DaemonSetForwarder(api, namespace, daemonSet, pods);
-      },
-      async list() {
-        const daemonSets = await api.list(pathOf('DaemonSet', namespace), { query });
-        const pods = daemonSets.length > 0 ? await api.list(pathOf('Pod', namespace), { query }) : [];
-        const podsOf = ({ metadata }: DaemonSet): Pod[] =>
-          pods.filter((pod) => pod.metadata.labels?.[HELPER_LABEL] === metadata.name);
-        return inventoryOf(
-          daemonSets,
-          (key) => [`${namespace}/${helperName(key)}`],
-          ([daemonSet]) => new DaemonSetForwarder(api, namespace, daemonSet, daemonSet && podsOf(daemonSet)),
-        );
-      },
-    };
-  },
-};
+export function svclb(api: Api, namespace: string): DataPlane {
+  const query = { labelSelector: HELPER_LABEL };
+  return {
+    name: 'svclb',
+    watches: [pathOf('DaemonSet', namespace), pathOf('Pod', namespace)].map((path) => ({ path, query })),
+    async read(key) {
+      const daemonSet = await api.get(pathOf('DaemonSet', namespace, helperName(key)));
+      const own = { labelSelector: `${HELPER_LABEL}=${helperName(key)}` };
+      const pods = daemonSet && (await api.list(pathOf('Pod', namespace), { query: own }));
+      return new DaemonSetForwarder(api, namespace, daemonSet, pods);
+    },
+    async list() {
+      const daemonSets = await api.list(pathOf('DaemonSet', namespace), { query });
+      const pods = daemonSets.length > 0 ? await api.list(pathOf('Pod', namespace), { query }) : [];
+      const podsOf = ({ metadata }: DaemonSet): Pod[] =>
+        pods.filter((pod) => pod.metadata.labels?.[HELPER_LABEL] === metadata.name);
+      return inventoryOf(
+        daemonSets,
+        (key) => [`${namespace}/${helperName(key)}`],
+        ([daemonSet]) => new DaemonSetForwarder(api, namespace, daemonSet, daemonSet && podsOf(daemonSet)),
+      );
+    },
+  };
+}
 
 class DaemonSetForwarder implements Forwarder {
   constructor(

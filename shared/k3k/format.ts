@@ -1,8 +1,8 @@
 import { parse, stringify } from 'yaml';
-import type { Span } from '../allocator/ports.js';
-import { isPortNumber, numbersIn, portNumberIn } from '../allocator/ports.js';
-import { InputError, messageOf, quote } from '../errors.js';
 import type { ConfigMap } from '../kube/objects.js';
+import type { Span } from '../model/ports.js';
+import { isPortNumber, numbersIn, portNumberIn } from '../model/ports.js';
+import { InputError, messageOf, quote } from '../util/errors.js';
 
 /** What one of k3k's port ConfigMaps holds. The map and the bitmap may disagree. */
 export interface KeyTable {

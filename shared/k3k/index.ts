@@ -1,6 +1,3 @@
-import { formatSpans } from '../allocator/ports.js';
-import { systemClock } from '../clock.js';
-import { InputError, messageOf, quote } from '../errors.js';
 import type { Api } from '../kube/api.js';
 import { writeConfigMap } from '../kube/config-maps.js';
 import { connectApi } from '../kube/credentials.js';
@@ -8,7 +5,11 @@ import type { ConfigMap } from '../kube/objects.js';
 import { namespaceFromEnv, pathOf } from '../kube/paths.js';
 import type { Job } from '../ledger/group-commit.js';
 import { GroupCommit } from '../ledger/group-commit.js';
-import { type KeyTable, parseKeyRange, readTable, withTable } from './format.js';
+import { formatSpans } from '../model/ports.js';
+import { systemClock } from '../util/clock.js';
+import { InputError, messageOf, quote } from '../util/errors.js';
+import type { KeyTable } from './format.js';
+import { parseKeyRange, readTable, withTable } from './format.js';
 import { leaseKey, releaseKey } from './table.js';
 
 export { InputError };

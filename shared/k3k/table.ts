@@ -1,5 +1,5 @@
-import { formatSpans, numbersIn } from '../allocator/ports.js';
-import { InputError } from '../errors.js';
+import { formatSpans, numbersIn } from '../model/ports.js';
+import { InputError } from '../util/errors.js';
 import type { KeyTable } from './format.js';
 
 /** The key's port: the one that it has, or the lowest that neither the map nor the bitmap holds. */

@@ -1,5 +1,5 @@
-import type { Clock } from '../clock.js';
-import { delay, systemClock } from '../clock.js';
+import type { Clock } from '../util/clock.js';
+import { delay, systemClock } from '../util/clock.js';
 import { ignoring, isRetryable } from './api-error.js';
 import type { KubeObject, MergePatch, Service } from './objects.js';
 import type { Path } from './paths.js';

@@ -1,4 +1,4 @@
-import type { Clock } from '../clock.js';
+import type { Clock } from '../util/clock.js';
 
 /** Lets concurrent callers share calls. Each gets the result of a call that began after it asked. */
 export function coalesced<T>(call: () => Promise<T>): () => Promise<T> {

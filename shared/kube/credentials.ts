@@ -1,34 +1,23 @@
 import { existsSync, readFileSync } from 'node:fs';
 import type { Agent, OutgoingHttpHeaders } from 'node:http';
-import { Agent as HttpsAgent, type RequestOptions } from 'node:https';
+import type { RequestOptions } from 'node:https';
+import { Agent as HttpsAgent } from 'node:https';
 import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
-// The package's index loads every generated API class; only its kubeconfig handling is needed.
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { parse } from 'yaml';
-import { InputError, messageOf, quote } from '../errors.js';
-import { decodeText } from '../text.js';
+import { InputError, messageOf, quote } from '../util/errors.js';
+import { decodeText } from '../util/text.js';
 import { Api } from './api.js';
 import { clusterAsKubectl, userAsKubectl, withExecInfo } from './kubeconfig.js';
 import { keptAlive, podCredentials } from './pod-credentials.js';
+import type { Credentials } from './transport.js';
 import { HttpTransport } from './transport.js';
+// The package's index loads every generated API class; only its kubeconfig handling is needed.
 
 export interface ClusterChoice {
   kubeconfig?: string;
   context?: string;
-}
-
-export interface Signature {
-  agent: Agent;
-  headers: OutgoingHttpHeaders;
-}
-
-/** Where the API server is, and how to sign a request to it. */
-export interface Credentials {
-  server: URL;
-  /** The context's namespace, which kubectl would apply a manifest to. */
-  namespace?: string;
-  sign(): Promise<Signature>;
 }
 
 export function connectApi(choice: ClusterChoice): Api {

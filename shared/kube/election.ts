@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
-import { delay } from '../clock.js';
+import { delay } from '../util/clock.js';
 import type { Api } from './api.js';
 import { isConflict } from './api-error.js';
 import { pathOf } from './paths.js';

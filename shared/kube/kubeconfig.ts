@@ -2,7 +2,7 @@ import { isIP } from 'node:net';
 import { isAbsolute, resolve, sep } from 'node:path';
 import type { Cluster as KubeconfigCluster, User } from '@kubernetes/client-node';
 import { getProxyForUrl } from 'proxy-from-env';
-import { inRanges } from '../ip.js';
+import { inRanges } from '../util/ip.js';
 
 // kubectl does these things with a kubeconfig, and client-node does not.
 

@@ -1,5 +1,4 @@
 import type * as k8s from '@kubernetes/client-node';
-import type { Port } from '../allocator/ports.js';
 
 /** One of client-node's models as it is in JSON, where a time is a string. */
 type Json<T> = T extends Date ? string : T extends object ? { [Field in keyof T]: Json<T[Field]> } : T;
@@ -19,6 +18,11 @@ export type Pod = Stored<k8s.V1Pod>;
 export type Secret = Stored<k8s.V1Secret>;
 export type Role = Stored<k8s.V1Role>;
 export type WebhookConfiguration = Stored<k8s.V1MutatingWebhookConfiguration>;
+
+interface Port {
+  port: number;
+  protocol: 'TCP' | 'UDP' | 'SCTP';
+}
 
 // The API server defaults and validates `protocol`, which client-node types as any string or none.
 export type ServicePort = Omit<k8s.V1ServicePort, 'protocol'> & Port;

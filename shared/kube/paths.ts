@@ -1,4 +1,4 @@
-import { InputError, quote } from '../errors.js';
+import { InputError, quote } from '../util/errors.js';
 import type { ObjectOfKind, Service } from './objects.js';
 import type { ServiceKey } from './service.js';
 import { isLabelName, splitKey } from './service.js';

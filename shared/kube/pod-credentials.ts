@@ -1,6 +1,6 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { Agent } from 'node:https';
-import type { Credentials } from './credentials.js';
+import type { Credentials } from './transport.js';
 
 const FOLDER = '/var/run/secrets/kubernetes.io/serviceaccount';
 

@@ -1,6 +1,5 @@
 import { parse } from 'yaml';
 import type { Api } from './api.js';
-import { ignoring } from './api-error.js';
 import type { ConfigMap, KubeObject } from './objects.js';
 import { pathOf } from './paths.js';
 
@@ -33,10 +32,9 @@ export function proxyModeOfNode(node: KubeObject): ProxyMode | undefined {
 
 /** By kube-proxy's flags or ConfigMap, or by Cilium's. Nothing if kube-system shows none of them. */
 export async function readProxyMode(api: Api): Promise<ProxyMode | undefined> {
-  const configMap = (name: string): Promise<ConfigMap | undefined> =>
-    api.get(pathOf('ConfigMap', 'kube-system', name)).catch(ignoring(403));
+  const configMap = (name: string): Promise<ConfigMap | undefined> => api.get(pathOf('ConfigMap', 'kube-system', name));
   const [daemonSet, usual, cilium] = await Promise.all([
-    api.get(pathOf('DaemonSet', 'kube-system', 'kube-proxy')).catch(ignoring(403)),
+    api.get(pathOf('DaemonSet', 'kube-system', 'kube-proxy')),
     configMap('kube-proxy'),
     configMap('cilium-config'),
   ]);

@@ -1,10 +1,5 @@
-import { ASSIGNED_PORTS, parseAssigned } from '../allocator/annotations.js';
-import type { Grant } from '../allocator/ports.js';
-import { canonicalAddress } from '../ip.js';
+import { canonicalAddress } from '../util/ip.js';
 import type { Ingress, KubeObject, Service, ServicePort } from './objects.js';
-
-export const OUR_CLASS = 'portlease.dev/lb';
-export const COMPANION_CLASS = 'portlease.dev/companion';
 
 /** `namespace/name`. */
 export type ServiceKey = string;
@@ -49,14 +44,6 @@ export function ingressOf(service: Service): Ingress[] {
   return service.status?.loadBalancer?.ingress ?? [];
 }
 
-export function assignedTo(service: Service): Grant[] {
-  return parseAssigned(annotationOf(service, ASSIGNED_PORTS));
-}
-
-export function isCompanion(service: Service): boolean {
-  return service.spec.loadBalancerClass === COMPANION_CLASS;
-}
-
 export const SOURCE_RANGES = 'service.beta.kubernetes.io/load-balancer-source-ranges';
 
 export function sourceRangesOf(service: Service): string[] {
@@ -85,4 +72,13 @@ export function namelessPrefix({ metadata }: Service): string | undefined {
 
 export function externalIpsOf({ spec }: Service): string[] {
   return (spec.externalIPs ?? []).flatMap((ip) => canonicalAddress(ip) ?? []);
+}
+
+/** The fields that one entry of `managedFields` owns. */
+export type FieldSet = { [field: string]: FieldSet | undefined };
+
+export function statusManagersOf(service: Service): string[] {
+  return (service.metadata.managedFields ?? [])
+    .filter((entry) => (entry.fieldsV1 as FieldSet | undefined)?.['f:status']?.['f:loadBalancer']?.['f:ingress'])
+    .map((entry) => entry.manager ?? 'unknown');
 }

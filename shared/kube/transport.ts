@@ -1,12 +1,12 @@
-import { request as httpRequest, type IncomingMessage } from 'node:http';
+import type { Agent, IncomingMessage, OutgoingHttpHeaders } from 'node:http';
+import { request as httpRequest } from 'node:http';
 import { request as httpsRequest } from 'node:https';
 import { createInterface } from 'node:readline';
 import type { V1Status } from '@kubernetes/client-node';
-import { systemClock } from '../clock.js';
-import { messageOf } from '../errors.js';
+import { systemClock } from '../util/clock.js';
+import { messageOf } from '../util/errors.js';
 import { ApiError } from './api-error.js';
 import { Cached } from './cached.js';
-import type { Credentials, Signature } from './credentials.js';
 
 export const FIELD_MANAGER = 'portlease';
 
@@ -134,4 +134,17 @@ function parseStatus(text: string): V1Status {
   } catch {
     return { message: text.slice(0, 200).trim() };
   }
+}
+
+export interface Signature {
+  agent: Agent;
+  headers: OutgoingHttpHeaders;
+}
+
+/** Where the API server is, and how to sign a request to it. */
+export interface Credentials {
+  server: URL;
+  /** The context's namespace, which kubectl would apply a manifest to. */
+  namespace?: string;
+  sign(): Promise<Signature>;
 }

@@ -1,5 +1,6 @@
-import { delay } from '../clock.js';
-import { type Api, METADATA_LIST } from './api.js';
+import { delay } from '../util/clock.js';
+import type { Api } from './api.js';
+import { METADATA_LIST } from './api.js';
 import { ApiError, hasCode } from './api-error.js';
 import type { Path } from './paths.js';
 

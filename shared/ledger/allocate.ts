@@ -1,15 +1,16 @@
-import { ASSIGNED_POOL } from '../allocator/annotations.js';
 import type { ClusterState } from '../allocator/cluster-state.js';
 import type { Decision } from '../allocator/decide.js';
-import type { Change, Lease, LeaseView } from '../allocator/lease.js';
-import { leaseIn, versionOf } from '../allocator/lease.js';
-import { portName } from '../allocator/ports.js';
-import type { Cluster } from '../cluster.js';
-import { HELPER_POOL, ownerOfHelper } from '../dataplanes/helpers.js';
+import { ownerOfHelper } from '../annotations/helper-objects.js';
+import { ASSIGNED_POOL, HELPER_POOL } from '../annotations/names.js';
+import type { ServiceDirectory } from '../cluster/service-cache.js';
+import type { ServiceSource } from '../cluster/services.js';
 import type { Service } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
-import { annotationOf, isCompanion, keyOf } from '../kube/service.js';
-import type { ServiceDirectory } from '../kube/service-cache.js';
+import { annotationOf, keyOf } from '../kube/service.js';
+import { isCompanion } from '../model/classes.js';
+import type { Change, Lease, LeaseView } from '../model/lease.js';
+import { leaseIn, versionOf } from '../model/lease.js';
+import { portName } from '../model/ports.js';
 import type { DryRunLedger } from './dry-run.js';
 import { blockIndex, blockName } from './format.js';
 import { Holders } from './holders.js';
@@ -32,116 +33,150 @@ export interface AllocateOptions {
   mayGuess?(changes: Change[], leases: LeaseView): boolean;
 }
 
-interface Allocation {
+interface Decided {
   changes: Change[];
   decision?: Decision;
 }
 
 /** One decision, and what must still be read for it to stand. */
-interface Trial<Result> {
+interface Proposal<Result> {
   result: Result;
   leases: Snapshot;
+  /** Leases in its way whose holders have not been seen to use them. */
   unverified: Lease[];
-  needsNodePorts: boolean;
+  /** Services that may be the same app. */
+  unread: ServiceKey[];
+  needsDirectory: boolean;
   needsRefill: boolean;
-  isFinal: boolean;
-  /** Set if its reservations were written while their blockers' holders were still being read. */
-  attempted?: Attempt[];
+  /** Set if its reservations were written while the likely holders were still being read. */
+  guessed?: Attempt[];
 }
 
-/**
- * Runs `decideOn` in a ledger transaction, and stores its changes once what they depend on has been read: that the
- * holders of the leases in its way still use them, that a port in the NodePort range is not a node port, and which
- * Services are the same app.
- */
-export async function allocate<Result extends Allocation>(
-  cluster: Cluster,
-  given: ClusterState,
-  { ledger, deadline, likelyHolders = [], releaseStale, mayGuess, isRelated, opensPorts }: AllocateOptions,
+/** Runs `decideOn` in a ledger transaction, and stores its changes once all that they depend on has been read. */
+export function allocate<Result extends Decided>(
+  services: ServiceSource,
+  state: ClusterState,
+  options: AllocateOptions,
   decideOn: (state: ClusterState, leases: Snapshot) => Result,
 ): Promise<Result> {
-  const holders = new Holders(cluster);
-  let state: ClusterState = { ...given, services: holders.services };
-  const consult = (directory: ServiceDirectory): void => {
-    const listed = (key: string): Service[] | undefined => {
-      const service = directory.get(key);
-      return service && [service];
-    };
-    state = {
-      ...state,
-      nodePorts: given.nodePorts ?? directory.nodePorts,
-      services: { get: (key) => holders.services.get(key) ?? listed(key) },
-      openFor: (pool, port) => directory.openOn(portName(port)).flatMap((each) => servedIn(pool, each)),
-    };
-  };
-  if (cluster.serviceCache.isLive) consult(cluster.serviceCache);
-  let isRefilled = false;
-  // Leases that were offered for release. If one is still there afterwards, its holder has kept it.
-  const offered = new Set<string>();
-  let prefetch: Promise<void> | undefined;
-  const alongside = (): Promise<void> => {
-    prefetch ??= holders.prefetch(likelyHolders);
-    return prefetch;
-  };
+  return new Allocation(services, state, options, decideOn).run();
+}
 
-  const tryOn = (leases: Snapshot): Trial<Result> => {
-    const result = decideOn(state, leases);
+/** Options under which nothing is stored: a stale lease is only dropped from the dry run's copy of the ledger. */
+export function dryRunOptions(ledger: DryRunLedger): AllocateOptions {
+  return { ledger, releaseStale: async (stale) => ledger.drop(stale) };
+}
+
+class Allocation<Result extends Decided> {
+  private readonly holders: Holders;
+  private state: ClusterState;
+  /** Leases that were offered for release. If one is still there afterwards, its holder has kept it. */
+  private readonly offered = new Set<string>();
+  private isRefilled = false;
+  private prefetch?: Promise<void>;
+
+  constructor(
+    private readonly services: ServiceSource,
+    given: ClusterState,
+    private readonly options: AllocateOptions,
+    private readonly decideOn: (state: ClusterState, leases: Snapshot) => Result,
+  ) {
+    this.holders = new Holders(services);
+    this.state = { ...given, services: this.holders.services };
+    if (services.cache.isLive) this.state = withDirectory(this.state, services.cache);
+  }
+
+  async run(): Promise<Result> {
+    const { mayGuess } = this.options;
+    let proposal = await this.transact({
+      alongside: () => this.readLikelyHolders(),
+      optimistic: mayGuess && ((leases) => this.guess(leases)),
+    });
+    while (!isFinal(proposal)) {
+      if (!proposal.guessed) await this.readMissing(proposal);
+      else if (await this.isGuessRight(proposal)) break;
+      proposal = await this.transact({ attempted: proposal.guessed });
+    }
+    return proposal.result;
+  }
+
+  private transact(options: TransactOptions<Proposal<Result>>): Promise<Proposal<Result>> {
+    const { ledger, deadline } = this.options;
+    const transaction: Transaction<Proposal<Result>> = (leases) => {
+      const proposal = this.propose(leases);
+      return { changes: isFinal(proposal) ? proposal.result.changes : [], result: proposal };
+    };
+    return ledger.transact(transaction, { ...options, deadline });
+  }
+
+  private propose(leases: Snapshot): Proposal<Result> {
+    const { state, holders } = this;
+    const { ledger, releaseStale, opensPorts } = this.options;
+    const result = this.decideOn(state, leases);
     const { decision } = result;
     const blockers = releaseStale ? (decision?.blockers ?? []) : [];
-    const unverified = blockers.filter((lease) => !offered.has(offerOf(lease)) && !holders.uses(lease, state, leases));
-    const needsNodePorts =
-      !state.nodePorts &&
-      decision !== undefined &&
-      (opensPorts ? decision.opensPorts === true : touchesNodePorts(decision, leases, state));
-    const needsRefill = !isRefilled && (ledger.wentBack || decision?.contradictsLedger === true);
-    const isFinal = unverified.length === 0 && !needsNodePorts && !needsRefill && !decision?.unread?.length;
-    return { result, leases, unverified, needsNodePorts, needsRefill, isFinal };
-  };
-  const transaction: Transaction<Trial<Result>> = (leases) => {
-    const trial = tryOn(leases);
-    return { changes: trial.isFinal ? trial.result.changes : [], result: trial };
-  };
-  const optimistic: TransactOptions<Trial<Result>>['optimistic'] = (leases) => {
-    const trial = tryOn(leases);
-    const { changes, decision } = trial.result;
-    const awaitsOnlyPrefetch =
-      trial.unverified.every(({ holder }) => likelyHolders.includes(holder)) &&
-      !trial.needsNodePorts &&
-      !trial.needsRefill &&
-      (decision?.unread ?? []).every((holder) => likelyHolders.includes(holder));
-    if (!awaitsOnlyPrefetch || !isConfirmedByWrite(trial.result) || !mayGuess?.(changes, leases)) return undefined;
-    return { changes, result: { ...trial, attempted: reservationsIn(changes, leases) } };
-  };
+    const mayCollide = decision && (opensPorts ? decision.opensPorts : touchesNodePorts(decision, leases, state));
+    return {
+      result,
+      leases,
+      unverified: blockers.filter((lease) => !this.offered.has(offerOf(lease)) && !holders.uses(lease, state, leases)),
+      unread: decision?.unread ?? [],
+      needsDirectory: !state.nodePorts && mayCollide === true,
+      needsRefill: !this.isRefilled && (ledger.wentBack || decision?.contradictsLedger === true),
+    };
+  }
 
-  let options: TransactOptions<Trial<Result>> = { alongside, optimistic: mayGuess && optimistic };
-  for (;;) {
-    const trial = await ledger.transact(transaction, { ...options, deadline });
-    const { result, leases, unverified, needsNodePorts, attempted } = trial;
-    if (trial.isFinal) return result;
-    options = { attempted };
-    if (attempted) {
-      await alongside();
-      const isUnrelated = (holder: string): boolean | undefined =>
-        holders.services.get(holder)?.every((other) => !isRelated?.(other));
-      const unread = result.decision?.unread ?? [];
-      if (unverified.every((lease) => holders.uses(lease, state, leases)) && unread.every(isUnrelated)) return result;
-      continue;
+  /** Decides on the cached ledger, if the write itself and the read of the likely holders can confirm the result. */
+  private guess(leases: Snapshot): ReturnType<Transaction<Proposal<Result>>> | undefined {
+    const { likelyHolders = [], mayGuess } = this.options;
+    const proposal = this.propose(leases);
+    const { result, unverified, unread, needsDirectory, needsRefill } = proposal;
+    const awaited = [...unverified.map(({ holder }) => holder), ...unread];
+    if (needsDirectory || needsRefill || !awaited.every((holder) => likelyHolders.includes(holder))) return undefined;
+    if (!isConfirmedByWrite(result) || !mayGuess?.(result.changes, leases)) return undefined;
+    return { changes: result.changes, result: { ...proposal, guessed: reservationsIn(result.changes, leases) } };
+  }
+
+  private async isGuessRight({ unverified, unread, leases }: Proposal<Result>): Promise<boolean> {
+    const { holders, state, options } = this;
+    await this.readLikelyHolders();
+    return (
+      unverified.every((lease) => holders.uses(lease, state, leases)) &&
+      unread.every((holder) => holders.services.get(holder)?.every((other) => !options.isRelated?.(other)))
+    );
+  }
+
+  private async readMissing({
+    unverified,
+    unread,
+    leases,
+    needsDirectory,
+    needsRefill,
+  }: Proposal<Result>): Promise<void> {
+    const { holders, options } = this;
+    if (needsRefill) {
+      this.isRefilled = true;
+      return options.ledger.refill();
     }
-    if (trial.needsRefill) {
-      await ledger.refill();
-      isRefilled = true;
-      continue;
-    }
-    if (needsNodePorts) consult(await cluster.directory());
-    await holders.read([...unverified.map((lease) => lease.holder), ...(result.decision?.unread ?? [])]);
-    const stale = unverified.filter((lease) => !holders.uses(lease, state, leases));
-    if (stale.length > 0) await releaseStale?.(stale);
-    for (const lease of stale) offered.add(offerOf(lease));
+    if (needsDirectory) this.state = withDirectory(this.state, await this.services.directory());
+    await holders.read([...unverified.map(({ holder }) => holder), ...unread]);
+    const stale = unverified.filter((lease) => !holders.uses(lease, this.state, leases));
+    if (stale.length > 0) await options.releaseStale?.(stale);
+    for (const lease of stale) this.offered.add(offerOf(lease));
+  }
+
+  private readLikelyHolders(): Promise<void> {
+    this.prefetch ??= this.holders.prefetch(this.options.likelyHolders ?? []);
+    return this.prefetch;
   }
 }
 
+function isFinal({ unverified, unread, needsDirectory, needsRefill }: Proposal<unknown>): boolean {
+  return unverified.length === 0 && unread.length === 0 && !needsDirectory && !needsRefill;
+}
+
 /** Whether all of its ports are in the blocks that it writes. A refusal and a count of ports depend on others too. */
-function isConfirmedByWrite({ changes, decision }: Allocation): boolean {
+function isConfirmedByWrite({ changes, decision }: Decided): boolean {
   const written = new Set(changes.map((change) => blockName(leaseIn(change).pool, blockIndex(leaseIn(change).port))));
   const { pool, grants = [], refusal } = decision ?? {};
   return (
@@ -157,18 +192,26 @@ function offerOf(lease: Lease): string {
   return lease.state === 'reserved' ? versionOf(lease) : lease.holder;
 }
 
-/** Options under which nothing is stored: a stale lease is only dropped from the dry run's copy of the ledger. */
-export function dryRunOptions(ledger: DryRunLedger): AllocateOptions {
-  return { ledger, releaseStale: async (stale) => ledger.drop(stale) };
-}
-
 /** Whether a new port could be a node port, or a move may have to be explained by one. */
 function touchesNodePorts({ placements, pool }: Decision, leases: LeaseView, { usedPorts }: ClusterState): boolean {
-  const inRange = (port: number): boolean => usedPorts.mayBeNodePort(port);
   return placements.some(({ moved, grant: { port, outside, protocol } }) => {
-    const isNew = inRange(outside) && leases.at(pool?.name ?? '', outside, protocol)?.state !== 'bound';
-    return isNew || (moved && inRange(port));
+    const isNew = usedPorts.mayBeNodePort(outside) && leases.at(pool?.name ?? '', outside, protocol)?.state !== 'bound';
+    return isNew || (moved && usedPorts.mayBeNodePort(port));
   });
+}
+
+/** The state, with what the directory knows of other Services. A Service that was read afresh outranks it. */
+function withDirectory(state: ClusterState, directory: ServiceDirectory): ClusterState {
+  const listed = (key: string): Service[] | undefined => {
+    const service = directory.get(key);
+    return service && [service];
+  };
+  return {
+    ...state,
+    nodePorts: state.nodePorts ?? directory.nodePorts,
+    services: { get: (key) => state.services?.get(key) ?? listed(key) },
+    openFor: (pool, port) => directory.openOn(portName(port)).flatMap((service) => servedIn(pool, service)),
+  };
 }
 
 /** The Service that this one stands for, if it is in this pool. */

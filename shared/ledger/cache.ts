@@ -1,7 +1,7 @@
-import type { Lease } from '../allocator/lease.js';
-import type { Clock } from '../clock.js';
 import type { ConfigMap } from '../kube/objects.js';
 import { versionNumber } from '../kube/objects.js';
+import type { Lease } from '../model/lease.js';
+import type { Clock } from '../util/clock.js';
 import { parseBlockName } from './format.js';
 import { Block, Snapshot } from './snapshot.js';
 import { blockIn } from './store.js';

@@ -1,6 +1,9 @@
-import type { Lease } from '../allocator/lease.js';
-import { assertWritable, type LedgerAccess, type Transaction } from './ledger.js';
-import { Draft, type Snapshot } from './snapshot.js';
+import type { ClusterState } from '../allocator/cluster-state.js';
+import type { Lease } from '../model/lease.js';
+import type { LedgerAccess, Transaction } from './ledger.js';
+import { assertWritable } from './ledger.js';
+import type { Snapshot } from './snapshot.js';
+import { Draft } from './snapshot.js';
 
 /** The ledger in memory only, for dry runs and plans. Lost blocks are filled in as a real write would fill them. */
 export class DryRunLedger implements LedgerAccess {
@@ -27,4 +30,10 @@ export class DryRunLedger implements LedgerAccess {
     this.cached.apply(changes);
     return result;
   }
+}
+
+/** For dry runs that build on each other. */
+export interface DryRun {
+  ledger: DryRunLedger;
+  state: ClusterState;
 }

@@ -1,12 +1,11 @@
-import type { Lease, LeaseState } from '../allocator/lease.js';
-import { LEASE_STATES } from '../allocator/lease.js';
-import type { Protocol } from '../allocator/ports.js';
-import { isPortNumber, PROTOCOLS, portName } from '../allocator/ports.js';
-import { InputError, quote } from '../errors.js';
+import type { Lease, LeaseState } from '../model/lease.js';
+import { LEASE_STATES } from '../model/lease.js';
+import type { Protocol } from '../model/ports.js';
+import { isPortNumber, PROTOCOLS, portName } from '../model/ports.js';
+import { InputError, quote } from '../util/errors.js';
 
-export const LEDGER_LABEL = 'portlease.dev/ledger';
 export const LEDGER_KEY = 'leases';
-/** Lists the ports of the `pinned` leases. A key of its own, so that release 0.1.0 can still read the block. */
+/** Lists the ports of the `pinned` leases. */
 export const PINNED_KEY = 'pinned';
 
 const BLOCK_SIZE = 256;

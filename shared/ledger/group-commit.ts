@@ -1,7 +1,7 @@
-import type { Clock } from '../clock.js';
-import { delay } from '../clock.js';
-import { messageOf } from '../errors.js';
 import { ApiError, isConflict, isRetryable } from '../kube/api-error.js';
+import type { Clock } from '../util/clock.js';
+import { delay } from '../util/clock.js';
+import { messageOf } from '../util/errors.js';
 
 export interface Job<Task> {
   task: Task;

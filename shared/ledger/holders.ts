@@ -1,13 +1,13 @@
 import type { ClusterState } from '../allocator/cluster-state.js';
-import type { Lease, LeaseView } from '../allocator/lease.js';
 import { ownershipOf } from '../allocator/ownership.js';
-import { outsideName, portName } from '../allocator/ports.js';
 import { statusGrants } from '../allocator/service-status.js';
-import type { Cluster } from '../cluster.js';
-import { listLoadBalancers } from '../kube/list-services.js';
+import { assignedTo } from '../annotations/assigned.js';
+import type { ServiceSource } from '../cluster/services.js';
 import type { Service } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
-import { assignedTo, ingressOf, isServiceKey, keyOf, namelessPrefix, portsOf } from '../kube/service.js';
+import { ingressOf, isServiceKey, keyOf, namelessPrefix, portsOf } from '../kube/service.js';
+import type { Lease, LeaseView } from '../model/lease.js';
+import { outsideName, portName } from '../model/ports.js';
 
 /** Past this many holders, one list is cheaper than a read for each. */
 const MAX_SINGLE_READS = 25;
@@ -19,7 +19,7 @@ export class Holders {
   /** Worked out once for each holder, which may have thousands of leases. */
   private readonly used = new Map<string, Set<string>>();
 
-  constructor(private readonly cluster: Cluster) {}
+  constructor(private readonly source: ServiceSource) {}
 
   /** Reads a few holders that will probably matter. A failure is left for `read` to meet again. */
   async prefetch(holders: string[]): Promise<void> {
@@ -29,10 +29,10 @@ export class Holders {
   async read(holders: string[]): Promise<void> {
     const unread = [...new Set(holders)].filter((holder) => !this.services.has(holder));
     if (unread.length <= MAX_SINGLE_READS && unread.every(isServiceKey)) {
-      await Promise.all(unread.map(async (key) => this.set(key, await this.cluster.service(key))));
+      await Promise.all(unread.map(async (key) => this.set(key, await this.source.get(key))));
       return;
     }
-    const listed = await listLoadBalancers(this.cluster.api);
+    const listed = await this.source.loadBalancers();
     const byKey = new Map(listed.map((service) => [keyOf(service), service]));
     for (const holder of unread) {
       if (isServiceKey(holder)) this.set(holder, byKey.get(holder));

@@ -1,13 +1,12 @@
-import type { Change, Lease } from '../allocator/lease.js';
-import { isCurrent, isHeld, leaseIn, slotOf, stamped, versionOf } from '../allocator/lease.js';
-import type { Clock } from '../clock.js';
-import { pacer, within } from '../clock.js';
-import { mapLimited } from '../concurrency.js';
-import { InputError } from '../errors.js';
 import { isConflict } from '../kube/api-error.js';
 import { coalesced } from '../kube/cached.js';
+import type { Change, Lease } from '../model/lease.js';
+import { isCurrent, isLeased, leaseIn, slotOf, stamped, versionOf } from '../model/lease.js';
+import type { Clock } from '../util/clock.js';
+import { pacer, within } from '../util/clock.js';
+import { mapLimited } from '../util/concurrency.js';
+import { InputError } from '../util/errors.js';
 import type { LedgerCache } from './cache.js';
-import { Crowding } from './crowding.js';
 import { blockIndex } from './format.js';
 import type { Job } from './group-commit.js';
 import { GroupCommit } from './group-commit.js';
@@ -76,7 +75,6 @@ export function assertWritable(changes: Change[], leases: Snapshot): void {
 
 /** The record of which Service holds which port. A port changes hands only by a conditional write to its block. */
 export class Ledger implements LedgerAccess {
-  readonly crowding: Crowding;
   private readonly commits: GroupCommit<Task>;
 
   constructor(
@@ -86,7 +84,6 @@ export class Ledger implements LedgerAccess {
     private readonly recovery: Recovery,
     private readonly onConflict?: () => void,
   ) {
-    this.crowding = new Crowding(clock);
     this.commits = new GroupCommit(clock, (jobs) => this.round(jobs));
   }
 
@@ -112,7 +109,7 @@ export class Ledger implements LedgerAccess {
       for (const lease of open) {
         const [was, is] = [before, leases].map((each) => each.at(lease.pool, lease.port, lease.protocol));
         const isUnchanged = (was && versionOf(was)) === (is && versionOf(is));
-        const isRight = is && isHeld(is, lease.since) && tenures.has(tenure(is));
+        const isRight = is && isLeased(is, lease.since) && tenures.has(tenure(is));
         if (
           isUnchanged &&
           !isRight &&
@@ -165,7 +162,6 @@ export class Ledger implements LedgerAccess {
         }
         for (const block of draft.changed) await this.write(block);
       } catch (error) {
-        if (isConflict(error) && isOptimistic) this.crowding.lostRace(draft.changed, writers);
         if (!isConflict(error) || tries >= QUICK_TRIES) throw error;
         for (const block of draft.changed) await this.fetch(block);
         continue;

@@ -1,19 +1,20 @@
-import { ASSIGNED_POOL } from '../allocator/annotations.js';
 import type { ClusterState } from '../allocator/cluster-state.js';
 import { availabilityFor } from '../allocator/decide.js';
-import type { Lease, LeaseState } from '../allocator/lease.js';
-import { NO_LEASES } from '../allocator/lease.js';
 import { byAdoptionOrder, ownershipOf } from '../allocator/ownership.js';
-import type { Pool } from '../allocator/pool.js';
-import type { Grant, Port } from '../allocator/ports.js';
-import { isPortNumber, outsideName, portName } from '../allocator/ports.js';
 import { poolInStatus, selectPool } from '../allocator/select-pool.js';
 import { servedPorts, showsAnyOf, statusGrants, statusPorts } from '../allocator/service-status.js';
-import { HELPER_POOL, ownerOfHelper } from '../dataplanes/helpers.js';
-import { grantsOf } from '../dataplanes/kube-proxy/manifest.js';
+import { assignedTo } from '../annotations/assigned.js';
+import { grantsOf, ownerOfHelper } from '../annotations/helper-objects.js';
+import { ASSIGNED_POOL, HELPER_POOL } from '../annotations/names.js';
 import type { Service } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
-import { annotationOf, assignedTo, ingressOf, isCompanion, keyOf, portsOf, splitKey } from '../kube/service.js';
+import { annotationOf, ingressOf, keyOf, portsOf, splitKey } from '../kube/service.js';
+import { isCompanion } from '../model/classes.js';
+import type { Lease, LeaseState } from '../model/lease.js';
+import { NO_LEASES } from '../model/lease.js';
+import type { Pool } from '../model/pool.js';
+import type { Grant, Port } from '../model/ports.js';
+import { isPortNumber, outsideName, portName } from '../model/ports.js';
 
 function leaseFor(
   pool: string,

@@ -1,7 +1,7 @@
-import type { Change, Lease, LeaseView } from '../allocator/lease.js';
-import { heldUntil, isHeld, leaseIn } from '../allocator/lease.js';
-import type { Protocol } from '../allocator/ports.js';
 import type { Metadata } from '../kube/objects.js';
+import type { Change, Lease, LeaseView } from '../model/lease.js';
+import { isLeased, leasedUntil, leaseIn } from '../model/lease.js';
+import type { Protocol } from '../model/ports.js';
 import { blockIndex, blockName } from './format.js';
 
 function slot(port: number, protocol: Protocol): number {
@@ -54,8 +54,8 @@ export class Block {
   nextFree(from: number, protocol: Protocol, now: number): number {
     const known = this.heldRuns.get(protocol);
     const run = known && known.from === from && now < known.until ? known : { from, to: from, until: Infinity };
-    for (let lease = this.at(run.to, protocol); lease && isHeld(lease, now); lease = this.at(++run.to, protocol)) {
-      run.until = Math.min(run.until, heldUntil(lease));
+    for (let lease = this.at(run.to, protocol); lease && isLeased(lease, now); lease = this.at(++run.to, protocol)) {
+      run.until = Math.min(run.until, leasedUntil(lease));
     }
     if (!known || from <= known.from) this.heldRuns.set(protocol, run);
     return run.to;

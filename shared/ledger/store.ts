@@ -1,21 +1,14 @@
-import { portName } from '../allocator/ports.js';
-import { mapLimited } from '../concurrency.js';
-import { digest } from '../digest.js';
-import { messageOf } from '../errors.js';
+import { LEDGER_LABEL } from '../annotations/names.js';
 import type { Api } from '../kube/api.js';
 import { ignoring } from '../kube/api-error.js';
 import { writeConfigMap } from '../kube/config-maps.js';
 import type { ConfigMap } from '../kube/objects.js';
 import { pathOf } from '../kube/paths.js';
-import {
-  formatBlock,
-  LEDGER_KEY,
-  LEDGER_LABEL,
-  PINNED_KEY,
-  parseBlock,
-  parseBlockName,
-  UnknownFormat,
-} from './format.js';
+import { portName } from '../model/ports.js';
+import { mapLimited } from '../util/concurrency.js';
+import { digest } from '../util/digest.js';
+import { messageOf } from '../util/errors.js';
+import { formatBlock, LEDGER_KEY, PINNED_KEY, parseBlock, parseBlockName, UnknownFormat } from './format.js';
 import { Block, Snapshot } from './snapshot.js';
 
 export const DAMAGED_LABEL = 'portlease.dev/damaged-ledger';
@@ -66,10 +59,10 @@ export class BlockStore {
     return new Block(pool, index, leases, written.metadata);
   }
 
-  /** Only if it is still as it was read. Under the RBAC of release 0.1.0 it stays. */
+  /** Only if it is still as it was read. */
   async delete({ name, stored }: Block): Promise<void> {
     if (stored)
-      await this.api.delete(pathOf('ConfigMap', this.namespace, name), { metadata: stored }).catch(ignoring(403, 409));
+      await this.api.delete(pathOf('ConfigMap', this.namespace, name), { metadata: stored }).catch(ignoring(409));
   }
 
   /** Copies a damaged block's text to another ConfigMap, for a person to inspect. */

@@ -1,10 +1,10 @@
-import { PIN } from '../allocator/annotations.js';
-import { portName } from '../allocator/ports.js';
-import type { AnnotationFault, AnnouncementProblem, MappingFailure } from '../announce/problem.js';
-import { MAX_ENTRIES } from '../announce/wishes.js';
-import { quote } from '../errors.js';
-import { MAX_NAMES_PER_NAMESPACE } from '../used-ports/names.js';
-import type { Explanation, Messages } from './problems.js';
+import { MAX_ENTRIES } from '../annotations/announcements.js';
+import { PIN } from '../annotations/names.js';
+import type { AnnotationFault, AnnouncementProblem, MappingFailure } from '../model/announcement-problem.js';
+import { MAX_NAMES_PER_NAMESPACE } from '../model/names.js';
+import { portName } from '../model/ports.js';
+import { quote } from '../util/errors.js';
+import type { Explanation, Messages } from './explanation.js';
 
 export function explainAnnotationFault({ annotation, entry, why }: AnnotationFault): Explanation {
   const subject = `${quote(entry)} in ${annotation}`;

@@ -1,6 +1,6 @@
-import { portName } from '../allocator/ports.js';
-import type { ConfigChange, Effect } from '../reconcile/preview.js';
-import { isLoss } from '../reconcile/preview.js';
+import type { ConfigChange, Effect } from '../model/config-change.js';
+import { isLoss } from '../model/config-change.js';
+import { portName } from '../model/ports.js';
 import { explainProblem } from './problems.js';
 
 /** Completes a sentence that begins with the Service's name. */

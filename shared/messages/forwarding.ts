@@ -1,11 +1,11 @@
-import { PIN, POOL } from '../allocator/annotations.js';
-import { portName } from '../allocator/ports.js';
-import type { Caveat } from '../allocator/refusal.js';
-import type { ForwardingProblem } from '../dataplanes/problem.js';
-import { quote } from '../errors.js';
-import { COMPANION_CLASS, OUR_CLASS } from '../kube/service.js';
+import { PIN, POOL } from '../annotations/names.js';
+import { COMPANION_CLASS, OUR_CLASS } from '../model/classes.js';
+import type { ForwardingProblem } from '../model/forwarding-problem.js';
+import { portName } from '../model/ports.js';
+import type { Caveat } from '../model/refusal.js';
+import { quote } from '../util/errors.js';
+import type { Messages } from './explanation.js';
 import { describeObstacle, describeUser } from './ports.js';
-import type { Messages } from './problems.js';
 
 export const FORWARDING_MESSAGES: Messages<ForwardingProblem> = {
   ipvs: ({ pool }) => [

@@ -1,15 +1,13 @@
-import { ON_CONFLICT, PIN, POOL, PREFER } from '../allocator/annotations.js';
-import { MAX_PORTS } from '../allocator/claim.js';
-import type { Placement } from '../allocator/placement.js';
-import { formatSpans, portName } from '../allocator/ports.js';
-import type { Bypass, Conflict, Mistake, Obstacle, PinFault, Postponement, Refusal } from '../allocator/refusal.js';
-import { isTemporary } from '../allocator/refusal.js';
-import { isBriefHold } from '../allocator/turn.js';
-import { SAME_PORT } from '../announce/wishes.js';
-import { quote } from '../errors.js';
-import type { PortUser } from '../used-ports/record.js';
+import { ON_CONFLICT, PIN, POOL, PREFER, SAME_PORT } from '../annotations/names.js';
+import type { Placement } from '../model/placement.js';
+import { isBriefHold } from '../model/pool.js';
+import type { PortUser } from '../model/port-user.js';
+import { formatSpans, MAX_PORTS, portName } from '../model/ports.js';
+import type { Bypass, Conflict, Mistake, Obstacle, PinFault, Postponement, Refusal } from '../model/refusal.js';
+import { isTemporary } from '../model/refusal.js';
+import { quote } from '../util/errors.js';
 import { explainAnnotationFault } from './announcements.js';
-import type { Messages } from './problems.js';
+import type { Messages } from './explanation.js';
 
 export function describeUser({ kind, name, node }: PortUser): string {
   const where = node ? ` on node ${node}` : '';
@@ -29,16 +27,16 @@ export function describeUser({ kind, name, node }: PortUser): string {
 
 export function describeObstacle(obstacle: Obstacle): string {
   switch (obstacle.code) {
-    case 'held': {
+    case 'leased': {
       // The token after `*` tells apart Services that have no name yet, and means nothing to a reader.
       const holder = obstacle.lease.holder.replace(/\*.*/, '*');
       return `is held by ${holder}${obstacle.lease.state === 'foreign' ? ' of another load balancer' : ''}`;
     }
-    case 'reserved':
+    case 'forbidden':
       return `is reserved in pool ${obstacle.pool}`;
     case 'kept-for':
       return `is kept for ${obstacle.service}`;
-    case 'held-for':
+    case 'held-for-last-owner':
       return `is held for ${obstacle.service} until ${new Date(obstacle.until).toISOString().slice(0, 19)}Z`;
     case 'awaited':
       return `goes first to ${obstacle.service}, which waits for it`;
@@ -126,16 +124,16 @@ const PIN_ANOTHER = `pin another port with ${PIN}`;
 /** What would take the obstacle away. */
 function remedyOf(obstacle: Obstacle): string | undefined {
   switch (obstacle.code) {
-    case 'held':
+    case 'leased':
     case 'node-port':
     case 'host-port-in-use':
       return 'free it';
     case 'used-on-node':
       return "free it, or list it in the pool's unreserved";
-    case 'reserved':
+    case 'forbidden':
       return obstacle.builtIn ? "list it in the pool's unreserved" : "take it out of the pool's reserved ports";
     case 'kept-for':
-    case 'held-for':
+    case 'held-for-last-owner':
       return "name this Service in the pool's keepFor";
     case 'awaited':
       return `remove ${PREFER} from that Service`;

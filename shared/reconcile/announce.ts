@@ -1,38 +1,65 @@
-import { COME_BACK_MS } from '../allocator/turn.js';
+import { OUTPUTS } from '../announce/kinds.js';
 import type { OutputPlan } from '../announce/output-plan.js';
 import { describeOutputChange, planOutputs } from '../announce/output-plan.js';
-import { OUTPUTS } from '../announce/outputs.js';
-import type { Cluster } from '../cluster.js';
+import type { OutputStore } from '../announce/outputs.js';
 import type { ForwardingStatus } from '../dataplanes/data-plane.js';
-import { messageOf } from '../errors.js';
+import type { EventRecorder } from '../events/recorder.js';
+import type { Api } from '../kube/api.js';
 import { isNamespaceTerminating, isRefusal } from '../kube/api-error.js';
-import { recordNewValues } from './events.js';
+import { COME_BACK_MS } from '../model/pool.js';
+import type { RecordSource } from '../records/source.js';
+import { messageOf } from '../util/errors.js';
+import type { Log } from '../util/log.js';
 import type { Observed } from './observe.js';
-import type { Plan } from './plan.js';
+import type { ActivePlan } from './plan-types.js';
 import type { Retry } from './result.js';
 import { retry } from './result.js';
+import { ingressFor } from './status.js';
 
-/** Writes the ConfigMap, the DNSEndpoint and the request to the router. A refusal leaves the Service served. */
-export async function announce(
-  cluster: Cluster,
+interface AnnounceTargets {
+  api: Api;
+  log: Log;
+  outputs: OutputStore;
+  records: RecordSource;
+  events: EventRecorder;
+}
+
+/** What a Service should announce, once its forwarding is in place. */
+export function outputsFor(
   observed: Observed,
-  desired: Plan,
+  plan: ActivePlan,
   forwarding: ForwardingStatus | undefined,
-): Promise<Pick<OutputPlan, 'problems' | 'waitMs'> | Retry> {
-  const { key, service } = observed;
-  const { changes, names, releasedNames, problems, waitMs } = planOutputs(observed, desired, forwarding, cluster.now());
+  now: number,
+): OutputPlan {
+  if (plan.kind !== 'serve' || !observed.service)
+    return planOutputs(observed, plan.kind === 'frozen' ? plan : { kind: 'not-ours' }, now);
+  const { addresses: forwarded = [], hostRefused } = forwarding ?? {};
+  const ingress = ingressFor(observed.service, plan, forwarding);
+  return planOutputs(observed, { kind: 'serve', decision: plan.decision, ingress, forwarded, hostRefused }, now);
+}
+
+/** Writes the outputs, and holds a DNS name for as long as one of them has it. A refusal leaves the Service served. */
+export async function announce(
+  { api, log, outputs, records, events }: AnnounceTargets,
+  observed: Observed,
+  plan: ActivePlan,
+  forwarding: ForwardingStatus | undefined,
+): Promise<({ kind: 'announced' } & Pick<OutputPlan, 'problems' | 'waitMs'>) | Retry> {
+  const { key, service, state } = observed;
+  const { changes, names, releasedNames, problems, waitMs } = outputsFor(observed, plan, forwarding, api.serverTime());
   // The cached record may be behind, so a write always checks its names against the stored one.
-  const held = observed.state.usedPorts.names.of(key);
+  const held = state.usedPorts.names.of(key);
   if (names.some((name) => changes.length > 0 || !held.includes(name))) {
-    const hasAll = await cluster.usedPorts.claimNames(key, names, () => cluster.outputs.publishers());
+    const hasAll = await records.claimNames(key, names, () => outputs.publishers());
     if (!hasAll) return retry('another Service has one of its DNS names');
   }
+
   let isRefused = false;
   for (const change of changes) {
     const { name, stored, content } = change;
     try {
-      if (content && service) await cluster.outputs.write(name, service, content, stored);
-      else if (stored) await cluster.outputs.remove(name, stored);
+      if (content && service) await outputs.write(name, service, content, stored);
+      else if (stored) await outputs.remove(name, stored);
     } catch (error) {
       if (!isRefusal(error)) throw error;
       isRefused = true;
@@ -40,13 +67,14 @@ export async function announce(
         problems.push({ code: 'output-refused', kind: OUTPUTS[name].kind, reason: messageOf(error) });
       continue;
     }
-    cluster.log.info({ service: key, action: describeOutputChange(change) }, 'announced');
+    log.info({ service: key, action: describeOutputChange(change) }, 'announced');
     if (name === 'configMap' && service && stored && content?.data)
-      await recordNewValues(cluster, service, stored, content.data);
+      await events.newValues(service, stored, content.data);
   }
+
   if (releasedNames.length > 0 && !isRefused) {
-    const holdMs = Math.max(COME_BACK_MS, ...observed.state.config.pools.map(({ holdForMs }) => holdForMs));
-    await cluster.usedPorts.releaseNames(key, releasedNames, holdMs);
+    const holdMs = Math.max(COME_BACK_MS, ...state.config.pools.map(({ holdForMs }) => holdForMs));
+    await records.releaseNames(key, releasedNames, holdMs);
   }
-  return { problems, waitMs };
+  return { kind: 'announced', problems, waitMs };
 }

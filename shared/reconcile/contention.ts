@@ -1,6 +1,7 @@
-import type { Clock } from '../clock.js';
-import { digest } from '../digest.js';
 import type { Service } from '../kube/objects.js';
+import type { Clock } from '../util/clock.js';
+import { digest } from '../util/digest.js';
+import { ExpiringMap } from '../util/expiring-map.js';
 
 /** A status is written again this many times in a row with no delay. */
 const FREE_REWRITES = 3;
@@ -12,10 +13,11 @@ const FORGET_AFTER_MS = 2 * LONGEST_BACKOFF_MS;
  * and again. It only slows this process down, so losing it in a restart does no harm.
  */
 export class StatusContention {
-  /** In order of last write. */
-  private readonly writes = new Map<string, { content: string; repeats: number; at: number }>();
+  private readonly writes: ExpiringMap<{ content: string; repeats: number; at: number }>;
 
-  constructor(private readonly clock: Clock) {}
+  constructor(private readonly clock: Clock) {
+    this.writes = new ExpiringMap(clock, FORGET_AFTER_MS);
+  }
 
   /** How long to wait before writing this status, if at all. */
   backoffMs(service: Service, status: object): number | undefined {
@@ -27,14 +29,9 @@ export class StatusContention {
 
   wrote(service: Service, status: object): void {
     const now = this.clock.now();
-    for (const [uid, { at }] of this.writes) {
-      if (now - at < FORGET_AFTER_MS) break;
-      this.writes.delete(uid);
-    }
     const uid = service.metadata.uid ?? '';
     const last = this.writes.get(uid);
     const content = contentOf(status);
-    this.writes.delete(uid);
     this.writes.set(uid, { content, repeats: last?.content === content ? last.repeats + 1 : 0, at: now });
   }
 }

@@ -1,23 +1,20 @@
-import { needsAgent } from '../allocator/addresses.js';
-import type { Change, LeaseState, LeaseView } from '../allocator/lease.js';
-import { leaseIn } from '../allocator/lease.js';
-import { portName } from '../allocator/ports.js';
-import { mappedUntil, mappingsIn } from '../announce/mapping.js';
-import { describeOutputChange, planOutputs } from '../announce/output-plan.js';
-import { pacer } from '../clock.js';
-import type { Cluster } from '../cluster.js';
+import { describeOutputChange } from '../announce/output-plan.js';
 import type { Service } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
 import { ingressOf } from '../kube/service.js';
 import { ANNOUNCEMENT_MESSAGES } from '../messages/announcements.js';
-import type { Problem } from '../messages/problems.js';
+import type { Change, LeaseState, LeaseView } from '../model/lease.js';
+import { leaseIn } from '../model/lease.js';
+import { mappedUntil, mappingsIn } from '../model/mapping.js';
+import { needsAgent } from '../model/pool.js';
+import { portName } from '../model/ports.js';
+import type { Problem } from '../model/problem.js';
+import { outputsFor } from './announce.js';
 import type { Observed } from './observe.js';
-import { followsEndpoints } from './observe.js';
-import type { Plan } from './plan.js';
 import { plan, problemsOf } from './plan.js';
+import type { Plan } from './plan-types.js';
+import { forwardingIn, isActive, releasingIn } from './plan-types.js';
 import { statusPatch } from './status.js';
-import type { Survey } from './survey.js';
-import { survey } from './survey.js';
 
 /** How one Service, or what a deleted one left behind, differs from its plan. */
 export interface Drift {
@@ -34,60 +31,33 @@ export interface Drift {
   unannounced: Problem[];
 }
 
-export interface DriftReport extends Survey {
-  /** Only Services with an action, a problem or an overlap, in the order in which to reconcile them. */
-  drifts: Drift[];
-  /** The Services whose status or helper depends on their endpoints. */
-  followers: ServiceKey[];
-}
-
-/** Plans every Service, from a few lists. Its only write, which a dry run leaves out, is the record of used ports. */
-export async function findDrift(cluster: Cluster, dryRun: boolean): Promise<DriftReport> {
-  const listed = await cluster.loadBalancers();
-  await cluster.usedPorts.scan(listed, dryRun);
-  cluster.forgetState();
-  const found = await survey(cluster, listed);
-
-  const drifts: Drift[] = [];
-  const followers: ServiceKey[] = [];
-  const pace = pacer(cluster.clock);
-  for (const key of found.keys) {
-    await pace();
-    const observed = await found.observed(key);
-    if (followsEndpoints(observed)) followers.push(key);
-    const drift = driftOf(observed, found.leases, cluster.now());
-    if ([drift.actions, drift.problems, drift.overlaps, drift.unannounced].some(({ length }) => length > 0))
-      drifts.push(drift);
-  }
-  return { ...found, drifts, followers };
-}
-
 export function driftOf(observed: Observed, leases: LeaseView, now: number): Drift {
   const { key, service } = observed;
   const desired = plan(observed, leases, now);
-  const { forward, decision, managedHere } = desired;
+  const { decision } = desired;
+  const forward = forwardingIn(desired);
   const forwarding = forward?.forwarder.inspect(forward.spec);
 
   const actions = desired.changes.map(describeChange);
-  if (desired.inLine) actions.push(desired.inLine.waiter ? 'record that it waits' : 'record that it no longer waits');
-  if (desired.withdraw.length > 0) actions.push('withdraw forwarding');
+  if ('waiting' in desired && desired.waiting)
+    actions.push(desired.waiting === 'remove' ? 'record that it no longer waits' : 'record that it waits');
+  if ('withdraw' in desired && desired.withdraw.length > 0) actions.push('withdraw forwarding');
   if (forward && !forwarding) actions.push('set up forwarding');
-  else if (managedHere && service && statusPatch(service, desired, forwarding)) actions.push('write status');
-  // What is announced follows from the forwarding, so it can be planned only once that is right.
-  const outputs = forward && !forwarding ? undefined : planOutputs(observed, desired, forwarding, now);
+  // The status and the outputs follow from the forwarding, so they can be planned only once that is right.
+  const isForwarded = isActive(desired) && !(forward && !forwarding);
+  if (isForwarded && service && statusPatch(service, desired, forwarding)) actions.push('write status');
+  const outputs = isForwarded ? outputsFor(observed, desired, forwarding, now) : undefined;
   actions.push(...(outputs?.changes ?? []).map(describeOutputChange));
-  const heldNames = observed.state.usedPorts.names.of(key);
-  if (outputs?.names.some((name) => !heldNames.includes(name))) actions.push('record its DNS names');
+  const { names, records } = observed.state.usedPorts;
+  if (outputs?.names.some((name) => !names.of(key).includes(name))) actions.push('record its DNS names');
   if (outputs?.releasedNames.length) actions.push('release its DNS names');
-  const mappings = mappingsIn(observed.state.usedPorts.records);
-  if (actions.length === 0 && desired.releasing.some((lease) => !mappedUntil(lease, mappings, now)))
+  if (actions.length === 0 && releasingIn(desired).some((lease) => !mappedUntil(lease, mappingsIn(records), now)))
     actions.push('finish a release');
 
   const problems = problemsOf(desired, forwarding);
-  if (!managedHere && service && decision?.pool && !decision.refusal && ingressOf(service).length === 0) {
-    if (needsAgent(decision.pool) && !desired.awaitedNodes)
-      problems.push({ code: 'no-agent', pool: decision.pool.name });
-  }
+  const { pool, refusal } = decision ?? {};
+  if (desired.kind === 'delegate' && service && ingressOf(service).length === 0 && pool && needsAgent(pool) && !refusal)
+    problems.push({ code: 'no-agent', pool: pool.name });
   const overlaps = (decision?.caveats ?? []).filter(({ code }) => code === 'port-also-used');
   const unannounced = [
     ...(decision?.caveats ?? []).filter(({ code }) => code in ANNOUNCEMENT_MESSAGES),

@@ -1,23 +1,24 @@
-import { openFamilies } from '../allocator/addresses.js';
-import { grantIn } from '../allocator/lease.js';
-import type { Pool } from '../allocator/pool.js';
-import { addressesInFamilies, openAddresses } from '../allocator/shown-addresses.js';
-import { mappingsIn } from '../announce/mapping.js';
-import { isForwardedAsLocal } from '../announce/wishes.js';
-import { networkProblem, unsupportedProblem } from '../dataplanes/capabilities.js';
+import { openFamilies } from '../addresses/addresses.js';
+import { addressesInFamilies, openAddresses } from '../addresses/shown-addresses.js';
+import { isForwardedAsLocal } from '../allocator/announcement-rules.js';
+import { networkProblem, unsupportedProblem } from '../allocator/data-plane-limits.js';
+import { BOUND_DIGEST, RELEASED_DIGEST } from '../annotations/names.js';
 import type { ForwardingSpec } from '../dataplanes/data-plane.js';
-import { BOUND_DIGEST, digestOfLeases, RELEASED_DIGEST } from '../dataplanes/helpers.js';
-import type { ForwardingProblem } from '../dataplanes/problem.js';
-import type { LeasePlan } from './lease-plan.js';
+import { digestOfLeases } from '../dataplanes/helpers.js';
+import type { ForwardingProblem } from '../model/forwarding-problem.js';
+import { grantIn } from '../model/lease.js';
+import { mappingsIn } from '../model/mapping.js';
+import type { Pool } from '../model/pool.js';
 import type { Observed } from './observe.js';
+import type { ServePlan } from './plan-types.js';
 
 /** What to forward for a Service, or why nothing can be. Neither, if it has no ports. */
 export function planForwarding(
   observed: Observed,
-  { decision, bound, releasing }: LeasePlan,
+  { decision, bound, releasing }: Pick<ServePlan, 'decision' | 'bound' | 'releasing'>,
 ): { spec?: ForwardingSpec; problem?: ForwardingProblem } {
   const { key, service, state } = observed;
-  if (!service || !decision?.pool || bound.length === 0) return {};
+  if (!service || !decision.pool || bound.length === 0) return {};
   const { pool } = decision;
   // The Service's own VIP would open all of its ports, including the one that was refused.
   if (decision.refusal && !pool.capabilities.movesPorts) return {};

@@ -1,18 +1,19 @@
 import { isDeepStrictEqual } from 'node:util';
-import { formatAssigned } from '../allocator/annotations.js';
-import { groupsOf } from '../allocator/claim.js';
-import { isCurrent } from '../allocator/lease.js';
-import { outsideName, portName } from '../allocator/ports.js';
-import type { HostRefusal } from '../allocator/refusal.js';
 import { statusPorts } from '../allocator/service-status.js';
-import type { Cluster } from '../cluster.js';
+import { formatAssigned } from '../annotations/assigned.js';
+import type { ConfigSource } from '../config/source.js';
 import type { Forwarder, ForwardingSpec, ForwardingStatus } from '../dataplanes/data-plane.js';
-import type { ForwardingProblem } from '../dataplanes/problem.js';
-import { canonicalRange } from '../ip.js';
 import { sourceRangesOf } from '../kube/service.js';
-import type { SettledPlan } from './leases.js';
+import type { Ledger } from '../ledger/ledger.js';
+import type { ForwardingProblem } from '../model/forwarding-problem.js';
+import type { Lease } from '../model/lease.js';
+import { isCurrent } from '../model/lease.js';
+import { groupsOf, outsideName, portName } from '../model/ports.js';
+import type { HostRefusal } from '../model/refusal.js';
+import { canonicalRange } from '../util/ip.js';
 import type { Observed } from './observe.js';
-import type { Plan } from './plan.js';
+import type { ActivePlan, ServePlan } from './plan-types.js';
+import { forwardingIn, releasingIn } from './plan-types.js';
 import type { Retry } from './result.js';
 import { retry } from './result.js';
 
@@ -23,9 +24,13 @@ interface Forwarded {
   wrote: boolean;
 }
 
-export async function applyForwarding(cluster: Cluster, observed: Observed, desired: Plan): Promise<Forwarded | Retry> {
+export async function applyForwarding(
+  { ledger, config }: { ledger: Ledger; config: ConfigSource },
+  observed: Observed,
+  desired: ActivePlan,
+): Promise<Forwarded | Retry> {
   for (const forwarder of desired.withdraw) await forwarder.withdraw();
-  const { forward } = desired;
+  const forward = forwardingIn(desired);
   const status = forward?.forwarder.inspect(forward.spec);
   if (!forward || status) return { kind: 'forwarded', status, wrote: desired.withdraw.length > 0 };
 
@@ -33,11 +38,12 @@ export async function applyForwarding(cluster: Cluster, observed: Observed, desi
   let result = await forwarder.apply(forward.spec);
   if (result.kind === 'created') {
     // A release that began before the helper existed has not withdrawn it, so the leases must still be unchanged.
-    const leases = await cluster.ledger.read();
-    if (![...desired.bound, ...desired.releasing].every((lease) => isCurrent(lease, leases))) {
+    const leases = await ledger.read();
+    const planned = desired.kind === 'serve' ? [...desired.bound, ...desired.releasing] : [];
+    if (!planned.every((lease) => isCurrent(lease, leases))) {
       return retry('its leases changed while its helper was created');
     }
-    if (await configChanged(cluster, observed)) return retry('the config changed while its helper was created');
+    if (await configChanged(config, observed)) return retry('the config changed while its helper was created');
     forwarder = result.forwarder;
     result = await forwarder.apply(forward.spec);
   }
@@ -46,7 +52,7 @@ export async function applyForwarding(cluster: Cluster, observed: Observed, desi
   const outcome =
     result.kind === 'applied'
       ? result.status
-      : await afterRefusedUpdate(forwarder, forward.spec, desired, result.problem);
+      : await afterRefusedUpdate(forwarder, forward.spec, releasingIn(desired), result.problem);
   return { kind: 'forwarded', status: outcome, wrote: true };
 }
 
@@ -54,7 +60,7 @@ export async function applyForwarding(cluster: Cluster, observed: Observed, desi
 async function afterRefusedUpdate(
   forwarder: Forwarder,
   spec: ForwardingSpec,
-  { releasing }: Plan,
+  releasing: Lease[],
   problem: ForwardingProblem,
 ): Promise<ForwardingStatus> {
   const { grants = [], sourceRanges, addresses = spec.addresses, local = spec.local } = forwarder.current() ?? {};
@@ -71,8 +77,8 @@ async function afterRefusedUpdate(
 }
 
 /** During a stall, a new config may have reserved one of the Service's ports. */
-export async function configChanged(cluster: Cluster, { state }: Observed): Promise<boolean> {
-  return (await cluster.config.getOrNone()).config !== state.config;
+export async function configChanged(config: ConfigSource, { state }: Observed): Promise<boolean> {
+  return (await config.getOrNone()).config !== state.config;
 }
 
 /**
@@ -80,11 +86,11 @@ export async function configChanged(cluster: Cluster, { state }: Observed): Prom
  * if there are none. A port that the status shows is waited for instead, since clients know it.
  */
 export function portsToReplace(
-  { forward, keepsRefusedPorts, frozenIngress }: SettledPlan,
+  { forward }: ServePlan,
   forwarding: ForwardingStatus | undefined,
   known: Map<string, HostRefusal>,
 ): Map<string, HostRefusal> | undefined {
-  if (!forward || !forwarding?.hostRefused?.size || keepsRefusedPorts || frozenIngress) return undefined;
+  if (!forward || !forwarding?.hostRefused?.size) return undefined;
   const shown = new Set(statusPorts(forward.spec.service).map(portName));
   const refused = new Map(known);
   for (const group of groupsOf(forward.spec.grants.filter((grant) => !shown.has(outsideName(grant))))) {

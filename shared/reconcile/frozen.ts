@@ -1,16 +1,17 @@
-import { openFamilies } from '../allocator/addresses.js';
-import type { Lease } from '../allocator/lease.js';
-import { grantIn } from '../allocator/lease.js';
-import type { Grant, Port } from '../allocator/ports.js';
-import { outsideName, portName } from '../allocator/ports.js';
+import { openFamilies } from '../addresses/addresses.js';
+import { unsupportedProblem } from '../allocator/data-plane-limits.js';
 import { statusPorts } from '../allocator/service-status.js';
-import { unsupportedProblem } from '../dataplanes/capabilities.js';
-import { DATA_PLANES } from '../dataplanes/registry.js';
-import { familyOf } from '../ip.js';
+import { assignedTo } from '../annotations/assigned.js';
 import type { Ingress, Service } from '../kube/objects.js';
-import { assignedTo, ingressOf, isLocal, portsOf, statusAddresses } from '../kube/service.js';
+import { ingressOf, isLocal, portsOf, statusAddresses } from '../kube/service.js';
+import { CAPABILITIES } from '../model/capabilities.js';
+import type { Lease } from '../model/lease.js';
+import { grantIn } from '../model/lease.js';
+import type { Grant, Port } from '../model/ports.js';
+import { outsideName, portName } from '../model/ports.js';
+import { familyOf } from '../util/ip.js';
 import type { Observed } from './observe.js';
-import type { Plan } from './plan.js';
+import type { FrozenPlan } from './plan-types.js';
 
 /**
  * The plan for a Service whose pool is unknown, because the config is broken or the pool was removed. Its leases stay
@@ -20,22 +21,22 @@ export function planFrozen(
   observed: Observed,
   service: Service,
   leases: Lease[],
-): Pick<Plan, 'forward' | 'withdraw' | 'frozenIngress'> {
+): Pick<FrozenPlan, 'forward' | 'withdraw' | 'ingress'> {
   const existing = [...observed.forwarders].filter(([, { exists }]) => exists);
   const all = existing.map(([, forwarder]) => forwarder);
   const [dataPlane, forwarder] = existing[0] ?? [];
   const current = forwarder?.current();
   if (!dataPlane || !forwarder || !current)
-    return { withdraw: [], frozenIngress: narrowed(service, grantsInStatus(service)) };
+    return { withdraw: [], ingress: narrowed(service, grantsInStatus(service)) };
 
   const grants = stillRequested(service, current.grants);
   const families = openFamilies(service);
   const addresses = (current.addresses ?? statusAddresses(service)).filter((address) =>
     families.includes(familyOf(address)),
   );
-  const unsupported = unsupportedProblem(service, { dataPlane, capabilities: DATA_PLANES[dataPlane].capabilities });
+  const unsupported = unsupportedProblem(service, { dataPlane, capabilities: CAPABILITIES[dataPlane] });
   if (unsupported || grants.length === 0 || families.length === 0 || (current.addresses && addresses.length === 0)) {
-    return { withdraw: all, frozenIngress: [] };
+    return { withdraw: all, ingress: [] };
   }
   const pool = { name: '', nodeSelector: {}, settings: {}, ...current.pool, dataPlane };
   const leaseDigests = current.leaseDigests ?? {};
@@ -51,8 +52,8 @@ export function planFrozen(
   };
   // The helper may have been read before it gained a port that the status shows. That port's lease is bound.
   const bound = leases.filter(({ state }) => state === 'bound').map(grantIn);
-  const frozenIngress = narrowed(service, [...grants, ...stillRequested(service, bound)]);
-  return { forward: { spec, forwarder }, withdraw: all.slice(1), frozenIngress };
+  const ingress = narrowed(service, [...grants, ...stillRequested(service, bound)]);
+  return { forward: { spec, forwarder }, withdraw: all.slice(1), ingress };
 }
 
 function stillRequested<T extends Port>(service: Service, grants: T[]): T[] {

@@ -1,142 +1,128 @@
 import type { ClusterState } from '../allocator/cluster-state.js';
 import type { Decision } from '../allocator/decide.js';
-import { decide, isFrozen } from '../allocator/decide.js';
-import type { Change, Lease, LeaseView } from '../allocator/lease.js';
-import { isHeld, slotOf, stamped } from '../allocator/lease.js';
-import type { Ownership } from '../allocator/ownership.js';
-import { isOurEntry, otherStatusWriter, ownershipOf } from '../allocator/ownership.js';
-import type { Placement } from '../allocator/placement.js';
-import type { Pool } from '../allocator/pool.js';
-import { poolNamed } from '../allocator/pool.js';
-import { inSpans, outsideOf } from '../allocator/ports.js';
 import { showsAnyOf } from '../allocator/service-status.js';
-import type { Ingress, Service } from '../kube/objects.js';
-import { ingressOf, keyOf, portsOf } from '../kube/service.js';
+import type { Service } from '../kube/objects.js';
+import type { ServiceKey } from '../kube/service.js';
+import { portsOf } from '../kube/service.js';
 import { blockIndex } from '../ledger/format.js';
-import type { Observed } from './observe.js';
-
-/** What one Service's leases should be. */
-export interface LeasePlan {
-  ownership: Ownership;
-  /** The other load balancer whose status the Service has. */
-  otherWriter?: string;
-  /** The entries of its status that portlease did not write. */
-  otherEntries: Ingress[];
-  /** Only for a Service that portlease serves. */
-  decision?: Decision;
-  /** False when forwarding and status are an agent's job. */
-  managedHere: boolean;
-  changes: Change[];
-  /** Its leases once the changes are stored. `bound` is in the order of the decision's grants. */
-  bound: Lease[];
-  releasing: Lease[];
-  /** The new ports span ledger blocks, so they are only reserved, and the next attempt binds them. */
-  reservedOnly: boolean;
-  /** A pending Service gets no lease until these nodes have reported their listeners for the first time. */
-  awaitedNodes?: string[];
-}
+import type { Change, Lease, LeaseView } from '../model/lease.js';
+import { isLeased, slotOf, stamped } from '../model/lease.js';
+import type { Placement } from '../model/placement.js';
+import type { Pool } from '../model/pool.js';
+import { poolNamed } from '../model/pool.js';
+import { inSpans, outsideOf } from '../model/ports.js';
 
 type NewLease = Omit<Lease, 'since'>;
 
-export function planLeases(
-  { key, service, state }: Omit<Observed, 'forwarders'>,
-  leases: LeaseView,
-  now: number,
-): LeasePlan {
-  const ownership = service ? ownershipOf(service, state, leases) : 'none';
-  const decision = service && ownership === 'ours' ? decide(service, state, leases, now) : undefined;
-  const managedHere = !decision || isFrozen(decision) || state.manages(decision.pool);
-  const otherWriter = service && otherStatusWriter(service, leases, state);
-  const isOurs = service && otherWriter ? isOurEntry(service, leases, state) : undefined;
-  const otherEntries = service && isOurs ? ingressOf(service).filter((entry) => !isOurs(entry)) : [];
-  const plan: LeasePlan = {
-    ownership,
-    otherWriter,
-    otherEntries,
-    decision,
-    managedHere,
-    changes: [],
-    bound: [],
-    releasing: [],
-    reservedOnly: false,
-  };
-  const put = (lease: NewLease): Lease => {
-    const next = stamped(lease, leases, now);
-    plan.changes.push({ put: next });
-    return next;
-  };
-  const heldAt = ({ pool, port, protocol }: Omit<NewLease, 'state'>): Lease | undefined => {
-    const lease = leases.at(pool, port, protocol);
-    return lease && isHeld(lease, now) ? lease : undefined;
-  };
-  const uid = service?.metadata.uid ?? '';
-  const granted = (decision?.placements ?? []).map((placement) => {
-    const { grant } = placement;
-    const lease: Omit<NewLease, 'state'> = {
-      ...outsideOf(grant),
-      pool: decision?.pool?.name ?? '',
-      holder: key,
-      servicePort: grant.port,
-      uid,
-    };
-    const previous = leases.at(lease.pool, lease.port, lease.protocol);
-    if ((previous?.holder === key && previous.pinned) || needsPin(placement, decision?.pool)) lease.pinned = true;
-    return { lease, held: heldAt(lease) };
-  });
+/** Collects the changes to one Service's leases. */
+export class LeaseChanges {
+  readonly changes: Change[] = [];
 
-  if (isFrozen(decision)) return plan;
-  const isRunning = leases.of(key).some((lease) => lease.state === 'bound' || lease.state === 'releasing');
-  if (service && decision && !isRunning && ingressOf(service).length === 0 && state.usedPorts.waitMs(now)) {
-    return { ...plan, decision: { ...decision, blockers: [] }, awaitedNodes: state.usedPorts.unreported() };
-  }
-  if (!managedHere) {
-    // Reservations are still bound, or they would expire while the agent is away.
-    for (const { lease, held } of granted) if (held?.state === 'reserved') put({ ...lease, state: 'bound' });
-    return { ...plan, decision: decision && { ...decision, blockers: [] } };
+  constructor(
+    private readonly key: ServiceKey,
+    private readonly uid: string,
+    private readonly leases: LeaseView,
+    private readonly now: number,
+  ) {}
+
+  /** Binds only what admission has reserved, which would otherwise expire while an agent is away. */
+  bindReservations(decision: Decision): void {
+    for (const lease of this.wantedFor(decision)) if (this.heldAt(lease)?.state === 'reserved') this.put(lease);
   }
 
-  // If the write to a second block loses its race, the first must be undone, and only a reservation can be.
-  const added = granted.filter(({ held }) => !held);
-  if (new Set(added.map(({ lease }) => blockIndex(lease.port))).size > 1) {
-    for (const { lease } of added) put({ ...lease, state: 'reserved', uid: '' });
-    return { ...plan, reservedOnly: true };
-  }
-  for (const { lease, held } of granted) {
-    const upToDate = held?.state === 'bound' && held.uid === uid && held.servicePort === lease.servicePort;
-    plan.bound.push(upToDate ? held : put({ ...lease, state: 'bound' }));
+  /**
+   * Reserves the new ports if they span blocks, and returns whether it did. If the write to a second block loses its
+   * race, the first must be undone, and only a reservation can be.
+   */
+  reserveAcrossBlocks(decision: Decision): boolean {
+    const added = this.wantedFor(decision).filter((lease) => !this.heldAt(lease));
+    if (new Set(added.map(({ port }) => blockIndex(port))).size < 2) return false;
+    for (const lease of added) this.put({ ...lease, state: 'reserved', uid: '' });
+    return true;
   }
 
-  const foreign = service && ownership === 'foreign' ? foreignLeases(service, state) : [];
-  const keep = new Set([...plan.bound, ...foreign].map(slotOf));
-  for (const lease of leases.of(key)) {
-    if (lease.state === 'foreign') {
+  /** Returns the bound leases, in the order of the decision's grants. */
+  bind(decision: Decision): Lease[] {
+    return this.wantedFor(decision).map((lease) => {
+      const held = this.heldAt(lease);
+      const isUpToDate = held?.state === 'bound' && held.uid === lease.uid && held.servicePort === lease.servicePort;
+      return isUpToDate ? held : this.put(lease);
+    });
+  }
+
+  /** Marks all of its leases but these, and returns the marked ones. */
+  markOthers(bound: Lease[]): Lease[] {
+    const kept = new Set(bound.map(slotOf));
+    return this.leases.of(this.key).flatMap((lease) => {
+      if (kept.has(slotOf(lease))) return [];
+      if (lease.state === 'bound') return this.put({ ...lease, state: 'releasing' });
+      return lease.state === 'releasing' ? lease : [];
+    });
+  }
+
+  /** Drops its foreign leases, except those that `stays` picks. */
+  dropForeign(stays: (lease: Lease) => boolean): void {
+    for (const lease of this.leases.of(this.key))
+      if (lease.state === 'foreign' && !stays(lease)) this.changes.push({ drop: lease });
+  }
+
+  /** Records the ports that another load balancer's Service has on the addresses of portlease's pools. */
+  noteForeign(service: Service, { config, configError, addresses }: ClusterState): void {
+    const owner = { state: 'foreign', holder: this.key, uid: this.uid } as const;
+    const wanted = config.pools
+      .filter((pool) => showsAnyOf(service, addresses.reachOf(pool)))
+      .flatMap((pool) =>
+        portsOf(service).map(({ port, protocol }) => ({
+          port,
+          protocol,
+          ...owner,
+          pool: pool.name,
+          servicePort: port,
+        })),
+      );
+    const slots = new Set(wanted.map(slotOf));
+    this.dropForeign((lease) => {
       // Only the agent knows the addresses of a pool that names an interface.
-      const pool = poolNamed(state.config, lease.pool);
-      const canTell = ownership !== 'foreign' || (pool ? state.addresses.knows(pool) : !state.configError);
-      if (canTell && !keep.has(slotOf(lease))) plan.changes.push({ drop: lease });
-    } else if (ownership === 'foreign' || !keep.has(slotOf(lease))) {
-      if (lease.state === 'bound') plan.releasing.push(put({ ...lease, state: 'releasing' }));
-      if (lease.state === 'releasing') plan.releasing.push(lease);
+      const pool = poolNamed(config, lease.pool);
+      return slots.has(slotOf(lease)) || !(pool ? addresses.knows(pool) : !configError);
+    });
+    for (const lease of wanted) {
+      const held = this.heldAt(lease);
+      if (!held || (held.state === 'reserved' && held.holder === this.key)) this.put(lease);
     }
   }
-  for (const lease of foreign) {
-    const held = heldAt(lease);
-    if (!held || (held.state === 'reserved' && held.holder === key)) put(lease);
+
+  private wantedFor({ pool, placements }: Decision): NewLease[] {
+    return placements.map((placement) => {
+      const { grant } = placement;
+      const { key: holder, uid } = this;
+      const lease: NewLease = {
+        ...outsideOf(grant),
+        pool: pool?.name ?? '',
+        state: 'bound',
+        holder,
+        servicePort: grant.port,
+        uid,
+      };
+      const previous = this.leases.at(lease.pool, lease.port, lease.protocol);
+      if ((previous?.holder === holder && previous.pinned) || needsPin(placement, pool)) lease.pinned = true;
+      return lease;
+    });
   }
-  return plan;
+
+  private heldAt({ pool, port, protocol }: NewLease): Lease | undefined {
+    const lease = this.leases.at(pool, port, protocol);
+    return lease && isLeased(lease, this.now) ? lease : undefined;
+  }
+
+  private put(lease: NewLease): Lease {
+    const next = stamped(lease, this.leases, this.now);
+    this.changes.push({ put: next });
+    return next;
+  }
 }
 
 function needsPin({ grant, why }: Placement, pool: Pool | undefined): boolean {
   const byHand = why.code === 'pinned' || why.code === 'preferred';
   return byHand && grant.outside !== grant.port && !inSpans(pool?.range ?? [], grant.outside);
-}
-
-/** The ports that another load balancer's Service shows on the addresses of portlease's pools. */
-function foreignLeases(service: Service, { config, addresses }: ClusterState): NewLease[] {
-  const owner = { state: 'foreign', holder: keyOf(service), uid: service.metadata.uid ?? '' } as const;
-  return config.pools
-    .filter((pool) => showsAnyOf(service, addresses.reachOf(pool)))
-    .flatMap((pool) =>
-      portsOf(service).map(({ port, protocol }) => ({ port, protocol, ...owner, pool: pool.name, servicePort: port })),
-    );
 }

@@ -1,19 +1,25 @@
-import type { Change, Lease, LeaseView } from '../allocator/lease.js';
-import { isCurrent, leaseIn, stamped, versionOf } from '../allocator/lease.js';
-import { portName } from '../allocator/ports.js';
-import type { HostRefusal } from '../allocator/refusal.js';
-import { mappedUntil } from '../announce/mapping.js';
-import type { Cluster } from '../cluster.js';
+import type { ServiceSource } from '../cluster/services.js';
+import type { Api } from '../kube/api.js';
 import type { AllocateOptions } from '../ledger/allocate.js';
 import { allocate } from '../ledger/allocate.js';
-import type { Transaction } from '../ledger/ledger.js';
+import type { Ledger, Transaction } from '../ledger/ledger.js';
 import { describePlacement } from '../messages/ports.js';
+import type { Change, Lease, LeaseView } from '../model/lease.js';
+import { isCurrent, leaseIn, stamped, versionOf } from '../model/lease.js';
+import { mappedUntil } from '../model/mapping.js';
+import { portName } from '../model/ports.js';
+import type { HostRefusal } from '../model/refusal.js';
+import type { RecordSource } from '../records/source.js';
+import type { Log } from '../util/log.js';
 import { driftOf, isBlockedByReservation } from './drift.js';
 import type { Observed, Reading } from './observe.js';
-import type { Plan } from './plan.js';
 import { plan } from './plan.js';
+import type { Plan } from './plan-types.js';
+import type { Memory, Retry } from './result.js';
+import { retry } from './result.js';
 
-export interface SettledPlan extends Plan {
+export interface Settled {
+  plan: Plan;
   /** Whether the ledger may have been written. A write whose reply was lost leaves `changes` empty on the next try. */
   wroteLeases: boolean;
   /** The host refused some of its ports, but there are no others for it. */
@@ -22,46 +28,42 @@ export interface SettledPlan extends Plan {
 
 /** Plans the Service, and stores the plan's changes to its leases, in one ledger transaction. */
 export async function settleLeases(
-  cluster: Cluster,
+  { api, log, ledger, services }: { api: Api; log: Log; ledger: Ledger; services: ServiceSource },
   observed: Observed,
-  reading: Reading,
-  hostRefused: Map<string, HostRefusal>,
+  { reading, hostRefused }: Memory,
   releaseStale: AllocateOptions['releaseStale'],
-): Promise<SettledPlan> {
-  const cached = planFromCache(cluster, observed, reading);
-  if (cached) return { ...cached, wroteLeases: false, keepsRefusedPorts: false };
+): Promise<Settled> {
+  const cached = planFromCache(observed, reading, ledger.cached, api.serverTime());
+  if (cached) return { plan: cached, wroteLeases: false, keepsRefusedPorts: false };
 
   const written = new Set<string>();
+  let keepsRefusedPorts = false;
   const mayGuess = reading === 'cache' ? onlyAdvancesOwnLeases : undefined;
-  const settled = await allocate(
-    cluster,
-    observed.state,
-    { ledger: cluster.ledger, releaseStale, mayGuess, opensPorts: true },
-    (state, leases) => {
-      const planWith = (refused?: Map<string, HostRefusal>): Plan =>
-        plan({ ...observed, state: { ...state, hostRefused: refused } }, leases, cluster.now());
-      const avoiding = planWith(hostRefused);
-      const keepsRefusedPorts = hostRefused.size > 0 && avoiding.decision?.refusal !== undefined;
-      const chosen = keepsRefusedPorts ? planWith() : avoiding;
-      for (const change of chosen.changes) written.add(versionOf(leaseIn(change)));
-      return { ...chosen, keepsRefusedPorts };
-    },
-  );
+  const options = { ledger, releaseStale, mayGuess, opensPorts: true };
+  const settled = await allocate(services, observed.state, options, (state, leases) => {
+    const planWith = (refused?: Map<string, HostRefusal>): Plan =>
+      plan({ ...observed, state: { ...state, hostRefused: refused } }, leases, api.serverTime());
+    const avoiding = planWith(hostRefused);
+    keepsRefusedPorts = hostRefused.size > 0 && avoiding.decision?.refusal !== undefined;
+    const chosen = keepsRefusedPorts ? planWith() : avoiding;
+    for (const change of chosen.changes) written.add(versionOf(leaseIn(change)));
+    return chosen;
+  });
 
-  for (const [index, lease] of settled.bound.entries()) {
+  for (const [index, lease] of (settled.kind === 'serve' ? settled.bound : []).entries()) {
     const placement = settled.decision?.placements[index];
     if (!placement || !written.has(versionOf(lease))) continue;
     const reason = describePlacement(placement.why);
-    cluster.log.info({ ...leaseFields(lease), reason }, placement.moved ? 'port moved' : 'port granted');
+    log.info({ ...leaseFields(lease), reason }, placement.moved ? 'port moved' : 'port granted');
   }
-  return { ...settled, wroteLeases: written.size > 0 };
+  return { plan: settled, wroteLeases: written.size > 0, keepsRefusedPorts };
 }
 
 /** The plan by the cached ledger, in the two cases that need no better one. */
-function planFromCache(cluster: Cluster, observed: Observed, reading: Reading): Plan | undefined {
-  const isGone = reading === 'after-mark' && !observed.service;
+function planFromCache(observed: Observed, reading: Reading, cached: LeaseView, now: number): Plan | undefined {
+  const isGone = reading === 'in-order' && !observed.service;
   if (reading !== 'cache' && !isGone) return undefined;
-  const { plan, actions } = driftOf(observed, cluster.ledger.cached, cluster.now());
+  const { plan, actions } = driftOf(observed, cached, now);
   // A deleted Service's helpers must go whatever the ledger says, and the write that frees its leases checks them.
   if (isGone) return plan.changes.length === 0 ? plan : undefined;
   // If there is something to do after all, another event or the sweep brings it up.
@@ -81,32 +83,34 @@ function onlyAdvancesOwnLeases(changes: Change[], leases: LeaseView): boolean {
   });
 }
 
-/** The marked leases that a router may still forward. The records are read after the mark: see `Mapper`. */
-export async function stillMapped(cluster: Cluster, releasing: Lease[]): Promise<Map<Lease, number>> {
-  const mappings = releasing.length > 0 ? await cluster.usedPorts.freshMappings() : [];
-  return new Map(
-    releasing.flatMap((lease) => {
-      const until = mappedUntil(lease, mappings, cluster.now());
-      return until === undefined ? [] : [[lease, until]];
-    }),
-  );
+/**
+ * Frees the marked leases, except those that a router may still forward. Returns those, each with the time by which its
+ * mapping will have ended. The records are read after the mark: see `Mapper`.
+ */
+export async function finishRelease(
+  { api, log, ledger, records }: { api: Api; log: Log; ledger: Ledger; records: RecordSource },
+  releasing: Lease[],
+): Promise<{ kind: 'released'; mappedUntil: number[] } | Retry> {
+  const mappings = releasing.length > 0 ? await records.freshMappings() : [];
+  const until = releasing.map((lease) => mappedUntil(lease, mappings, api.serverTime()));
+  const freeable = releasing.filter((_, index) => until[index] === undefined);
+  const freed = freeable.length > 0 ? await freeMarked(ledger, freeable, api.serverTime()) : [];
+  for (const lease of freed) log.info(leaseFields(lease), 'port released');
+  if (freed.length < freeable.length) return retry('a marked lease changed');
+  return { kind: 'released', mappedUntil: until.filter((time) => time !== undefined) };
 }
 
-/** Frees the leases that still have the mark under which their forwarding was withdrawn. Returns whether all did. */
-export async function freeReleased(cluster: Cluster, releasing: Lease[]): Promise<boolean> {
-  const { ledger, log } = cluster;
-  if (releasing.length === 0) return true;
+/** Frees the leases that still have the mark under which their forwarding was withdrawn, and returns them. */
+function freeMarked(ledger: Ledger, releasing: Lease[], now: number): Promise<Lease[]> {
   const free: Transaction<Lease[]> = (leases) => {
     const marked = releasing.filter((lease) => isCurrent(lease, leases));
-    const changes = marked.map((lease) => ({ put: stamped({ ...lease, state: 'remembered' }, leases, cluster.now()) }));
+    const changes = marked.map((lease) => ({ put: stamped({ ...lease, state: 'remembered' }, leases, now) }));
     return { changes, result: marked };
   };
   // The write checks each mark that the cache shows.
-  const freed = await ledger.transact(free, {
+  return ledger.transact(free, {
     optimistic: (leases) => (releasing.every((lease) => isCurrent(lease, leases)) ? free(leases) : undefined),
   });
-  for (const lease of freed) log.info(leaseFields(lease), 'port released');
-  return freed.length === releasing.length;
 }
 
 function leaseFields({ holder, servicePort, protocol, port, pool }: Lease): object {

@@ -1,18 +1,19 @@
+import { nodesWithReadyPods } from '../addresses/shown-addresses.js';
 import type { ClusterState } from '../allocator/cluster-state.js';
-import { nodesWithReadyPods } from '../allocator/shown-addresses.js';
-import type { Outputs } from '../announce/outputs.js';
-import { hasWishes, mayBeLocal } from '../announce/wishes.js';
-import type { Cluster } from '../cluster.js';
+import { asksToAnnounce, mayBeLocal } from '../annotations/announcements.js';
+import type { Outputs } from '../announce/kinds.js';
+import type { OutputStore } from '../announce/outputs.js';
+import type { ServiceSource } from '../cluster/services.js';
 import type { DataPlane, Forwarder } from '../dataplanes/data-plane.js';
-import { InProcessDataPlane } from '../dataplanes/in-process.js';
-import type { DataPlaneName } from '../dataplanes/registry.js';
-import { METADATA_ONLY } from '../kube/api.js';
-import { ignoring } from '../kube/api-error.js';
+import { type Api, METADATA_ONLY } from '../kube/api.js';
 import { listSlicesOf } from '../kube/endpoint-slices.js';
 import type { Service } from '../kube/objects.js';
 import { pathOf } from '../kube/paths.js';
 import type { ServiceKey } from '../kube/service.js';
 import { ingressOf, splitKey } from '../kube/service.js';
+import type { DataPlaneName } from '../model/capabilities.js';
+import type { RecordSource } from '../records/source.js';
+import type { StateSource } from '../state/state-source.js';
 
 /** One Service and its forwarding, as read before its leases are. */
 export interface Observed {
@@ -30,10 +31,10 @@ export interface Observed {
 }
 
 /**
- * `cache` may be behind, which is as safe as a stall after a read. `after-mark` reads the helpers of every data plane
+ * `cache` may be behind, which is as safe as a stall after a read. `in-order` reads the helpers of every data plane
  * and only then the Service: if that is gone, they are not those of one that was created again.
  */
-export type Reading = 'cache' | 'fresh' | 'after-mark';
+export type Reading = 'cache' | 'fresh' | 'in-order';
 
 interface ObserveOptions {
   reading?: Reading;
@@ -43,32 +44,39 @@ interface ObserveOptions {
   hasNoOutputs?: boolean;
 }
 
-export async function observe(cluster: Cluster, key: ServiceKey, options: ObserveOptions): Promise<Observed> {
+export interface ObserveSources {
+  api: Api;
+  state: StateSource;
+  records: RecordSource;
+  services: ServiceSource;
+  dataPlanes: DataPlane[];
+  outputs: OutputStore;
+}
+
+export async function observe(from: ObserveSources, key: ServiceKey, options: ObserveOptions): Promise<Observed> {
   const { reading = 'fresh', readOnly, hasNoOutputs } = options;
-  const everyDataPlane = options.everyDataPlane || reading === 'after-mark';
-  const cache = reading === 'cache' ? cluster.serviceCache : undefined;
+  const everyDataPlane = options.everyDataPlane || reading === 'in-order';
+  const cache = reading === 'cache' ? from.services.cache : undefined;
   const { namespace } = splitKey(key);
   const forwarders = new Map<DataPlaneName, Forwarder>();
   const read = (planes: DataPlane[]): Promise<unknown> =>
     Promise.all(planes.map(async (plane) => forwarders.set(plane.name, await plane.read(key, cache))));
   const readConfigured = async (): Promise<ClusterState> => {
-    const readState = (): Promise<ClusterState> => cluster.state({ namespace, readOnly, evenIfBroken: !readOnly });
+    const readState = (): Promise<ClusterState> => from.state.get({ namespace, readOnly, evenIfBroken: !readOnly });
     let state = await readState();
-    if (!state.usedPorts.records.cluster && !readOnly) state = await cluster.usedPorts.scanFirst().then(readState);
+    if (!state.usedPorts.records.cluster && !readOnly) state = await from.records.scanFirst().then(readState);
     const isUsed = (plane: DataPlane): boolean => state.config.pools.some((pool) => pool.dataPlane === plane.name);
-    await read(
-      cluster.dataPlanes.filter((plane) => everyDataPlane || isUsed(plane) || plane instanceof InProcessDataPlane),
-    );
+    await read(from.dataPlanes.filter((plane) => everyDataPlane || isUsed(plane) || plane.inProcess));
     return state;
   };
   const configured = readConfigured();
   if (reading !== 'fresh') await configured;
-  const [service, state] = await Promise.all([cache ? cache.get(key) : cluster.service(key), configured]);
+  const [service, state] = await Promise.all([cache ? cache.get(key) : from.services.get(key), configured]);
 
-  const slices = service && mayBeLocal(service) ? await listSlicesOf(cluster.api, key).catch(ignoring(403)) : undefined;
+  const slices = service && mayBeLocal(service) ? await listSlicesOf(from.api, key) : undefined;
   const hasNames = state.usedPorts.names.of(key).length > 0;
   const outputs =
-    hasNoOutputs && !hasNames && !(service && hasWishes(service)) ? undefined : await cluster.outputs.read(key);
+    hasNoOutputs && !hasNames && !(service && asksToAnnounce(service)) ? undefined : await from.outputs.read(key);
   const observed = { key, service, state, forwarders, outputs, podNodes: slices && nodesWithReadyPods(slices) };
 
   const lostHelper =
@@ -79,8 +87,8 @@ export async function observe(cluster: Cluster, key: ServiceKey, options: Observ
 
   // Its status shows an address that none of these forwards. Its pool may have changed data plane, or left the config.
   const [stored] = await Promise.all([
-    cluster.api.get(pathOf('Namespace', undefined, namespace), { accept: METADATA_ONLY }),
-    read(cluster.dataPlanes.filter((plane) => !forwarders.has(plane.name))),
+    from.api.get(pathOf('Namespace', undefined, namespace), { accept: METADATA_ONLY }),
+    read(from.dataPlanes.filter((plane) => !forwarders.has(plane.name))),
   ]);
   return { ...observed, terminating: stored?.metadata.deletionTimestamp !== undefined };
 }

@@ -1,78 +1,112 @@
 import { isDeepStrictEqual } from 'node:util';
-import { isFrozen } from '../allocator/decide.js';
-import type { LeaseView } from '../allocator/lease.js';
-import { shownAddresses } from '../allocator/shown-addresses.js';
-import type { Waiter } from '../allocator/waiters.js';
+import { shownAddresses } from '../addresses/shown-addresses.js';
+import type { Decision } from '../allocator/decide.js';
+import { decide, isFrozen } from '../allocator/decide.js';
+import { isOurEntry, otherStatusWriter, ownershipOf } from '../allocator/ownership.js';
 import { planRouter } from '../announce/router-plan.js';
-import type { Forwarder, ForwardingSpec, ForwardingStatus } from '../dataplanes/data-plane.js';
-import type { ForwardingProblem } from '../dataplanes/problem.js';
-import type { Ingress } from '../kube/objects.js';
-import type { Problem } from '../messages/problems.js';
-import { waiterFor } from '../used-ports/waiting.js';
+import type { ForwardingStatus } from '../dataplanes/data-plane.js';
+import type { Service } from '../kube/objects.js';
+import { ingressOf, keyOf } from '../kube/service.js';
+import type { LeaseView } from '../model/lease.js';
+import { slotOf } from '../model/lease.js';
+import type { Problem } from '../model/problem.js';
+import type { Waiters } from '../model/waiters.js';
+import { waiterFor } from '../records/waiting.js';
 import { planForwarding, podNodesFor } from './forwarding-spec.js';
 import { planFrozen } from './frozen.js';
-import type { LeasePlan } from './lease-plan.js';
-import { planLeases } from './lease-plan.js';
+import { LeaseChanges } from './lease-plan.js';
 import type { Observed } from './observe.js';
-
-/** Everything that should be true of one Service. */
-export interface Plan extends LeasePlan {
-  /** What to forward, and through which data plane. Missing if nothing is to be forwarded. */
-  forward?: { spec: ForwardingSpec; forwarder: Forwarder };
-  /** The forwarding in other data planes, which must go. */
-  withdraw: Forwarder[];
-  /** Why nothing can be forwarded. */
-  problem?: ForwardingProblem;
-  /** The addresses and host names to show, given the addresses that are forwarded. */
-  show?(forwarded: string[]): string[];
-  /** The status of a Service whose pool can't be known. */
-  frozenIngress?: Ingress[];
-  /** Set if its entry in the record of waiting Services must change. With no `waiter`, it must go. */
-  inLine?: { waiter?: Waiter };
-}
+import type { OtherStatus, Plan, WaitingChange } from './plan-types.js';
 
 /** Pure. The reconciler acts on its result, and the sweep and the CLI report it. */
 export function plan(observed: Observed, leases: LeaseView, now: number): Plan {
-  const leasePlan = planLeases(observed, leases, now);
+  const { key, service, state } = observed;
+  const draft = new LeaseChanges(key, service?.metadata.uid ?? '', leases, now);
+  const { changes } = draft;
   const existing = [...observed.forwarders.values()].filter(({ exists }) => exists);
-  const { service } = observed;
-  if (service && isFrozen(leasePlan.decision))
-    return { ...leasePlan, ...planFrozen(observed, service, leases.of(observed.key)) };
-  if (leasePlan.awaitedNodes)
-    return { ...leasePlan, withdraw: [], problem: { code: 'awaiting-node-reports', nodes: leasePlan.awaitedNodes } };
-  // The process that manages this Service can't close a listener in this one.
-  if (!leasePlan.managedHere) return { ...leasePlan, withdraw: existing.filter(({ inProcess }) => inProcess) };
-  const { spec, problem } = planForwarding(observed, leasePlan);
+  const other = otherStatusOf(observed, leases);
+  const ownership = service ? ownershipOf(service, state, leases) : 'none';
+
+  if (!service || ownership !== 'ours') {
+    const releasing = draft.markOthers([]);
+    if (service && ownership === 'foreign') draft.noteForeign(service, state);
+    else draft.dropForeign(() => false);
+    const waiting = state.usedPorts.waiters.of(key) && 'remove';
+    return {
+      kind: 'not-ours',
+      ownership: ownership === 'foreign' ? ownership : 'none',
+      changes,
+      releasing,
+      withdraw: existing,
+      waiting,
+      ...other,
+    };
+  }
+
+  const decision = decide(service, state, leases, now);
+  if (isFrozen(decision)) {
+    const { otherWriter } = other;
+    return { kind: 'frozen', decision, changes: [], otherWriter, ...planFrozen(observed, service, leases.of(key)) };
+  }
+  // Neither of these next two takes a port, so neither needs to check the leases in its way.
+  const unchecked = { ...decision, blockers: [] };
+  const isRunning = leases.of(key).some((lease) => lease.state === 'bound' || lease.state === 'releasing');
+  if (!isRunning && ingressOf(service).length === 0 && state.usedPorts.waitMs(now))
+    return { kind: 'await-nodes', decision: unchecked, changes: [], nodes: state.usedPorts.unreported() };
+  if (!state.manages(decision.pool)) {
+    draft.bindReservations(decision);
+    return { kind: 'delegate', decision: unchecked, changes, withdraw: existing.filter(({ inProcess }) => inProcess) };
+  }
+  if (draft.reserveAcrossBlocks(decision)) return { kind: 'reserve', decision, changes };
+
+  const bound = draft.bind(decision);
+  const releasing = draft.markOthers(bound);
+  const slots = new Set(bound.map(slotOf));
+  draft.dropForeign((lease) => slots.has(slotOf(lease)));
+  const { spec, problem } = planForwarding(observed, { decision, bound, releasing });
   const forwarder = spec && observed.forwarders.get(spec.pool.dataPlane);
-  const forward = spec && forwarder && { spec, forwarder };
-  const pool = leasePlan.decision?.pool;
-  const podNodes = pool && podNodesFor(observed, pool);
-  const show =
-    service &&
-    pool &&
-    ((forwarded: string[]) => {
-      const { shown } = planRouter(observed, leasePlan.decision, forwarded, now);
-      return shown ? [shown] : shownAddresses(service, pool, forwarded, observed.state, podNodes);
-    });
-  const withdraw = existing.filter((each) => each !== forwarder);
-  return { ...leasePlan, forward, show, withdraw, problem, inLine: planWaiting(observed, leasePlan) };
+  return {
+    kind: 'serve',
+    decision,
+    changes,
+    bound,
+    releasing,
+    forward: spec && forwarder && { spec, forwarder },
+    problem,
+    withdraw: existing.filter((each) => each !== forwarder),
+    show(forwarded) {
+      const { pool } = decision;
+      const { shown } = planRouter(observed, decision, forwarded, now);
+      if (shown) return [shown];
+      return pool ? shownAddresses(service, pool, forwarded, state, podNodesFor(observed, pool)) : forwarded;
+    },
+    waiting: planWaiting(service, decision, state.usedPorts.waiters),
+    ...other,
+  };
 }
 
-function planWaiting({ key, service, state }: Observed, { decision }: LeasePlan): Plan['inLine'] {
-  const { waiters } = state.usedPorts;
-  const waiter = service && decision?.pool && waiterFor(service, decision.pool.name, decision.awaits ?? [], waiters);
-  return isDeepStrictEqual(waiter, waiters.of(key)) ? undefined : { waiter };
+function otherStatusOf({ service, state }: Observed, leases: LeaseView): OtherStatus {
+  const otherWriter = service && otherStatusWriter(service, leases, state);
+  if (!service || !otherWriter) return { otherEntries: [] };
+  const isOurs = isOurEntry(service, leases, state);
+  return { otherWriter, otherEntries: ingressOf(service).filter((entry) => !isOurs(entry)) };
+}
+
+function planWaiting(service: Service, { pool, awaits = [] }: Decision, waiters: Waiters): WaitingChange | undefined {
+  const waiter = pool && waiterFor(service, pool.name, awaits, waiters);
+  return isDeepStrictEqual(waiter, waiters.of(keyOf(service))) ? undefined : (waiter ?? 'remove');
 }
 
 /** Why the Service is not served, or not on all of its ports. */
-export function problemsOf({ decision, problem, frozenIngress }: Plan, forwarding?: ForwardingStatus): Problem[] {
+export function problemsOf(plan: Plan, forwarding?: ForwardingStatus): Problem[] {
+  const refusal = plan.decision?.refusal;
   // A broken config is the operator's to see. It is no problem for a Service that keeps running.
-  if (decision?.refusal?.code === 'config-broken' && frozenIngress?.length) return [];
+  if (plan.kind === 'frozen' && refusal?.code === 'config-broken' && plan.ingress.length > 0) return [];
   const ports = forwarding?.hostRefused;
   const problems: (Problem | undefined)[] = [
-    decision?.refusal,
-    problem ?? forwarding?.problem,
-
+    refusal,
+    plan.kind === 'await-nodes' ? { code: 'awaiting-node-reports', nodes: plan.nodes } : undefined,
+    (plan.kind === 'serve' ? plan.problem : undefined) ?? forwarding?.problem,
     ports?.size ? { code: 'host-refused-ports', ports } : undefined,
   ];
   return problems.filter((each) => each !== undefined);

@@ -1,20 +1,23 @@
 import { isIP } from 'node:net';
 import { isDeepStrictEqual } from 'node:util';
-import { ASSIGNED_POOL, ASSIGNED_PORTS, formatAssigned, INHERITS } from '../allocator/annotations.js';
-import { statusManagersOf } from '../allocator/ownership.js';
-import { ipModeOf } from '../allocator/pool.js';
-import { outsideName, outsideOf, portName } from '../allocator/ports.js';
 import { statusPorts } from '../allocator/service-status.js';
-import type { Cluster } from '../cluster.js';
+import { formatAssigned } from '../annotations/assigned.js';
+import { ASSIGNED_POOL, ASSIGNED_PORTS, INHERITS, RELEASED_DIGEST } from '../annotations/names.js';
 import type { ForwardingStatus } from '../dataplanes/data-plane.js';
-import { digestOfLeases, RELEASED_DIGEST } from '../dataplanes/helpers.js';
-import type { ForwardingProblem } from '../dataplanes/problem.js';
+import { digestOfLeases } from '../dataplanes/helpers.js';
+import type { EventRecorder } from '../events/recorder.js';
+import type { Api } from '../kube/api.js';
 import { satisfiesPatch } from '../kube/merge-patch.js';
 import type { Ingress, Service } from '../kube/objects.js';
 import { servicePath, statusPath } from '../kube/paths.js';
-import { annotationOf, ingressOf, statusAddresses } from '../kube/service.js';
+import { annotationOf, ingressOf, statusAddresses, statusManagersOf } from '../kube/service.js';
+import type { ForwardingProblem } from '../model/forwarding-problem.js';
+import { ipModeOf } from '../model/pool.js';
+import { outsideName, outsideOf, portName } from '../model/ports.js';
+import type { Log } from '../util/log.js';
+import type { StatusContention } from './contention.js';
 import type { Observed } from './observe.js';
-import type { Plan } from './plan.js';
+import type { ActivePlan, ServePlan } from './plan-types.js';
 
 export type StatusPatch = {
   metadata?: { annotations: Record<string, string | null> };
@@ -29,15 +32,15 @@ interface StatusWrite {
 }
 
 export async function writeStatus(
-  { api, log, contention }: Cluster,
+  { api, log, events, contention }: { api: Api; log: Log; events: EventRecorder; contention: StatusContention },
   { key, service }: Observed,
-  plan: Plan,
+  plan: ActivePlan,
   forwarding: ForwardingStatus | undefined,
 ): Promise<StatusWrite> {
   const patch = service && statusPatch(service, plan, forwarding);
   if (!service || !patch) return {};
   // A write that closes something is never put off.
-  const mayWait = patch.status?.loadBalancer.ingress && plan.releasing.length === 0 && !plan.frozenIngress;
+  const mayWait = patch.status?.loadBalancer.ingress && plan.kind !== 'frozen' && plan.releasing.length === 0;
   const ms = mayWait && patch.status ? contention.backoffMs(service, patch.status) : undefined;
   if (ms)
     return {
@@ -48,7 +51,7 @@ export async function writeStatus(
     };
 
   // The entries that are left for another load balancer keep its name, or they would count as portlease's.
-  const fieldManager = plan.ownership === 'ours' ? undefined : plan.otherWriter;
+  const fieldManager = plan.kind === 'not-ours' ? plan.otherWriter : undefined;
   const written = await api.patch(statusPath(servicePath(key)), service, patch, { query: { fieldManager } });
   if (patch.status) {
     contention.wrote(service, patch.status);
@@ -57,25 +60,33 @@ export async function writeStatus(
       'status changed',
     );
   }
+  // Record the Events now. A retry would see the ports in the status and not know that they moved.
+  if (plan.decision && patch.status?.loadBalancer.ingress) {
+    const shown = new Set(plan.otherWriter ? [] : statusPorts(service).map(portName));
+    await events.moves(
+      service,
+      plan.decision.placements.filter(({ moved, grant }) => moved && !shown.has(outsideName(grant))),
+    );
+  }
   return { patch };
 }
 
 /** The patch that brings a Service's annotations and status up to date, if they aren't. */
 export function statusPatch(
   service: Service,
-  plan: Omit<Plan, 'withdraw'>,
+  plan: ActivePlan,
   forwarding: ForwardingStatus | undefined,
 ): StatusPatch | undefined {
-  const { decision, ownership, otherWriter, otherEntries, frozenIngress } = plan;
   const statusFor = (ingress: Ingress[]): StatusPatch | undefined =>
     isDeepStrictEqual(ingressOf(service), ingress)
       ? undefined
       : { status: { loadBalancer: { ingress: ingress.length > 0 ? ingress : null } } };
-  if (plan.awaitedNodes) return undefined;
-  if (frozenIngress) return otherWriter ? undefined : statusFor(frozenIngress);
-  const wasOurs =
-    plan.releasing.length > 0 || (ownership === 'none' && annotationOf(service, ASSIGNED_PORTS) !== undefined);
-  if (ownership !== 'ours' && !wasOurs) return undefined;
+  if (plan.kind === 'frozen') return plan.otherWriter ? undefined : statusFor(plan.ingress);
+  const { decision, otherEntries } = plan;
+  if (plan.kind === 'not-ours' && plan.releasing.length === 0) {
+    const wasOurs = plan.ownership === 'none' && annotationOf(service, ASSIGNED_PORTS) !== undefined;
+    if (!wasOurs) return undefined;
+  }
 
   const grants = decision?.grants ?? [];
   const inherits = formatAssigned(decision?.inherits ?? []);
@@ -84,7 +95,7 @@ export function statusPatch(
     [ASSIGNED_POOL]: grants.length > 0 ? (decision?.pool?.name ?? null) : null,
     ...((inherits || annotationOf(service, INHERITS)) && { [INHERITS]: inherits || null }),
   };
-  const ingress = ingressFor(service, plan, forwarding);
+  const ingress = plan.kind === 'serve' ? ingressFor(service, plan, forwarding) : [];
   // Another load balancer's entries stay until there are some of ours to put in their place.
   const status = statusFor(ingress.length > 0 ? ingress : otherEntries);
   const fence = annotationOf(service, RELEASED_DIGEST);
@@ -92,16 +103,16 @@ export function statusPatch(
     return { metadata: { annotations: { ...annotations, ...(fence && { [RELEASED_DIGEST]: null }) } }, ...status };
 
   // A stalled reconcile may be about to show a port that this one frees. Any change of the Service makes its write fail.
-  const wanted = ownership === 'ours' && plan.releasing.length > 0 ? digestOfLeases(plan.releasing) : undefined;
+  const wanted = plan.kind === 'serve' && plan.releasing.length > 0 ? digestOfLeases(plan.releasing) : undefined;
   return fence === wanted ? undefined : { metadata: { annotations: { [RELEASED_DIGEST]: wanted ?? null } } };
 }
 
 export function ingressFor(
   service: Service,
-  { decision, show }: Omit<Plan, 'withdraw'>,
+  { decision, show }: ServePlan,
   forwarding: ForwardingStatus | undefined,
 ): Ingress[] {
-  if (!decision?.pool || !forwarding) return [];
+  if (!decision.pool || !forwarding) return [];
   const shown = new Set(statusPorts(service).map(portName));
   const ports = decision.grants.flatMap((grant) => {
     if (forwarding.onlyPorts?.has(outsideName(grant)) === false) return [];
@@ -111,6 +122,6 @@ export function ingressFor(
   });
   if (ports.length === 0) return [];
   const ipMode = ipModeOf(decision.pool);
-  const addresses = show?.(forwarding.addresses) ?? forwarding.addresses;
+  const addresses = show(forwarding.addresses);
   return addresses.map((address) => (isIP(address) ? { ip: address, ipMode, ports } : { hostname: address, ports }));
 }

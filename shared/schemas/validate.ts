@@ -1,6 +1,6 @@
 import type { ErrorObject } from 'ajv';
 import type { FromSchema } from 'json-schema-to-ts';
-import { InputError } from '../errors.js';
+import { InputError } from '../util/errors.js';
 import type { SCHEMAS } from './definitions.js';
 import validators from './validators.cjs';
 

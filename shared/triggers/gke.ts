@@ -1,5 +1,5 @@
 import { validate } from '../schemas/validate.js';
-import { decodeText, parseJson } from '../text.js';
+import { decodeText, parseJson } from '../util/text.js';
 import { WRITE_VERBS } from './audit.js';
 import type { ObjectRef } from './targets.js';
 

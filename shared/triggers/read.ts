@@ -1,7 +1,7 @@
 import type { IncomingHttpHeaders } from 'node:http';
-import { InputError, quote } from '../errors.js';
 import { validate } from '../schemas/validate.js';
-import { decodeText, parseJson } from '../text.js';
+import { InputError, quote } from '../util/errors.js';
+import { decodeText, parseJson } from '../util/text.js';
 import { auditObjects } from './audit.js';
 import { gkeObjects, PUBSUB_TYPE } from './gke.js';
 import { KNATIVE_TYPE, knativeObjects } from './knative.js';

@@ -1,9 +1,9 @@
+import { helperNameIn } from '../annotations/helper-objects.js';
 import { CONFIG_NAME } from '../config/source.js';
-import { helperNameIn } from '../dataplanes/helpers.js';
-import { InputError, quote } from '../errors.js';
 import type { ServiceKey } from '../kube/service.js';
 import { isServiceKey } from '../kube/service.js';
-import { NODE_RECORD_PREFIX } from '../used-ports/record.js';
+import { NODE_RECORD_PREFIX } from '../records/used-ports.js';
+import { InputError, quote } from '../util/errors.js';
 
 /** An object that an event is about. `resource` is the lower-case plural. */
 export interface ObjectRef {

@@ -35,11 +35,12 @@ test('the longest stall of the event loop, at the documented limits', async () =
     await work();
     return report();
   };
-  const refused = (object) => measure(() => expect(k.create(object)).rejects.toThrow(/no .*free port|is held by/));
+  const refused = (object) =>
+    measure(() => expect(k.create(object)).rejects.toThrow(/no .*free port|is held by|too many consecutive/));
 
   const loads = {};
   // Every port of each has to move, and no two are neighbours.
-  await k.configure(onePool({ ownPorts: false }));
+  await k.configure(onePool({ ownPorts: false, maxPortsPerNamespace: 20_000 }));
   await sleep(2100);
   for (const index of [0, 1, 2, 3, 4]) {
     loads[`fill ${index}`] = await measure(async () => {
@@ -58,7 +59,7 @@ test('the longest stall of the event loop, at the documented limits', async () =
     ),
   );
   loads.sweep = await measure(async () => {
-    await k.configure(onePool({ ownPorts: false, rememberFor: '23h' }));
+    await k.configure(onePool({ ownPorts: false, maxPortsPerNamespace: 20_000, rememberFor: '23h' }));
     await sleep(4000);
   });
   loads.release = await measure(async () => {

@@ -5,9 +5,7 @@ source "$(dirname "$0")/../node/lab/prepare.sh"
 need_packages haproxy wrk iperf3
 
 # The agent's pod runs Node 24, whose streams differ from Node 20's.
-newest=${XDG_CACHE_HOME:-$HOME/.cache}/portlease/node-24
-[ -x "$newest/bin/node" ] ||
-  "$(command -v micromamba || command -v conda)" create --yes --quiet --prefix "$newest" --override-channels --channel conda-forge nodejs=24
+newest=$(from_conda_forge node-24 nodejs=24)
 
 export BENCHMARK=1
 vitest=(node_modules/.bin/vitest run --project bench --no-file-parallelism)
@@ -15,7 +13,7 @@ vitest=(node_modules/.bin/vitest run --project bench --no-file-parallelism)
 for part in "$@"; do
   case $part in
     kernel | idle) in_lab iptables "${vitest[@]}" "$part" ;;
-    proxy) PATH=$newest/bin:$PATH "${vitest[@]}" proxy ;;
+    proxy) PATH=$newest:$PATH "${vitest[@]}" proxy ;;
     *) "${vitest[@]}" "$part" ;;
   esac
 done

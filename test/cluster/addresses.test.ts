@@ -1,9 +1,9 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { checkNetwork } from '../../cli/inspect/network-check.js';
-import { Cluster } from '../../shared/cluster.js';
 import { pathOf } from '../../shared/kube/paths.js';
-import { createLog } from '../../shared/log.js';
-import { findDrift } from '../../shared/reconcile/drift.js';
+import { Portlease } from '../../shared/portlease.js';
+import { findDrift } from '../../shared/sweep/listing.js';
+import { createLog } from '../../shared/util/log.js';
 import { NAMESPACE } from '../support/client.js';
 import { assigned, ingress, pinned, service } from '../support/services.js';
 import { ADDRESS, onePool, withCluster } from '../support/test-cluster.js';
@@ -137,5 +137,5 @@ test.each([
   }
   await k.configure(onePool());
   const log = createLog('silent');
-  expect(JSON.stringify(checkNetwork(await findDrift(new Cluster(k.api, NAMESPACE, log), true)))).toMatch(message);
+  expect(JSON.stringify(checkNetwork(await findDrift(new Portlease(k.api, NAMESPACE, log), true)))).toMatch(message);
 });

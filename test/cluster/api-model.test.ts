@@ -1,10 +1,10 @@
 import { expect, test } from 'vitest';
-import { statusManagersOf } from '../../shared/allocator/ownership.js';
+import { LOAD_BALANCERS, OTHER_SERVICES } from '../../shared/cluster/list-services.js';
 import { isConflict } from '../../shared/kube/api-error.js';
 import { writeConfigMap } from '../../shared/kube/config-maps.js';
-import { LOAD_BALANCERS, OTHER_SERVICES } from '../../shared/kube/list-services.js';
 import { versionNumber } from '../../shared/kube/objects.js';
 import { pathOf, statusPath } from '../../shared/kube/paths.js';
+import { statusManagersOf } from '../../shared/kube/service.js';
 import { ApiModel } from '../simulation/api-model.js';
 import { Host } from '../simulation/host.js';
 import { Scheduler } from '../simulation/scheduler.js';

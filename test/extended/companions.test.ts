@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { helperName } from '../../shared/dataplanes/helpers.js';
+import { helperName } from '../../shared/annotations/helper-objects.js';
 import { listSlicesOf } from '../../shared/kube/endpoint-slices.js';
 import { NAMESPACE } from '../support/client.js';
 import { ingress, service } from '../support/services.js';

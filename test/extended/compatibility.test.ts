@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { beforeEach, expect, test } from 'vitest';
-import { baseObjects, pathOfObject } from '../../cli/install/objects.js';
-import { BindingRecord } from '../../shared/dataplanes/rootlesskit/record.js';
+import { baseObjects, pathOfObject } from '../../cli/installation/objects.js';
 import { pathOf } from '../../shared/kube/paths.js';
-import { parseRecord } from '../../shared/used-ports/record.js';
+import { BindingRecord } from '../../shared/records/rootlesskit.js';
+import { parseRecord } from '../../shared/records/used-ports.js';
 import { MERGE, NAMESPACE } from '../support/client.js';
 import { publicInterface } from '../support/public-interface.js';
 import { ingress } from '../support/services.js';

@@ -1,8 +1,8 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { findProgram, fromCondaForge } from '../../cli/dev/binaries.js';
-import { serviceAccountUser } from '../../cli/install/objects.js';
+import { serviceAccountUser } from '../../cli/installation/objects.js';
 import { WEBHOOK_PATH } from '../../server/webhook.js';
-import { helperName } from '../../shared/dataplanes/helpers.js';
+import { helperName } from '../../shared/annotations/helper-objects.js';
 import { OLDEST_MINOR } from '../../shared/kube/version.js';
 import { NAMESPACE } from '../support/client.js';
 import { portsOf, service } from '../support/services.js';

@@ -3,7 +3,7 @@ import { connect } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterEach, describe, expect, test } from 'vitest';
 import { freePorts } from '../../cli/dev/control-plane.js';
-import { helperName } from '../../shared/dataplanes/helpers.js';
+import { helperName } from '../../shared/annotations/helper-objects.js';
 import { PORTLEASE, ROOT } from '../support/processes.js';
 import { gate } from '../support/relay.js';
 import { assigned, numbers, pinned, post, review, service } from '../support/services.js';
@@ -44,15 +44,12 @@ test('200 Services that ask for 80 at once, through three replicas, get 200 port
     names.map((name, index) => k.create(service(name, [80], { labels: { replica: `${index % 3}` } }))),
   );
   const promised = created.map((each) => Number(assigned(each)?.split('=')[1]));
-  // In a burst the replicas move apart, each to a ledger block of its own.
-  const [own, ...moved] = promised.toSorted((a, b) => a - b);
-  expect([own, moved[0], new Set(moved).size]).toEqual([80, 20000, 199]);
-  expect(moved.filter((port) => !(port >= 20000 && port <= 29999))).toEqual([]);
+  expect(promised.toSorted((a, b) => a - b)).toEqual([80, ...names.slice(1).map((_, index) => 20000 + index)]);
   for (const [index, name] of names.entries()) await k.shows(name, [promised[index]]);
 });
 
 test('with the range filled by five Services of 2,000 ports, the next is refused in time', async () => {
-  await k.configure(onePool());
+  await k.configure(onePool({ maxPortsPerNamespace: 20_000 }));
   await k.register([await replicaInPod()]);
   for (const index of [0, 1, 2, 3, 4]) {
     await k.create(service(`big-${index}`, numbers(20000 + 2000 * index, 2000), NO_NODE_PORTS));

@@ -84,8 +84,8 @@ test.each([
     "the wait for the router's mapping",
     22,
     /^open to the Internet/,
-    'shared/reconcile/reconcile.ts',
-    '!mapped.has(lease)',
+    'shared/reconcile/leases.ts',
+    'until[index] === undefined',
     'true',
   ],
   [

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { WEBHOOK_PATH } from '../../server/webhook.js';
-import { helperName } from '../../shared/dataplanes/helpers.js';
+import { helperName } from '../../shared/annotations/helper-objects.js';
 import { connectApi } from '../../shared/kube/credentials.js';
 import { pathOf } from '../../shared/kube/paths.js';
 import { NAMESPACE } from '../support/client.js';

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
 import { parse, stringify } from 'yaml';
 import { statusPorts } from '../../shared/allocator/service-status.js';
-import { helperName } from '../../shared/dataplanes/helpers.js';
+import { helperName } from '../../shared/annotations/helper-objects.js';
 import { pathOf } from '../../shared/kube/paths.js';
 import { statusAddresses } from '../../shared/kube/service.js';
 import { watch } from '../../shared/kube/watch.js';

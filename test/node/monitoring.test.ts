@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { parse, stringify } from 'yaml';
 import { CONFIG_WEBHOOK_PATH } from '../../server/webhook.js';
-import { saveRecord } from '../../shared/used-ports/record.js';
+import { saveRecord } from '../../shared/records/used-ports.js';
 import { NAMESPACE } from '../support/client.js';
 import { ROOT } from '../support/processes.js';
 import { service } from '../support/services.js';

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
 import { soapRequest } from '../../server/node/router/upnp-messages.js';
 import { pathOf } from '../../shared/kube/paths.js';
-import { parseRecord } from '../../shared/used-ports/record.js';
+import { parseRecord } from '../../shared/records/used-ports.js';
 import { MERGE, NAMESPACE } from '../support/client.js';
 import { succeed } from '../support/processes.js';
 import { pinned } from '../support/services.js';

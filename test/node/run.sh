@@ -11,10 +11,8 @@ unpack_package miniupnpd-nftables
 export SSHD=$unpacked/usr/sbin/sshd KEEPALIVED=$unpacked/usr/sbin/keepalived MINIUPNPD=$unpacked/usr/sbin/miniupnpd
 
 # Debian's Prometheus is built without Kubernetes discovery.
-prefix=${XDG_CACHE_HOME:-$HOME/.cache}/portlease/prometheus
-export PROMETHEUS=$prefix/bin/prometheus
-[ -x "$PROMETHEUS" ] ||
-  "$(command -v micromamba || command -v conda)" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge prometheus
+PROMETHEUS=$(from_conda_forge prometheus prometheus)/prometheus
+export PROMETHEUS
 
 # The upgrade tests start from the release that users have, built from this repository's history.
 release=5a5151e

@@ -1,14 +1,14 @@
 import { createHash } from 'node:crypto';
 import { Controller } from '../../server/controller.js';
+import { Watches } from '../../server/watches.js';
 import { admit } from '../../shared/admission/admit.js';
-import { Cluster } from '../../shared/cluster.js';
-import { InputError } from '../../shared/errors.js';
+import { LEDGER_LABEL } from '../../shared/annotations/names.js';
 import { ApiError } from '../../shared/kube/api-error.js';
 import { LEADER_LEASE, runElection } from '../../shared/kube/election.js';
 import { pathOf } from '../../shared/kube/paths.js';
-import { LEDGER_LABEL } from '../../shared/ledger/format.js';
-import { dispatch } from '../../shared/reconcile/dispatch.js';
-import { sweepCluster } from '../../shared/reconcile/sweep.js';
+import { Portlease } from '../../shared/portlease.js';
+import { dispatch } from '../../shared/sweep/dispatch.js';
+import { InputError } from '../../shared/util/errors.js';
 import { HomeRouter, runMapper } from '../soak/home-router.js';
 import { Observer } from '../soak/observer.js';
 import { randomFrom } from '../soak/random.js';
@@ -137,7 +137,7 @@ class Simulation {
     const { scheduler } = this;
     for (const { host } of this.replicas) host.kill();
     await scheduler.sleep(30_000);
-    const sweep = () => sweepCluster(new Cluster(this.reliable, OWN_NAMESPACE, this.logOf('sweep')));
+    const sweep = () => new Portlease(this.reliable, OWN_NAMESPACE, this.logOf('sweep')).sweeper.sweep();
     // The node stands still, so that what the sweep leaves for it can be told from a leak.
     this.node.pause(20_000);
     await scheduler.sleep(1000);
@@ -149,9 +149,9 @@ class Simulation {
 
   private startReplica(index) {
     const host = new Host(this, this.faults);
-    const cluster = new Cluster(host.api, OWN_NAMESPACE, this.logOf(`replica ${index}`));
+    const cluster = new Portlease(host.api, OWN_NAMESPACE, this.logOf(`replica ${index}`));
     if (index === 2) return { host, cluster };
-    const controller = new Controller(cluster, this.sweepSeconds);
+    const controller = new Controller(cluster, new Watches(cluster), this.sweepSeconds);
     const { signal } = new AbortController();
     const election = {
       namespace: OWN_NAMESPACE,

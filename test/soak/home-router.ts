@@ -1,9 +1,9 @@
 import { followRequests, withBoundLeases } from '../../server/node/requests.js';
 import { Mapper } from '../../server/node/router/mapper.js';
-import { delay } from '../../shared/clock.js';
 import { ApiError } from '../../shared/kube/api-error.js';
 import { pathOf } from '../../shared/kube/paths.js';
-import { parseRecord, saveRecord } from '../../shared/used-ports/record.js';
+import { parseRecord, saveRecord } from '../../shared/records/used-ports.js';
+import { delay } from '../../shared/util/clock.js';
 import { OWN_NAMESPACE } from './workload.js';
 
 /** A router that sends no packet. Its table is a ConfigMap, so that its changes have their place in the history. */

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { freePorts } from '../../cli/dev/control-plane.js';
 import { connectApi } from '../../shared/kube/credentials.js';
 import { pathOf } from '../../shared/kube/paths.js';
-import { createLog } from '../../shared/log.js';
+import { createLog } from '../../shared/util/log.js';
 import { NAMESPACE } from '../support/client.js';
 import { knativeEvent, service } from '../support/services.js';
 import { TestCluster } from '../support/test-cluster.js';

@@ -1,8 +1,8 @@
 import { json } from 'node:stream/consumers';
 import { expect } from 'vitest';
 import { stringify } from 'yaml';
-import { baseObjects, pathOfObject } from '../../cli/install/objects.js';
-import { helperName } from '../../shared/dataplanes/helpers.js';
+import { baseObjects, pathOfObject } from '../../cli/installation/objects.js';
+import { helperName } from '../../shared/annotations/helper-objects.js';
 import { ignoring } from '../../shared/kube/api-error.js';
 import { connectApi } from '../../shared/kube/credentials.js';
 import { pathOf, servicePath } from '../../shared/kube/paths.js';

@@ -1,7 +1,7 @@
-import { Addresses } from '../../shared/allocator/addresses.js';
+import { Addresses } from '../../shared/addresses/addresses.js';
 import { parseConfig } from '../../shared/config/parse.js';
 import { Draft } from '../../shared/ledger/snapshot.js';
-import { UsedPorts } from '../../shared/used-ports/used-ports.js';
+import { UsedPorts } from '../../shared/model/used-ports.js';
 import { portsOf, service } from './services.js';
 
 // Inputs for the pure rules, written briefly.

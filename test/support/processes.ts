@@ -10,9 +10,9 @@ export const PORTLEASE = resolve(ROOT, 'dist/portlease.cjs');
 export const FRAMEWORK = resolve(ROOT, 'node_modules/@google-cloud/functions-framework/build/src/main.js');
 export const HELM = process.env.TEST_HELM;
 
-/** The most memory that a process has had resident. */
-export const peakMegabytesOf = (pid) =>
-  Number(/VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]) / 1024;
+/** A process's resident size: by default the most that it has had, and with `VmRSS` what it has now. */
+export const megabytesOf = (pid, field = 'VmHWM') =>
+  Number(new RegExp(`${field}:\\s+(\\d+)`).exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]) / 1024;
 
 /** A process that a test started. */
 export class Running {
@@ -38,7 +38,7 @@ export class Running {
   }
 
   peakMegabytes() {
-    return peakMegabytesOf(this.child.pid);
+    return megabytesOf(this.child.pid);
   }
 
   async says(pattern, seconds = 45) {

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { afterAll, afterEach, beforeAll, expect } from 'vitest';
 import { findBinaries } from '../../cli/dev/binaries.js';
 import { ControlPlane, freePorts, kubeconfigText } from '../../cli/dev/control-plane.js';
-import { webhookConfiguration } from '../../cli/install/objects.js';
+import { webhookConfiguration } from '../../cli/installation/objects.js';
 import { CONFIG_WEBHOOK_PATH, WEBHOOK_PATH } from '../../server/webhook.js';
 import { ignoring } from '../../shared/kube/api-error.js';
 import { pathOf } from '../../shared/kube/paths.js';

@@ -1,10 +1,11 @@
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
-import { listLoadBalancers } from '../../shared/kube/list-services.js';
+import { listLoadBalancers } from '../../shared/cluster/list-services.js';
 import { isReady } from '../../shared/kube/objects.js';
 import { pathOf } from '../../shared/kube/paths.js';
-import { isCompanion, keyOf } from '../../shared/kube/service.js';
+import { keyOf } from '../../shared/kube/service.js';
+import { isCompanion } from '../../shared/model/classes.js';
 import { answers, exposing, inNamespace, NODE, withLab } from '../node/lab/lab.js';
 import { NAMESPACE } from '../support/client.js';
 import { ROOT, succeed } from '../support/processes.js';

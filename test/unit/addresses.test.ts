@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
+import { openAddresses, shownAddresses } from '../../shared/addresses/shown-addresses.js';
 import { decide } from '../../shared/allocator/decide.js';
-import { openAddresses, shownAddresses } from '../../shared/allocator/shown-addresses.js';
 import { parseConfig } from '../../shared/config/parse.js';
-import { canonicalRange } from '../../shared/ip.js';
+import { canonicalRange } from '../../shared/util/ip.js';
 import { clusterNode, clusterState, ledgerOf, NOW, stored } from '../support/model.js';
 
 const [ONE, TWO, PUBLIC] = ['192.0.2.1', '192.0.2.2', '198.51.100.1'];

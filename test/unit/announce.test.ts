@@ -4,16 +4,17 @@ import { parseDefaultGateway } from '../../server/node/router/gateway.js';
 import { natPmpMapRequest, parseNatPmpAddress, parseNatPmpReply } from '../../server/node/router/nat-pmp.js';
 import { parsePcpReply, pcpMapRequest } from '../../server/node/router/pcp.js';
 import { parseDescription, parseSearchReply, parseSoapReply } from '../../server/node/router/upnp-messages.js';
-import { parseAssigned } from '../../shared/allocator/annotations.js';
-import { portName } from '../../shared/allocator/ports.js';
-import { dnsRecords, outsideValues } from '../../shared/announce/contents.js';
-import { wishesOf } from '../../shared/announce/wishes.js';
+import { announcementsOf } from '../../shared/annotations/announcements.js';
+import { parseAssigned } from '../../shared/annotations/assigned.js';
+import { outsideValues } from '../../shared/announce/config-map.js';
+import { dnsRecords } from '../../shared/announce/dns-endpoint.js';
 import { parseConfig } from '../../shared/config/parse.js';
+import { portName } from '../../shared/model/ports.js';
 import { numbers, service } from '../support/services.js';
 
 const PORTS = [{ name: 'game', port: 7000, protocol: 'TCP' }, '7000/UDP', '9/SCTP'];
 const wishing = (key, value, ports = PORTS) =>
-  wishesOf(service('a', ports, { annotations: { [`portlease.dev/${key}`]: value } }));
+  announcementsOf(service('a', ports, { annotations: { [`portlease.dev/${key}`]: value } }));
 
 test.each([
   ['game', ['7000/TCP'], []],

@@ -1,14 +1,14 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { formatAssigned, parseAssigned } from '../../shared/allocator/annotations.js';
 import { Availability } from '../../shared/allocator/availability.js';
 import { choosePorts } from '../../shared/allocator/choose.js';
-import { isHeld } from '../../shared/allocator/lease.js';
-import { parsePins } from '../../shared/allocator/pins.js';
-import { inSpans, portName } from '../../shared/allocator/ports.js';
+import { formatAssigned, parseAssigned } from '../../shared/annotations/assigned.js';
+import { parsePins } from '../../shared/annotations/pins.js';
 import { parseConfig } from '../../shared/config/parse.js';
 import { Draft } from '../../shared/ledger/snapshot.js';
 import { describeProblem } from '../../shared/messages/problems.js';
+import { isLeased } from '../../shared/model/lease.js';
+import { inSpans, portName } from '../../shared/model/ports.js';
 import { ledgerOf, NOW } from '../support/model.js';
 import { portsOf } from '../support/services.js';
 
@@ -159,7 +159,7 @@ test('the search for a free port agrees with a plain scan, through changes and e
       now += seconds * 1000;
       for (const start of [250, from]) {
         let free = start;
-        while (ledger.at('p', free, 'TCP') && isHeld(ledger.at('p', free, 'TCP'), now)) free++;
+        while (ledger.at('p', free, 'TCP') && isLeased(ledger.at('p', free, 'TCP'), now)) free++;
         expect(ledger.nextFree('p', start, 'TCP', now)).toBe(free);
       }
     }
@@ -184,7 +184,7 @@ describe('for any sequence of claims', () => {
         expect(grants.map(portName)).toEqual(ports);
         for (const { port, protocol, outside } of grants) {
           expect(ledger.at('default', outside, protocol)).toBeUndefined();
-          expect(inSpans(pool.reserved, outside)).toBe(false);
+          expect(inSpans(pool.forbidden, outside)).toBe(false);
           for (const other of grants)
             if (Math.abs(other.port - port) <= 1) expect(other.outside - outside).toBe(other.port - port);
           ledger.apply([

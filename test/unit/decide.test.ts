@@ -33,7 +33,7 @@ test.each([
   [{ ports: Array.from({ length: 2001 }, (_, index) => index + 1) }, { code: 'too-many-ports', count: 2001 }],
   [
     { ports: [53], leases: ['53 a'] },
-    { code: 'never-move', conflict: { obstacle: { code: 'held', lease: { holder: 'ns/a' } } } },
+    { code: 'never-move', conflict: { obstacle: { code: 'leased', lease: { holder: 'ns/a' } } } },
   ],
 ])('a refusal says why as a value (%#)', (given, refusal) => {
   expect(decision(given).refusal).toMatchObject(refusal);

@@ -1,19 +1,19 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { parseManifests } from '../../cli/manifests.js';
+import { parseManifests } from '../../cli/io/manifests.js';
 import { parseReview } from '../../shared/admission/review.js';
-import { formatAssigned, parseAssigned } from '../../shared/allocator/annotations.js';
-import { LEASE_STATES } from '../../shared/allocator/lease.js';
-import { parsePins } from '../../shared/allocator/pins.js';
-import { formatSpans, inSpans, PROTOCOLS, parseSpans, portName } from '../../shared/allocator/ports.js';
+import { formatAssigned, parseAssigned } from '../../shared/annotations/assigned.js';
+import { parsePins } from '../../shared/annotations/pins.js';
 import { parseConfig } from '../../shared/config/parse.js';
 import { parseDuration } from '../../shared/config/values.js';
-import { InputError } from '../../shared/errors.js';
 import { formatBitmap, parseBitmap, parseKeyRange, readTable, withTable } from '../../shared/k3k/format.js';
 import { formatBlock, parseBlock } from '../../shared/ledger/format.js';
 import { describeProblem } from '../../shared/messages/problems.js';
+import { LEASE_STATES } from '../../shared/model/lease.js';
+import { formatSpans, inSpans, PROTOCOLS, parseSpans, portName } from '../../shared/model/ports.js';
 import { objectsInEvent } from '../../shared/triggers/read.js';
 import { targetsOf } from '../../shared/triggers/targets.js';
+import { InputError } from '../../shared/util/errors.js';
 import { knativeEvent, portsOf, service } from '../support/services.js';
 
 const check = (...args) => fc.assert(fc.property(...args), { seed: 2026, numRuns: 300 });

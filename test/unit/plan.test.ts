@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { planLeases } from '../../shared/reconcile/lease-plan.js';
+import { plan } from '../../shared/reconcile/plan.js';
 import { statusPatch } from '../../shared/reconcile/status.js';
 import { clusterState, HOST, ledgerOf, NOW, stored } from '../support/model.js';
 
@@ -8,7 +8,7 @@ const SERVED = { assigned: '80/TCP=80', shows: [80] };
 const THEIRS = { shows: [], writer: 'k3s', ipMode: 'VIP' };
 
 function planned({ service, leases = [], ...config }) {
-  return planLeases({ key: 'ns/me', service, state: clusterState(config) }, ledgerOf(leases), NOW);
+  return plan({ key: 'ns/me', service, state: clusterState(config), forwarders: new Map() }, ledgerOf(leases), NOW);
 }
 
 describe('the lease plan', () => {

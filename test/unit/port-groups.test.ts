@@ -1,8 +1,8 @@
 import { describe, expect, test } from 'vitest';
-import { formatAssigned } from '../../shared/allocator/annotations.js';
 import { decide } from '../../shared/allocator/decide.js';
-import { parsePins } from '../../shared/allocator/pins.js';
-import { wishesOf } from '../../shared/announce/wishes.js';
+import { announcementsOf } from '../../shared/annotations/announcements.js';
+import { formatAssigned } from '../../shared/annotations/assigned.js';
+import { parsePins } from '../../shared/annotations/pins.js';
 import { keyOf } from '../../shared/kube/service.js';
 import { describeProblem } from '../../shared/messages/problems.js';
 import { clusterState, ledgerOf, NOW, stored } from '../support/model.js';
@@ -144,7 +144,7 @@ test.each([
 ])('pin, prefer, same-port and router all read %j', (text, expected) => {
   const annotations = Object.fromEntries(['same-port', 'router'].map((name) => [`portlease.dev/${name}`, text]));
   const service = stored('me', [22, '22/UDP', '2456/UDP', '2457/UDP'], { annotations });
-  const { samePort, router, faults } = wishesOf(service);
+  const { samePort, router, faults } = announcementsOf(service);
   expect(faults).toEqual([]);
   for (const names of [samePort, router, parsePins(text, service.spec.ports).keys()])
     expect([...names].sort()).toEqual(expected);

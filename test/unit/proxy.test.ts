@@ -6,10 +6,10 @@ import { connect, createServer } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
 import { freePorts } from '../../cli/dev/control-plane.js';
+import { SocketBudget } from '../../server/agent/proxy/socket-budget.js';
+import { listenTcp } from '../../server/agent/proxy/tcp.js';
+import { listenUdp } from '../../server/agent/proxy/udp.js';
 import { parseSocketTable } from '../../server/node/listeners.js';
-import { SocketBudget } from '../../shared/dataplanes/proxy/socket-budget.js';
-import { listenTcp } from '../../shared/dataplanes/proxy/tcp.js';
-import { listenUdp } from '../../shared/dataplanes/proxy/udp.js';
 import { backend, call, session } from '../support/traffic.js';
 
 const host = '127.0.0.1';

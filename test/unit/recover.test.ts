@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { helperName } from '../../shared/dataplanes/helpers.js';
+import { helperName } from '../../shared/annotations/helper-objects.js';
 import { recoverLeases } from '../../shared/ledger/recover.js';
 import { clusterState, NOW, stored } from '../support/model.js';
 

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { helperName } from '../../shared/dataplanes/helpers.js';
+import { helperName } from '../../shared/annotations/helper-objects.js';
 import { objectsInEvent } from '../../shared/triggers/read.js';
 import { targetsOf } from '../../shared/triggers/targets.js';
 

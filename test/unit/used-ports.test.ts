@@ -1,11 +1,11 @@
 import { describe, expect, test } from 'vitest';
 import { lastingListeners, parseSocketTable } from '../../server/node/listeners.js';
 import { decide } from '../../shared/allocator/decide.js';
-import { portName } from '../../shared/allocator/ports.js';
-import { planLeases } from '../../shared/reconcile/lease-plan.js';
-import { distributionUsers } from '../../shared/used-ports/distributions.js';
-import { formatRecord, withLingering } from '../../shared/used-ports/record.js';
-import { podUser } from '../../shared/used-ports/scan.js';
+import { distributionUsers } from '../../shared/cluster/distributions.js';
+import { portName } from '../../shared/model/ports.js';
+import { plan } from '../../shared/reconcile/plan.js';
+import { podUser } from '../../shared/records/scan.js';
+import { formatRecord, withLingering } from '../../shared/records/used-ports.js';
 import { clusterNode, clusterState, HOST, ledgerOf, NOW, stored } from '../support/model.js';
 import { pinned } from '../support/services.js';
 
@@ -107,7 +107,9 @@ test.each([
   ['is served once the wait is over', { waitUntil: NOW }, ['bound']],
 ])('on the first start a pending Service %s', (_, given, states) => {
   const observed = { key: 'ns/me', service: stored('me', [80]), state: clusterState({ nodes: NODES, ...given }) };
-  expect(planLeases(observed, ledgerOf([]), NOW).changes.map(({ put }) => put.state)).toEqual(states);
+  expect(plan({ ...observed, forwarders: new Map() }, ledgerOf([]), NOW).changes.map(({ put }) => put.state)).toEqual(
+    states,
+  );
 });
 
 test.each([

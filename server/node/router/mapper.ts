@@ -1,11 +1,12 @@
 import { randomBytes } from 'node:crypto';
 import { networkInterfaces } from 'node:os';
-import { slotOf } from '../../../shared/allocator/lease.js';
-import { portName } from '../../../shared/allocator/ports.js';
-import type { Mapping, RouterRequest } from '../../../shared/announce/mapping.js';
-import { MAPPING_SLACK_MS, mayExist } from '../../../shared/announce/mapping.js';
-import type { MappingFailure } from '../../../shared/announce/problem.js';
-import type { Log } from '../../../shared/log.js';
+import type { MappingFailure } from '../../../shared/model/announcement-problem.js';
+import { slotOf } from '../../../shared/model/lease.js';
+import type { Mapping } from '../../../shared/model/mapping.js';
+import { MAPPING_SLACK_MS, mayExist } from '../../../shared/model/mapping.js';
+import { portName } from '../../../shared/model/ports.js';
+import type { RouterRequest } from '../../../shared/records/router-request.js';
+import type { Log } from '../../../shared/util/log.js';
 import { defaultGateway } from './gateway.js';
 import { LONGEST_SECONDS, RouterError, unlessRouterError } from './router.js';
 import { Routers } from './routers.js';
@@ -19,7 +20,7 @@ const FIXED_FORWARD_SECONDS = 2 ** 31;
 const RENEW_EVERY_MS = 10_000;
 const LONGEST_BACKOFF_MS = 30_000;
 /** The longest that one request to the router can take to arrive. */
-const ASKING_MS = 10_000;
+const REQUEST_MS = 10_000;
 /** The time that one step has for all of its requests. The next step sends those that are left. */
 const STEP_MS = 5000;
 
@@ -67,7 +68,7 @@ export class Mapper {
     );
     const before = new Map((await this.reachable(due)).map((mapping) => [mapping, mapping.until]));
     for (const mapping of before.keys())
-      this.cover(mapping, STEP_MS + ASKING_MS + (mapping.seconds ?? LIFETIME_SECONDS) * 1000);
+      this.cover(mapping, STEP_MS + REQUEST_MS + (mapping.seconds ?? LIFETIME_SECONDS) * 1000);
     await cluster.save(all);
     if (before.size === 0) return;
 
@@ -103,7 +104,7 @@ export class Mapper {
       return this.settle(mapping, { code: 'taken' });
     }
     // After a stall, the mapping could outlive its record. The next step records it anew.
-    if (!via || this.cluster.now() + ASKING_MS + LIFETIME_SECONDS * 1000 > until) return;
+    if (!via || this.cluster.now() + REQUEST_MS + LIFETIME_SECONDS * 1000 > until) return;
     try {
       const granted = await this.routers.use(mapping, via, (router) => router.map(mapping, LIFETIME_SECONDS));
       // It is not portlease's to delete, and it will not expire, so waiting for that would only hold the lease back.
@@ -155,7 +156,7 @@ export class Mapper {
   /** Makes the record last for at least this long from now. */
   private cover(mapping: Mapping, ms: number): void {
     const needed = this.cluster.now() + ms;
-    if (mapping.until < needed) mapping.until = needed + MAPPING_SLACK_MS - STEP_MS - ASKING_MS;
+    if (mapping.until < needed) mapping.until = needed + MAPPING_SLACK_MS - STEP_MS - REQUEST_MS;
   }
 
   private settle(mapping: Mapping, failure: MappingFailure): void {

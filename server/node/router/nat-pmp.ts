@@ -1,4 +1,4 @@
-import type { Port } from '../../../shared/allocator/ports.js';
+import type { Port } from '../../../shared/model/ports.js';
 import type { Discover, Granted, Link } from './router.js';
 import { RouterError } from './router.js';
 import { askGateway, PATIENCE } from './udp.js';

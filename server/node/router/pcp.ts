@@ -1,4 +1,4 @@
-import { isPublicIPv4 } from '../../../shared/ip.js';
+import { isPublicIPv4 } from '../../../shared/util/ip.js';
 import { askWanAddress } from './nat-pmp.js';
 import type { Discover, Granted, MapRequest } from './router.js';
 import { RouterError, unlessRouterError } from './router.js';

@@ -1,5 +1,5 @@
-import type { Port } from '../../../shared/allocator/ports.js';
-import type { MappingFailure } from '../../../shared/announce/problem.js';
+import type { MappingFailure } from '../../../shared/model/announcement-problem.js';
+import type { Port } from '../../../shared/model/ports.js';
 
 /** A router that grants more than this counts as one whose mappings never expire. */
 export const LONGEST_SECONDS = 86_400;

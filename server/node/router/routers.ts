@@ -1,5 +1,5 @@
-import type { Port } from '../../../shared/allocator/ports.js';
-import type { Mapping } from '../../../shared/announce/mapping.js';
+import type { Mapping } from '../../../shared/model/mapping.js';
+import type { Port } from '../../../shared/model/ports.js';
 import { discoverNatPmp } from './nat-pmp.js';
 import { discoverPcp } from './pcp.js';
 import type { Discover, Link, Router } from './router.js';

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import type { IncomingMessage } from 'node:http';
 import { request } from 'node:http';
-import type { Port } from '../../../shared/allocator/ports.js';
+import type { Port } from '../../../shared/model/ports.js';
 import type { Discover, Granted, Link, Router } from './router.js';
 import { LONGEST_SECONDS, RouterError, unlessRouterError } from './router.js';
 import { exchange, PATIENCE } from './udp.js';

@@ -1,4 +1,5 @@
-import { outsideName, portName } from '../../allocator/ports.js';
+import { grantsOf, helperName } from '../../annotations/helper-objects.js';
+import { FLUSH_PENDING, HELPER_LABEL, HELPER_POOL } from '../../annotations/names.js';
 import type { Api } from '../../kube/api.js';
 import { isNamespaceTerminating, isRefusal } from '../../kube/api-error.js';
 import { listSlicesOf } from '../../kube/endpoint-slices.js';
@@ -10,21 +11,21 @@ import {
   annotationOf,
   hasSelector,
   ingressOf,
-  isCompanion,
   isLocal,
   keyOf,
   portsOf,
   sourceRangesOf,
   statusAddresses,
 } from '../../kube/service.js';
-import { retry } from '../../reconcile/result.js';
+import { isCompanion } from '../../model/classes.js';
+import type { ForwardingProblem } from '../../model/forwarding-problem.js';
+import { outsideName, portName } from '../../model/ports.js';
 import type { Applied, CurrentForwarding, Forwarder, ForwardingSpec, ForwardingStatus } from '../data-plane.js';
-import { applied, failed } from '../data-plane.js';
-import { HELPER_LABEL, HELPER_POOL, helperName, recordedOn } from '../helpers.js';
-import type { ForwardingProblem } from '../problem.js';
+import { applied, failed, tryAgain } from '../data-plane.js';
+import { recordedOn } from '../helpers.js';
 import { flushUdpFlows } from './conntrack.js';
 import { copiesFor, hasCopiedEndpoints, sliceWrites } from './endpoints.js';
-import { companionFor, FLUSH_PENDING, grantsOf, vips } from './manifest.js';
+import { companionFor, vips } from './manifest.js';
 
 export interface CompanionContext {
   api: Api;
@@ -105,7 +106,7 @@ export class CompanionForwarder implements Forwarder {
     }
     if (this.mustBeRecreated(companion, spec)) {
       await this.remove(companion);
-      return retry('the companion was deleted, to be created again');
+      return tryAgain('the companion was deleted, to be created again');
     }
     const wasOpen = new Set(ingressOf(companion).length > 0 ? portsOf(companion).map(portName) : []);
     const shown = statusAddresses(companion);

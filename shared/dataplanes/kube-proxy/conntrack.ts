@@ -1,10 +1,10 @@
-import { familyOf } from '../../ip.js';
+import { NOT_IN_BACKUPS } from '../../annotations/names.js';
 import type { Api } from '../../kube/api.js';
 import { ignoring } from '../../kube/api-error.js';
 import { SERVICE_NAME_LABEL } from '../../kube/endpoint-slices.js';
 import type { EndpointSlice } from '../../kube/objects.js';
 import { pathOf } from '../../kube/paths.js';
-import { NOT_IN_BACKUPS } from './manifest.js';
+import { familyOf } from '../../util/ip.js';
 
 const NAME = 'portlease-flush-udp';
 export const FLUSH_SLICES = { labelSelector: `${SERVICE_NAME_LABEL}=${NAME}` };

@@ -1,16 +1,16 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { Port } from '../../allocator/ports.js';
-import { portName } from '../../allocator/ports.js';
-import { wishesOf } from '../../announce/wishes.js';
-import { digest } from '../../digest.js';
+import { announcementsOf } from '../../annotations/announcements.js';
+import { grantsOf } from '../../annotations/helper-objects.js';
+import { HELPER_FOR, NOT_IN_BACKUPS } from '../../annotations/names.js';
 import type { Api } from '../../kube/api.js';
 import { SERVICE_NAME_LABEL } from '../../kube/endpoint-slices.js';
 import type { EndpointSlice, Service } from '../../kube/objects.js';
 import type { Path } from '../../kube/paths.js';
 import { pathOf } from '../../kube/paths.js';
 import { hasSelector, keyOf, portsOf } from '../../kube/service.js';
-import { HELPER_FOR } from '../helpers.js';
-import { grantsOf, NOT_IN_BACKUPS } from './manifest.js';
+import type { Port } from '../../model/ports.js';
+import { portName } from '../../model/ports.js';
+import { digest } from '../../util/digest.js';
 
 /** A companion in portlease's namespace can't select the Service's pods, so portlease copies their endpoints to it. */
 export function hasCopiedEndpoints(companion: Service, ownNamespace: string): boolean {
@@ -21,7 +21,7 @@ export function hasCopiedEndpoints(companion: Service, ownNamespace: string): bo
 export function copiesFor(service: Service, companion: Service, originals: EndpointSlice[]): EndpointSlice[] {
   const { name, namespace, uid = '' } = companion.metadata;
   const byName = new Map(portsOf(service).map((port) => [`${port.name ?? ''} ${port.protocol}`, port]));
-  const { samePort } = wishesOf(service);
+  const { samePort } = announcementsOf(service);
   const grants = grantsOf(companion);
   const onCompanion = new Map(grants.map((grant, index) => [portName(grant), portsOf(companion)[index]]));
   const copyOf = (own: Port, port: number | undefined): NonNullable<EndpointSlice['ports']> => {

@@ -1,32 +1,16 @@
-import { formatAssigned, parseAssigned } from '../../allocator/annotations.js';
-import type { Grant } from '../../allocator/ports.js';
-import { outsideName, portName } from '../../allocator/ports.js';
-import { wishesOf } from '../../announce/wishes.js';
-import { canonicalRange } from '../../ip.js';
+import { announcementsOf } from '../../annotations/announcements.js';
+import { formatAssigned } from '../../annotations/assigned.js';
+import { grantsOf } from '../../annotations/helper-objects.js';
+import { MOVED_PORTS, NOT_IN_BACKUPS } from '../../annotations/names.js';
 import { replacingMap } from '../../kube/merge-patch.js';
 import type { Ingress, MergePatch, Service } from '../../kube/objects.js';
-import { annotationOf, COMPANION_CLASS, portsOf, SOURCE_RANGES, sourceRangesOf } from '../../kube/service.js';
-import type { ForwardingSpec, LeasedGrant } from '../data-plane.js';
+import { annotationOf, portsOf, SOURCE_RANGES, sourceRangesOf } from '../../kube/service.js';
+import { COMPANION_CLASS } from '../../model/classes.js';
+import type { Grant } from '../../model/ports.js';
+import { portName } from '../../model/ports.js';
+import { canonicalRange } from '../../util/ip.js';
+import type { ForwardingSpec } from '../data-plane.js';
 import { helperMetadata } from '../helpers.js';
-
-export const NOT_IN_BACKUPS = { 'velero.io/exclude-from-backup': 'true' };
-
-/** On a companion: the ports that are not on their own number, so that it alone tells what it forwards. */
-const MOVED_PORTS = 'portlease.dev/moved-ports';
-/** On a companion: a UDP port was opened, and kube-proxy has not yet been made to drop its old flows. */
-export const FLUSH_PENDING = 'portlease.dev/flush-pending';
-
-/** In the order of its ports. One that was stored with no `MOVED_PORTS` has each own number in a name like `tcp-80`. */
-export function grantsOf(companion: Service): LeasedGrant[] {
-  const noted = annotationOf(companion, MOVED_PORTS);
-  const moved = new Map(parseAssigned(noted).map((grant) => [outsideName(grant), grant.port]));
-  return portsOf(companion).map(({ name = '', port, protocol }) => ({
-    port: noted ? (moved.get(portName({ port, protocol })) ?? port) : Number(name.split('-')[1]),
-    protocol,
-    outside: port,
-    since: 0,
-  }));
-}
 
 /** A port that is renamed has no endpoints for a moment, so numbered names stay until the ports change anyway. */
 function keepsNumberedNames(existing: Service | undefined, grants: Grant[]): existing is Service {
@@ -52,7 +36,7 @@ export function companionFor(
   const own = new Map(portsOf(service).map((port) => [portName(port), port]));
   const numbered = keepsNumberedNames(existing, grants) ? portsOf(existing) : undefined;
   const moved = formatAssigned(grants.filter(({ port, outside }) => port !== outside)) || 'none';
-  const { samePort } = wishesOf(service);
+  const { samePort } = announcementsOf(service);
   const { labels, annotations } = helperMetadata(forwarding);
   return {
     metadata: {

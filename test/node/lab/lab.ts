@@ -3,12 +3,12 @@ import { isIPv6 } from 'node:net';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, afterEach, beforeAll, beforeEach, expect, onTestFinished } from 'vitest';
-import { webhookConfiguration } from '../../../cli/install/objects.js';
+import { webhookConfiguration } from '../../../cli/installation/objects.js';
 import { selfSigned } from '../../../server/certificate.js';
 import { CONFIG_WEBHOOK_PATH, WEBHOOK_PATH } from '../../../server/webhook.js';
 import { pathOf } from '../../../shared/kube/paths.js';
 import { Client, MERGE, NAMESPACE } from '../../support/client.js';
-import { PORTLEASE, peakMegabytesOf, succeed } from '../../support/processes.js';
+import { megabytesOf, PORTLEASE, succeed } from '../../support/processes.js';
 import { service } from '../../support/services.js';
 import { call } from '../../support/traffic.js';
 
@@ -216,7 +216,7 @@ class Lab extends Client {
   async nodePodMegabytes() {
     const pids = (await succeed(['pgrep', '-f', '^node .*/bundle/node.cjs$'])).trim().split('\n');
     const ofThisLab = (await succeed(['ip', 'netns', 'pids', `${LAB_NAME}-node`])).split('\n');
-    return peakMegabytesOf(pids.find((pid) => ofThisLab.includes(pid)));
+    return megabytesOf(pids.find((pid) => ofThisLab.includes(pid)));
   }
 
   async pauseKubelet(node) {

@@ -25,21 +25,12 @@ unpack_package() {
   (cd "$unpacked" && apt-get update -qq && apt-get download -qq "$1" && dpkg -x "$1"_*.deb . && rm "$1"_*.deb && touch ".$1")
 }
 
+source "$lab/../../../scripts/conda-forge.sh"
 need_packages containerd runc containernetworking-plugins busybox-static iptables nftables conntrack iproute2 openssl curl procps \
   redis-tools transmission-cli
 
-if [ ! -x "${KUBEBUILDER_ASSETS:-}/kubelet" ]; then
-  prefix=${XDG_CACHE_HOME:-$HOME/.cache}/portlease/whole-node-1.34
-  if [ ! -e "$prefix/.complete" ]; then
-    conda=$(command -v micromamba || command -v conda) ||
-      { echo 'Install micromamba, or set KUBEBUILDER_ASSETS to a folder with etcd, kube-*, kubelet, kubectl and helm.' >&2; exit 1; }
-    rm -rf "$prefix"
-    "$conda" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
-      etcd kubernetes-{server,node,client}=1.34 kubernetes-helm
-    touch "$prefix/.complete"
-  fi
-  KUBEBUILDER_ASSETS=$prefix/bin
-fi
+[ -x "${KUBEBUILDER_ASSETS:-}/kubelet" ] ||
+  KUBEBUILDER_ASSETS=$(from_conda_forge whole-node-1.34 etcd kubernetes-{server,node,client}=1.34 kubernetes-helm)
 export KUBEBUILDER_ASSETS PATH=$KUBEBUILDER_ASSETS:$PATH LAB_NAME=portlease-$$ LAB_DIR=/tmp/portlease-lab-$$
 trap '"$lab/node-down.sh" "$LAB_DIR"' EXIT
 

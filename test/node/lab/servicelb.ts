@@ -1,6 +1,6 @@
 import { isIPv4 } from 'node:net';
+import { listNodes } from '../../../shared/cluster/network.js';
 import { serviceOfSlice } from '../../../shared/kube/endpoint-slices.js';
-import { listNodes } from '../../../shared/kube/network.js';
 import { isReady } from '../../../shared/kube/objects.js';
 import { pathOf } from '../../../shared/kube/paths.js';
 import { keyOf } from '../../../shared/kube/service.js';

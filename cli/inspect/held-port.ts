@@ -1,0 +1,17 @@
+import type { LeaseState } from '../../shared/model/lease.js';
+import type { Protocol } from '../../shared/model/ports.js';
+
+export interface HeldPort {
+  namespace: string;
+  name: string;
+  port: number;
+  protocol: Protocol;
+  outsidePort: number;
+  addresses: string[];
+  pool: string;
+  /** `in-use` is a port that has no lease. `usedBy` then says who uses it. */
+  state: LeaseState | 'in-use';
+  usedBy?: string;
+  /** The ConfigMap, SRV records and router that have this port, if any has. */
+  announced?: string[];
+}

@@ -1,0 +1,116 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { parseAllDocuments } from 'yaml';
+import { packaged } from '../../server/package-root.js';
+import { clientConfigOf } from '../../server/webhook.js';
+import { CONFIG_KEY, CONFIG_NAME } from '../../shared/config/source.js';
+import type { Deployment, KubeObject, WebhookConfiguration } from '../../shared/kube/objects.js';
+import type { Kind } from '../../shared/kube/paths.js';
+import { pathOf } from '../../shared/kube/paths.js';
+import { bundleObjects, LABELS } from './bundle.js';
+
+export const POLICY_NAME = 'portlease-companions';
+export const STOCK_IMAGE = 'node:24-slim';
+const WEBHOOK_FILES = { 'check-config': 'deploy/chart/config-webhook.yaml', 'assign-ports': 'webhook-config.yaml' };
+export const WEBHOOK_ROUTES = Object.keys(WEBHOOK_FILES) as (keyof typeof WEBHOOK_FILES)[];
+
+export interface Installation {
+  namespace: string;
+  image: string;
+  config: string;
+  /** Set to run fewer than the usual two. */
+  replicas?: number;
+  /** Whether to run `portlease node` on each node. */
+  node: boolean;
+  /** Whether portlease may read all ConfigMaps, and write those that it publishes. */
+  publish: boolean;
+  /** OpenShift and MicroShift give each namespace its own range of user ids, and refuse any other. */
+  assignsUserIds: boolean;
+}
+
+export function serviceAccountUser(namespace: string): string {
+  return `system:serviceaccount:${namespace}:portlease`;
+}
+
+export function pathOfObject({ kind, metadata }: KubeObject): string {
+  return pathOf(kind as Kind, metadata.namespace, metadata.name);
+}
+
+function parseObjects(text: string, namespace: string): KubeObject[] {
+  return parseAllDocuments(text.replaceAll('portlease-system', namespace)).map(
+    (document) => document.toJS() as KubeObject,
+  );
+}
+
+function readObjects(file: string, namespace: string): KubeObject[] {
+  return parseObjects(readFileSync(file, 'utf8'), namespace);
+}
+
+/** The objects that need only the namespace filled in. The chart renders the same files. */
+export function baseObjects(namespace: string): KubeObject[] {
+  const folder = ['deploy', 'chart', 'base'];
+  return readdirSync(packaged(...folder))
+    .sort()
+    .flatMap((name) => readObjects(packaged(...folder, name), namespace));
+}
+
+export function isForPublishing({ metadata }: KubeObject): boolean {
+  return metadata.name === 'portlease-publish';
+}
+
+/** `client` replaces the way in which the API server reaches the webhook. */
+export function webhookConfiguration(
+  namespace: string,
+  client?: object,
+  route: keyof typeof WEBHOOK_FILES = 'assign-ports',
+): WebhookConfiguration {
+  const [configuration] = readObjects(packaged(WEBHOOK_FILES[route]), namespace) as [WebhookConfiguration];
+  for (const webhook of configuration.webhooks ?? []) webhook.clientConfig = client ?? webhook.clientConfig;
+  return configuration;
+}
+
+/** The replicas write each path, with a secret at its end. */
+function webhooksWithNoPath(namespace: string): WebhookConfiguration[] {
+  return WEBHOOK_ROUTES.map((route) => {
+    const configuration = webhookConfiguration(namespace, undefined, route);
+    const { service } = clientConfigOf(configuration);
+    if (service) service.path = undefined;
+    return configuration;
+  });
+}
+
+/** A workload that runs the bundle. The chart fills in the same file with its own values. */
+function workload(file: string, { namespace, image, assignsUserIds }: Installation, bundleName: string): Deployment {
+  const text = readFileSync(packaged('deploy/chart/workloads', file), 'utf8').replaceAll('BUNDLE', bundleName);
+  const [object] = parseObjects(text, namespace) as [Deployment];
+  for (const container of object.spec?.template.spec?.containers ?? []) container.image = image;
+  if (assignsUserIds)
+    Object.assign(object.spec?.template.spec?.securityContext ?? {}, { runAsUser: undefined, runAsGroup: undefined });
+  return object;
+}
+
+/** In the order in which to apply them. */
+export function objectsOf(installation: Installation): KubeObject[] {
+  const { namespace, config } = installation;
+  const named = (kind: string, name: string): KubeObject => ({
+    apiVersion: 'v1',
+    kind,
+    metadata: { name, namespace, labels: LABELS },
+  });
+  const { name: bundleName, objects: bundle } = bundleObjects(namespace);
+  const server = workload('server.yaml', installation, bundleName);
+  if (server.spec && installation.replicas) server.spec.replicas = installation.replicas;
+
+  // The svclb pods need host ports and NET_ADMIN, and the agent and `portlease node` the host's network.
+  const namespaceLabels = { ...LABELS, 'pod-security.kubernetes.io/enforce': 'privileged' };
+  const objects = [
+    { apiVersion: 'v1', kind: 'Namespace', metadata: { name: namespace, labels: namespaceLabels } },
+    ...baseObjects(namespace).filter((object) => installation.publish || !isForPublishing(object)),
+    { ...named('ConfigMap', CONFIG_NAME), data: { [CONFIG_KEY]: config } },
+    ...bundle,
+    ...webhooksWithNoPath(namespace),
+    // Before the replicas, which on their first start wait for its reports if it is there.
+    ...(installation.node ? [workload('node.yaml', installation, bundleName)] : []),
+    server,
+  ];
+  return objects;
+}

@@ -1,0 +1,49 @@
+import { stringify } from 'csv-stringify/sync';
+import { escapeInvisible, printable } from '../../shared/util/errors.js';
+
+export type Format = 'table' | 'json' | 'csv';
+
+export function table(rows: string[][]): string {
+  const cells = rows.map((row) => row.map(printable));
+  const widths: number[] = [];
+  for (const row of cells)
+    for (const [column, cell] of row.entries()) widths[column] = Math.max(widths[column] ?? 0, cell.length);
+  return cells
+    .map((row) =>
+      row
+        .map((cell, column) => cell.padEnd((widths[column] ?? 0) + 3))
+        .join('')
+        .trimEnd(),
+    )
+    .join('\n');
+}
+
+export function csv(rows: string[][]): string {
+  // A spreadsheet would run a cell that begins with = or the like as a formula.
+  return stringify(rows, { escape_formulas: true, eof: false });
+}
+
+export function printJson(data: unknown): void {
+  console.log(escapeInvisible(JSON.stringify(data, null, 2)));
+}
+
+/** `rows` begins with its header. As in kubectl, the note that there is nothing goes to standard error. */
+export function printData(format: Format, data: unknown, rows: string[][], whenEmpty: string): void {
+  if (format === 'json') printJson(data);
+  else if (format === 'csv') console.log(csv(rows.map((row) => row.map(printable))));
+  else if (rows.length > 1) console.log(table(rows));
+  else console.error(whenEmpty);
+}
+
+export function endpoint(address: string, port: number): string {
+  return address.includes(':') ? `[${address}]:${port}` : `${address}:${port}`;
+}
+
+/** Where a port answers. One that answers nowhere yet is only a number. */
+export function endpoints(addresses: string[], port: number): string {
+  return addresses.length > 0 ? addresses.map((address) => endpoint(address, port)).join(',') : `${port}`;
+}
+
+export function shellWord(text: string): string {
+  return /^[\w./=,:-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
+}

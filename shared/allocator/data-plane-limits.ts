@@ -1,0 +1,34 @@
+import type { Service } from '../kube/objects.js';
+import { portsOf, sourceRangesOf } from '../kube/service.js';
+import type { ForwardingProblem } from '../model/forwarding-problem.js';
+import type { Network } from '../model/network.js';
+import type { Pool } from '../model/pool.js';
+import type { Caveat } from '../model/refusal.js';
+
+/** Why this pool's data plane would do harm on this network. */
+export function networkProblem({ name, capabilities }: Pool, network: Network): ForwardingProblem | undefined {
+  // A data plane that moves ports relies on `ipMode: Proxy` to keep the Service's own ports closed.
+  if (network.ovn) return capabilities.movesPorts ? { code: 'ovn', pool: name } : undefined;
+  return network.proxyMode === 'ipvs' && capabilities.usesVip ? { code: 'ipvs', pool: name } : undefined;
+}
+
+/** Why this pool's data plane can forward nothing for this Service. */
+export function unsupportedProblem(
+  service: Service,
+  { dataPlane, capabilities }: Pick<Pool, 'dataPlane' | 'capabilities'>,
+): ForwardingProblem | undefined {
+  if (!capabilities.sourceRanges && sourceRangesOf(service).length > 0)
+    return { code: 'source-ranges-unsupported', dataPlane };
+  if (!capabilities.sctp && portsOf(service).some((port) => port.protocol === 'SCTP'))
+    return { code: 'sctp-unsupported', dataPlane };
+  return undefined;
+}
+
+export function ignoredByDataPlane({ spec }: Service, { dataPlane, capabilities }: Pool): Caveat[] {
+  const caveats: Caveat[] = [];
+  if (!capabilities.localPolicy && spec.externalTrafficPolicy === 'Local')
+    caveats.push({ code: 'local-policy-ignored', dataPlane });
+  if (!capabilities.sessionAffinity && spec.sessionAffinity === 'ClientIP')
+    caveats.push({ code: 'affinity-ignored', dataPlane });
+  return caveats;
+}

@@ -1,0 +1,24 @@
+import type { Service } from '../kube/objects.js';
+import { annotationOf } from '../kube/service.js';
+import type { Grant } from '../model/ports.js';
+import { isProtocol, portName, portNumberIn } from '../model/ports.js';
+import { ASSIGNED_PORTS } from './names.js';
+
+export function formatAssigned(grants: Grant[]): string {
+  return grants.map((grant) => `${portName(grant)}=${grant.outside}`).join(',');
+}
+
+/** Anyone can write this annotation and portlease only takes it as a hint, so an invalid entry is skipped. */
+export function parseAssigned(text = ''): Grant[] {
+  return text.split(',').flatMap((entry) => {
+    const [number = '', protocolText = '', outsideText = '', ...rest] = entry.split(/[/=]/);
+    const port = portNumberIn(number);
+    const protocol = protocolText.trim().toUpperCase();
+    const outside = portNumberIn(outsideText);
+    return port && outside && isProtocol(protocol) && rest.length === 0 ? [{ port, protocol, outside }] : [];
+  });
+}
+
+export function assignedTo(service: Service): Grant[] {
+  return parseAssigned(annotationOf(service, ASSIGNED_PORTS));
+}

@@ -1,0 +1,59 @@
+export const POOL = 'portlease.dev/pool';
+export const PIN = 'portlease.dev/pin';
+export const PREFER = 'portlease.dev/prefer';
+export const ON_CONFLICT = 'portlease.dev/on-conflict';
+export const ASSIGNED_PORTS = 'portlease.dev/assigned-ports';
+export const ASSIGNED_POOL = 'portlease.dev/assigned-pool';
+
+/** Written by portlease: the outside ports that a Service takes over once the Service that it replaces is gone. */
+export const INHERITS = 'portlease.dev/inherits';
+export const PUBLISH = 'portlease.dev/publish';
+export const SAME_PORT = 'portlease.dev/same-port';
+export const SRV = 'portlease.dev/srv';
+export const ROUTER = 'portlease.dev/router';
+export const ANNOUNCING = [PUBLISH, SAME_PORT, SRV, ROUTER];
+
+/** On a dry run that tests the webhook. The webhook replaces its value with `ok`, or with the reason that it failed. */
+export const PROBE = 'portlease.dev/probe';
+
+/** On every helper object and helper pod: the helper's name. */
+export const HELPER_LABEL = 'portlease.dev/helper';
+
+/** On every helper object: `namespace/name` of the Service that it forwards for, and its pool. */
+export const HELPER_FOR = 'portlease.dev/helper-for';
+export const HELPER_POOL = 'portlease.dev/helper-pool';
+
+/** On every helper object: digests of the Service's bound leases, and of those that it last released. See also `statusPatch`. */
+export const BOUND_DIGEST = 'portlease.dev/bound';
+export const RELEASED_DIGEST = 'portlease.dev/released';
+
+/** On a companion: the ports that are not on their own number, so that it alone tells what it forwards. */
+export const MOVED_PORTS = 'portlease.dev/moved-ports';
+
+/** On a companion: a UDP port was opened, and kube-proxy has not yet been made to drop its old flows. */
+export const FLUSH_PENDING = 'portlease.dev/flush-pending';
+export const NOT_IN_BACKUPS = { 'velero.io/exclude-from-backup': 'true' };
+export const TEMPLATE_DIGEST = 'portlease.dev/template';
+
+/** On the ConfigMaps and DNSEndpoints that portlease makes beside a Service. The admission policy requires it. */
+export const PUBLISHED_LABEL = 'portlease.dev/published';
+
+/** On a router request: when its content was last written. */
+export const CHANGED_AT = 'portlease.dev/changed-at';
+
+/** On a published ConfigMap: when one of its ports last changed. Pods that started earlier have the old number. */
+export const PORTS_CHANGED_AT = 'portlease.dev/ports-changed-at';
+export const LEDGER_LABEL = 'portlease.dev/ledger';
+
+/** How MetalLB, kube-vip and Cilium are asked for addresses. Each takes a list with commas. */
+export const ADDRESS_ANNOTATIONS = [
+  'metallb.io/loadBalancerIPs',
+  'metallb.universe.tf/loadBalancerIPs',
+  'kube-vip.io/loadbalancerIPs',
+  'lbipam.cilium.io/ips',
+  'io.cilium/lb-ipam-ips',
+];
+export const POOL_ANNOTATIONS = ['metallb.io/address-pool', 'metallb.universe.tf/address-pool'];
+
+/** All of other programs' annotations that portlease reads. */
+export const POOL_REQUESTS = [...ADDRESS_ANNOTATIONS, ...POOL_ANNOTATIONS];

@@ -1,0 +1,52 @@
+import { isIP } from 'node:net';
+import type { SrvRequest } from '../annotations/announcements.js';
+import { announcementsOf } from '../annotations/announcements.js';
+import { PUBLISHED_LABEL } from '../annotations/names.js';
+import type { DnsEndpoint, DnsRecord } from '../kube/objects.js';
+import type { Grant } from '../model/ports.js';
+import { portName } from '../model/ports.js';
+import { familyOf } from '../util/ip.js';
+import type { Content, OutputKind } from './output.js';
+import { mustWait } from './output.js';
+
+/** The DNSEndpoint from which external-dns writes a Service's records. */
+export const dnsEndpoint: OutputKind = {
+  subject: 'its DNSEndpoint',
+  apiVersion: 'externaldns.k8s.io/v1alpha1',
+  kind: 'DNSEndpoint',
+  label: PUBLISHED_LABEL,
+  noCrd: { code: 'no-dns-crd' },
+  isAskedFor: ({ srv }) => srv.length > 0,
+  wanted(facts, stored) {
+    const { srv, shown, grants, hasLeases } = facts;
+    const endpoints = dnsRecords(srv.records, srv.names, shown, grants);
+    // A record must not lead to a port that may go to another Service.
+    if (shown.length > 0 ? endpoints.length === 0 : srv.records.length === 0 || !hasLeases) return undefined;
+    return mustWait(facts, stored) ? 'keep' : { spec: { endpoints } };
+  },
+  whileFrozen: (service) => (announcementsOf(service).srv.length > 0 ? 'keep' : undefined),
+  namesIn: (content) => recordsIn(content).map(({ dnsName }) => dnsName),
+};
+
+export function recordsIn(content: Content | undefined): DnsRecord[] {
+  return (content?.spec as DnsEndpoint['spec'])?.endpoints ?? [];
+}
+
+/** The SRV records, and the address records of those targets that are among the Service's own `names`. */
+export function dnsRecords(asked: SrvRequest[], names: string[], shown: string[], grants: Grant[]): DnsRecord[] {
+  const records = new Map<string, DnsRecord>();
+  const add = (dnsName: string, recordType: string, target: string): void => {
+    const targets = records.get(`${dnsName} ${recordType}`)?.targets ?? [];
+    records.set(`${dnsName} ${recordType}`, { dnsName, recordType, targets: [...new Set([...targets, target])] });
+  };
+  const shownName = shown.find((address) => !isIP(address));
+  for (const { port, name, host } of asked) {
+    const grant = grants.find((each) => portName(each) === portName(port));
+    if (!grant) continue;
+    // An SRV record's target must not be a CNAME, so a host name in the status is used as it is.
+    add(name, 'SRV', `0 50 ${grant.outside} ${shownName ?? host}.`);
+    if (shownName || !names.includes(host)) continue;
+    for (const address of shown) add(host, familyOf(address) === 'IPv6' ? 'AAAA' : 'A', address);
+  }
+  return [...records.values()];
+}

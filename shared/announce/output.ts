@@ -1,0 +1,63 @@
+import type { Announcements } from '../annotations/announcements.js';
+import type { ConfigMap, Service } from '../kube/objects.js';
+import type { Kind } from '../kube/paths.js';
+import type { ServiceKey } from '../kube/service.js';
+import type { AnnouncementProblem } from '../model/announcement-problem.js';
+import type { Grant } from '../model/ports.js';
+import type { RouterPlan } from './router-plan.js';
+import type { SrvPlan } from './srv-names.js';
+
+/** An object that tells the app, DNS or `portlease node` about one Service. */
+export type Output = ConfigMap & { spec?: object };
+export type Content = Pick<Output, 'data' | 'spec'>;
+
+/** What is stored under an output's name. It may be someone else's. */
+export interface Found {
+  object?: Output;
+  unavailable?: 'forbidden' | 'no-crd';
+}
+
+/** An output's content, or that it stays as it is. Nothing means that there should be none. */
+export type Wanted = Content | 'keep' | undefined;
+
+/** What a Service that portlease serves has to announce. */
+export interface Facts {
+  service: Service;
+  asked: Announcements;
+  /** The addresses and host names in its status. */
+  shown: string[];
+  /** The ports in its status, in the order of its spec. */
+  grants: Grant[];
+  hasLeases: boolean;
+  /** Outside ports that the agent's host refused, by `portName`. */
+  hostRefused?: ReadonlyMap<string, unknown>;
+  router: RouterPlan;
+  srv: SrvPlan;
+}
+
+/** One kind of output. To add one, write a file with this and list it in `kinds.ts`. */
+export interface OutputKind {
+  /** For logs and `repair`, as in "write its ConfigMap". */
+  subject: string;
+  apiVersion: string;
+  kind: Kind;
+  /** Marks the objects that are portlease's. */
+  label: string;
+  /** By default it is `SERVICE-outside` beside its Service, which owns it. This names it in portlease's namespace instead. */
+  ownName?(key: ServiceKey): string;
+  /** What to report if its CRD is not installed. */
+  noCrd?: AnnouncementProblem;
+  /** Whether the Service may want one, so that someone else's object of that name matters. */
+  isAskedFor(asked: Announcements): boolean;
+  wanted(facts: Facts, stored: Output | undefined): Wanted;
+  /** While the Service's pool is unknown, nothing is opened, but what its owner closes is closed. */
+  whileFrozen(service: Service, isOpen: boolean, stored: Output | undefined): Wanted;
+  annotations?(content: Content, stored: Output | undefined, now: string): Record<string, string>;
+  /** The DNS names that an object or its content publishes. The Service must hold each. */
+  namesIn?(content: Content): string[];
+}
+
+/** The first version of an output waits for the router, so that it names the router's address. */
+export function mustWait({ shown, router }: Facts, stored: Output | undefined): boolean {
+  return shown.length === 0 || (router.waitMs !== undefined && !stored);
+}

@@ -1,0 +1,38 @@
+import { announcementsOf } from '../annotations/announcements.js';
+import { assignedTo } from '../annotations/assigned.js';
+import { CHANGED_AT } from '../annotations/names.js';
+import type { Grant } from '../model/ports.js';
+import { outsideName, portName } from '../model/ports.js';
+import type { RouterRequest } from '../records/router-request.js';
+import { parseRouterRequest, ROUTER_REQUEST_KEY, ROUTER_REQUEST_LABEL } from '../records/router-request.js';
+import { digest } from '../util/digest.js';
+import type { OutputKind, Wanted } from './output.js';
+
+/** The ConfigMap, in portlease's namespace, that asks `portlease node` for a Service's mappings. */
+export const routerRequest: OutputKind = {
+  subject: 'its request to the router',
+  apiVersion: 'v1',
+  kind: 'ConfigMap',
+  label: ROUTER_REQUEST_LABEL,
+  ownName: (key) => `portlease-router-${digest(key, 16)}`,
+  isAskedFor: () => false,
+  // A port that the agent's host refused belongs to another program, which must not be opened to the Internet.
+  wanted: ({ router, grants, hostRefused }) =>
+    requestFor(
+      router.request,
+      grants.filter((grant) => !hostRefused?.has(outsideName(grant))),
+    ),
+  whileFrozen(service, isOpen, stored) {
+    const { router } = announcementsOf(service);
+    const asked = isOpen ? assignedTo(service).filter((grant) => router.has(portName(grant))) : [];
+    return requestFor(parseRouterRequest(stored), asked);
+  },
+  annotations: (_content, _stored, now) => ({ [CHANGED_AT]: now }),
+};
+
+/** The request, with only those of its ports that are among these. */
+function requestFor(request: RouterRequest | undefined, grants: Grant[]): Wanted {
+  const open = new Set(grants.map(outsideName));
+  const ports = request?.ports.filter((port) => open.has(portName(port))) ?? [];
+  return ports.length > 0 ? { data: { [ROUTER_REQUEST_KEY]: JSON.stringify({ ...request, ports }) } } : undefined;
+}

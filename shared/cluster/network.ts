@@ -1,0 +1,66 @@
+import type { Api } from '../kube/api.js';
+import { Cached } from '../kube/cached.js';
+import type { KubeNode, Service } from '../kube/objects.js';
+import { isReady } from '../kube/objects.js';
+import { pathOf } from '../kube/paths.js';
+import type { ProxyMode } from '../kube/proxy-mode.js';
+import { proxyModeOfNode, readProxyMode } from '../kube/proxy-mode.js';
+import type { ClusterNode, Network } from '../model/network.js';
+import { distributionUsers } from './distributions.js';
+
+/** All that portlease reads from a node. */
+export function summarizeNode(node: KubeNode): ClusterNode & Pick<Network, 'proxyMode' | 'ovn'> {
+  const { metadata, status } = node;
+  const addresses = (kind: string): string[] =>
+    (status?.addresses ?? []).filter(({ type }) => type === kind).map(({ address }) => address);
+  return {
+    name: metadata.name,
+    ready: isReady(node),
+    labels: metadata.labels ?? {},
+    internalIPs: addresses('InternalIP'),
+    externalIPs: addresses('ExternalIP'),
+    distribution: distributionUsers(node),
+    proxyMode: proxyModeOfNode(node),
+    ovn: Object.keys(metadata.annotations ?? {}).some((key) => key.startsWith('k8s.ovn.org/')),
+  };
+}
+
+export function listNodes(api: Api): Promise<ReturnType<typeof summarizeNode>[]> {
+  return api.list(pathOf('Node'), {}, summarizeNode);
+}
+
+/** With no watch, nodes are at most two seconds old, and what changes only when the cluster is set up again a minute. */
+export class NetworkSource {
+  private readonly nodes: Cached<Awaited<ReturnType<typeof listNodes>>>;
+  private readonly setup: Cached<[ProxyMode | undefined, Service | undefined]>;
+
+  constructor(api: Api, isWatched: () => boolean) {
+    this.nodes = new Cached(api.clock, 2000, () => listNodes(api), isWatched);
+    this.setup = new Cached(
+      api.clock,
+      60_000,
+      () => Promise.all([readProxyMode(api), api.get(pathOf('Service', 'default', 'kubernetes'))]),
+      isWatched,
+    );
+  }
+
+  async get(): Promise<Network> {
+    const [nodes, [stated, apiService]] = await Promise.all([this.nodes.get(), this.setup.get()]);
+    const modes = [stated, ...nodes.map((node) => node.proxyMode)];
+    return {
+      nodes,
+      proxyMode: modes.includes('ipvs') ? 'ipvs' : modes.find(Boolean),
+      ovn: nodes.some((node) => node.ovn),
+      defaultFamily: apiService?.spec.ipFamilies?.[0] ?? 'IPv4',
+    };
+  }
+
+  forgetNodes(): void {
+    this.nodes.forget();
+  }
+
+  forget(): void {
+    this.nodes.forget();
+    this.setup.forget();
+  }
+}

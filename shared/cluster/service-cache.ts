@@ -1,0 +1,111 @@
+import { ASSIGNED_POOL } from '../annotations/names.js';
+import type { Api } from '../kube/api.js';
+import type { Service } from '../kube/objects.js';
+import { versionNumber } from '../kube/objects.js';
+import { pathOf } from '../kube/paths.js';
+import type { ServiceKey } from '../kube/service.js';
+import { annotationOf, ingressOf, keyOf, portsOf } from '../kube/service.js';
+import { isCompanion } from '../model/classes.js';
+import { portName } from '../model/ports.js';
+import { nodePortsOf, trimmed } from './list-services.js';
+
+/** A deletion is remembered only so that a reply or an event that is already on its way can't undo it. */
+const MAX_DELETIONS = 2000;
+
+/** Looks up Services by name, and by the ports that they take. Ports are given by `portName`. */
+export interface ServiceDirectory {
+  get(key: ServiceKey): Service | undefined;
+  readonly nodePorts: ReadonlyMap<string, ServiceKey>;
+  /** The Services whose status shows this port, and the companions that forward it. */
+  openOn(port: string): Service[];
+}
+
+/** Every Service, as a watch and this process's own calls have shown it. It may be behind, so it never frees a port. */
+export class ServiceCache implements ServiceDirectory {
+  readonly nodePorts = new Map<string, ServiceKey>();
+  private readonly open = new Map<string, Service[]>();
+  /** Whether a watch has filled it and keeps it current. */
+  isLive = false;
+  private readonly services = new Map<ServiceKey, Service>();
+  private readonly deletedAt = new Map<ServiceKey, number>();
+
+  constructor(private readonly api: Api) {}
+
+  get(key: ServiceKey): Service | undefined {
+    return this.services.get(key);
+  }
+
+  loadBalancers(): Service[] {
+    return [...this.services.values()].filter(isLoadBalancer);
+  }
+
+  all(): Service[] {
+    return [...this.services.values()];
+  }
+
+  openOn(port: string): Service[] {
+    return this.open.get(port) ?? [];
+  }
+
+  /** Takes in one version of a Service, unless it has a later one. */
+  note(service: Service, deleted: boolean): void {
+    const key = keyOf(service);
+    const version = versionNumber(service.metadata);
+    const known = this.deletedAt.get(key) ?? versionNumber(this.services.get(key)?.metadata);
+    if (version < known || (version === known && !deleted)) return;
+    this.deletedAt.delete(key);
+    if (!deleted) {
+      this.store(key, trimmed(service));
+      return;
+    }
+    this.store(key, undefined);
+    this.deletedAt.set(key, version);
+    const [oldest] = this.deletedAt.keys();
+    if (oldest && this.deletedAt.size > MAX_DELETIONS) this.deletedAt.delete(oldest);
+  }
+
+  /** Lists the Services, and corrects the cache by them. Returns the LoadBalancers among them. */
+  async refresh(): Promise<Service[]> {
+    const { services, deletedAt } = this;
+    // The list is later than these, even if a restore of etcd has made its versions lower.
+    const earlier = new Map(services);
+    deletedAt.clear();
+    const listed = await this.api.list(pathOf('Service'), {}, (service) => {
+      const key = keyOf(service);
+      const isSame = (): boolean => services.get(key)?.metadata.resourceVersion === service.metadata.resourceVersion;
+      if (!isSame() && services.get(key) === earlier.get(key)) this.store(key, undefined);
+      earlier.delete(key);
+      this.note(service, false);
+      // The cache's own copy, so that a sweep does not hold each Service twice.
+      return (isSame() && services.get(key)) || trimmed(service);
+    });
+    for (const [key, service] of earlier) if (services.get(key) === service) this.store(key, undefined);
+    return listed.filter(isLoadBalancer);
+  }
+
+  private store(key: ServiceKey, service: Service | undefined): void {
+    const { services, nodePorts, open } = this;
+    const old = services.get(key);
+    for (const [port] of old ? nodePortsOf(old) : []) if (nodePorts.get(port) === key) nodePorts.delete(port);
+    for (const port of old ? openPortsOf(old) : []) {
+      const others = this.openOn(port).filter((each) => each !== old);
+      if (others.length > 0) open.set(port, others);
+      else open.delete(port);
+    }
+    if (!service) return void services.delete(key);
+    services.set(key, service);
+    for (const [port] of nodePortsOf(service)) nodePorts.set(port, key);
+    for (const port of openPortsOf(service)) open.set(port, [...this.openOn(port), service]);
+  }
+}
+
+function isLoadBalancer({ spec }: Service): boolean {
+  return spec.type === 'LoadBalancer';
+}
+
+function openPortsOf(service: Service): string[] {
+  const [entry] = ingressOf(service);
+  if (!entry) return [];
+  if (isCompanion(service)) return portsOf(service).map(portName);
+  return annotationOf(service, ASSIGNED_POOL) ? (entry.ports ?? []).map(portName) : [];
+}

@@ -1,0 +1,79 @@
+import { helperName, ownerOfHelper } from '../../annotations/helper-objects.js';
+import type { ServiceCache } from '../../cluster/service-cache.js';
+import type { Api } from '../../kube/api.js';
+import { coalescedByKey } from '../../kube/cached.js';
+import { listSlices, listSlicesOf } from '../../kube/endpoint-slices.js';
+import type { Service } from '../../kube/objects.js';
+import { pathOf, servicePath } from '../../kube/paths.js';
+import type { ServiceKey } from '../../kube/service.js';
+import { keyOf, splitKey } from '../../kube/service.js';
+import { isCompanion } from '../../model/classes.js';
+import type { DataPlane, Forwarder, Inventory } from '../data-plane.js';
+import { inventoryOf } from '../helpers.js';
+import type { CompanionContext } from './companion.js';
+import { CompanionForwarder } from './companion.js';
+import { hasCopiedEndpoints } from './endpoints.js';
+
+/** A second Service, the companion, has the leased ports and the pool's address as a VIP. */
+export class KubeProxyPlane implements DataPlane {
+  readonly name = 'kube-proxy';
+  private readonly context: CompanionContext;
+
+  constructor(
+    private readonly api: Api,
+    private readonly ownNamespace: string,
+  ) {
+    this.context = {
+      api,
+      ownNamespace,
+      hasServiceQuota: coalescedByKey((namespace) => hasServiceQuota(api, namespace)),
+    };
+  }
+
+  async read(key: ServiceKey, cache?: ServiceCache): Promise<Forwarder> {
+    const { api } = this;
+    const found = await Promise.all(
+      this.placesOf(key).map((place) => (cache ? cache.get(place) : api.get(servicePath(place)))),
+    );
+    const companions = found.filter((companion) => companion !== undefined);
+    const needed = this.slicesNeeded(key, companions);
+    const slices = new Map(
+      await Promise.all(needed.map(async (each) => [each, await listSlicesOf(api, each)] as const)),
+    );
+    return new CompanionForwarder(this.context, companions, slices);
+  }
+
+  async list(loadBalancers: Service[]): Promise<Inventory> {
+    const companions = loadBalancers.filter(isCompanion);
+    const needed = companions.flatMap((companion) => {
+      const key = ownerOfHelper(companion);
+      return key ? this.slicesNeeded(key, [companion]) : [];
+    });
+    const slices = await listSlices(this.api, new Set(needed));
+    return inventoryOf(
+      companions,
+      (key) => this.placesOf(key),
+      (found) => new CompanionForwarder(this.context, found, slices),
+    );
+  }
+
+  /** A companion counts only beside its Service or in portlease's namespace. */
+  private placesOf(key: ServiceKey): ServiceKey[] {
+    return [...new Set([splitKey(key).namespace, this.ownNamespace])].map(
+      (namespace) => `${namespace}/${helperName(key)}`,
+    );
+  }
+
+  private slicesNeeded(key: ServiceKey, companions: Service[]): ServiceKey[] {
+    const copying = companions.find((companion) => hasCopiedEndpoints(companion, this.ownNamespace));
+    return copying ? [key, keyOf(copying)] : [];
+  }
+}
+
+/** A companion in a namespace with a quota on one of these would use up its owner's share. */
+const SERVICE_QUOTAS = ['services', 'count/services', 'services.loadbalancers'];
+
+async function hasServiceQuota(api: Api, namespace: string): Promise<boolean> {
+  const quotas = await api.list(pathOf('ResourceQuota', namespace));
+  return quotas.some(({ spec }) => SERVICE_QUOTAS.some((resource) => spec?.hard?.[resource] !== undefined));
+}

@@ -1,0 +1,54 @@
+import { ANNOUNCEMENT_MESSAGES } from '../messages/announcements.js';
+import { CAVEAT_MESSAGES } from '../messages/forwarding.js';
+import { REFUSAL_MESSAGES } from '../messages/ports.js';
+import { describeProblem } from '../messages/problems.js';
+import type { Problem } from '../model/problem.js';
+import { printable } from '../util/errors.js';
+
+export interface ServiceEvent {
+  type: 'Normal' | 'Warning';
+  reason: string;
+  message: string;
+  /** Makes it another Event than an earlier one with the same words. */
+  occasion?: string;
+}
+
+const REASONS_BY_KIND: [object, string][] = [
+  [REFUSAL_MESSAGES, 'PortRefused'],
+  [CAVEAT_MESSAGES, 'NotHonoured'],
+  [ANNOUNCEMENT_MESSAGES, 'NotPublished'],
+];
+
+/** These outrank the reason for their kind. */
+const EVENT_REASONS: Partial<Record<Problem['code'], string>> = {
+  'no-pool': 'NoPool',
+  'pool-removed': 'NoPool',
+  'config-broken': 'NoPool',
+  'port-also-used': 'PortInUse',
+  'port-reused': 'PortReused',
+  'status-contested': 'StatusContested',
+  'awaiting-node-reports': 'ForwardingPending',
+  'pods-not-ready': 'ForwardingPending',
+  'bindings-removed': 'BindingsRemoved',
+  'host-may-differ': 'NotHonoured',
+  'router-not-allowed': 'NotMapped',
+  'router-hides-visitors': 'NotMapped',
+  'waits-for-hold': 'PortAwaited',
+  'name-taken': 'NameTaken',
+  'router-no-address': 'NotMapped',
+  'router-unreported': 'NotMapped',
+  'router-failed': 'NotMapped',
+  'double-nat': 'DoubleNAT',
+  'partly-mapped': 'PartlyMapped',
+};
+
+export function eventFor(problem: Problem): ServiceEvent {
+  const code = problem.code === 'router-failed' && problem.failure.code === 'private-wan' ? 'double-nat' : problem.code;
+  const reason =
+    EVENT_REASONS[code] ?? REASONS_BY_KIND.find(([messages]) => code in messages)?.[1] ?? 'ForwardingFailed';
+  return {
+    type: reason === 'ForwardingPending' || reason === 'PartlyMapped' ? 'Normal' : 'Warning',
+    reason,
+    message: printable(describeProblem(problem)),
+  };
+}

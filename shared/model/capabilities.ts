@@ -1,0 +1,78 @@
+import type { Valid } from '../schemas/validate.js';
+import type { Span } from './ports.js';
+
+/** What a data plane can do and what it needs. Code outside a data plane asks these, and never compares its name. */
+export interface Capabilities {
+  sourceRanges: boolean;
+  /** `externalTrafficPolicy: Local`. */
+  localPolicy: boolean;
+  sessionAffinity: boolean;
+  sctp: boolean;
+  /** Whether traffic can reach the pod on the outside port, in place of `targetPort`. */
+  samePort: boolean;
+  /** Whether an outside port can differ from the Service's own. If not, the Service's own status holds the VIP. */
+  movesPorts: boolean;
+  /** Added to a port up to 1024 to give the outside number that it asks for first. */
+  lowPortOffset: number;
+  /** Whether kube-proxy takes the pool's address as a VIP. */
+  usesVip: boolean;
+  /** Whether it takes a port on all of a host's addresses, and not only on the pool's. */
+  takesAllAddresses: boolean;
+  /** Whether it forwards only on the nodes that the pool's `nodeSelector` picks. */
+  runsOnSelectedNodes: boolean;
+  needsAgent: boolean;
+  /** Whether it uses the pool's `staticPorts` itself, so that they are never leased. */
+  keepsStaticPorts?: boolean;
+}
+
+/** When kube-proxy forwards a VIP. */
+const KERNEL_FORWARDING: Capabilities = {
+  sourceRanges: true,
+  localPolicy: true,
+  sessionAffinity: true,
+  sctp: true,
+  samePort: false,
+  movesPorts: true,
+  lowPortOffset: 0,
+  usesVip: true,
+  takesAllAddresses: false,
+  runsOnSelectedNodes: false,
+  needsAgent: false,
+};
+
+/** When a program on the host accepts the client and calls the ClusterIP. */
+const USERSPACE_FORWARDING: Capabilities = {
+  ...KERNEL_FORWARDING,
+  sourceRanges: false,
+  localPolicy: false,
+  sessionAffinity: false,
+  sctp: false,
+  usesVip: false,
+  needsAgent: true,
+};
+
+export type DataPlaneName = Valid<'config'>['pools'][number]['dataPlane'];
+
+export const CAPABILITIES: Record<DataPlaneName, Capabilities> = {
+  'kube-proxy': { ...KERNEL_FORWARDING, samePort: true },
+  svclb: {
+    ...KERNEL_FORWARDING,
+    localPolicy: false,
+    sessionAffinity: false,
+    usesVip: false,
+    takesAllAddresses: true,
+    runsOnSelectedNodes: true,
+  },
+  proxy: { ...USERSPACE_FORWARDING, sourceRanges: true },
+  // A user who is not root can't bind low ports. k3s's rootless mode adds the same offset.
+  rootlesskit: { ...USERSPACE_FORWARDING, lowPortOffset: 10_000, takesAllAddresses: true, keepsStaticPorts: true },
+  'status-only': { ...KERNEL_FORWARDING, movesPorts: false },
+};
+
+/** The keys of a pool that only one data plane reads. */
+export interface DataPlaneSettings {
+  /** For `svclb`: the forwarding pods' image. */
+  image: string;
+  /** For `rootlesskit`: TCP ports that stay bound to the same port inside. */
+  staticPorts: Span[];
+}

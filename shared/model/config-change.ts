@@ -1,0 +1,25 @@
+import type { ServiceKey } from '../kube/service.js';
+import type { Grant } from './ports.js';
+import type { Problem } from './problem.js';
+
+/** What another config would do to one running Service. */
+export interface ConfigChange {
+  service: ServiceKey;
+  pool?: string;
+  /** The ports that it would have. */
+  grants: Grant[];
+  effects: Effect[];
+  /** It is another load balancer's until then. */
+  isTakenOver?: boolean;
+}
+
+export type Effect =
+  | { code: 'port-moves'; grant: Grant; to: number }
+  | { code: 'port-closes'; grant: Grant; problem?: Problem }
+  | { code: 'loses-addresses'; addresses: string[] }
+  | { code: 'gains-addresses'; addresses: string[] }
+  | { code: 'loses-pool'; pool: string };
+
+export function isLoss({ code }: Effect): boolean {
+  return code === 'port-moves' || code === 'port-closes' || code === 'loses-addresses';
+}

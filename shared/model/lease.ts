@@ -1,0 +1,107 @@
+import type { Grant, Port, Protocol } from './ports.js';
+import { portName } from './ports.js';
+
+export const LEASE_STATES = ['reserved', 'bound', 'releasing', 'foreign', 'remembered'] as const;
+export type LeaseState = (typeof LEASE_STATES)[number];
+
+const RESERVATION_MS = 30_000;
+/** A request is stored within moments of its admission, or it has failed. */
+const RESERVATION_GRACE_MS = 5000;
+
+/** `port` is the outside port. */
+export interface Lease extends Port {
+  pool: string;
+  state: LeaseState;
+  /** `namespace/name`. A Service that has no name yet is `namespace/prefix*token`. */
+  holder: string;
+  servicePort: number;
+  /** Empty until the lease is bound. A reservation of a port that its namespace had before keeps that lease's uid. */
+  uid: string;
+  /** A pin gave it this port outside the range. It is given back like any other, even once the pin is gone. */
+  pinned?: boolean;
+  /** When it entered this state, in ms. It grows with each change, so it also serves as the lease's version. */
+  since: number;
+}
+
+export interface LeaseView {
+  at(pool: string, port: number, protocol: Protocol): Lease | undefined;
+  /** The first port from `port` up that no lease holds. */
+  nextFree(pool: string, port: number, protocol: Protocol, now: number): number;
+  of(holder: string): Lease[];
+  inNamespace(pool: string, namespace: string): Lease[];
+  /** The number of the pool's leases, in any state. */
+  count(pool: string): number;
+  all(): Lease[];
+  pools(): string[];
+}
+
+export const NO_LEASES: LeaseView = {
+  at: () => undefined,
+  nextFree: (_pool, port) => port,
+  of: () => [],
+  inNamespace: () => [],
+  count: () => 0,
+  all: () => [],
+  pools: () => [],
+};
+
+export type Change = { put: Lease } | { drop: Lease };
+
+export function leaseIn(change: Change): Lease {
+  return 'put' in change ? change.put : change.drop;
+}
+
+/** When the lease stops keeping others off its port, if nothing changes it. */
+export function leasedUntil({ state, since }: Lease): number {
+  return state === 'reserved' ? since + RESERVATION_MS : state === 'remembered' ? -Infinity : Infinity;
+}
+
+export function isLeased(lease: Lease, now: number): boolean {
+  return now < leasedUntil(lease);
+}
+
+/** When it makes sense to check that its holder uses it. Until then a reservation's Service may still be on its way. */
+export function verifiableFrom({ state, since }: Lease): number {
+  return state === 'reserved' ? since + RESERVATION_GRACE_MS : -Infinity;
+}
+
+export function isVerifiable(lease: Lease, now: number): boolean {
+  return isLeased(lease, now) && now >= verifiableFrom(lease);
+}
+
+/** Whether the port is free, and this is who had it last. */
+export function namesLastHolder(lease: Lease, now: number): boolean {
+  return !isLeased(lease, now) && (lease.state === 'remembered' || lease.uid !== '');
+}
+
+/** Ends a reservation that no Service used. A failed re-create must not cost a namespace its hold on the port. */
+export function lapsed(lease: Lease): Change {
+  return lease.state === 'reserved' && lease.uid
+    ? { put: { ...lease, state: 'remembered', since: lease.since + 1 } }
+    : { drop: lease };
+}
+
+export function grantIn({ servicePort, protocol, port }: Lease): Grant {
+  return { port: servicePort, protocol, outside: port };
+}
+
+/** The pool and the port, which only one lease can have. */
+export function slotOf(lease: Port & { pool: string }): string {
+  return `${lease.pool} ${portName(lease)}`;
+}
+
+/** Identifies one version of a lease. Any change to the lease gives another. */
+export function versionOf(lease: Lease): string {
+  return `${lease.pool} ${lease.port}/${lease.protocol} ${lease.state} ${lease.holder} ${lease.since}`;
+}
+
+export function isCurrent(lease: Lease, leases: LeaseView): boolean {
+  const current = leases.at(lease.pool, lease.port, lease.protocol);
+  return current !== undefined && versionOf(current) === versionOf(lease);
+}
+
+/** Sets `since` on a lease that replaces whatever is on its port. */
+export function stamped(lease: Omit<Lease, 'since'>, leases: LeaseView, now: number): Lease {
+  const previous = leases.at(lease.pool, lease.port, lease.protocol);
+  return { ...lease, since: Math.max(now, (previous?.since ?? 0) + 1) };
+}

@@ -1,0 +1,28 @@
+import type { Lease } from './lease.js';
+import { slotOf } from './lease.js';
+import type { UsedPortsRecord, UsedPortsRecords } from './port-user.js';
+
+/** One port in a node's record. The router may have it until the time `until`, which is recorded before it is asked. */
+export type Mapping = NonNullable<UsedPortsRecord['mappings']>[number];
+
+/** How much later than the router's own expiry `until` may be. It saves a write at most renewals. */
+export const MAPPING_SLACK_MS = 30_000;
+
+export function mayExist({ until }: Mapping, now: number): boolean {
+  return now < until;
+}
+
+/** Whether the router granted it, and it has surely not expired. */
+export function isMapped({ wanAddress, until }: Mapping, now: number): boolean {
+  return wanAddress !== undefined && now < until - MAPPING_SLACK_MS;
+}
+
+export function mappingsIn({ nodes }: UsedPortsRecords): Mapping[] {
+  return [...nodes.values()].flatMap(({ mappings }) => mappings ?? []);
+}
+
+/** Until when a mapping keeps this lease from being freed, if one does. */
+export function mappedUntil(lease: Lease, mappings: Mapping[], now: number): number | undefined {
+  const live = mappings.filter((mapping) => slotOf(mapping) === slotOf(lease) && mayExist(mapping, now));
+  return live.length > 0 ? Math.max(...live.map(({ until }) => until)) : undefined;
+}

@@ -1,0 +1,39 @@
+import type { ProxyMode } from '../kube/proxy-mode.js';
+import type { PortUser } from './port-user.js';
+
+export interface ClusterNode {
+  name: string;
+  ready: boolean;
+  labels: Record<string, string>;
+  internalIPs: string[];
+  externalIPs: string[];
+  /** The ports of its distribution and its pod network. */
+  distribution: PortUser[];
+}
+
+export function addressesOfNode({ internalIPs, externalIPs }: ClusterNode): string[] {
+  return [...internalIPs, ...externalIPs];
+}
+
+/** What the cluster's objects say of its network. */
+export interface Network {
+  nodes: ClusterNode[];
+  /** Missing if the API does not show it. */
+  proxyMode?: ProxyMode;
+  ovn: boolean;
+  /** The IP family of a Service that names none. */
+  defaultFamily: string;
+}
+
+/** This host's addresses by interface name. Only an agent has them. */
+export type Interfaces = Map<string, string[]>;
+export const NODES = 'nodes';
+export const EXTERNAL_NODES = 'external-nodes';
+
+export function isNodesEntry(entry: string): boolean {
+  return entry === NODES || entry === EXTERNAL_NODES;
+}
+
+export function isExcluded({ labels }: ClusterNode): boolean {
+  return labels['node.kubernetes.io/exclude-from-external-load-balancers'] !== undefined;
+}

@@ -1,0 +1,18 @@
+import type { Pool } from './pool.js';
+import type { Grant } from './ports.js';
+import type { Conflict } from './refusal.js';
+
+/** One port's outside number, and the reason for it. */
+export interface Placement {
+  grant: Grant;
+  /** Whether it is on another number than the Service asked for. */
+  moved: boolean;
+  why:
+    | { code: 'pinned' }
+    | { code: 'preferred' }
+    | { code: 'waiting'; conflict: Conflict }
+    | { code: 'own-number' }
+    | { code: 'low-port-offset'; pool: Pool }
+    | { code: 'conflict'; conflict: Conflict }
+    | { code: 'kept' };
+}

@@ -1,0 +1,107 @@
+import { isIP } from 'node:net';
+import type { V1LabelSelector } from '@kubernetes/client-node';
+import type { ServiceKey } from '../kube/service.js';
+import { splitKey } from '../kube/service.js';
+import type { Capabilities, DataPlaneName, DataPlaneSettings } from './capabilities.js';
+import { isNodesEntry } from './network.js';
+import type { Span } from './ports.js';
+import { inSpans, parseSpans } from './ports.js';
+
+/** SSH, etcd, the API server, and the kubelet's and control plane's own ports. */
+export const ALWAYS_RESERVED = parseSpans('22,2379-2380,6443,10248-10260');
+
+export interface Pool {
+  name: string;
+  range: Span[];
+  addresses: string[];
+  addressesFor: Map<string, string[]>;
+  publicAddresses: string[];
+  ipFamily?: 'IPv4' | 'IPv6';
+  dataPlane: DataPlaneName;
+  capabilities: Capabilities;
+  settings: DataPlaneSettings;
+  ownPorts: boolean;
+  onConflict: 'remap' | 'refuse';
+  neverMove: Span[];
+  /** Every port that is never leased: the built-in ones, the config's, and the data plane's. */
+  forbidden: Span[];
+  /** Ports that may be leased even if they are reserved by default or the node uses them. */
+  unreserved: Span[];
+  /** By port: `namespace/name`, or `namespace/*`. */
+  keepFor: Map<number, string>;
+  /** By namespace, the ports that `keepFor` keeps for all of it. */
+  namespaceRanges: Map<string, Span[]>;
+  rememberForMs: number;
+  holdForMs: number;
+  maxPortsPerNamespace?: number;
+  namespaces?: string[];
+  namespaceSelector?: V1LabelSelector;
+  serviceSelector?: V1LabelSelector;
+  nodeSelector: Record<string, string>;
+  srvDomains: string[];
+  router?: { namespaces: string[]; gateway?: string; hostname?: string };
+}
+
+export interface Config {
+  defaultClass: boolean;
+  takeOver: boolean;
+  pools: Pool[];
+}
+
+export function poolNamed(config: Config, name: string | undefined): Pool | undefined {
+  return config.pools.find((pool) => pool.name === name);
+}
+
+/** Whether `keepFor` keeps this port for this Service or its namespace. */
+export function isKeptFor(pool: Pool, port: number, holder: ServiceKey): boolean {
+  const keptFor = pool.keepFor.get(port);
+  return keptFor !== undefined && (keptFor === holder || keptFor === `${splitKey(holder).namespace}/*`);
+}
+
+/** The outside port that a Service's port asks for first. */
+export function ownNumber(pool: Pool, port: number): number {
+  return port <= 1024 && !inSpans(pool.neverMove, port) ? port + pool.capabilities.lowPortOffset : port;
+}
+
+/** Where ports can move, `Proxy` keeps kube-proxy from forwarding the Service's own ports as well. */
+export function ipModeOf(pool: Pool): 'Proxy' | 'VIP' {
+  return pool.capabilities.movesPorts ? 'Proxy' : 'VIP';
+}
+
+export function matches(selector: V1LabelSelector | undefined, labels: Record<string, string> = {}): boolean {
+  const { matchLabels = {}, matchExpressions = [] } = selector ?? {};
+  const label = (key: string): string | undefined => (Object.hasOwn(labels, key) ? labels[key] : undefined);
+  return (
+    Object.entries(matchLabels).every(([key, value]) => label(key) === value) &&
+    matchExpressions.every(({ key, operator, values = [] }) => {
+      const value = label(key);
+      if (operator === 'Exists' || operator === 'DoesNotExist')
+        return (value !== undefined) === (operator === 'Exists');
+      return (value !== undefined && values.includes(value)) === (operator === 'In');
+    })
+  );
+}
+
+/** The least time that a port's last holder has to come back before a waiting Service of another namespace gets it. */
+export const COME_BACK_MS = 60_000;
+
+/** Whether the pool's hold is short enough that a Service waits it out, rather than move for good. */
+export function isBriefHold({ holdForMs }: Pool): boolean {
+  return holdForMs <= COME_BACK_MS;
+}
+
+export function entriesFor(pool: Pool, key: ServiceKey): string[] {
+  return pool.addressesFor.get(key) ?? pool.addresses;
+}
+
+export function entriesOf(pool: Pool): string[] {
+  return [...pool.addresses, ...[...pool.addressesFor.values()].flat()];
+}
+
+export function namesInterfaces(pool: Pool): boolean {
+  return entriesOf(pool).some((entry) => !isNodesEntry(entry) && !isIP(entry));
+}
+
+export function needsAgent(pool: Pool): boolean {
+  return pool.capabilities.needsAgent || namesInterfaces(pool);
+}

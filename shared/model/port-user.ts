@@ -1,0 +1,24 @@
+import type { Valid } from '../schemas/validate.js';
+import type { Names } from './names.js';
+import type { Waiter } from './waiters.js';
+
+/** A port stays counted for this long after its user is gone, so that a restart does not lose it. */
+export const LINGER_MS = 120_000;
+export type UsedPortsRecord = Valid<'usedPorts'>;
+
+/** Something other than a lease that takes ports. A port with no `address` is taken on all of the node's addresses. */
+export type PortUser = UsedPortsRecord['users'][number];
+
+export function isCounted({ goneAt }: PortUser, now: number): boolean {
+  return goneAt === undefined || now - goneAt < LINGER_MS;
+}
+
+/** The stored records. */
+export interface UsedPortsRecords {
+  /** Missing until the first scan. */
+  cluster?: UsedPortsRecord;
+  /** By node name. */
+  nodes: Map<string, UsedPortsRecord>;
+  waiting?: Waiter[];
+  names?: Names;
+}

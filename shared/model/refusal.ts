@@ -1,0 +1,110 @@
+import type { ServiceKey } from '../kube/service.js';
+import type { AnnotationFault } from './announcement-problem.js';
+import type { Lease } from './lease.js';
+import type { Pool } from './pool.js';
+import type { PortUser } from './port-user.js';
+import type { Grant, Port } from './ports.js';
+
+/** Why the host of an agent would not let it listen on a port. */
+export type HostRefusal =
+  | { code: 'host-port-in-use' }
+  | { code: 'host-port-privileged' }
+  | { code: 'rootlesskit-port-privileged' }
+  | { code: 'rootlesskit-error'; reason: string };
+
+/** Why a claim can't have one outside port. */
+export type Obstacle =
+  | { code: 'leased'; lease: Lease }
+  | { code: 'forbidden'; pool: string; builtIn: boolean }
+  | { code: 'kept-for'; service: ServiceKey }
+  | { code: 'held-for-last-owner'; service: ServiceKey; until: number; brief: boolean }
+  | { code: 'awaited'; service: ServiceKey }
+  | { code: 'outside-range'; pool: Pool }
+  | { code: 'cannot-renumber'; pool: Pool; servicePort: number }
+  | { code: 'used-by-own-port' }
+  | OutsideUse;
+
+export interface Conflict {
+  port: Port;
+  obstacle: Obstacle;
+  /** The port is held in a pool that also has another IP family than the Service's, whose Services it could share it with. */
+  acrossFamilies?: boolean;
+}
+
+/** Why a Service does not get the ports that it asks for. */
+export type Refusal =
+  | { code: 'pin-unavailable'; conflict: Conflict }
+  | { code: 'stays-put'; conflict: Conflict }
+  | { code: 'waits-for-hold'; conflict: Conflict }
+  | { code: 'long-run'; conflict: Conflict; ports: Port[] }
+  /** `until` is set if the namespace will be within its limit by then, when its brief holds have ended. */
+  | { code: 'namespace-limit'; pool: Pool; namespace: string; count: number; until?: number }
+  | { code: 'namespace-share'; pool: Pool; namespace: string }
+  | { code: 'invalid-on-conflict'; value: string }
+  | { code: 'never-move'; conflict: Conflict }
+  | { code: 'pool-moves-no-port'; conflict: Conflict; pool: Pool }
+  | { code: 'data-plane-moves-no-port'; conflict: Conflict; pool: Pool }
+  | { code: 'pool-full'; pool: Pool; ports: Port[] }
+  | { code: 'too-many-ports'; count: number }
+  | { code: 'invalid-pin'; annotation: string; entry: string; fault: PinFault }
+  | { code: 'invalid-same-port'; fault: AnnotationFault }
+  | { code: 'same-port-unsupported'; dataPlane: string }
+  | { code: 'unknown-pool'; asked: string; known: string[] }
+  | { code: 'pool-does-not-admit'; pool: string }
+  | { code: 'external-ip-conflict'; address: string; conflict: Conflict }
+  | { code: 'config-broken'; reason: string }
+  | { code: 'no-pool' }
+  | { code: 'pool-removed'; pool: string };
+
+export type PinFault =
+  | { code: 'bad-outside-port' }
+  | { code: 'other-length' }
+  | { code: 'unknown-port' }
+  | { code: 'pinned-twice'; port: Port }
+  | { code: 'outside-port-twice'; port: Port };
+
+/** Why admission left the ports for the reconciler to assign. */
+export type Postponement = { code: 'too-many-reserved'; limit: number } | { code: 'too-many-blocks'; limit: number };
+
+/** Something in a manifest that portlease ignores, and that its writer would not expect it to. */
+export type Mistake =
+  | { code: 'unknown-annotation'; key: string; meant: string }
+  | { code: 'annotation-as-label'; key: string }
+  | { code: 'assignment-edited'; key: string; instead: string };
+
+/** A way for a Service to take a port that is leased to `holder`. */
+export type Bypass =
+  | { code: 'node-port-leased'; port: Port; holder: ServiceKey }
+  | { code: 'external-ip-leased'; port: Port; holder: ServiceKey; address: string };
+
+/** The Service is served, but something is not as its owner would expect. */
+export type Caveat =
+  | { code: 'address-ignored'; address: string; pool: string }
+  | { code: 'annotation-ignored'; annotation: string; value: string; pool: string }
+  | { code: 'port-reused'; port: Port; lastHolder: ServiceKey }
+  | { code: 'pin-splits'; first: Grant; second: Grant }
+  | { code: 'added-apart'; first: Grant; second: Grant }
+  | { code: 'family-missing'; family: string; pool: string }
+  | { code: 'port-also-used'; port: Port; user: PortUser }
+  | { code: 'local-policy-ignored'; dataPlane: string }
+  | { code: 'affinity-ignored'; dataPlane: string };
+
+export function isBrieflyHeld({ obstacle }: Conflict): boolean {
+  return obstacle.code === 'held-for-last-owner' && obstacle.brief;
+}
+
+/** Whether it is another Service's lease or claim, which ends without a change to the config or the node. */
+export function isTemporary({ code }: Obstacle): boolean {
+  return code === 'leased' || code === 'held-for-last-owner' || code === 'awaited';
+}
+
+/** Who uses a port without holding a lease on it. */
+export type OutsideUse =
+  | { code: 'node-port'; service: ServiceKey }
+  | { code: 'used-on-node'; user: PortUser }
+  | { code: 'mapped-on-router'; service: ServiceKey }
+  | HostRefusal;
+
+export function isHostRefusal({ code }: OutsideUse): boolean {
+  return code.startsWith('host-port-') || code.startsWith('rootlesskit-');
+}

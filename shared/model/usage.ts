@@ -1,0 +1,23 @@
+import type { Lease } from './lease.js';
+import { isLeased } from './lease.js';
+import type { Pool } from './pool.js';
+import { inSpans, numbersIn } from './ports.js';
+
+/** In port numbers: one counts as used when any of its protocols is held. */
+export interface Usage {
+  /** The range, less its reserved ports. */
+  size: number;
+  used: number;
+  free: number;
+  /** Held beyond the range, as own numbers and pins are. */
+  outsideRange: number;
+}
+
+export function usageOf(pool: Pool, leases: Lease[], now: number): Usage {
+  const held = new Set(
+    leases.filter((lease) => lease.pool === pool.name && isLeased(lease, now)).map((lease) => lease.port),
+  );
+  const range = [...numbersIn(pool.range)].filter((port) => !inSpans(pool.forbidden, port));
+  const used = range.filter((port) => held.has(port)).length;
+  return { size: range.length, used, free: range.length - used, outsideRange: held.size - used };
+}

@@ -1,0 +1,51 @@
+import { asksToAnnounce } from '../annotations/announcements.js';
+import { isVerifiable, leasedUntil, verifiableFrom } from '../model/lease.js';
+import type { Problem } from '../model/problem.js';
+import type { Observed } from './observe.js';
+import { followsEndpoints } from './observe.js';
+import type { ActivePlan, Plan } from './plan-types.js';
+import type { Done, ServiceState } from './result.js';
+
+interface Outcome {
+  problems: Problem[];
+  /** How many leases were marked, and when the mapping of each that is not free yet will have ended. */
+  marked: number;
+  mappedUntil: number[];
+  /** Other reasons to come back, in ms. */
+  timers: (number | undefined)[];
+}
+
+/** What a finished reconcile tells its caller. */
+export function doneWith(observed: Observed, plan: ActivePlan, outcome: Outcome, now: number): Done {
+  const { problems, marked, mappedUntil } = outcome;
+  const timers = [...outcome.timers, ...[...mappedUntil, ...whenObstaclesYield(plan, now)].map((time) => time - now)];
+  const due = timers.filter((ms) => ms !== undefined);
+  const leavesWaitingList = plan.kind !== 'frozen' && plan.waiting !== undefined;
+  return {
+    kind: 'done',
+    state: stateOf(plan, problems),
+    freed: marked > mappedUntil.length || leavesWaitingList || plan.changes.some((change) => 'drop' in change),
+    prefersOthers: Boolean(plan.decision?.unmet?.length),
+    followsEndpoints: followsEndpoints(observed),
+    announces: observed.service && asksToAnnounce(observed.service),
+    requeueAfterMs: due.length > 0 ? Math.min(...due) : undefined,
+  };
+}
+
+function stateOf(plan: ActivePlan, problems: Problem[]): ServiceState {
+  if (plan.kind === 'not-ours') return 'unserved';
+  if (plan.kind === 'frozen' && plan.ingress.length > 0) return 'served';
+  if (plan.decision.refusal) return 'refused';
+  return problems.length > 0 ? 'faulty' : 'served';
+}
+
+/** No event announces that a hold has ended or that a reservation may give way, so a Service that waits sets a timer. */
+function whenObstaclesYield({ decision }: Plan, now: number): number[] {
+  const { refusal, unmet = [] } = decision ?? {};
+  if (refusal?.code === 'namespace-limit' && refusal.until) return [refusal.until];
+  return [...(refusal && 'conflict' in refusal ? [refusal] : []), ...unmet].flatMap(({ conflict: { obstacle } }) => {
+    if (obstacle.code === 'held-for-last-owner') return obstacle.until;
+    if (obstacle.code !== 'leased' || obstacle.lease.state !== 'reserved') return [];
+    return isVerifiable(obstacle.lease, now) ? leasedUntil(obstacle.lease) : verifiableFrom(obstacle.lease);
+  });
+}

@@ -1,0 +1,103 @@
+import type { Decision } from '../allocator/decide.js';
+import type { Forwarder, ForwardingSpec } from '../dataplanes/data-plane.js';
+import type { Ingress } from '../kube/objects.js';
+import type { ForwardingProblem } from '../model/forwarding-problem.js';
+import type { Change, Lease } from '../model/lease.js';
+import type { Waiter } from '../model/waiters.js';
+
+/** What to forward, and through which data plane. */
+export interface Forwarding {
+  spec: ForwardingSpec;
+  forwarder: Forwarder;
+}
+
+/** The Service's new entry in the waiting list, or `remove`. */
+export type WaitingChange = Waiter | 'remove';
+
+/** The part of its status that another load balancer wrote. */
+export interface OtherStatus {
+  otherWriter?: string;
+  otherEntries: Ingress[];
+}
+
+/** portlease serves it from this process, as far as its decision allows. */
+export interface ServePlan extends OtherStatus {
+  kind: 'serve';
+  decision: Decision;
+  changes: Change[];
+  /** Its leases once the changes are stored. `bound` is in the order of the decision's grants. */
+  bound: Lease[];
+  releasing: Lease[];
+  /** Missing if it has no ports, or if `problem` says why nothing can be forwarded. */
+  forward?: Forwarding;
+  problem?: ForwardingProblem;
+  /** The forwarding in other data planes, which must go. */
+  withdraw: Forwarder[];
+  /** The addresses and host names to show, given the addresses that are forwarded. */
+  show(forwarded: string[]): string[];
+  waiting?: WaitingChange;
+}
+
+/** It is gone, needs no load balancer, or is another load balancer's. */
+export interface NotOursPlan extends OtherStatus {
+  kind: 'not-ours';
+  ownership: 'foreign' | 'none';
+  decision?: undefined;
+  changes: Change[];
+  releasing: Lease[];
+  withdraw: Forwarder[];
+  waiting?: 'remove';
+}
+
+/** Its pool is unknown, because the config is broken or the pool was removed. Its leases stay, and it can only narrow. */
+export interface FrozenPlan {
+  kind: 'frozen';
+  decision: Decision;
+  changes: [];
+  forward?: Forwarding;
+  withdraw: Forwarder[];
+  /** What is left of its status. */
+  ingress: Ingress[];
+  otherWriter?: string;
+}
+
+/** Its new ports span ledger blocks, so they are only reserved, and the next attempt binds them. */
+export interface ReservePlan {
+  kind: 'reserve';
+  decision: Decision;
+  changes: Change[];
+}
+
+/** Forwarding and status are another process's job. This one only closes its own listeners. */
+export interface DelegatePlan {
+  kind: 'delegate';
+  decision: Decision;
+  changes: Change[];
+  withdraw: Forwarder[];
+}
+
+/** It gets no lease until these nodes have reported their listeners for the first time. */
+export interface AwaitNodesPlan {
+  kind: 'await-nodes';
+  decision: Decision;
+  changes: [];
+  nodes: string[];
+}
+
+/** The plans under which this process writes forwarding and status. */
+export type ActivePlan = ServePlan | NotOursPlan | FrozenPlan;
+
+/** Everything that should be true of one Service. */
+export type Plan = ActivePlan | ReservePlan | DelegatePlan | AwaitNodesPlan;
+
+export function isActive(plan: Plan): plan is ActivePlan {
+  return plan.kind === 'serve' || plan.kind === 'not-ours' || plan.kind === 'frozen';
+}
+
+export function releasingIn(plan: Plan): Lease[] {
+  return 'releasing' in plan ? plan.releasing : [];
+}
+
+export function forwardingIn(plan: Plan): Forwarding | undefined {
+  return 'forward' in plan ? plan.forward : undefined;
+}

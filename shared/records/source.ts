@@ -1,0 +1,141 @@
+import PQueue from 'p-queue';
+import { listLoadBalancers } from '../cluster/list-services.js';
+import type { Api } from '../kube/api.js';
+import { METADATA_ONLY } from '../kube/api.js';
+import { ignoring } from '../kube/api-error.js';
+import { Cached, coalesced } from '../kube/cached.js';
+import type { Service } from '../kube/objects.js';
+import { pathOf } from '../kube/paths.js';
+import type { ServiceKey } from '../kube/service.js';
+import { mappingsIn, mayExist } from '../model/mapping.js';
+import type { ClusterNode } from '../model/network.js';
+import type { UsedPortsRecord, UsedPortsRecords } from '../model/port-user.js';
+import type { Waiter } from '../model/waiters.js';
+import { NAMES_RECORD, NameStore, parseNames } from './names.js';
+import { scanCluster, widened } from './scan.js';
+import {
+  CLUSTER_RECORD,
+  NODE_DAEMONSET,
+  NODE_RECORD_PREFIX,
+  parseRecord,
+  saveRecord,
+  USED_PORTS_LABEL,
+  withLingering,
+} from './used-ports.js';
+import { parseWaiting, saveWaiter, WAITING_RECORD } from './waiting.js';
+
+/** How long after the first start pending Services wait for `portlease node` to report from each node. */
+const FIRST_REPORT_MS = 60_000;
+
+/** Reads and writes the records: of used ports, of waiting Services and of DNS names. */
+export class RecordSource {
+  private readonly records: Cached<UsedPortsRecords>;
+  /** One at a time, since they would only lose races to each other. */
+  private readonly waitingWrites = new PQueue({ concurrency: 1 });
+  /** A scan that was not stored, for a command that writes nothing. */
+  private preview?: UsedPortsRecord;
+  /** For a reconcile that finds no record. Callers who ask at once share one scan. */
+  readonly scanFirst = coalesced(async () => {
+    this.forget();
+    if (!(await this.get()).cluster) await this.scan(await listLoadBalancers(this.api));
+  });
+
+  /** The nodes' mappings, by a read that begins after the call. */
+  readonly freshMappings = coalesced(async () => mappingsIn(await this.read()));
+
+  constructor(
+    private readonly api: Api,
+    private readonly namespace: string,
+    isWatched?: () => boolean,
+  ) {
+    this.records = new Cached(api.clock, 2000, () => this.read(), isWatched);
+  }
+
+  /** As a watch reports them, or at most two seconds old. */
+  get(): Promise<UsedPortsRecords> {
+    return this.records.get();
+  }
+
+  forget(): void {
+    this.records.forget();
+  }
+
+  /** Lists pods and Services, and stores the cluster's record if it has changed. A dry run keeps it in memory. */
+  async scan(loadBalancers: Service[], dryRun = false): Promise<void> {
+    const { api, namespace } = this;
+    // Read before the lists, so that the conditional write fails if another scan has stored a later view.
+    const stored = await api.get(pathOf('ConfigMap', namespace, CLUSTER_RECORD));
+    const previous = parseRecord(stored);
+    const { users: current, nodePorts } = await scanCluster(api, namespace, loadBalancers);
+    const now = api.serverTime();
+    const waitUntil = previous
+      ? previous.waitUntil
+      : (await this.hasNodeDaemonSet())
+        ? now + FIRST_REPORT_MS
+        : undefined;
+    const record = {
+      users: withLingering(current, previous?.users ?? [], now),
+      waitUntil,
+      nodePortRange: widened(previous?.nodePortRange, nodePorts),
+    };
+    if (dryRun) this.preview = { ...record, waitUntil: previous?.waitUntil };
+    else await saveRecord(api, { namespace, name: CLUSTER_RECORD }, stored, record).catch(ignoring(404, 409));
+    this.forget();
+  }
+
+  /** For a command that writes nothing: makes `get` count the pods as they are now, recorded or not. */
+  async previewScan(): Promise<void> {
+    await this.scan(await listLoadBalancers(this.api), true);
+  }
+
+  /** Deletes the records of nodes that are gone, and those of a DaemonSet that is gone, since nothing updates them. */
+  async dropAbandoned(nodes: ClusterNode[]): Promise<void> {
+    const records = [...(await this.get()).nodes];
+    const daemonSetGone = records.some(([, record]) => record.fromDaemonSet) && !(await this.hasNodeDaemonSet());
+    for (const [name, record] of records) {
+      if (record.mappings?.some((mapping) => mayExist(mapping, this.api.serverTime()))) continue;
+      if (nodes.some((node) => node.name === name) && !(record.fromDaemonSet && daemonSetGone)) continue;
+      await this.api.delete(pathOf('ConfigMap', this.namespace, NODE_RECORD_PREFIX + name));
+      this.forget();
+    }
+  }
+
+  async saveWaiter(holder: ServiceKey, waiter?: Waiter): Promise<void> {
+    await this.waitingWrites.add(() => saveWaiter(this.api, this.namespace, holder, waiter));
+    this.forget();
+  }
+
+  /** See `NameStore`. */
+  claimNames(...args: Parameters<NameStore['claim']>): Promise<boolean> {
+    const claim = (): Promise<boolean> => new NameStore(this.api, this.namespace).claim(...args);
+    return this.waitingWrites.add(claim).finally(() => this.forget());
+  }
+
+  releaseNames(...args: Parameters<NameStore['release']>): Promise<void> {
+    const release = (): Promise<void> => new NameStore(this.api, this.namespace).release(...args);
+    return this.waitingWrites.add(release).finally(() => this.forget());
+  }
+
+  async hasNodeDaemonSet(): Promise<boolean> {
+    return (
+      (await this.api.get(pathOf('DaemonSet', this.namespace, NODE_DAEMONSET), { accept: METADATA_ONLY })) !== undefined
+    );
+  }
+
+  private async read(): Promise<UsedPortsRecords> {
+    const configMaps = await this.api.list(pathOf('ConfigMap', this.namespace), {
+      query: { labelSelector: USED_PORTS_LABEL },
+    });
+    const records: UsedPortsRecords = { cluster: this.preview, nodes: new Map() };
+    for (const configMap of configMaps) {
+      const { name } = configMap.metadata;
+      const record = parseRecord(configMap);
+      if (name === CLUSTER_RECORD) records.cluster ??= record;
+      else if (name === WAITING_RECORD) records.waiting = parseWaiting(configMap);
+      else if (name === NAMES_RECORD) records.names = parseNames(configMap);
+      else if (record && name.startsWith(NODE_RECORD_PREFIX))
+        records.nodes.set(name.slice(NODE_RECORD_PREFIX.length), record);
+    }
+    return records;
+  }
+}

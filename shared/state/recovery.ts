@@ -1,0 +1,66 @@
+import { byAdoptionOrder, otherStatusWriter } from '../allocator/ownership.js';
+import { listLoadBalancers } from '../cluster/list-services.js';
+import type { NetworkSource } from '../cluster/network.js';
+import type { ServiceCache } from '../cluster/service-cache.js';
+import type { ConfigSource } from '../config/source.js';
+import type { Api } from '../kube/api.js';
+import type { LedgerCache } from '../ledger/cache.js';
+import { DryRunLedger } from '../ledger/dry-run.js';
+import type { Ledger, Recovery } from '../ledger/ledger.js';
+import { confirmedGrants, openLeases, recoverLeases } from '../ledger/recover.js';
+import { isCompanion } from '../model/classes.js';
+import type { Lease } from '../model/lease.js';
+import type { Config } from '../model/pool.js';
+import type { StateSource } from './state-source.js';
+
+/** Reads what is needed to work out leases from the Services. */
+export class LeaseRecovery implements Recovery {
+  constructor(
+    private readonly api: Api,
+    private readonly state: StateSource,
+    private readonly network: NetworkSource,
+    private readonly services: ServiceCache,
+    private readonly ledger: LedgerCache,
+  ) {}
+
+  async all(assumed?: Config): Promise<(pool: string) => Lease[]> {
+    // With no block seen to be lost, a missing one has not been used since before the cache of Services was filled.
+    const useCache = this.ledger.isCurrent && this.services.isLive;
+    if (!this.ledger.isCurrent) this.network.forget();
+    const [services, state] = await Promise.all([
+      useCache ? this.services.loadBalancers() : listLoadBalancers(this.api),
+      this.state.get({ readOnly: true, assumed }),
+    ]);
+    return (pool) => recoverLeases(pool, services, state, this.api.serverTime());
+  }
+
+  async open(): Promise<Lease[]> {
+    const [services, state] = await Promise.all([
+      listLoadBalancers(this.api),
+      this.state.get({ readOnly: true, evenIfBroken: true }),
+    ]);
+    const own = services
+      .filter((service) => isCompanion(service) || !otherStatusWriter(service, undefined, state))
+      .sort(byAdoptionOrder);
+    return state.config.pools.flatMap(({ name }) =>
+      openLeases(name, own, state, this.api.serverTime(), confirmedGrants),
+    );
+  }
+}
+
+/** A copy of the ledger, for dry runs. */
+export async function copyLedger(
+  { ledger, recovery, config }: { ledger: Ledger; recovery: LeaseRecovery; config: ConfigSource },
+  assumed?: Config,
+): Promise<DryRunLedger> {
+  if (ledger.cache.isCurrent) return new DryRunLedger(ledger.cached, []);
+  const [stored, leasesOf, { pools }] = await Promise.all([
+    ledger.read(),
+    recovery.all(assumed),
+    assumed ?? config.get(true),
+  ]);
+  return new DryRunLedger(
+    stored,
+    pools.flatMap(({ name }) => leasesOf(name)),
+  );
+}

@@ -1,0 +1,90 @@
+import { Addresses } from '../addresses/addresses.js';
+import type { ClusterState } from '../allocator/cluster-state.js';
+import type { NetworkSource } from '../cluster/network.js';
+import type { ConfigSource } from '../config/source.js';
+import { type Api, METADATA_ONLY } from '../kube/api.js';
+import type { KubeObject } from '../kube/objects.js';
+import { pathOf } from '../kube/paths.js';
+import type { Interfaces } from '../model/network.js';
+import type { Config } from '../model/pool.js';
+import { needsAgent } from '../model/pool.js';
+import type { HostRefusal } from '../model/refusal.js';
+import { UsedPorts } from '../model/used-ports.js';
+import type { RecordSource } from '../records/source.js';
+import { ExpiringMap } from '../util/expiring-map.js';
+
+export interface StateOptions {
+  /** Makes the state good only for Services of this namespace. */
+  namespace?: string;
+  /** Don't store the default config if there is none. */
+  readOnly?: boolean;
+  /** Return a broken config as `configError` instead of throwing it. */
+  evenIfBroken?: boolean;
+  /** Use this config in place of the cluster's. */
+  assumed?: Config;
+}
+
+/** What an agent knows of its own host. */
+export interface AgentHost {
+  manages: ClusterState['manages'];
+  interfaces(): Interfaces;
+}
+
+const HOST_REFUSAL_MS = 600_000;
+
+/** Joins the config, the nodes and the records into the state that decisions are made from. */
+export class StateSource {
+  /** The ports that an agent's host refused lately, by `portName`. Losing this in a restart costs only one more try. */
+  readonly hostRefusals: ExpiringMap<HostRefusal>;
+  private indexed?: UsedPorts;
+
+  constructor(
+    private readonly api: Api,
+    private readonly namespace: string,
+    private readonly config: ConfigSource,
+    private readonly network: NetworkSource,
+    private readonly records: RecordSource,
+    private readonly host?: AgentHost,
+  ) {
+    this.hostRefusals = new ExpiringMap(api.clock, HOST_REFUSAL_MS);
+  }
+
+  async get({ namespace, readOnly, evenIfBroken, assumed }: StateOptions = {}): Promise<ClusterState> {
+    const [{ config, configError }, network, records] = await Promise.all([
+      assumed ? { config: assumed, configError: undefined } : this.config.getOrNone(readOnly),
+      this.network.get(),
+      this.records.get(),
+    ]);
+    if (configError && !evenIfBroken) throw configError;
+    if (this.indexed?.records !== records || this.indexed.nodes !== network.nodes)
+      this.indexed = new UsedPorts(records, network.nodes);
+    const usedPorts = this.indexed;
+    const selects = config.pools.some((pool) => pool.namespaceSelector);
+    return {
+      namespace: this.namespace,
+      config,
+      configError,
+      network,
+      usedPorts,
+      addresses: new Addresses(config, network.nodes, this.host?.interfaces()),
+      namespaceLabels: selects ? await this.namespaceLabels(namespace) : undefined,
+      manages: this.host?.manages ?? ((pool) => pool === undefined || !needsAgent(pool)),
+      recentlyRefused: this.hostRefusals.toMap(),
+    };
+  }
+
+  /** Makes the next `get` read everything again. */
+  forget(): void {
+    this.config.forget();
+    this.network.forget();
+    this.records.forget();
+  }
+
+  private async namespaceLabels(name?: string): Promise<ClusterState['namespaceLabels']> {
+    const path = pathOf('Namespace', undefined, name);
+    const namespaces = name
+      ? [(await this.api.get(path, { accept: METADATA_ONLY })) ?? { metadata: { name } }]
+      : await this.api.listMetadata(path);
+    return new Map(namespaces.map(({ metadata }: KubeObject) => [metadata.name, metadata.labels ?? {}]));
+  }
+}

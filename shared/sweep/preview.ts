@@ -1,0 +1,125 @@
+import { isIP } from 'node:net';
+import { openAddresses } from '../addresses/shown-addresses.js';
+import type { ClusterState } from '../allocator/cluster-state.js';
+import type { Decision } from '../allocator/decide.js';
+import { otherStatusWriter } from '../allocator/ownership.js';
+import { statusGrants } from '../allocator/service-status.js';
+import { listLoadBalancers } from '../cluster/list-services.js';
+import type { Service } from '../kube/objects.js';
+import { ingressOf, keyOf, portsOf, statusAddresses } from '../kube/service.js';
+import { allocate, dryRunOptions } from '../ledger/allocate.js';
+import type { DryRun } from '../ledger/dry-run.js';
+import type { ConfigChange, Effect } from '../model/config-change.js';
+import type { LeaseView } from '../model/lease.js';
+import { addressesOfNode, isNodesEntry } from '../model/network.js';
+import { entriesFor } from '../model/pool.js';
+import { portName } from '../model/ports.js';
+import { planForwarding } from '../reconcile/forwarding-spec.js';
+import type { Observed } from '../reconcile/observe.js';
+import { plan } from '../reconcile/plan.js';
+import type { Plan } from '../reconcile/plan-types.js';
+import { pacer } from '../util/clock.js';
+import type { ListingSources } from './listing.js';
+import { listEverything } from './listing.js';
+
+/** Plans each running Service under the config of `dryRun`, as the sweep would, and leaves the result in its ledger. */
+export async function previewConfig(from: ListingSources, dryRun: DryRun): Promise<ConfigChange[]> {
+  const { api } = from;
+  const found = await listEverything(from, await listLoadBalancers(api));
+  // The agents' pools are planned too.
+  const current = { ...found.state, manages: () => true };
+  const next = { ...dryRun.state, manages: () => true };
+  const pace = pacer(api.clock);
+  const changes: ConfigChange[] = [];
+  for (const service of found.services.filter((each) => ingressOf(each).length > 0)) {
+    await pace();
+    const observed = { ...(await found.observed(keyOf(service))), state: current };
+    const before = plan(observed, found.leases, api.serverTime());
+    const planNext = (state: ClusterState, leases: LeaseView): Plan =>
+      plan({ ...observed, state }, leases, api.serverTime());
+    let after = planNext(next, dryRun.ledger.cached);
+    const otherWriter = otherStatusWriter(service, found.leases, current);
+    if (otherWriter && after.decision) {
+      const { pool, grants } = after.decision;
+      const effects = openedByTakeOver(service, after.decision, next);
+      if (effects.length > 0)
+        changes.push({ service: observed.key, pool: pool?.name, grants, effects, isTakenOver: true });
+    }
+    if (before.kind === 'not-ours' || otherWriter) continue;
+    // Like a reconcile, this takes a second attempt for ports that span blocks.
+    for (let attempts = 0; after.changes.length > 0 && attempts < 2; attempts++)
+      after = await allocate(from.services, next, dryRunOptions(dryRun.ledger), planNext);
+
+    const effects = effectsOf(
+      service,
+      { observed, desired: before },
+      { observed: { ...observed, state: next }, desired: after },
+    );
+    const { pool, grants = [] } = after.decision ?? {};
+    if (effects.length > 0) changes.push({ service: observed.key, pool: pool?.name, grants, effects });
+  }
+  return changes;
+}
+
+/** The addresses on which a Service of another load balancer would answer for the first time. */
+export function openedByTakeOver(service: Service, { pool, grants }: Decision, state: ClusterState): Effect[] {
+  if (!pool || grants.length === 0) return [];
+  const shown = statusAddresses(service);
+  // A status shows a node by one of its addresses, and the port is open on the others too.
+  const onShownNodes = state.network.nodes
+    .map(addressesOfNode)
+    .filter((addresses) => addresses.some((address) => shown.includes(address)));
+  const open = new Set([...shown, ...onShownNodes.flat()]);
+  const addresses = openAddresses(service, pool, state).filter((address) => !open.has(address));
+  return addresses.length > 0 ? [{ code: 'gains-addresses', addresses }] : [];
+}
+
+interface Planned {
+  observed: Observed;
+  desired: Plan;
+}
+
+function effectsOf(service: Service, before: Planned, after: Planned): Effect[] {
+  const { refusal, grants = [], pool } = after.desired.decision ?? {};
+  if (refusal?.code === 'pool-removed')
+    return before.desired.decision?.refusal?.code === 'pool-removed'
+      ? []
+      : [{ code: 'loses-pool', pool: refusal.pool }];
+
+  const [was, will] = [addressesOf(service, before), addressesOf(service, after)];
+  const problem = refusal ?? (after.desired.kind === 'serve' ? after.desired.problem : undefined);
+  const isClosed = will.known && will.all.length === 0;
+  const outside = new Map(isClosed ? [] : grants.map((grant) => [portName(grant), grant.outside]));
+  const requested = new Set(portsOf(service).map(portName));
+  const effects = statusGrants(service).flatMap((grant): Effect | [] => {
+    const to = outside.get(portName(grant));
+    if (to === grant.outside || !requested.has(portName(grant))) return [];
+    return to === undefined ? { code: 'port-closes', grant, problem } : { code: 'port-moves', grant, to };
+  });
+  // Only an agent knows an interface's addresses, so here the interface's name stands for them.
+  if (!pool || (!was.known && before.desired.kind === 'frozen')) return effects;
+  const lost = was.all.filter((address) => !will.all.includes(address));
+  const hidden = was.shown.filter((address) => !will.shown.includes(address));
+  const gained = will.all.filter((address) => !was.all.includes(address));
+  if (!isClosed && lost.length + hidden.length > 0)
+    effects.push({ code: 'loses-addresses', addresses: [...new Set([...lost, ...hidden])] });
+  if (gained.length > 0) effects.push({ code: 'gains-addresses', addresses: gained });
+  return effects;
+}
+
+/** `all` are those that are forwarded or shown. */
+function addressesOf(
+  service: Service,
+  { observed, desired }: Planned,
+): { all: string[]; shown: string[]; known: boolean } {
+  const pool = desired.decision?.pool;
+  if (desired.kind === 'frozen') {
+    const shown = statusAddresses(service);
+    const forwarded = desired.forward?.spec.addresses;
+    return { all: [...new Set([...shown, ...(forwarded ?? [])])], shown, known: forwarded !== undefined };
+  }
+  const forwarded = (desired.kind === 'serve' && planForwarding(observed, desired).spec?.addresses) || [];
+  const shown = desired.kind === 'serve' && forwarded.length > 0 ? desired.show(forwarded) : [];
+  const interfaces = pool ? entriesFor(pool, observed.key).filter((entry) => !isNodesEntry(entry) && !isIP(entry)) : [];
+  return { all: [...new Set([...forwarded, ...shown, ...interfaces])], shown, known: true };
+}

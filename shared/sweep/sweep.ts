@@ -1,0 +1,188 @@
+import type { ClusterState } from '../allocator/cluster-state.js';
+import type { ConfigSource } from '../config/source.js';
+import type { EventRecorder } from '../events/recorder.js';
+import { isConflict } from '../kube/api-error.js';
+import { coalesced } from '../kube/cached.js';
+import type { ServiceKey } from '../kube/service.js';
+import type { Lease, LeaseView } from '../model/lease.js';
+import { isLeased, lapsed, slotOf } from '../model/lease.js';
+import { COME_BACK_MS, poolNamed } from '../model/pool.js';
+import { portName } from '../model/ports.js';
+import type { Drift } from '../reconcile/drift.js';
+import { driftOf, isBlockedByReservation } from '../reconcile/drift.js';
+import { releasingIn } from '../reconcile/plan-types.js';
+import type { WorkQueue } from '../reconcile/queue.js';
+import type { Reconciler } from '../reconcile/reconcile.js';
+import type { ServiceState } from '../reconcile/result.js';
+import { pacer } from '../util/clock.js';
+import { messageOf } from '../util/errors.js';
+import type { Log } from '../util/log.js';
+import { logError } from '../util/log.js';
+import type { DriftReport, ListingSources } from './listing.js';
+import { findDrift } from './listing.js';
+
+export interface SweepReport {
+  /** What was repaired, or in a dry run would be. */
+  repairs: { subject: string; action: string }[];
+  failures: { subject: string; error: string }[];
+  /** Services that are not served in full. */
+  pending: { subject: ServiceKey; state: ServiceState }[];
+  /** When to sweep again, if Services wait for the nodes' first reports. */
+  requeueAfterMs?: number;
+}
+
+interface SweepOptions {
+  dryRun?: boolean;
+  signal?: AbortSignal;
+  /** Called before any repair. */
+  onFound?(found: DriftReport): void;
+}
+
+const DAY_MS = 86_400_000;
+const AGENT_GRACE_MS = 30_000;
+
+interface Clients extends ListingSources {
+  log: Log;
+  config: ConfigSource;
+  events: EventRecorder;
+  queue: WorkQueue;
+  reconciler: Reconciler;
+}
+
+/** Repairs all drift. The lists only say where to look: each reconcile reads its Service again before it frees a port. */
+export class Sweeper {
+  /** However many calls ask for a sweep, one runs at a time. */
+  readonly sweepShared = coalesced(() => this.sweep());
+
+  constructor(
+    private readonly clients: Clients,
+    private readonly isAgent: boolean,
+    private readonly onSuccess: () => void,
+  ) {}
+
+  async sweep({ dryRun = false, signal, onFound }: SweepOptions = {}): Promise<SweepReport> {
+    const { api, log, config, ledger, records } = this.clients;
+    if (!dryRun) await config.getOrNone();
+    const found = await findDrift(this.clients, dryRun);
+    onFound?.(found);
+    const { configError, network, usedPorts } = found.state;
+    if (configError && dryRun) throw configError;
+    const report: SweepReport = { repairs: repairsIn(found, api.serverTime()), failures: [], pending: [] };
+    if (dryRun) return report;
+
+    for (const { subject, remove } of found.orphans) await this.attempt(report, subject, remove);
+    await this.repairAll(found, report, signal);
+    // What had to be closed is closed. All else needs the config.
+    if (configError) throw configError;
+
+    // Any transaction also rebuilds damaged blocks.
+    await ledger.transact((leases) => ({
+      changes: expiredIn(leases, found.state, api.serverTime()).map(lapsed),
+      result: undefined,
+    }));
+    await ledger.dropEmptyBlocks();
+    await records.dropAbandoned(network.nodes);
+    report.requeueAfterMs = usedPorts.waitMs(api.serverTime()) ?? usedPorts.names.nextChangeMs(api.serverTime());
+    for (const { subject, action } of report.repairs) log.info({ subject, action }, 'the sweep found drift');
+    if (report.failures.length === 0 && !signal?.aborted) this.onSuccess();
+    return report;
+  }
+
+  private async repairAll(found: DriftReport, report: SweepReport, signal?: AbortSignal): Promise<void> {
+    const { api, ledger, queue } = this.clients;
+    const leaving = new Set(
+      found.drifts
+        .flatMap(({ plan }) => [
+          ...releasingIn(plan),
+          ...plan.changes.flatMap((change) => ('drop' in change ? change.drop : [])),
+        ])
+        .map(tenureOf),
+    );
+    const repairs: Promise<void>[] = [];
+    const pace = pacer(api.clock);
+    for (const listed of found.drifts) {
+      if (signal?.aborted) break;
+      await pace();
+      // The Services before it may have taken the port that it saw free, or freed the one that it waits for.
+      const competes = listed.plan.decision?.refusal !== undefined || takesLeases(listed);
+      const drift = competes ? driftOf(await found.observed(listed.key), ledger.cached, api.serverTime()) : listed;
+      await new Promise<void>((startNext) => {
+        // Leases are granted one Service at a time, which keeps the order of adoption. The other steps overlap.
+        const work = async (): Promise<void> => {
+          if (!takesLeases(drift) && !drift.plan.decision?.refusal) startNext();
+          const state = await this.repair(drift, leaving, startNext);
+          if (state) report.pending.push({ subject: drift.key, state });
+        };
+        repairs.push(queue.run(drift.key, () => this.attempt(report, drift.key, work).finally(startNext)));
+      });
+    }
+    await Promise.all(repairs);
+  }
+
+  /** Returns the Service's state if it is still pending. */
+  private async repair(drift: Drift, leaving: Set<string>, onLeased: () => void): Promise<ServiceState | undefined> {
+    const { api, events, reconciler } = this.clients;
+    const { key, service, plan, actions, problems, overlaps, unannounced } = drift;
+    if (actions.length > 0 || isWorthAnotherTry(drift, leaving)) {
+      const cause = `the sweep found that it needs: ${actions.join(', ') || 'another try'}`;
+      const { state } = await reconciler.reconcile(key, { cause, everyDataPlane: true, onLeased });
+      if (state !== 'delegated') return state === 'refused' || state === 'faulty' ? state : undefined;
+    }
+    if (!service || (this.isAgent && plan.kind === 'delegate')) return undefined;
+    // An agent may be away, so the replicas report the problems of its Services, once it has had time to serve them.
+    const age = api.serverTime() - Date.parse(service.metadata.creationTimestamp ?? '');
+    const due = problems.filter(({ code }) => code !== 'no-agent' || age > AGENT_GRACE_MS);
+    for (const problem of [...due, ...overlaps, ...unannounced]) await events.problem(service, problem);
+    if (problems.length === 0 || (plan.kind === 'frozen' && plan.ingress.length > 0)) return undefined;
+    return plan.kind === 'delegate' ? 'delegated' : 'refused';
+  }
+
+  private async attempt(report: SweepReport, subject: string, work: () => Promise<unknown>): Promise<void> {
+    try {
+      await work();
+    } catch (error) {
+      if (isConflict(error)) return;
+      logError(this.clients.log, error, { subject });
+      report.failures.push({ subject, error: messageOf(error) });
+    }
+  }
+}
+
+function takesLeases({ plan }: Drift): boolean {
+  return plan.decision !== undefined && plan.changes.length > 0;
+}
+
+function tenureOf(lease: Lease): string {
+  return `${slotOf(lease)} ${lease.holder}`;
+}
+
+/** Whether a Service with a problem and nothing to do could still gain by a reconcile. */
+function isWorthAnotherTry({ plan, problems }: Drift, leaving: Set<string>): boolean {
+  const { kind, decision } = plan;
+  if (kind === 'delegate' || kind === 'frozen' || problems.length === 0) return false;
+  if (problems.some((problem) => problem !== decision?.refusal)) return true;
+  return isBlockedByReservation(plan) || (decision?.blockers ?? []).some((lease) => leaving.has(tenureOf(lease)));
+}
+
+function expiredIn(leases: LeaseView, { config, usedPorts }: ClusterState, now: number): Lease[] {
+  return leases.all().filter((lease) => {
+    if (lease.state !== 'remembered') return !isLeased(lease, now);
+    const { rememberForMs = DAY_MS, holdForMs = 0 } = poolNamed(config, lease.pool) ?? {};
+    const isAwaited = usedPorts.waiters.at(lease.pool, lease).length > 0;
+    return now - lease.since >= Math.max(rememberForMs, holdForMs, isAwaited ? COME_BACK_MS : 0);
+  });
+}
+
+function repairsIn({ drifts, orphans, leases, state }: DriftReport, now: number): SweepReport['repairs'] {
+  const drifted = new Set(drifts.map(({ key }) => key));
+  return [
+    ...leases.blocks.flatMap(({ name, fault }) =>
+      fault?.kind === 'damaged' ? { subject: name, action: 'set aside and rebuild' } : [],
+    ),
+    ...drifts.flatMap(({ key, actions }) => (actions.length > 0 ? { subject: key, action: actions.join(', ') } : [])),
+    ...orphans.map(({ subject }) => ({ subject, action: 'delete orphaned helper' })),
+    ...expiredIn(leases, state, now)
+      .filter((lease) => !drifted.has(lease.holder))
+      .map((lease) => ({ subject: lease.holder, action: `drop expired ${lease.state} ${portName(lease)}` })),
+  ];
+}

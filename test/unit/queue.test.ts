@@ -1,0 +1,86 @@
+import { expect, test } from 'vitest';
+import { WorkQueue } from '../../shared/reconcile/queue.js';
+import { Scheduler } from '../simulation/scheduler.js';
+import { numbers } from '../support/services.js';
+
+/** A queue in virtual time. `task` notes when it starts, and takes 10 ms. */
+function setUp() {
+  const scheduler = new Scheduler();
+  const clock = { now: () => scheduler.now, random: () => 1, after: (ms, callback) => scheduler.after(ms, callback) };
+  const started = [];
+  const running = { now: 0, most: 0 };
+  const task = (name) => async () => {
+    started.push(name);
+    running.most = Math.max(running.most, ++running.now);
+    await scheduler.sleep(10);
+    running.now--;
+  };
+  const queue = new WorkQueue(clock);
+  const stop = new AbortController();
+  const recurring = (run, errors = []) => ({ run, signal: stop.signal, onError: (error) => errors.push(error) });
+  const backlog = (count, namespace = 'ns') =>
+    numbers(0, count).map((index) => queue.run(`${namespace}/${index}`, task(index)));
+  return { scheduler, queue, started, running, task, recurring, stop, backlog };
+}
+
+test('16 tasks run at once, the oldest first', async () => {
+  const { scheduler, started, running, backlog } = setUp();
+  await scheduler.run(Promise.all(backlog(50)));
+  expect([started, running.most]).toEqual([numbers(0, 50), 16]);
+});
+
+test('only 4 run while a review is under way', async () => {
+  const { scheduler, queue, running, backlog } = setUp();
+  await scheduler.run(Promise.all([queue.yieldTo(scheduler.sleep(1000)), ...backlog(50)]));
+  expect(running.most).toBe(4);
+});
+
+test('work for one key never runs twice at once', async () => {
+  const { scheduler, queue, started, running, task } = setUp();
+  await scheduler.run(Promise.all([1, 2, 3].map((name) => queue.run('ns/a', task(name), { urgent: name === 2 }))));
+  expect([started, running.most]).toEqual([[1, 2, 3], 1]);
+});
+
+test('an urgent task goes ahead of a backlog, and many of them do not starve it', async () => {
+  const { scheduler, queue, started, task, backlog } = setUp();
+  const old = backlog(100);
+  const urgent = numbers(0, 100).map((index) => queue.run(`ns/new${index}`, task(`new${index}`), { urgent: true }));
+  await scheduler.run(Promise.all([...old, ...urgent]));
+  expect(started.indexOf('new0')).toBe(16);
+  expect(started.indexOf(20)).toBeLessThan(40);
+});
+
+test('a task that waits for others takes no slot from them', async () => {
+  const { scheduler, queue, running, backlog } = setUp();
+  await scheduler.run(queue.run('sweep', () => Promise.all(backlog(50)), { coordinates: true }));
+  expect(running.most).toBe(16);
+});
+
+test('changes that come while work waits share one run, and one that comes while it runs gets another', async () => {
+  const { scheduler, queue, started, task, recurring } = setUp();
+  const work = recurring(task('a'));
+  for (const cause of ['one', 'two']) queue.schedule('ns/a', cause, work);
+  scheduler.after(5, () => queue.schedule('ns/a', 'three', work));
+  await scheduler.run(scheduler.sleep(1000));
+  expect(started).toEqual(['a', 'a']);
+});
+
+test('work that fails is tried again ever later, and work that asks for a timer gets it until the term ends', async () => {
+  const { scheduler, queue, recurring, stop } = setUp();
+  const [began, times, errors] = [scheduler.now, [], []];
+  const run = async () => {
+    if (times.push(scheduler.now - began) <= 3) throw new Error('failed');
+    return 5000;
+  };
+  queue.schedule('ns/a', 'a change', recurring(run, errors));
+  scheduler.after(7000, () => stop.abort());
+  await scheduler.run(scheduler.sleep(60_000));
+  expect([times, errors.length]).toEqual([[0, 200, 600, 1400, 6400], 3]);
+});
+
+test('an event is refused when 1,000 tasks wait', () => {
+  const { queue, backlog } = setUp();
+  void backlog(1016);
+  queue.checkRoom(0);
+  expect(() => queue.checkRoom(1)).toThrow('the limit of 1000 waiting reconciles is reached');
+});
