@@ -23,10 +23,11 @@ async function admitInTime(request: AdmissionRequest, host: FunctionHost, allowe
     const { clock } = cluster.api;
     meter = cluster.meter;
     const late = (): Promise<never> => Promise.reject(new Error('the ledger was not reached in time'));
+    const deadline = clock.now() + allowedMs;
     const admission = await within(
       clock,
       allowedMs,
-      cluster.queue.yieldTo(admit(cluster, request, clock.now() + allowedMs)),
+      cluster.queue.review(request.namespace ?? '', () => admit(cluster, request, deadline)),
       late,
     );
     meter?.admission(admission.result, seconds());

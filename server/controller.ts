@@ -4,25 +4,30 @@ import { ownerOfHelper } from '../shared/annotations/helper-objects.js';
 import { ASSIGNED_PORTS, PUBLISHED_LABEL } from '../shared/annotations/names.js';
 import type { Output } from '../shared/announce/output.js';
 import { serviceOfOutput } from '../shared/announce/outputs.js';
+import { externalPortsOf, trimmed } from '../shared/cluster/trim.js';
 import { serviceOfSlice } from '../shared/kube/endpoint-slices.js';
 import type { EndpointSlice, KubeObject, Pod, Service } from '../shared/kube/objects.js';
 import { pathOf } from '../shared/kube/paths.js';
 import type { ServiceKey } from '../shared/kube/service.js';
-import { annotationOf, ingressOf, keyOf } from '../shared/kube/service.js';
+import { annotationOf, ingressOf, isServiceKey, keyOf } from '../shared/kube/service.js';
 import { isCompanion } from '../shared/model/classes.js';
 import type { Parts } from '../shared/portlease.js';
+import { awaitedIn } from '../shared/reconcile/outcome.js';
 import type { TaskOptions } from '../shared/reconcile/queue.js';
 import type { ServiceState } from '../shared/reconcile/result.js';
 import { ROUTER_REQUEST_LABEL } from '../shared/records/router-request.js';
-import { externalIpsUser, podUser, UNFINISHED_PODS } from '../shared/records/scan.js';
+import { podUser, UNFINISHED_PODS } from '../shared/records/scan.js';
 import type { DriftReport } from '../shared/sweep/listing.js';
 import { delay, pacer } from '../shared/util/clock.js';
 import { logError } from '../shared/util/log.js';
 import { Summaries } from './summaries.js';
+import { WaitingServices } from './waiting-services.js';
 import type { Watches, WatchListener } from './watches.js';
 
 const SWEEP = 'sweep';
 const RETRY_WAITING = 'the waiting Services';
+
+const MAX_SWEEP_PAUSE_MS = 10_000;
 
 /** Queues a reconcile or a sweep for each change. */
 export class Controller implements WatchListener {
@@ -32,7 +37,9 @@ export class Controller implements WatchListener {
   private readonly followers = new Set<ServiceKey>();
   /** The Services that may have a ConfigMap, a DNSEndpoint or a request to the router. The sweep finds any others. */
   private readonly announcers = new Set<ServiceKey>();
-  private readonly preferring = new Set<ServiceKey>();
+  private readonly waiting = new WaitingServices();
+  /** A tenant can start sweeps, so they get at most a third of the time. */
+  private nextSweepAt = 0;
   /** Aborts when this process stops leading. */
   private term?: AbortSignal;
 
@@ -52,8 +59,9 @@ export class Controller implements WatchListener {
     this.schedule(SWEEP, cause, { coordinates: true }, (why, signal) => this.runSweep(why, signal));
   }
 
-  retryWaiting(cause: string): void {
-    this.schedule(RETRY_WAITING, cause, { coordinates: true }, (why, signal) => this.runWaiting(why, signal));
+  retryWaiting(ports: string[], cause: string): void {
+    if (this.waiting.wake(ports))
+      this.schedule(RETRY_WAITING, cause, { coordinates: true }, (why, signal) => this.runWaiting(why, signal));
   }
 
   private schedule(
@@ -104,13 +112,13 @@ export class Controller implements WatchListener {
     ]);
     watches.listener = undefined;
     await queue.settle();
-    for (const keys of [this.pending, this.followers, this.announcers, this.preferring]) keys.clear();
+    for (const keys of [this.pending, this.followers, this.announcers, this.waiting]) keys.clear();
   }
 
   onService(service: Service, deleted: boolean, before?: Service): void {
     const key = keyOf(service);
     if (isCompanion(service) || ownerOfHelper(service)) this.onHelper(service);
-    const [was, is] = [before && externalIpsUser(before), externalIpsUser(service)];
+    const [was, is] = [before, trimmed(service)].map((each) => each && externalPortsOf(each));
     if (deleted ? is : !isDeepStrictEqual(was, is)) this.sweep('externalIPs changed');
     // Anyone can name and annotate a Service like a helper, so only the class exempts one.
     if (isCompanion(service)) return;
@@ -151,23 +159,26 @@ export class Controller implements WatchListener {
 
   private async runReconcile(key: ServiceKey, cause: string): Promise<number | undefined> {
     const hasNoOutputs = !this.announcers.has(key);
-    const isWaiting = (): boolean => this.pending.get(key) === 'refused' || this.preferring.has(key);
-    const wasWaiting = isWaiting();
-    const { state, prefersOthers, followsEndpoints, announces, requeueAfterMs } = await this.parts.reconciler.reconcile(
-      key,
-      { cause, hasNoOutputs, fromCache: true },
-    );
+    const {
+      state,
+      waitsFor = [],
+      followsEndpoints,
+      announces,
+      requeueAfterMs,
+    } = await this.parts.reconciler.reconcile(key, { cause, hasNoOutputs, fromCache: true });
     if (announces) this.announcers.add(key);
     else if (!hasNoOutputs) this.announcers.delete(key);
     if (followsEndpoints) this.addFollower(key);
     else this.followers.delete(key);
     if (state === 'refused' || state === 'faulty') this.pending.set(key, state);
     else this.pending.delete(key);
-    if (prefersOthers) this.preferring.add(key);
-    else this.preferring.delete(key);
-    // A port may have been freed after it was planned, and before it was counted among those that wait.
-    if (!wasWaiting && isWaiting()) this.enqueue(key, 'it waits from now on');
+    this.noteWaiting(key, waitsFor);
     return requeueAfterMs;
+  }
+
+  /** A port may have been freed after it was planned, and before it was counted among those that wait. */
+  private noteWaiting(key: ServiceKey, ports: string[]): void {
+    if (this.waiting.set(key, ports)) this.enqueue(key, 'it waits from now on');
   }
 
   /**
@@ -176,8 +187,7 @@ export class Controller implements WatchListener {
    */
   private async runWaiting(cause: string, signal: AbortSignal): Promise<undefined> {
     const pace = pacer(this.parts.api.clock);
-    const refused = [...this.pending].flatMap(([key, state]) => (state === 'refused' ? key : []));
-    for (const key of new Set([...this.preferring, ...refused])) {
+    for (const key of this.waiting.takeDue()) {
       if (signal.aborted) return;
       await pace();
       // The queue keeps each Service's timer, and reports and retries a failure.
@@ -192,24 +202,32 @@ export class Controller implements WatchListener {
   }
 
   private async runSweep(cause: string, signal: AbortSignal): Promise<number | undefined> {
+    const { clock } = this.parts.api;
+    if (this.nextSweepAt > clock.now()) await delay(clock, this.nextSweepAt - clock.now(), signal);
     this.parts.log.debug({ reason: cause }, 'sweeping');
-    const onFound = ({ followers, announcers, state }: DriftReport): void => {
+    const began = clock.now();
+    const onFound = ({ followers, announcers, drifts, state }: DriftReport): void => {
+      this.nextSweepAt = clock.now() + Math.min(2 * (clock.now() - began), MAX_SWEEP_PAUSE_MS);
       // Each of these sets its own timer for when a hold ends.
-      for (const { holder } of state.usedPorts.waiters.all)
-        if (!this.preferring.has(holder)) this.enqueue(holder, 'it prefers another port');
+      const waiters = state.usedPorts.waiters.all.map(({ holder }) => holder);
+      for (const key of [...waiters, ...drifts.flatMap(({ key, plan }) => (awaitedIn(plan).length > 0 ? key : []))])
+        if (!this.waiting.has(key)) this.enqueue(key, 'it waits for a port');
       for (const key of followers) this.addFollower(key);
       for (const key of announcers) this.announcers.add(key);
     };
     const before = new Set(this.pending.keys());
     const { failures, pending, requeueAfterMs } = await this.parts.sweeper.sweep({ signal, onFound });
     for (const { subject, state } of pending) {
-      if (state === 'refused' && !this.pending.has(subject)) this.enqueue(subject, 'it waits from now on');
       this.pending.set(subject, state);
       before.delete(subject);
     }
     // A Service that the sweep found served may have been refused since, so a reconcile confirms it.
     for (const key of before) this.enqueue(key, 'it may no longer be pending');
-    if (failures.length > 0) throw new Error(`the sweep could not repair ${failures.length}, and will run again`);
+    // A Service that failed is tried again by itself. Only a sweep finds an orphaned helper again.
+    for (const { subject } of failures)
+      if (isServiceKey(subject)) this.enqueue(subject, 'the sweep could not repair it');
+    if (failures.some(({ isOrphan }) => isOrphan))
+      throw new Error('the sweep could not delete a helper, and will run again');
     return requeueAfterMs;
   }
 }

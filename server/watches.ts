@@ -1,4 +1,5 @@
 import { setMaxListeners } from 'node:events';
+import { isDeepStrictEqual } from 'node:util';
 import { LEDGER_LABEL } from '../shared/annotations/names.js';
 import { summarizeNode } from '../shared/cluster/network.js';
 import { CONFIG_NAME } from '../shared/config/source.js';
@@ -8,10 +9,14 @@ import { pathOf } from '../shared/kube/paths.js';
 import { keyOf } from '../shared/kube/service.js';
 import type { Watcher } from '../shared/kube/watch.js';
 import { watch } from '../shared/kube/watch.js';
+import type { LeaseView } from '../shared/model/lease.js';
+import { outsideName, portName } from '../shared/model/ports.js';
+import type { Waiter } from '../shared/model/waiters.js';
 import type { Parts, WatchState } from '../shared/portlease.js';
+import { ANY_PORT } from '../shared/reconcile/result.js';
 import { NAMES_RECORD, parseNames } from '../shared/records/names.js';
 import { summarizeRecord, USED_PORTS_LABEL } from '../shared/records/used-ports.js';
-import { WAITING_RECORD } from '../shared/records/waiting.js';
+import { parseWaiting, WAITING_RECORD } from '../shared/records/waiting.js';
 import { delay } from '../shared/util/clock.js';
 import { messageOf } from '../shared/util/errors.js';
 import { Summaries } from './summaries.js';
@@ -21,7 +26,8 @@ const FORBIDDEN_RETRY_MS = 600_000;
 /** What the leader does about a change, once the caches have it. */
 export interface WatchListener {
   sweep(cause: string): void;
-  retryWaiting(cause: string): void;
+  /** `ports` are `portName`s, or `ANY_PORT`. */
+  retryWaiting(ports: string[], cause: string): void;
   /** `before` is the version that the cache had. */
   onService(service: Service, deleted: boolean, before?: Service): void;
 }
@@ -55,10 +61,16 @@ export class Watches implements WatchState {
     setMaxListeners(0, signal);
     this.signal = signal;
     parts.watches = this;
-    ledger.cache.onChange = (change) =>
-      change === 'freed'
-        ? this.listener?.retryWaiting('a port was freed')
-        : this.listener?.sweep('a ledger block was lost');
+    ledger.cache.onLost = () => this.listener?.sweep('a ledger block was lost');
+    ledger.cache.onChange = (freed, bound) => {
+      const ports = [...freed, ...bound].map(portName);
+      this.listener?.retryWaiting(freed.length > 0 ? [...ports, ANY_PORT] : ports, 'a port changed hands');
+    };
+    let waiters: Waiter[] = [];
+    const onWaiters = (next: Waiter[]): void => {
+      this.listener?.retryWaiting(portsAffected(waiters, next, ledger.cached), 'the waiting Services changed');
+      waiters = next;
+    };
 
     this.down = 0;
     const feed = <T>(watcher: Followed<T>): Promise<void> => {
@@ -94,13 +106,14 @@ export class Watches implements WatchState {
       feed({
         path: configMaps,
         query: { labelSelector: USED_PORTS_LABEL },
-        onStart: () => {
+        onStart: async () => {
           summaries.clear();
           records.forget();
+          onWaiters((await records.get()).waiting ?? []);
         },
         onEvent: (record, deleted) => {
           records.forget();
-          if (record.metadata.name === WAITING_RECORD) this.listener?.retryWaiting('the waiting Services changed');
+          if (record.metadata.name === WAITING_RECORD) onWaiters(deleted ? [] : parseWaiting(record));
           else if (record.metadata.name === NAMES_RECORD) {
             const freed = parseNames(record).all.filter(({ heldUntil }) => heldUntil);
             if (summaries.changed(record, freed, deleted)) this.listener?.sweep('a DNS name was freed');
@@ -163,4 +176,27 @@ export class Watches implements WatchState {
     await watch(api, { ...watcher, onStart: start, onError }, signal);
     onStop?.();
   }
+}
+
+/**
+ * The ports whose waiting Services may gain by this change of the list. One that leaves it makes way only on a port that
+ * is free. One that joins it may close a ring with those that wait for its own ports.
+ */
+function portsAffected(before: Waiter[], after: Waiter[], leases: LeaseView): string[] {
+  const changed = (some: Waiter[], others: Waiter[]): Waiter[] => {
+    const known = new Map(others.map((waiter) => [waiter.holder, waiter]));
+    return some.filter((waiter) => !isDeepStrictEqual(waiter, known.get(waiter.holder)));
+  };
+  const left = changed(before, after).flatMap(({ pool, grants }) =>
+    grants.filter(({ outside, protocol }) => leases.at(pool, outside, protocol)?.state !== 'bound').map(outsideName),
+  );
+  const joined = changed(after, before).flatMap(({ holder }) => leases.of(holder).map(portName));
+  const waiters = new Set(after.map(({ holder }) => holder));
+  // The one that makes room may be anywhere in the ring.
+  const inRings = after.flatMap(({ pool, grants }) =>
+    grants
+      .filter(({ outside, protocol }) => waiters.has(leases.at(pool, outside, protocol)?.holder ?? ''))
+      .map(outsideName),
+  );
+  return [...left, ...(inRings.some((port) => joined.includes(port)) ? inRings : [])];
 }

@@ -55,7 +55,7 @@ async function explanationFromPlan(
   cluster: ObserveSources & Parts<'dryRunLedger'>,
   key: ServiceKey,
 ): Promise<ServiceExplanation> {
-  await cluster.records.previewScan();
+  await cluster.records.previewScan(await cluster.state.poolAddresses());
   const [observed, leases, nodePorts] = await Promise.all([
     observe(cluster, key, { everyDataPlane: true, readOnly: true }),
     cluster.dryRunLedger(),

@@ -30,7 +30,7 @@ export async function heldPorts(
   cluster: Parts<'api' | 'ledger' | 'state' | 'records' | 'outputs'>,
   { namespace, all }: ListOptions,
 ): Promise<HeldPort[]> {
-  if (all) await cluster.records.previewScan();
+  if (all) await cluster.records.previewScan(await cluster.state.poolAddresses());
   const [leases, services, clusterState] = await Promise.all([
     cluster.ledger.read(),
     listLoadBalancers(cluster.api),
@@ -80,7 +80,10 @@ async function announcements(
   services: Service[],
 ): Promise<Map<ServiceKey, Announced>> {
   if (services.length === 0) return new Map();
-  const [stored, mappings] = await Promise.all([cluster.outputs.list(), cluster.records.freshMappings()]);
+  const [stored, mappings] = await Promise.all([
+    cluster.outputs.list(new Set(services.map(keyOf))),
+    cluster.records.freshMappings(),
+  ]);
   const announced = new Map<ServiceKey, Announced>();
   for (const key of services.map(keyOf))
     announced.set(key, announcedFor(key, await stored.outputsOf(key), mappings, cluster.api.serverTime()));

@@ -1,20 +1,34 @@
 import { pathOf } from '../../shared/kube/paths.js';
+import { describeUsers } from '../../shared/messages/ports.js';
 import { explainProblem } from '../../shared/messages/problems.js';
+import { usageOf } from '../../shared/model/usage.js';
 import type { Parts } from '../../shared/portlease.js';
 import { NODE_DAEMONSET } from '../../shared/records/used-ports.js';
 import type { DriftReport } from '../../shared/sweep/listing.js';
 import { allowNodePods, whyPodIsRefused } from '../installation/node-pods.js';
 import type { CheckResult } from './check.js';
 import { orElse, warning } from './check.js';
+import { rangeUsers } from './range-users.js';
 
 /** Running Services on a port that something else uses too. Their ports stay, so only an operator can settle it. */
-export function checkUsedPorts({ drifts, state }: DriftReport): CheckResult {
+export function checkUsedPorts({ drifts, state, leases }: DriftReport): CheckResult {
   const findings = drifts.flatMap(({ key, overlaps }) =>
     overlaps.map((overlap) => {
       const [cause, remedy] = explainProblem(overlap);
       return warning(`${key}: ${cause}`, remedy);
     }),
   );
+  for (const pool of state.config.pools) {
+    const { ports, users } = rangeUsers(pool, state, leases, Date.now());
+    const { size, blocked } = usageOf(pool, leases.all(), Date.now(), ports);
+    if (blocked > size / 2)
+      findings.push(
+        warning(
+          `${blocked} of the ${size} ports of pool ${pool.name} are used by ${describeUsers(users)}`,
+          'remove those, or move the range',
+        ),
+      );
+  }
   const { cluster, nodes } = state.usedPorts.records;
   const omitted = [cluster, ...nodes.values()].reduce((sum, record) => sum + (record?.omitted ?? 0), 0);
   if (omitted > 0) {

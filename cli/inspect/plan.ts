@@ -39,7 +39,7 @@ export async function planCommand(cluster: Portlease, options: PlanOptions): Pro
     ? await cluster.config.check(await readText(options.config), options.config)
     : inline && (await cluster.config.check(textIn(inline)));
 
-  await cluster.records.previewScan();
+  await cluster.records.previewScan(await cluster.state.poolAddresses(assumed));
   const [ledger, state, nodePorts] = await Promise.all([
     cluster.dryRunLedger(assumed),
     cluster.state.get({ readOnly: true, assumed }),

@@ -1,10 +1,15 @@
 import { isIP } from 'node:net';
+import { describeUsers } from '../../shared/messages/ports.js';
 import { isNodesEntry } from '../../shared/model/network.js';
+import type { Pool } from '../../shared/model/pool.js';
 import { formatSpans } from '../../shared/model/ports.js';
+import type { Usage } from '../../shared/model/usage.js';
 import { usageOf } from '../../shared/model/usage.js';
 import type { Portlease } from '../../shared/portlease.js';
+import { printable } from '../../shared/util/errors.js';
 import type { Format } from '../io/output.js';
 import { printData } from '../io/output.js';
+import { rangeUsers } from './range-users.js';
 
 const WIDTH = 20;
 
@@ -16,15 +21,18 @@ export function fullness(used: number, size: number): string {
 }
 
 export async function pools(cluster: Portlease, { output }: { output: Format }): Promise<void> {
-  const [{ config, addresses }, leases] = await Promise.all([
-    cluster.state.get({ readOnly: true }),
-    cluster.ledger.read(),
-  ]);
+  await cluster.records.previewScan(await cluster.state.poolAddresses());
+  const [state, leases] = await Promise.all([cluster.state.get({ readOnly: true }), cluster.ledger.read()]);
+  const { config, addresses } = state;
+  const usage = (pool: Pool): Usage & { blockedBy?: string } => {
+    const { ports, users } = rangeUsers(pool, state, leases, Date.now());
+    return { ...usageOf(pool, leases.all(), Date.now(), ports), blockedBy: describeUsers(users) || undefined };
+  };
   const data = config.pools.map((pool) => ({
     name: pool.name,
     dataPlane: pool.dataPlane,
     range: formatSpans(pool.range),
-    ...usageOf(pool, leases.all(), Date.now()),
+    ...usage(pool),
     // Only the agent can turn an interface's name into addresses.
     addresses: [
       ...addresses.forwardedFor(pool),
@@ -36,11 +44,14 @@ export async function pools(cluster: Portlease, { output }: { output: Format }):
     pool.name,
     pool.dataPlane,
     pool.range,
-    `${pool.used}/${pool.size}`,
-    fullness(pool.used, pool.size),
+    `${pool.used + pool.blocked}/${pool.size}`,
+    fullness(pool.used + pool.blocked, pool.size),
     `${pool.outsideRange}`,
     (pool.addresses.join(',') || '<none>') +
       (pool.publicAddresses.length > 0 ? ` as ${pool.publicAddresses.join(',')}` : ''),
   ]);
   printData(output, data, [['NAME', 'DATA PLANE', 'RANGE', 'USED', 'FULL', 'OUTSIDE RANGE', 'ADDRESSES'], ...rows], '');
+  for (const { name, blocked, blockedBy } of output === 'table' ? data : [])
+    if (blocked > 0)
+      console.log(printable(`In pool ${name}, ${blocked} of the range's ports are used by ${blockedBy}.`));
 }

@@ -13,12 +13,15 @@ export async function repair(
 ): Promise<boolean> {
   const report = await (dryRun ? own : await allowedToWriteCompanions(own)).sweeper.sweep({ dryRun });
   const failed = new Map(report.failures.map(({ subject, error }) => [subject, `failed: ${error}`]));
+  const faulty = new Set(report.pending.flatMap(({ subject, state }) => (state === 'faulty' ? subject : [])));
   const targets = new Set(report.repairs.map(({ subject }) => subject));
   const rows = [
     ...report.repairs.map(({ subject, action }) => [
       subject,
       action,
-      dryRun ? 'dry run' : (failed.get(subject) ?? 'done'),
+      dryRun
+        ? 'dry run'
+        : (failed.get(subject) ?? (faulty.has(subject) ? 'not served in full: see portlease explain' : 'done')),
     ]),
     ...[...failed]
       .filter(([subject]) => !targets.has(subject))

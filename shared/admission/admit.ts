@@ -152,7 +152,7 @@ function deferred({ service, old }: Candidate, decision: Decision, problem: Prob
   return {
     result: 'deferred',
     decision,
-    warnings: [describeProblem(problem)],
+    warnings: [problem, ...decision.caveats.filter(({ code }) => code === 'no-turn')].map(describeProblem),
     annotations: old && carriedOver(service, old),
   };
 }

@@ -1,3 +1,5 @@
+import { isDeepStrictEqual } from 'node:util';
+import { overlongAnnotation } from '../annotations/limits.js';
 import {
   ANNOUNCING,
   ASSIGNED_POOL,
@@ -87,6 +89,8 @@ function candidateOf(
 /** `same`: at most fewer ports. `less`: it drops a pin, a pool or an address, or changes something that may earn a warning. `more`: anything new. */
 export function changeIn({ service, old }: Candidate): 'same' | 'less' | 'more' {
   if (old?.spec.type !== 'LoadBalancer') return 'more';
+  const overlong = overlongAnnotation(service);
+  if (overlong && !isDeepStrictEqual(overlong, overlongAnnotation(old))) return 'more';
   const had = new Set(portsOf(old).map(portName));
   if (!portsOf(service).every((port) => had.has(portName(port)))) return 'more';
   const hadAddress = new Set(old.spec.externalIPs);

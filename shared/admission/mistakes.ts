@@ -1,22 +1,11 @@
 import { closest, distance } from 'fastest-levenshtein';
-import { parseAssigned } from '../annotations/assigned.js';
-import {
-  ANNOUNCING,
-  ASSIGNED_POOL,
-  ASSIGNED_PORTS,
-  INHERITS,
-  ON_CONFLICT,
-  PIN,
-  POOL,
-  PREFER,
-  PROBE,
-  RELEASED_DIGEST,
-} from '../annotations/names.js';
+import { assignedTo } from '../annotations/assigned.js';
+import { WRITTEN_BY_USERS } from '../annotations/limits.js';
+import { ASSIGNED_POOL, ASSIGNED_PORTS, INHERITS, PIN, POOL, PROBE, RELEASED_DIGEST } from '../annotations/names.js';
 import type { Service } from '../kube/objects.js';
 import { annotationOf } from '../kube/service.js';
 import type { Mistake } from '../model/refusal.js';
 
-const WRITTEN_BY_USERS = [PIN, PREFER, ON_CONFLICT, POOL, ...ANNOUNCING];
 const KNOWN = [...WRITTEN_BY_USERS, ASSIGNED_PORTS, ASSIGNED_POOL, INHERITS, RELEASED_DIGEST, PROBE];
 /** A few are enough to point at the cause. */
 const MAX_REPORTED = 5;
@@ -35,7 +24,7 @@ export function mistakesIn(service: Service, old?: Service): Mistake[] {
     const value = annotationOf(service, key);
     if (value === undefined) return false;
     // A backup has them in a new Service, in the form in which portlease wrote them.
-    return old ? value !== annotationOf(old, key) : key === ASSIGNED_PORTS && parseAssigned(value).length === 0;
+    return old ? value !== annotationOf(old, key) : key === ASSIGNED_PORTS && assignedTo(service).length === 0;
   };
   const edited = Object.entries({ [ASSIGNED_PORTS]: `${PIN}: "80=8080"`, [ASSIGNED_POOL]: POOL })
     .filter(([key]) => isEdited(key))

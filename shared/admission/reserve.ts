@@ -7,13 +7,13 @@ import type { ServiceSource } from '../cluster/services.js';
 import type { Api } from '../kube/api.js';
 import type { Service } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
-import { inSameNamespace, keyOf, portsOf } from '../kube/service.js';
+import { keyOf, portsOf } from '../kube/service.js';
 import type { AllocateOptions } from '../ledger/allocate.js';
 import { allocate } from '../ledger/allocate.js';
 import { blockIndex } from '../ledger/format.js';
 import type { Snapshot } from '../ledger/snapshot.js';
 import type { Change, Lease, LeaseView } from '../model/lease.js';
-import { isLeased, stamped } from '../model/lease.js';
+import { isLeased, lastHolderIn, stamped } from '../model/lease.js';
 import { outsideOf } from '../model/ports.js';
 import type { Postponement } from '../model/refusal.js';
 import type { Candidate } from './candidate.js';
@@ -63,16 +63,25 @@ function reservationsFor(
 ): Lease[] {
   if (refusal || !pool) return [];
   return grants.flatMap((grant) => {
-    const previous = leases.at(pool.name, grant.outside, grant.protocol);
-    const state = previous?.state;
-    // A reservation of its own is renewed, so that each admitted request has the full time to be stored.
-    if (state !== undefined && state !== 'reserved' && state !== 'remembered') return [];
-    const uid = previous && inSameNamespace(previous.holder, holder) ? previous.uid : '';
+    const there = leases.at(pool.name, grant.outside, grant.protocol);
+    if (there && there.state !== 'reserved' && there.state !== 'remembered') return [];
+    const previous = lastHolderIn(there);
     const pinned = previous?.holder === holder ? previous.pinned : undefined;
+    // A retry gets no new time, or a request that always fails would keep the port from everyone.
+    const isRetry = there?.holder === holder && isLeased(there, now);
     return stamped(
-      { ...outsideOf(grant), pool: pool.name, state: 'reserved', holder, servicePort: grant.port, uid, pinned },
+      {
+        ...outsideOf(grant),
+        pool: pool.name,
+        state: 'reserved',
+        holder,
+        servicePort: grant.port,
+        uid: '',
+        pinned,
+        previous,
+      },
       leases,
-      now,
+      isRetry ? there.since : now,
     );
   });
 }

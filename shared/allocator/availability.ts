@@ -1,19 +1,21 @@
+import { inSameNamespace } from '../kube/service.js';
 import type { Claim } from '../model/claim.js';
 import type { Lease, LeaseView } from '../model/lease.js';
-import { grantIn, isLeased, namesLastHolder } from '../model/lease.js';
+import { grantIn, isLeased, lastHolderIn } from '../model/lease.js';
 import type { Pool } from '../model/pool.js';
 import { ALWAYS_RESERVED, isKeptFor, ownNumber } from '../model/pool.js';
 import type { Grant, Port, Protocol } from '../model/ports.js';
-import { inSpans, outsideName, outsideOf, portName } from '../model/ports.js';
+import { groupsOf, inSpans, outsideName, outsideOf, portName } from '../model/ports.js';
 import type { Conflict, HostRefusal, Obstacle, OutsideUse } from '../model/refusal.js';
 import { isHostRefusal } from '../model/refusal.js';
-import type { Waiters } from '../model/waiters.js';
+import type { Waiter, Waiters } from '../model/waiters.js';
 import type { Siblings } from './siblings.js';
 import { notItsTurn } from './turn.js';
 
 /** Which ports of a pool one claim has, and which it may have. */
 export class Availability {
   private preferred?: Set<string>;
+  private readonly takeableBy = new Map<Waiter, Set<string>>();
 
   constructor(
     readonly claim: Claim,
@@ -66,7 +68,8 @@ export class Availability {
   couldGrant({ port, protocol, outside }: Grant): boolean {
     const { pool } = this;
     if (outside === ownNumber(pool, port) || inSpans(pool.range, outside)) return true;
-    const lease = this.leases.at(pool.name, outside, protocol);
+    const there = this.leases.at(pool.name, outside, protocol);
+    const lease = lastHolderIn(there) ?? there;
     const wasPinned = lease?.pinned === true && lease.holder === this.claim.holder && lease.servicePort === port;
     return wasPinned || isKeptFor(pool, outside, this.claim.holder);
   }
@@ -80,7 +83,7 @@ export class Availability {
   /** The lease of the last holder of a port that is free. */
   lastLeaseOn({ port, protocol }: Port): Lease | undefined {
     const lease = this.leases.at(this.pool.name, port, protocol);
-    return lease && namesLastHolder(lease, this.context.now) ? lease : undefined;
+    return lease && !isLeased(lease, this.context.now) ? lastHolderIn(lease) : undefined;
   }
 
   nextFree(port: number, protocol: Protocol): number {
@@ -90,14 +93,18 @@ export class Availability {
   isRemembered(lease: Lease | undefined): boolean {
     const { rememberForMs, holdForMs } = this.pool;
     const { now } = this.context;
-    return lease !== undefined && namesLastHolder(lease, now) && now - lease.since < Math.max(rememberForMs, holdForMs);
+    return lease?.state === 'remembered' && now - lease.since < Math.max(rememberForMs, holdForMs);
   }
 
   private obstacle(grant: Grant): Obstacle | undefined {
     const { pool, claim } = this;
     const { outside, protocol } = grant;
     const lease = this.leaseOn(outside, protocol) ?? this.leaseInRemovedPool(outside, protocol);
-    if (lease && lease.holder !== claim.holder) return { code: 'leased', lease };
+    if (lease && lease.holder !== claim.holder) {
+      const mayFail =
+        lease.state === 'reserved' && !inSameNamespace(lease.holder, claim.holder) && !this.context.isStored?.(lease);
+      return { code: mayFail ? 'requested' : 'leased', lease };
+    }
     const eviction = this.eviction(grant);
     if (eviction) return eviction;
     const keptFor = pool.keepFor.get(outside);
@@ -113,9 +120,24 @@ export class Availability {
       claim.requested.flatMap(({ prefer, protocol }) => (prefer ? portName({ port: prefer, protocol }) : [])),
     );
     const prefers = this.preferred.size > 0 && this.preferred.has(portName(port));
-    const free = { pool, port, last: this.lastLeaseOn(port), waiters: context.waiters?.at(pool.name, port) ?? [] };
+    const waiters = context.waiters?.at(pool.name, port) ?? [];
+    const couldTake = (waiter: Waiter): boolean => this.takeable(waiter).has(portName(port));
+    const free = { pool, port, last: this.lastLeaseOn(port), waiters, couldTake };
     const refused = prefers ? context.recentlyRefused?.get(portName(port)) : undefined;
     return refused ?? notItsTurn(free, claim.holder, prefers, context.now);
+  }
+
+  /** The outside ports of those of a waiter's groups in which no port is someone else's. */
+  private takeable(waiter: Waiter): Set<string> {
+    const isOpen = (grant: Grant): boolean => {
+      const lease = this.leaseOn(grant.outside, grant.protocol);
+      return !lease || lease.holder === waiter.holder;
+    };
+    const ports =
+      this.takeableBy.get(waiter) ??
+      new Set(groupsOf(waiter.grants).flatMap((group) => (group.every(isOpen) ? group.map(outsideName) : [])));
+    this.takeableBy.set(waiter, ports);
+    return ports;
   }
 
   private isHeldForOthers(grant: Grant): boolean {
@@ -179,6 +201,8 @@ export interface AllocationContext {
   /** Who uses a port without holding a lease on it. */
   portsInUse?(grant: Grant): OutsideUse | undefined;
   siblings?: Siblings;
+  /** Whether a reservation's request has been stored, which makes it as good as a bound lease. */
+  isStored?(reservation: Lease): boolean;
   waiters?: Waiters;
   /** See `ClusterState`. */
   recentlyRefused?: ReadonlyMap<string, HostRefusal>;

@@ -7,6 +7,8 @@ export interface Outcome {
   blockers: Lease[];
   /** The preferred ports that it can't have now. */
   unmet?: Unmet[];
+  /** The ports that it waits for instead of moving. */
+  awaited?: Grant[];
 }
 
 /** Preferred ports that move together, and what is in their way. */

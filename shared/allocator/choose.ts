@@ -4,6 +4,7 @@ import type { Lease } from '../model/lease.js';
 import { grantIn, isLeased, isVerifiable } from '../model/lease.js';
 import type { Pool } from '../model/pool.js';
 import { isKeptFor, ownNumber } from '../model/pool.js';
+import type { PortUser } from '../model/port-user.js';
 import type { Grant, Port, Protocol } from '../model/ports.js';
 import { groupsOf, inSpans, isPortNumber, outsideName, outsideOf, portName } from '../model/ports.js';
 import type { Conflict, Refusal } from '../model/refusal.js';
@@ -30,6 +31,9 @@ class Chooser {
   private readonly used = new Set<string>();
   private readonly blockers: Lease[] = [];
   private readonly unmet: Unmet[] = [];
+  private awaited?: Grant[];
+  /** What uses ports of the range without a lease, with the number of such ports. */
+  private readonly rangeUsers = new Map<PortUser, number>();
 
   constructor(private readonly availability: Availability) {
     this.claim = availability.claim;
@@ -44,7 +48,7 @@ class Chooser {
     refusal ??= this.placeFixed(has, 'stays-put', ({ staysPut, port }) => (staysPut ? port : undefined));
     refusal ??= this.placeOthers(kept);
     const { blockers, unmet } = this;
-    if (refusal) return { kind: 'refused', refusal, blockers, unmet };
+    if (refusal) return { kind: 'refused', refusal, blockers, unmet, awaited: this.awaited };
     const grants = this.claim.requested.flatMap((port) => this.chosen.get(portName(port)) ?? []);
     return { kind: 'granted', grants, blockers, unmet };
   }
@@ -59,6 +63,7 @@ class Chooser {
       const outside = outsideFor(port);
       if (outside === undefined || this.chosen.has(portName(port))) continue;
       const conflict = this.keepOrTake([grantOf(port, outside)], has);
+      if (conflict && isBrieflyHeld(conflict)) this.awaited = [grantOf(port, outside)];
       if (conflict) return { code, conflict };
     }
     return undefined;
@@ -119,9 +124,11 @@ class Chooser {
   private placeOthers(kept: Grant[]): Refusal | undefined {
     this.makeRoom(kept);
     this.take(kept.filter((grant) => !this.chosen.has(portName(grant)) && !this.used.has(outsideName(grant))));
-    this.placeAsBefore(this.claim.inStatus);
-    this.placeAsBefore(this.claim.annotated);
-    this.placeAsBefore(this.remembered());
+    const waiting =
+      this.placeAsBefore(this.claim.inStatus) ??
+      this.placeAsBefore(this.claim.annotated) ??
+      this.placeAsBefore(this.remembered());
+    if (waiting) return waiting;
 
     // All own numbers are settled first, so that a moved port can't land on the number of another of its ports.
     const moving: Port[][] = [];
@@ -181,7 +188,9 @@ class Chooser {
   private waitForHold(ports: RequestedPort[], own: Grant[], conflict: Conflict): Refusal | undefined {
     if (!isBrieflyHeld(conflict) || ports.some(({ prefer }) => prefer !== undefined)) return undefined;
     const conflicts = own.flatMap((grant) => this.conflict(grant) ?? []);
-    return conflicts.every(isBrieflyHeld) ? { code: 'waits-for-hold', conflict } : undefined;
+    if (!conflicts.every(isBrieflyHeld)) return undefined;
+    this.awaited = own;
+    return { code: 'waits-for-hold', conflict };
   }
 
   private mayMove(ports: RequestedPort[]): boolean {
@@ -198,14 +207,19 @@ class Chooser {
   }
 
   /** Gives ports the outside numbers that they had before, where those are free and keep a group together. */
-  private placeAsBefore(previous: Grant[]): void {
+  private placeAsBefore(previous: Grant[]): Refusal | undefined {
     const shifts = new Map(previous.map((grant) => [portName(grant), grant.outside - grant.port]));
     for (const group of shifts.size > 0 ? this.unplacedGroups() : []) {
       const [shift, other] = new Set(group.flatMap((port) => shifts.get(portName(port)) ?? []));
       if (shift === undefined || other !== undefined) continue;
       const grants = group.map((port) => grantOf(port, port.port + shift));
-      if (grants.every((grant) => this.mayHaveAgain(grant))) this.tryToTake(grants);
+      if (grants.every((grant) => this.mayHaveAgain(grant))) {
+        const conflict = this.tryToTake(grants);
+        const waiting = conflict?.obstacle.code === 'requested' && this.waitForHold(group, grants, conflict);
+        if (waiting) return waiting;
+      }
     }
+    return undefined;
   }
 
   private mayHaveAgain(grant: Grant): boolean {
@@ -258,11 +272,16 @@ class Chooser {
   private placeInRange(groups: Port[][]): Refusal | undefined {
     if (groups.length === 0) return undefined;
     const { availability, pool } = this;
-    const isFree = (port: number, protocol: Protocol): boolean =>
+    const isFree = (port: number, protocol: Protocol): boolean => {
+      if (availability.leaseOn(port, protocol)) return false;
       // No Service port is 0, so none of the exceptions for a port's own number applies.
-      !availability.leaseOn(port, protocol) && !this.conflict({ port: 0, protocol, outside: port });
+      const obstacle = this.conflict({ port: 0, protocol, outside: port })?.obstacle;
+      if (obstacle?.code === 'used-on-node')
+        this.rangeUsers.set(obstacle.user, (this.rangeUsers.get(obstacle.user) ?? 0) + 1);
+      return !obstacle;
+    };
     const isUnwanted = (port: number, protocol: Protocol): boolean =>
-      !availability.isRemembered(availability.leases.at(pool.name, port, protocol)) && isFree(port, protocol);
+      !availability.isRemembered(availability.lastLeaseOn({ port, protocol })) && isFree(port, protocol);
     const nextUnleased = availability.nextFree.bind(availability);
     const ofNamespace = pool.namespaceRanges.get(splitKey(this.claim.holder).namespace);
     const searches = [...(ofNamespace ? [ofNamespace] : []), pool.range].flatMap((range) =>
@@ -292,13 +311,16 @@ class Chooser {
     const conflictOn = (outside: number, protocol: Protocol): Conflict | undefined =>
       this.conflict({ port: 0, protocol, outside });
     const isSoonFree = (port: number, protocol: Protocol): boolean => {
+      const lease = availability.leaseOn(port, protocol);
+      if (lease && (lease.state !== 'reserved' || lease.holder === this.claim.holder)) return false;
       const conflict = conflictOn(port, protocol);
-      return !availability.leaseOn(port, protocol) && (!conflict || isBrieflyHeld(conflict));
+      return !conflict || isBrieflyHeld(conflict);
     };
-    const base = new RangeSearch(pool.range, isSoonFree, availability.nextFree.bind(availability)).find(group);
+    const base = new RangeSearch(pool.range, isSoonFree, (port) => port).find(group);
     if (base === undefined) return undefined;
     const first = group[0]?.port ?? 0;
     const conflict = group.map(({ port, protocol }) => conflictOn(base + port - first, protocol)).find(Boolean);
+    if (conflict?.obstacle.code === 'requested') this.addBlocker(conflict.obstacle.lease);
     return conflict && { code: 'waits-for-hold', conflict };
   }
 
@@ -308,7 +330,8 @@ class Chooser {
       const couldHelp = inSpans(pool.range, lease.port) || isKeptFor(pool, lease.port, this.claim.holder);
       if (lease.pool === pool.name && couldHelp) this.addBlocker(lease);
     }
-    return { code: 'pool-full', pool, ports };
+    const users = [...this.rangeUsers].sort((a, b) => b[1] - a[1]).map(([user]) => user);
+    return { code: 'pool-full', pool, ports, users };
   }
 
   private unplacedGroups(): Port[][] {
@@ -321,7 +344,7 @@ class Chooser {
     const seen = new Set<string>();
     for (const grant of grants) {
       const conflict = seen.has(outsideName(grant)) ? usedByOwnPort(grant) : this.conflict(grant);
-      if (conflict?.obstacle.code === 'leased') this.addBlocker(conflict.obstacle.lease);
+      if (conflict && 'lease' in conflict.obstacle) this.addBlocker(conflict.obstacle.lease);
       if (conflict) return conflict;
       seen.add(outsideName(grant));
     }

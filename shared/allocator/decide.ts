@@ -1,5 +1,6 @@
 import { announcementsOf } from '../annotations/announcements.js';
 import { assignedTo } from '../annotations/assigned.js';
+import { overlongAnnotation } from '../annotations/limits.js';
 import { requestedPorts } from '../annotations/pins.js';
 import type { Service } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
@@ -42,8 +43,9 @@ export interface Decision {
   caveats: (Caveat | AnnouncementProblem)[];
   /** See `Choice`. */
   blockers: Lease[];
-  /** The preferred ports for which it keeps a place in line. */
+  /** The ports that it waits for, and whether the waiting list has room for it. */
   awaits?: Grant[];
+  hasTurn?: boolean;
   /** What keeps it from the ports that it prefers. */
   unmet?: Unmet[];
   /** Services that must be read before this decision is final. See `Siblings`. */
@@ -80,6 +82,8 @@ export function decide(service: Service, state: ClusterState, leases: LeaseView,
     return { ...nothing, pool, grants, placements: placementsOf(grants, availability), refusal, blockers };
   };
 
+  const overlong = overlongAnnotation(service);
+  if (overlong) return refuse(overlong);
   const pool = selectPool(service, current, state, leases);
   if ('code' in pool) return refuse(pool);
   const ports = portsOf(service);
@@ -99,18 +103,24 @@ export function decide(service: Service, state: ClusterState, leases: LeaseView,
   const has = new Set(granted.map(outsideName));
   const shown = new Set(availability.claim.inStatus.map(outsideName));
   const opened = granted.filter((grant) => !shown.has(outsideName(grant)));
+  const wanted = [...awaitedAmong(unmet, availability), ...(choice.awaited ?? [])];
+  const hasTurn = wanted.length === 0 || state.usedPorts.waiters.hasRoomFor(keyOf(service), wanted.length);
   const waiting = {
     unmet,
-    awaits: awaitedAmong(unmet, availability),
+    awaits: wanted,
+    hasTurn,
     inherits: inherited.filter((grant) => !has.has(outsideName(grant))),
     unread: [...(availability.context.siblings?.unread ?? [])],
     opensPorts: opened.length > 0,
     contradictsLedger: contradictsLedger(service, opened, availability, state),
   };
-  if (choice.kind === 'refused')
-    return { ...refuse(notingFamilies(choice.refusal, service, pool, state), pool, choice.blockers), ...waiting };
+  if (choice.kind === 'refused') {
+    const refused = refuse(notingFamilies(choice.refusal, service, pool, state), pool, choice.blockers);
+    return { ...refused, ...waiting, caveats: hasTurn ? [] : [{ code: 'no-turn' }] };
+  }
   const { grants, blockers } = choice;
   const caveats = [
+    ...(hasTurn ? [] : [{ code: 'no-turn' } as const]),
     ...addressCaveats(service, pool, state),
     ...ignoredByDataPlane(service, pool),
     ...portCaveats(grants, availability),
@@ -119,7 +129,7 @@ export function decide(service: Service, state: ClusterState, leases: LeaseView,
   return {
     pool,
     grants,
-    placements: placementsOf(grants, availability, unmet),
+    placements: placementsOf(grants, availability, unmet, hasTurn),
     ...waiting,
     caveats,
     blockers,
@@ -163,10 +173,12 @@ export function availabilityFor(
     reservedAs: namelessPrefix(service),
   };
   const removedPools = leases.pools().filter((name) => !poolNamed(state.config, name));
+  const siblings = new Siblings(service, pool, leases, state.services, now);
   return new Availability(claim, pool, leases, {
     now,
     removedPools,
-    siblings: new Siblings(service, pool, leases, state.services, now),
+    siblings,
+    isStored: (lease) => siblings.isStored(lease),
     portsInUse: portsInUse(service, pool, state, leases, now, requested),
     waiters: state.usedPorts.waiters,
     recentlyRefused: state.recentlyRefused,

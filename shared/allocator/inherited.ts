@@ -1,7 +1,8 @@
 import { parseAssigned } from '../annotations/assigned.js';
+import { withinLimit } from '../annotations/limits.js';
 import { INHERITS } from '../annotations/names.js';
 import type { Service } from '../kube/objects.js';
-import { annotationOf, portsOf } from '../kube/service.js';
+import { portsOf } from '../kube/service.js';
 import type { RequestedPort } from '../model/claim.js';
 import type { Grant } from '../model/ports.js';
 import { portName } from '../model/ports.js';
@@ -12,9 +13,7 @@ import type { Availability } from './availability.js';
  * in an annotation, since the replaced Service may be deleted a moment later.
  */
 export function inheritedPorts(service: Service, { claim, context }: Availability): Grant[] {
-  const noted = new Map(
-    parseAssigned(annotationOf(service, INHERITS)).map((grant) => [portName(grant), grant.outside]),
-  );
+  const noted = new Map(parseAssigned(withinLimit(service, INHERITS)).map((grant) => [portName(grant), grant.outside]));
   const shown = new Set(claim.inStatus.map(portName));
   return portsOf(service).flatMap((port) => {
     const outside =

@@ -1,6 +1,6 @@
 import { splitKey } from '../kube/service.js';
 import type { Lease } from '../model/lease.js';
-import { isLeased, isVerifiable, namesLastHolder } from '../model/lease.js';
+import { isLeased, isVerifiable } from '../model/lease.js';
 import { isBriefHold } from '../model/pool.js';
 import type { Grant } from '../model/ports.js';
 import { inSpans, outsideName } from '../model/ports.js';
@@ -26,7 +26,7 @@ export function overNamespaceLimit(grants: Grant[], availability: Availability):
   const reserved = own.flatMap((lease) => (lease?.state === 'reserved' && isLeased(lease, now) ? lease.since : []));
   const reservedAt = Math.max(...(reserved.length > 0 ? reserved : [Infinity]));
   const counts = (lease: Lease): boolean => {
-    if (!isLeased(lease, now)) return namesLastHolder(lease, now) && now < lease.since + pool.holdForMs;
+    if (!isLeased(lease, now)) return lease.state === 'remembered' && now < lease.since + pool.holdForMs;
     if (lease.holder === claim.holder || lease.state === 'foreign') return false;
     return lease.state !== 'reserved' || lease.since <= reservedAt;
   };

@@ -7,7 +7,12 @@ import type { Availability } from './availability.js';
 import type { Unmet } from './choice.js';
 
 /** Explains each grant by the ledger as it is now, since the ledger does not record why a port was moved. */
-export function placementsOf(grants: Grant[], availability: Availability, unmet: Unmet[] = []): Placement[] {
+export function placementsOf(
+  grants: Grant[],
+  availability: Availability,
+  unmet: Unmet[] = [],
+  hasTurn = true,
+): Placement[] {
   const { claim, pool } = availability;
   const requested = new Map(claim.requested.map((port) => [portName(port), port]));
   const waiting = new Map(unmet.flatMap(({ grants, conflict }) => grants.map((grant) => [portName(grant), conflict])));
@@ -23,7 +28,7 @@ export function placementsOf(grants: Grant[], availability: Availability, unmet:
     if (pin === grant.outside) return { grant, moved: false, why: { code: 'pinned' } };
     if (prefer === grant.outside) return { grant, moved: false, why: { code: 'preferred' } };
     const inTheWay = waiting.get(portName(grant));
-    if (inTheWay) return { grant, moved: true, why: { code: 'waiting', conflict: inTheWay } };
+    if (inTheWay) return { grant, moved: true, why: { code: 'waiting', conflict: inTheWay, hasTurn } };
     if (grant.outside === grant.port) return { grant, moved: false, why: { code: 'own-number' } };
     if (grant.outside === ownNumber(pool, grant.port))
       return { grant, moved: true, why: { code: 'low-port-offset', pool } };

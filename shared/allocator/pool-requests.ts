@@ -1,6 +1,6 @@
+import { withinLimit } from '../annotations/limits.js';
 import { POOL_ANNOTATIONS, POOL_REQUESTS } from '../annotations/names.js';
 import type { Service } from '../kube/objects.js';
-import { annotationOf } from '../kube/service.js';
 import type { Pool } from '../model/pool.js';
 import { poolNamed } from '../model/pool.js';
 import { canonicalAddress } from '../util/ip.js';
@@ -16,7 +16,7 @@ interface PoolRequest {
 /** What the Service asks for in annotations that were written for another load balancer. */
 export function poolRequests(service: Service, { config, addresses }: ClusterState): PoolRequest[] {
   return POOL_REQUESTS.flatMap((annotation) => {
-    const value = annotationOf(service, annotation);
+    const value = withinLimit(service, annotation);
     if (!value) return [];
     const pools = POOL_ANNOTATIONS.includes(annotation)
       ? [poolNamed(config, value.toLowerCase())]

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { assignedTo } from '../annotations/assigned.js';
 import type { Service, ServicePort } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
 import { hasSelector, isServiceKey, keyOf, portsOf } from '../kube/service.js';
@@ -6,7 +7,7 @@ import type { Lease, LeaseView } from '../model/lease.js';
 import { isLeased } from '../model/lease.js';
 import type { Pool } from '../model/pool.js';
 import type { Port, Protocol } from '../model/ports.js';
-import { portName } from '../model/ports.js';
+import { outsideName, portName } from '../model/ports.js';
 
 /** Other Services, by holder. An empty list means that it is not stored, and no list that it has not been read. */
 export type ReadServices = Pick<ReadonlyMap<string, Service[]>, 'get'>;
@@ -26,6 +27,7 @@ export function isSameApp(a: Service, b: Service): boolean {
 export class Siblings {
   /** Holders that may be the same app. The answer is final only once they have been read. */
   readonly unread = new Set<ServiceKey>();
+  private readonly stored = new Map<string, Set<string>>();
   private byServicePort?: Map<number, Lease[]>;
 
   constructor(
@@ -58,6 +60,15 @@ export class Siblings {
         lease.state === 'bound' &&
         this.holderOf(lease)?.some((each) => isSameApp(each, this.service) && portsOf(each).some(isSame)),
     )?.port;
+  }
+
+  /** Whether a reservation's Service is stored with that port. It need not be a sibling, but is read in the same way. */
+  isStored(lease: Lease): boolean {
+    const services = this.read?.get(lease.holder);
+    if (!services) this.unread.add(lease.holder);
+    const isStored = this.stored.get(lease.holder) ?? new Set(services?.flatMap(assignedTo).map(outsideName));
+    this.stored.set(lease.holder, isStored);
+    return isStored.has(portName(lease));
   }
 
   /** The leases that other Services of the namespace have for this port of theirs. */

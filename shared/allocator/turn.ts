@@ -12,7 +12,10 @@ interface FreePort {
   port: Port;
   /** The lease of its last holder, if the ledger still has it. */
   last?: Lease;
+  /** The oldest first. */
   waiters: Waiter[];
+  /** Whether a waiter could take it, which it can't while a port that must go with it is taken. */
+  couldTake?(waiter: Waiter): boolean;
 }
 
 /** Why it is not this Service's turn to have a port that no lease holds. */
@@ -22,13 +25,15 @@ export function notItsTurn(free: FreePort, holder: ServiceKey, prefers: boolean,
   if (last && now < until)
     return { code: 'held-for-last-owner', service: last.holder, until, brief: isBriefHold(pool) };
 
-  const waiters = free.waiters.filter(
-    (waiter) => !pool.keepFor.has(port.port) || isKeptFor(pool, port.port, waiter.holder),
-  );
-  const due = waiters.find((waiter) => now >= holdEnds(free, waiter.holder, true));
-  // While every waiter is held back, the port is for its last holder, or for one of that namespace that prefers it too.
-  const next = due ?? (last?.holder === holder || prefers ? undefined : waiters[0]);
-  return next && next.holder !== holder ? { code: 'awaited', service: next.holder } : undefined;
+  const mayHaveIt = (waiter: Waiter): boolean =>
+    (!pool.keepFor.has(port.port) || isKeptFor(pool, port.port, waiter.holder)) && free.couldTake?.(waiter) !== false;
+  const due = free.waiters.find((waiter) => now >= holdEnds(free, waiter.holder, true) && mayHaveIt(waiter));
+  // While every waiter is held back, the port stays with the namespace that had it, and with one that waits for it too.
+  const isExempt =
+    prefers || holdEnds(free, holder, true) === 0 || free.waiters.some((waiter) => waiter.holder === holder);
+  const next = due ?? (isExempt ? undefined : free.waiters.find(mayHaveIt));
+  if (!next || next.holder === holder) return undefined;
+  return { code: 'awaited', service: next.holder, brief: !inSameNamespace(next.holder, holder) };
 }
 
 function holdEnds({ pool, port, last }: FreePort, holder: ServiceKey, prefers: boolean): number {

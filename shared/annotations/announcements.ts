@@ -3,6 +3,7 @@ import { annotationOf, isHostName, isLocal, portsOf } from '../kube/service.js';
 import type { AnnotationFault } from '../model/announcement-problem.js';
 import type { Port } from '../model/ports.js';
 import { portName } from '../model/ports.js';
+import { withinLimit } from './limits.js';
 import { ANNOUNCING, PUBLISH, ROUTER, SAME_PORT, SRV } from './names.js';
 import { entriesIn, MAX_MENTIONS, PortList } from './port-list.js';
 
@@ -39,7 +40,7 @@ export function announcementsOf(service: Service): Announcements {
     if (!faults.has(annotation)) faults.set(annotation, { annotation, entry, why });
     return [];
   };
-  const text = (annotation: string): string => annotationOf(service, annotation)?.toLowerCase() ?? '';
+  const text = (annotation: string): string => withinLimit(service, annotation)?.toLowerCase() ?? '';
   const entries = (annotation: string): string[] => entriesIn(text(annotation));
   const named = (annotation: string, entry: string): Port[] => {
     const selected = list.select(entry).ports;

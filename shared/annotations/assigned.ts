@@ -1,7 +1,7 @@
 import type { Service } from '../kube/objects.js';
-import { annotationOf } from '../kube/service.js';
 import type { Grant } from '../model/ports.js';
 import { isProtocol, portName, portNumberIn } from '../model/ports.js';
+import { withinLimit } from './limits.js';
 import { ASSIGNED_PORTS } from './names.js';
 
 export function formatAssigned(grants: Grant[]): string {
@@ -20,5 +20,5 @@ export function parseAssigned(text = ''): Grant[] {
 }
 
 export function assignedTo(service: Service): Grant[] {
-  return parseAssigned(annotationOf(service, ASSIGNED_PORTS));
+  return parseAssigned(withinLimit(service, ASSIGNED_PORTS));
 }

@@ -1,5 +1,6 @@
 import type { Port, Protocol, Span } from '../model/ports.js';
 import { MAX_PORTS, spanIn } from '../model/ports.js';
+import { countWhile } from '../util/binary-search.js';
 
 // The one grammar by which annotations name a Service's ports: `http`, `80`, `22/TCP` or `2456-2457/UDP`.
 
@@ -51,11 +52,5 @@ export class PortList {
 }
 
 function countBelow(sorted: Port[], number: number): number {
-  let [low, high] = [0, sorted.length];
-  while (low < high) {
-    const middle = (low + high) >> 1;
-    if ((sorted[middle]?.port ?? 0) < number) low = middle + 1;
-    else high = middle;
-  }
-  return low;
+  return countWhile(sorted, ({ port }) => port < number);
 }

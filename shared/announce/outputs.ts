@@ -37,9 +37,13 @@ export class OutputStore {
   }
 
   /** All of portlease's outputs, from one list for each kind. `outputsOf` reads only what a Service wants and lacks. */
-  async list(): Promise<{ keys: ServiceKey[]; outputsOf(key: ServiceKey, service?: Service): Promise<Outputs> }> {
+  async list(
+    asking: ReadonlySet<ServiceKey>,
+  ): Promise<{ keys: ServiceKey[]; outputsOf(key: ServiceKey, service?: Service): Promise<Outputs> }> {
     const lists = await forEachKind(async (name) => {
-      const { items, unavailable } = await this.listOwn(name);
+      const { items, unavailable } = await this.listOwn(name, (item) =>
+        asking.has(serviceOfOutput(item) ?? '') || OUTPUTS[name].ownName ? item : withoutContent(item),
+      );
       return { unavailable, byKey: new Map(items.map((item) => [serviceOfOutput(item), item])) };
     });
     const keys = OUTPUT_NAMES.flatMap((name) => [...lists[name].byKey.keys()].flatMap((key) => key ?? []));
@@ -56,16 +60,25 @@ export class OutputStore {
     return { keys, outputsOf };
   }
 
-  listOwn(name: OutputName): Promise<{ items: Output[] } & Pick<Found, 'unavailable'>> {
+  /** Anyone can put the label on an object of any size, so by default this keeps only what it takes to delete each. */
+  listOwn(
+    name: OutputName,
+    keep: (item: Output) => Output = withoutContent,
+  ): Promise<{ items: Output[] } & Pick<Found, 'unavailable'>> {
     const { ownName, label } = OUTPUTS[name];
-    return this.find(name, ownName && this.ownNamespace, { labelSelector: label });
+    return this.find(name, ownName && this.ownNamespace, { labelSelector: label }, keep);
   }
 
   /** Who publishes each DNS name now. Where two do, it is the one that began first. */
   async publishers(): Promise<Map<string, ServiceKey>> {
     const lists = await forEachKind(async (name) => {
       const { namesIn } = OUTPUTS[name];
-      return namesIn ? (await this.listOwn(name)).items.map((item) => ({ item, names: namesIn(item) })) : [];
+      return namesIn
+        ? (await this.listOwn(name, (item) => ({ ...withoutContent(item), spec: item.spec }))).items.map((item) => ({
+            item,
+            names: namesIn(item),
+          }))
+        : [];
     });
     const age = ({ metadata }: Output): number => Date.parse(metadata.creationTimestamp ?? '');
     const byName = new Map<string, ServiceKey>();
@@ -122,14 +135,28 @@ export class OutputStore {
     name: OutputName,
     namespace: string | undefined,
     query: Record<string, string>,
+    keep?: (item: Output) => Output,
   ): ReturnType<OutputStore['listOwn']> {
     try {
-      return { items: await this.api.list<Output>(pathOf(OUTPUTS[name].kind, namespace) as string, { query }) };
+      return { items: await this.api.list<Output>(pathOf(OUTPUTS[name].kind, namespace) as string, { query }, keep) };
     } catch (error) {
       if (!hasCode(error, 403, 404)) throw error;
       return { items: [], unavailable: error.code === 403 ? 'forbidden' : 'no-crd' };
     }
   }
+}
+
+function withoutContent({ metadata }: Output): Output {
+  const { name, namespace, uid, resourceVersion, creationTimestamp, deletionTimestamp, labels = {} } = metadata;
+  const own = OUTPUT_NAMES.map((each) => OUTPUTS[each].label).filter((label) => label in labels);
+  const helperFor = metadata.annotations?.[HELPER_FOR];
+  return {
+    metadata: {
+      ...{ name, namespace, uid, resourceVersion, creationTimestamp, deletionTimestamp },
+      labels: Object.fromEntries(own.map((label) => [label, 'true'])),
+      annotations: helperFor && isServiceKey(helperFor) ? { [HELPER_FOR]: helperFor } : undefined,
+    },
+  };
 }
 
 async function forEachKind<T>(call: (name: OutputName) => Promise<T>): Promise<Record<OutputName, T>> {

@@ -6,6 +6,7 @@ import { pathOf } from '../kube/paths.js';
 import type { ProxyMode } from '../kube/proxy-mode.js';
 import { proxyModeOfNode, readProxyMode } from '../kube/proxy-mode.js';
 import type { ClusterNode, Network } from '../model/network.js';
+import { EXCLUDED_LABEL } from '../model/network.js';
 import { distributionUsers } from './distributions.js';
 
 /** All that portlease reads from a node. */
@@ -25,17 +26,23 @@ export function summarizeNode(node: KubeNode): ClusterNode & Pick<Network, 'prox
   };
 }
 
-export function listNodes(api: Api): Promise<ReturnType<typeof summarizeNode>[]> {
-  return api.list(pathOf('Node'), {}, summarizeNode);
+/** Of their labels, the nodes keep the one that excludes them, and those in `labelKeys`. */
+export function listNodes(api: Api, labelKeys: string[] = []): Promise<ReturnType<typeof summarizeNode>[]> {
+  return api.list(pathOf('Node'), {}, (node) => {
+    const summary = summarizeNode(node);
+    const kept = [EXCLUDED_LABEL, ...labelKeys].filter((key) => Object.hasOwn(summary.labels, key));
+    return { ...summary, labels: Object.fromEntries(kept.map((key) => [key, summary.labels[key] ?? ''])) };
+  });
 }
 
 /** With no watch, nodes are at most two seconds old, and what changes only when the cluster is set up again a minute. */
 export class NetworkSource {
   private readonly nodes: Cached<Awaited<ReturnType<typeof listNodes>>>;
+  private readonly labelKeys = new Set<string>();
   private readonly setup: Cached<[ProxyMode | undefined, Service | undefined]>;
 
   constructor(api: Api, isWatched: () => boolean) {
-    this.nodes = new Cached(api.clock, 2000, () => listNodes(api), isWatched);
+    this.nodes = new Cached(api.clock, 2000, () => listNodes(api, [...this.labelKeys]), isWatched);
     this.setup = new Cached(
       api.clock,
       60_000,
@@ -44,7 +51,10 @@ export class NetworkSource {
     );
   }
 
-  async get(): Promise<Network> {
+  /** `labelKeys` are the nodes' labels that the caller reads. */
+  async get(labelKeys: string[] = []): Promise<Network> {
+    if (labelKeys.some((key) => !this.labelKeys.has(key))) this.nodes.forget();
+    for (const key of labelKeys) this.labelKeys.add(key);
     const [nodes, [stated, apiService]] = await Promise.all([this.nodes.get(), this.setup.get()]);
     const modes = [stated, ...nodes.map((node) => node.proxyMode)];
     return {

@@ -7,7 +7,8 @@ import type { ServiceKey } from '../kube/service.js';
 import { annotationOf, ingressOf, keyOf, portsOf } from '../kube/service.js';
 import { isCompanion } from '../model/classes.js';
 import { portName } from '../model/ports.js';
-import { nodePortsOf, trimmed } from './list-services.js';
+import { nodePortsOf } from './list-services.js';
+import { isLoadBalancer, trimmed } from './trim.js';
 
 /** A deletion is remembered only so that a reply or an event that is already on its way can't undo it. */
 const MAX_DELETIONS = 2000;
@@ -39,10 +40,6 @@ export class ServiceCache implements ServiceDirectory {
     return [...this.services.values()].filter(isLoadBalancer);
   }
 
-  all(): Service[] {
-    return [...this.services.values()];
-  }
-
   openOn(port: string): Service[] {
     return this.open.get(port) ?? [];
   }
@@ -64,7 +61,7 @@ export class ServiceCache implements ServiceDirectory {
     if (oldest && this.deletedAt.size > MAX_DELETIONS) this.deletedAt.delete(oldest);
   }
 
-  /** Lists the Services, and corrects the cache by them. Returns the LoadBalancers among them. */
+  /** Lists the Services, and corrects the cache by them. */
   async refresh(): Promise<Service[]> {
     const { services, deletedAt } = this;
     // The list is later than these, even if a restore of etcd has made its versions lower.
@@ -80,7 +77,7 @@ export class ServiceCache implements ServiceDirectory {
       return (isSame() && services.get(key)) || trimmed(service);
     });
     for (const [key, service] of earlier) if (services.get(key) === service) this.store(key, undefined);
-    return listed.filter(isLoadBalancer);
+    return listed;
   }
 
   private store(key: ServiceKey, service: Service | undefined): void {
@@ -97,10 +94,6 @@ export class ServiceCache implements ServiceDirectory {
     for (const [port] of nodePortsOf(service)) nodePorts.set(port, key);
     for (const port of openPortsOf(service)) open.set(port, [...this.openOn(port), service]);
   }
-}
-
-function isLoadBalancer({ spec }: Service): boolean {
-  return spec.type === 'LoadBalancer';
 }
 
 function openPortsOf(service: Service): string[] {

@@ -2,7 +2,7 @@ import type { Api } from '../kube/api.js';
 import { coalesced, coalescedByKey } from '../kube/cached.js';
 import type { Service } from '../kube/objects.js';
 import { servicePath } from '../kube/paths.js';
-import { listLoadBalancers } from './list-services.js';
+import { listLoadBalancers, listServices } from './list-services.js';
 import type { ServiceDirectory } from './service-cache.js';
 import { ServiceCache } from './service-cache.js';
 
@@ -27,8 +27,12 @@ export class ServiceSource {
   }
 
   /** A fresh list, which also corrects the cache. */
+  all(): Promise<Service[]> {
+    return this.cache.isLive ? this.cache.refresh() : listServices(this.api);
+  }
+
   loadBalancers(): Promise<Service[]> {
-    return this.cache.isLive ? this.cache.refresh() : listLoadBalancers(this.api);
+    return listLoadBalancers(this.api);
   }
 
   /** Every Service. A replica that does not lead begins to watch them only once it needs this. */

@@ -18,7 +18,7 @@ export interface Surroundings {
 }
 
 export async function readSurroundings(api: Api, loadBalancers: Service[]): Promise<Surroundings> {
-  const [rivals, nodes] = await Promise.all([findOtherLoadBalancers(api, loadBalancers), listNodes(api)]);
+  const [rivals, nodes] = await Promise.all([findOtherLoadBalancers(api, loadBalancers), listNodes(api, [ENABLE_LB])]);
   return {
     rivals,
     external: nodes.find(({ externalIPs }) => externalIPs.length > 0),

@@ -5,6 +5,7 @@ import { pathOf } from '../kube/paths.js';
 import { flagValues, nodeArguments } from '../kube/proxy-mode.js';
 import { keyOf } from '../kube/service.js';
 
+const K3S_ARGS = 'k3s.io/node-args';
 const PRODUCTS: [RegExp, string][] = [
   [/metallb/, 'MetalLB'],
   [/kube-vip-cloud-provider/, 'kube-vip'],
@@ -14,7 +15,11 @@ const PRODUCTS: [RegExp, string][] = [
 /** Other load balancers that serve Services with no class, by name. `byStatus` adds those known only by a status. */
 export async function findOtherLoadBalancers(api: Api, services: Service[], byStatus = true): Promise<string[]> {
   const [nodes = [], daemonSets = [], deployments = []] = await Promise.all(
-    (['Node', 'DaemonSet', 'Deployment'] as const).map((kind) => api.listMetadata(pathOf(kind))),
+    (['Node', 'DaemonSet', 'Deployment'] as const).map((kind) =>
+      api.listMetadata(pathOf(kind), {}, ({ annotations }) => ({
+        annotations: { [K3S_ARGS]: annotations?.[K3S_ARGS] ?? '[]' },
+      })),
+    ),
   );
   const workloads = [...daemonSets, ...deployments].map(({ metadata }) => `${metadata.namespace}/${metadata.name}`);
   const others = PRODUCTS.filter(([pattern]) => workloads.some((name) => pattern.test(name))).map(

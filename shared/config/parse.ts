@@ -1,6 +1,6 @@
 import { splitKey } from '../kube/service.js';
 import { CAPABILITIES } from '../model/capabilities.js';
-import { isNodesEntry } from '../model/network.js';
+import { EXTERNAL_NODES, isNodesEntry, NODES } from '../model/network.js';
 import type { Config, Pool } from '../model/pool.js';
 import { ALWAYS_RESERVED, entriesOf } from '../model/pool.js';
 import type { Span } from '../model/ports.js';
@@ -28,6 +28,10 @@ type Ports = WrittenPool['range'];
 /** The config is wrong or missing, so nothing is granted until someone corrects it. */
 export class ConfigError extends InputError {}
 
+export const MAX_CONFIG_LENGTH = 128 * 1024;
+const MAX_POOLS = 256;
+const MAX_KEPT_PORTS = 131_072;
+
 class FieldError extends Error {
   constructor(
     readonly path: FieldPath,
@@ -38,6 +42,10 @@ class FieldError extends Error {
 }
 
 export function parseConfig(text: string, source = 'config.yaml'): Config {
+  if (text.length > MAX_CONFIG_LENGTH)
+    throw new InputError(
+      `${source} is over ${MAX_CONFIG_LENGTH / 1024} KB, which is the limit: write ports as ranges, and use fewer pools`,
+    );
   const [document, extra] = parseDocuments(text, source);
   if (extra) throw new InputError(`${source}, line ${extra.lineOf([])}: the config is one YAML document: join the two`);
   try {
@@ -48,7 +56,22 @@ export function parseConfig(text: string, source = 'config.yaml'): Config {
       throw new FieldError(path, message);
     }
     const { pools: written, ...switches } = value as Valid<'config'>;
-    const pools = written.map((pool, index) => poolFrom(pool, ['pools', index]));
+    if (written.length > MAX_POOLS)
+      throw new FieldError(
+        ['pools'],
+        `a config may have ${MAX_POOLS} pools, and this has ${written.length}: join some`,
+      );
+    let kept = 0;
+    const pools = written.map((each, index) => {
+      const pool = poolFrom(each, ['pools', index]);
+      kept += pool.keepFor.size;
+      if (kept > MAX_KEPT_PORTS)
+        throw new FieldError(
+          ['pools', index, 'keepFor'],
+          `all pools together may keep ${MAX_KEPT_PORTS} ports: keep fewer`,
+        );
+      return pool;
+    });
     checkNoOverlap(pools);
     return { ...switches, pools };
   } catch (error) {
@@ -182,6 +205,7 @@ function keepForAt(
 }
 
 function checkNoOverlap(pools: Pool[]): void {
+  const taken = new Map(pools.map((pool) => [pool, new Set([...entriesOf(pool), ...pool.publicAddresses])]));
   for (const [index, pool] of pools.entries()) {
     for (const other of pools.slice(0, index)) {
       if (other.name === pool.name) {
@@ -194,10 +218,9 @@ function checkNoOverlap(pools: Pool[]): void {
         );
       }
       if (pool.ipFamily && other.ipFamily && pool.ipFamily !== other.ipFamily) continue;
-      const taken = [...entriesOf(other), ...other.publicAddresses];
       const isTaken = (entry: string): boolean =>
-        isNodesEntry(entry) ? taken.some(isNodesEntry) : taken.includes(entry);
-      const shared = [...entriesOf(pool), ...pool.publicAddresses].find(isTaken);
+        (isNodesEntry(entry) ? [NODES, EXTERNAL_NODES] : [entry]).some((each) => taken.get(other)?.has(each));
+      const shared = [...(taken.get(pool) ?? [])].find(isTaken);
       if (shared) {
         const message = `pool ${other.name} has ${shared} too, and two pools may not share an address: give each its own, or its own ipFamily`;
         const field = (['addresses', 'publicAddresses'] as const).find((key) => pool[key].includes(shared));

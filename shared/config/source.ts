@@ -14,7 +14,7 @@ import { messageOf } from '../util/errors.js';
 import { changedByDefaults } from './defaults.js';
 import { parseDocuments } from './documents.js';
 import { defaultConfigText, readSurroundings } from './first-config.js';
-import { ConfigError, parseConfig } from './parse.js';
+import { ConfigError, MAX_CONFIG_LENGTH, parseConfig } from './parse.js';
 
 export const CONFIG_NAME = 'portlease-config';
 export const CONFIG_KEY = 'config.yaml';
@@ -124,7 +124,7 @@ export function textIn(configMap: ConfigMap): string {
 /** Whether it has nothing but comments and empty documents. A syntax error is left for `parseConfig` to report. */
 function isBlank(text: string): boolean {
   try {
-    return parseDocuments(text, CONFIG_NAME).length === 0;
+    return text.length <= MAX_CONFIG_LENGTH && parseDocuments(text, CONFIG_NAME).length === 0;
   } catch {
     return false;
   }

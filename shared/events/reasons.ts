@@ -30,6 +30,8 @@ const EVENT_REASONS: Partial<Record<Problem['code'], string>> = {
   'awaiting-node-reports': 'ForwardingPending',
   'pods-not-ready': 'ForwardingPending',
   'bindings-removed': 'BindingsRemoved',
+  'status-cut': 'NotHonoured',
+  'annotations-refused': 'NotHonoured',
   'host-may-differ': 'NotHonoured',
   'router-not-allowed': 'NotMapped',
   'router-hides-visitors': 'NotMapped',

@@ -16,6 +16,9 @@ export class ApiError extends Error {
   }
 }
 
+/** A reply was larger than its request's `maxBytes`, and was not read to its end. */
+export class ReplyTooLarge extends Error {}
+
 export function hasCode(error: unknown, ...codes: number[]): error is ApiError {
   return error instanceof ApiError && codes.includes(error.code);
 }
@@ -43,7 +46,7 @@ export function ignoring(...codes: number[]): (error: unknown) => undefined {
 
 /** Whether validation, a quota, a policy or RBAC refused a write. Repeating it would not help. */
 export function isRefusal(error: unknown): error is ApiError {
-  return hasCode(error, 400, 403, 422) && !isConflict(error);
+  return hasCode(error, 400, 403, 413, 422) && !isConflict(error);
 }
 
 export function isNamespaceTerminating(error: unknown): boolean {

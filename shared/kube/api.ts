@@ -1,7 +1,7 @@
 import type { Clock } from '../util/clock.js';
 import { delay, systemClock } from '../util/clock.js';
-import { ignoring, isRetryable } from './api-error.js';
-import type { KubeObject, MergePatch, Service } from './objects.js';
+import { ignoring, isRetryable, ReplyTooLarge } from './api-error.js';
+import type { KubeObject, MergePatch, Metadata, Service } from './objects.js';
 import type { Path } from './paths.js';
 import type { RequestOptions, Transport } from './transport.js';
 import { FIELD_MANAGER } from './transport.js';
@@ -14,6 +14,10 @@ interface Page<T> {
   metadata: { continue?: string };
   items: T[] | null;
 }
+
+const PAGE_ITEMS = 500;
+/** Others choose how large their objects are, so a page past this is asked for again with fewer items. */
+const PAGE_BYTES = 4 * 1024 * 1024;
 
 export const METADATA_ONLY = 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1';
 export const METADATA_LIST = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1';
@@ -55,17 +59,39 @@ export class Api {
   async list<T, Kept = T>(path: Path<T>, options: CallOptions = {}, keep?: (item: T) => Kept): Promise<Kept[]> {
     const items: Kept[] = [];
     let next: string | undefined;
-    do {
-      const query = { ...options.query, limit: '500', continue: next };
-      const page: Page<T> = await this.call<Page<T>>('GET', path, { ...options, query });
+    let limit = PAGE_ITEMS;
+    for (let pages = 1; ; pages++) {
+      const query = { ...options.query, limit: `${limit}`, continue: next };
+      let page: Page<T>;
+      try {
+        page = await this.call<Page<T>>('GET', path, {
+          ...options,
+          query,
+          maxBytes: limit > 1 ? PAGE_BYTES : undefined,
+        });
+      } catch (error) {
+        if (!(error instanceof ReplyTooLarge)) throw error;
+        [limit, pages] = [Math.ceil(limit / 8), 0];
+        continue;
+      }
       for (const item of page.items ?? []) items.push(keep ? keep(item) : (item as unknown as Kept));
       next = page.metadata.continue;
-    } while (next);
-    return items;
+      if (!next) return items;
+      // The large objects may be over.
+      if (pages % 8 === 0) limit = Math.min(2 * limit, PAGE_ITEMS);
+    }
   }
 
-  listMetadata(path: string, options: CallOptions = {}): Promise<KubeObject[]> {
-    return this.list<KubeObject>(path, { ...options, accept: METADATA_LIST });
+  /** Each object's name and namespace, and what `keep` picks of its other metadata. */
+  listMetadata(
+    path: string,
+    options: CallOptions = {},
+    keep?: (metadata: Metadata) => Partial<Metadata>,
+  ): Promise<KubeObject[]> {
+    return this.list<KubeObject>(path, { ...options, accept: METADATA_LIST }, ({ metadata }) => {
+      const { name, namespace, uid, resourceVersion } = metadata;
+      return { metadata: { name, namespace, uid, resourceVersion, ...keep?.(metadata) } };
+    });
   }
 
   create<T>(path: Path<T>, body: NoInfer<MergePatch<T>>, options?: CallOptions): Promise<T> {

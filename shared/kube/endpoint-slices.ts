@@ -13,13 +13,24 @@ export function serviceOfSlice({ metadata }: KubeObject): ServiceKey {
 
 export function listSlicesOf(api: Api, key: ServiceKey): Promise<EndpointSlice[]> {
   const { namespace, name } = splitKey(key);
-  return api.list(pathOf('EndpointSlice', namespace), { query: { labelSelector: `${SERVICE_NAME_LABEL}=${name}` } });
+  return api.list(
+    pathOf('EndpointSlice', namespace),
+    { query: { labelSelector: `${SERVICE_NAME_LABEL}=${name}` } },
+    trimmedSlice,
+  );
 }
 
 /** The EndpointSlices of these Services, in one list of the cluster's. */
 export async function listSlices(api: Api, keys: Set<ServiceKey>): Promise<Map<ServiceKey, EndpointSlice[]>> {
   const byService = new Map([...keys].map((key): [ServiceKey, EndpointSlice[]] => [key, []]));
   if (keys.size > 0)
-    await api.list(pathOf('EndpointSlice'), {}, (slice) => byService.get(serviceOfSlice(slice))?.push(slice));
+    await api.list(pathOf('EndpointSlice'), {}, (slice) =>
+      byService.get(serviceOfSlice(slice))?.push(trimmedSlice(slice)),
+    );
   return byService;
+}
+
+function trimmedSlice({ metadata, addressType, endpoints, ports }: EndpointSlice): EndpointSlice {
+  const { name, namespace, uid, resourceVersion, ownerReferences } = metadata;
+  return { metadata: { name, namespace, uid, resourceVersion, ownerReferences }, addressType, endpoints, ports };
 }

@@ -5,7 +5,7 @@ import { createInterface } from 'node:readline';
 import type { V1Status } from '@kubernetes/client-node';
 import { systemClock } from '../util/clock.js';
 import { messageOf } from '../util/errors.js';
-import { ApiError } from './api-error.js';
+import { ApiError, ReplyTooLarge } from './api-error.js';
 import { Cached } from './cached.js';
 
 export const FIELD_MANAGER = 'portlease';
@@ -19,6 +19,7 @@ export interface RequestOptions {
   as?: string;
   /** How long the server may stay silent. */
   timeoutMs?: number;
+  maxBytes?: number;
   signal?: AbortSignal;
   /** Called with each warning of the API server or a webhook, as kubectl would print it. */
   onWarning?(text: string): void;
@@ -47,7 +48,7 @@ export class HttpTransport implements Transport {
   }
 
   async request(method: string, path: string, options: RequestOptions): Promise<unknown> {
-    return JSON.parse(await this.read(await this.open(method, path, options)));
+    return JSON.parse(await this.read(await this.open(method, path, options), options.maxBytes));
   }
 
   async *stream(path: string, options: RequestOptions): AsyncIterable<unknown> {
@@ -75,7 +76,9 @@ export class HttpTransport implements Transport {
     if (code >= 200 && code < 300) return response;
     if (code === 401) this.signature.forget();
     const { message, details } = parseStatus(await this.read(response));
-    throw new ApiError(code, message || `HTTP ${code}`, {
+    // etcd's refusal of a large object comes as a 500, which would be retried for ever.
+    const isTooLarge = code === 500 && /request is too large|larger than max/.test(message ?? '');
+    throw new ApiError(isTooLarge ? 413 : code, message || `HTTP ${code}`, {
       retryAfterMs: (Number(response.headers['retry-after']) || 0) * 1000,
       causes: details?.causes,
     });
@@ -112,10 +115,17 @@ export class HttpTransport implements Transport {
     });
   }
 
-  private read(response: IncomingMessage): Promise<string> {
+  private read(response: IncomingMessage, maxBytes = Number.POSITIVE_INFINITY): Promise<string> {
     return new Promise((resolve, reject) => {
       const chunks: Buffer[] = [];
-      response.on('data', (chunk: Buffer) => chunks.push(chunk));
+      let bytes = 0;
+      response.on('data', (chunk: Buffer) => {
+        chunks.push(chunk);
+        bytes += chunk.length;
+        if (bytes <= maxBytes) return;
+        reject(new ReplyTooLarge());
+        response.destroy();
+      });
       response.on('end', () => resolve(Buffer.concat(chunks).toString()));
       response.on('error', (error) => reject(this.unanswered(error)));
     });

@@ -12,8 +12,9 @@ const DISTRUST_MS = 300_000;
 /** The ledger as this process last saw it, through its reads, its writes and a watch. */
 export class LedgerCache {
   snapshot = new Snapshot();
-  /** Called when a port that was held is seen to be free or to have another holder, and when a block is lost. */
-  onChange?(change: 'freed' | 'lost'): void;
+  /** Called with the ports that were freed, and with those that a waiting Service can now stop hoping for. */
+  onChange?(freed: Lease[], bound: Lease[]): void;
+  onLost?(): void;
   /** Whether a block was seen to go back in time, as when a backup is put back, and has not been refilled since. */
   wentBack = false;
   private lostAt = Number.NEGATIVE_INFINITY;
@@ -63,15 +64,18 @@ export class LedgerCache {
       // A reservation may be taken back, and any lease but a bound one may be dropped.
       return next ? lease.state !== 'reserved' && next.since < lease.since : lease.state === 'bound';
     };
-    // A Service that waits out a hold is moved as soon as the last holder is back.
-    const isRetaken = (lease: Lease): boolean =>
-      lease.state !== 'bound' && lease.uid !== '' && block.at(lease.port, lease.protocol)?.state === 'bound';
     const { leases } = known;
+    const freed = leases.filter(isFreed);
     const wentBack = block.intact && leases.some(isUndone);
-    if (!wentBack && !leases.some((lease) => isFreed(lease) || isRetaken(lease))) return;
     this.wentBack ||= wentBack;
-    const isLost = wentBack || !block.intact;
-    if (isLost) this.lostAt = this.clock.now();
-    this.onChange?.(isLost ? 'lost' : 'freed');
+    if (wentBack || (!block.intact && freed.length > 0)) {
+      this.lostAt = this.clock.now();
+      this.onLost?.();
+      return;
+    }
+    const bound = block.leases.filter(
+      ({ state, port, protocol }) => state === 'bound' && known.at(port, protocol)?.state !== 'bound',
+    );
+    if (freed.length + bound.length > 0) this.onChange?.(freed, bound);
   }
 }

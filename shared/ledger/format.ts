@@ -8,6 +8,9 @@ export const LEDGER_KEY = 'leases';
 /** Lists the ports of the `pinned` leases. */
 export const PINNED_KEY = 'pinned';
 
+/** The remembered leases that reservations cover, in the format of a block. */
+export const PREVIOUS_KEY = 'previous';
+
 const BLOCK_SIZE = 256;
 const VERSION = 1;
 const LINE = new RegExp(

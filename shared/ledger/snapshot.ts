@@ -106,6 +106,7 @@ export class Block {
     const listed = this.byHolder?.get(lease.holder);
     if (listed) listed.push(lease);
     else this.byHolder?.set(lease.holder, [lease]);
+    if (lease.previous) this.list(lease.previous);
   }
 }
 

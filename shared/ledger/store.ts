@@ -4,11 +4,20 @@ import { ignoring } from '../kube/api-error.js';
 import { writeConfigMap } from '../kube/config-maps.js';
 import type { ConfigMap } from '../kube/objects.js';
 import { pathOf } from '../kube/paths.js';
+import type { Lease } from '../model/lease.js';
 import { portName } from '../model/ports.js';
 import { mapLimited } from '../util/concurrency.js';
 import { digest } from '../util/digest.js';
 import { messageOf } from '../util/errors.js';
-import { formatBlock, LEDGER_KEY, PINNED_KEY, parseBlock, parseBlockName, UnknownFormat } from './format.js';
+import {
+  formatBlock,
+  LEDGER_KEY,
+  PINNED_KEY,
+  PREVIOUS_KEY,
+  parseBlock,
+  parseBlockName,
+  UnknownFormat,
+} from './format.js';
 import { Block, Snapshot } from './snapshot.js';
 
 export const DAMAGED_LABEL = 'portlease.dev/damaged-ledger';
@@ -50,11 +59,13 @@ export class BlockStore {
     const labels = { ...stored?.labels, [LEDGER_LABEL]: pool };
     // One empty entry turns field tracking off, which would slow each write and swell each list.
     const metadata = { ...stored, managedFields: stored && [{}], name, namespace: this.namespace, labels };
-    const pinned = leases
-      .filter((lease) => lease.pinned)
-      .map(portName)
-      .join(' ');
-    const data = { [LEDGER_KEY]: formatBlock(leases), ...(pinned && { [PINNED_KEY]: pinned }) };
+    const previous = leases.flatMap((lease) => lease.previous ?? []);
+    const pinned = [...leases, ...previous].flatMap((lease) => (lease.pinned ? portName(lease) : [])).join(' ');
+    const data = {
+      [LEDGER_KEY]: formatBlock(leases),
+      ...(pinned && { [PINNED_KEY]: pinned }),
+      ...(previous.length > 0 && { [PREVIOUS_KEY]: formatBlock(previous) }),
+    };
     const written = await writeConfigMap(this.api, { metadata, data }, QUICK);
     return new Block(pool, index, leases, written.metadata);
   }
@@ -81,9 +92,17 @@ export function blockIn(configMap: ConfigMap, { name, pool, index, leases }: Blo
   const text = configMap.data?.[LEDGER_KEY] ?? '';
   try {
     const pinned = new Set(configMap.data?.[PINNED_KEY]?.split(' '));
-    const parsed = parseBlock(text, pool, index, leases).map((lease) =>
-      pinned.size > 0 && !lease.pinned && pinned.has(portName(lease)) ? { ...lease, pinned: true } : lease,
+    const withPin = (lease: Lease): Lease =>
+      pinned.size > 0 && !lease.pinned && pinned.has(portName(lease)) ? { ...lease, pinned: true } : lease;
+    const coveredText = configMap.data?.[PREVIOUS_KEY];
+    const covered = new Map(
+      (coveredText ? parseBlock(coveredText, pool, index) : []).map((each) => [portName(each), withPin(each)]),
     );
+    const parsed = parseBlock(text, pool, index, leases).map((lease) => {
+      const previous = lease.state === 'reserved' ? covered.get(portName(lease)) : undefined;
+      if (!previous) return withPin(lease);
+      return { ...lease, previous, pinned: previous.holder === lease.holder ? previous.pinned : undefined };
+    });
     return new Block(pool, index, parsed, configMap.metadata);
   } catch (error) {
     const kind = error instanceof UnknownFormat ? 'unknown-format' : 'damaged';

@@ -3,6 +3,7 @@ import { COMPANION_CLASS, OUR_CLASS } from '../model/classes.js';
 import type { ForwardingProblem } from '../model/forwarding-problem.js';
 import { portName } from '../model/ports.js';
 import type { Caveat } from '../model/refusal.js';
+import { WAITING_PER_NAMESPACE } from '../model/waiters.js';
 import { quote } from '../util/errors.js';
 import type { Messages } from './explanation.js';
 import { describeObstacle, describeUser } from './ports.js';
@@ -42,6 +43,11 @@ export const FORWARDING_MESSAGES: Messages<ForwardingProblem> = {
     `${writer} keeps overwriting its status, so portlease writes it less and less often`,
     `stop that controller, or give the Service the class ${OUR_CLASS}`,
   ],
+  'status-cut': ({ shown, all }) => [
+    `its status would be too large, so it shows only ${shown} of its ${all} addresses`,
+    'all of them answer. To show more, split the Service',
+  ],
+  'annotations-refused': ({ reason }) => [`it has no room for portlease's annotations (${reason})`, 'shorten its own'],
   'namespace-terminating': () => ['its namespace is being deleted', 'its ports are released with it'],
   'write-refused': ({ reason }) => [`the API server refused a change (${reason})`, 'let portlease make it'],
   'companion-name-taken': ({ companion }) => [
@@ -91,6 +97,10 @@ export const CAVEAT_MESSAGES: Messages<Caveat> = {
   'pin-splits': ({ first, second }) => [
     `the consecutive ports ${first.port} and ${second.port} are on ${first.outside} and ${second.outside}`,
     `if clients need them side by side, pin ${first.port}-${second.port}`,
+  ],
+  'no-turn': () => [
+    `it has no turn for the port that it waits for, since a namespace may have ${WAITING_PER_NAMESPACE.services} waiting`,
+    'others may get it first',
   ],
   'added-apart': ({ first, second }) => [
     `${portName(second)} is on port ${second.outside}, apart from ${portName(first)} on ${first.outside}`,

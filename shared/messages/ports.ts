@@ -25,6 +25,11 @@ export function describeUser({ kind, name, node }: PortUser): string {
   }
 }
 
+export function describeUsers(users: PortUser[]): string {
+  const names = [...new Set(users.map(describeUser))];
+  return [...names.slice(0, 5), ...(names.length > 5 ? [`and ${names.length - 5} more`] : [])].join(', ');
+}
+
 export function describeObstacle(obstacle: Obstacle): string {
   switch (obstacle.code) {
     case 'leased': {
@@ -32,6 +37,8 @@ export function describeObstacle(obstacle: Obstacle): string {
       const holder = obstacle.lease.holder.replace(/\*.*/, '*');
       return `is held by ${holder}${obstacle.lease.state === 'foreign' ? ' of another load balancer' : ''}`;
     }
+    case 'requested':
+      return `was just asked for by ${obstacle.lease.holder.replace(/\*.*/, '*')}`;
     case 'forbidden':
       return `is reserved in pool ${obstacle.pool}`;
     case 'kept-for':
@@ -74,7 +81,7 @@ export function describePlacement(why: Placement['why']): string {
     case 'preferred':
       return 'it has the port that it prefers';
     case 'waiting':
-      return `${describeConflict(why.conflict)}${isTemporary(why.conflict.obstacle) ? ', and it moves there in its turn' : ', though it prefers that port'}`;
+      return `${describeConflict(why.conflict)}${why.hasTurn && isTemporary(why.conflict.obstacle) ? ', and it moves there in its turn' : ', though it prefers that port'}`;
     case 'own-number':
       return 'it has its own number';
     case 'low-port-offset':
@@ -132,6 +139,8 @@ function remedyOf(obstacle: Obstacle): string | undefined {
       return "free it, or list it in the pool's unreserved";
     case 'forbidden':
       return obstacle.builtIn ? "list it in the pool's unreserved" : "take it out of the pool's reserved ports";
+    case 'requested':
+      return 'wait a few seconds';
     case 'kept-for':
     case 'held-for-last-owner':
       return "name this Service in the pool's keepFor";
@@ -167,7 +176,11 @@ export const REFUSAL_MESSAGES: Messages<Refusal> = {
     `${describeConflict(conflict)}, and ${ON_CONFLICT} is refuse`,
     remedyFor(conflict, 'remove that annotation'),
   ],
-  'waits-for-hold': ({ conflict }) => [describeConflict(conflict), 'it waits, and is moved if that one comes back'],
+  'waits-for-hold': ({ conflict }) => [describeConflict(conflict), 'it waits, and is moved only if that one takes it'],
+  'annotation-too-long': ({ annotation, limit }) => [
+    `${annotation} may have ${limit} characters, and has more`,
+    'shorten it, and write consecutive ports as ranges',
+  ],
   'long-run': ({ conflict, ports }) => [
     `${ports[0]?.port}-${ports.at(-1)?.port} are too many consecutive ports to move, and ${describeConflict(conflict)}`,
     remedyFor(conflict, `choose other ports, or add ${SAME_PORT} or ${PIN}`),
@@ -195,13 +208,15 @@ export const REFUSAL_MESSAGES: Messages<Refusal> = {
     `${describeConflict(conflict)}, and ${pool.dataPlane} can't move a port`,
     remedyFor(conflict, 'change the port'),
   ],
-  'pool-full': ({ pool, ports }) => {
+  'pool-full': ({ pool, ports, users }) => {
     const numbers = new Set(ports.map(({ port }) => port)).size;
     const needed = numbers === 1 ? 'free port' : `${numbers} consecutive free ports`;
     const names = `${ports.slice(0, 4).map(portName).join(', ')}${ports.length > 4 ? ', ...' : ''}`;
     return [
       `pool ${pool.name} has no ${needed} in ${formatSpans(pool.range)} for ${names}`,
-      'widen its range, or delete a Service',
+      users.length > 0
+        ? `free the ports that are used by ${describeUsers(users)}, or widen its range`
+        : 'widen its range, or delete a Service',
     ];
   },
   'too-many-ports': ({ count }) => [`a Service may have ${MAX_PORTS} ports, and this one has ${count}`, 'split it'],

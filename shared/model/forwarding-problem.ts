@@ -13,6 +13,8 @@ export type ForwardingProblem =
   | { code: 'no-agent'; pool: string }
   | { code: 'awaiting-node-reports'; nodes: string[] }
   | { code: 'status-contested'; writer: string }
+  | { code: 'status-cut'; shown: number; all: number }
+  | { code: 'annotations-refused'; reason: string }
   | { code: 'namespace-terminating' }
   | { code: 'write-refused'; reason: string }
   | { code: 'companion-name-taken'; companion: ServiceKey }

@@ -15,12 +15,14 @@ export interface Lease extends Port {
   /** `namespace/name`. A Service that has no name yet is `namespace/prefix*token`. */
   holder: string;
   servicePort: number;
-  /** Empty until the lease is bound. A reservation of a port that its namespace had before keeps that lease's uid. */
+  /** Empty until the lease is bound. */
   uid: string;
   /** A pin gave it this port outside the range. It is given back like any other, even once the pin is gone. */
   pinned?: boolean;
   /** When it entered this state, in ms. It grows with each change, so it also serves as the lease's version. */
   since: number;
+  /** On a reservation: the remembered lease that it covers, which comes back if the request fails. */
+  previous?: Lease;
 }
 
 export interface LeaseView {
@@ -69,16 +71,14 @@ export function isVerifiable(lease: Lease, now: number): boolean {
   return isLeased(lease, now) && now >= verifiableFrom(lease);
 }
 
-/** Whether the port is free, and this is who had it last. */
-export function namesLastHolder(lease: Lease, now: number): boolean {
-  return !isLeased(lease, now) && (lease.state === 'remembered' || lease.uid !== '');
+/** The lease of the port's last holder, if the port is free or only reserved. */
+export function lastHolderIn(lease: Lease | undefined): Lease | undefined {
+  return lease?.state === 'remembered' ? lease : lease?.previous;
 }
 
-/** Ends a reservation that no Service used. A failed re-create must not cost a namespace its hold on the port. */
+/** Ends a lease that has expired. A request that failed leaves the port as it was. */
 export function lapsed(lease: Lease): Change {
-  return lease.state === 'reserved' && lease.uid
-    ? { put: { ...lease, state: 'remembered', since: lease.since + 1 } }
-    : { drop: lease };
+  return lease.previous ? { put: lease.previous } : { drop: lease };
 }
 
 export function grantIn({ servicePort, protocol, port }: Lease): Grant {

@@ -4,6 +4,7 @@ import type { PortUser } from './port-user.js';
 export interface ClusterNode {
   name: string;
   ready: boolean;
+  /** Only those that portlease has a use for. */
   labels: Record<string, string>;
   internalIPs: string[];
   externalIPs: string[];
@@ -34,6 +35,8 @@ export function isNodesEntry(entry: string): boolean {
   return entry === NODES || entry === EXTERNAL_NODES;
 }
 
+export const EXCLUDED_LABEL = 'node.kubernetes.io/exclude-from-external-load-balancers';
+
 export function isExcluded({ labels }: ClusterNode): boolean {
-  return labels['node.kubernetes.io/exclude-from-external-load-balancers'] !== undefined;
+  return labels[EXCLUDED_LABEL] !== undefined;
 }

@@ -10,7 +10,7 @@ export interface Placement {
   why:
     | { code: 'pinned' }
     | { code: 'preferred' }
-    | { code: 'waiting'; conflict: Conflict }
+    | { code: 'waiting'; conflict: Conflict; hasTurn: boolean }
     | { code: 'own-number' }
     | { code: 'low-port-offset'; pool: Pool }
     | { code: 'conflict'; conflict: Conflict }

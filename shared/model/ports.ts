@@ -1,3 +1,4 @@
+import { countWhile } from '../util/binary-search.js';
 import { InputError, quote } from '../util/errors.js';
 
 export const PROTOCOLS = ['TCP', 'UDP', 'SCTP'] as const;
@@ -75,8 +76,10 @@ export function formatSpans(spans: Span[]): string {
   return spans.map(({ from, to }) => (from === to ? `${from}` : `${from}-${to}`)).join(',');
 }
 
+/** The spans must be in ascending order. */
 export function inSpans(spans: Span[], port: number): boolean {
-  return spans.some(({ from, to }) => from <= port && port <= to);
+  const span = spans[countWhile(spans, ({ to }) => to < port)];
+  return span !== undefined && span.from <= port;
 }
 
 export function* numbersIn(spans: Span[]): Generator<number> {

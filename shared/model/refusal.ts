@@ -18,7 +18,9 @@ export type Obstacle =
   | { code: 'forbidden'; pool: string; builtIn: boolean }
   | { code: 'kept-for'; service: ServiceKey }
   | { code: 'held-for-last-owner'; service: ServiceKey; until: number; brief: boolean }
-  | { code: 'awaited'; service: ServiceKey }
+  /** Another namespace's request has reserved it, and may yet fail. */
+  | { code: 'requested'; lease: Lease }
+  | { code: 'awaited'; service: ServiceKey; brief: boolean }
   | { code: 'outside-range'; pool: Pool }
   | { code: 'cannot-renumber'; pool: Pool; servicePort: number }
   | { code: 'used-by-own-port' }
@@ -44,7 +46,8 @@ export type Refusal =
   | { code: 'never-move'; conflict: Conflict }
   | { code: 'pool-moves-no-port'; conflict: Conflict; pool: Pool }
   | { code: 'data-plane-moves-no-port'; conflict: Conflict; pool: Pool }
-  | { code: 'pool-full'; pool: Pool; ports: Port[] }
+  | { code: 'pool-full'; pool: Pool; ports: Port[]; users: PortUser[] }
+  | { code: 'annotation-too-long'; annotation: string; limit: number }
   | { code: 'too-many-ports'; count: number }
   | { code: 'invalid-pin'; annotation: string; entry: string; fault: PinFault }
   | { code: 'invalid-same-port'; fault: AnnotationFault }
@@ -83,19 +86,24 @@ export type Caveat =
   | { code: 'annotation-ignored'; annotation: string; value: string; pool: string }
   | { code: 'port-reused'; port: Port; lastHolder: ServiceKey }
   | { code: 'pin-splits'; first: Grant; second: Grant }
+  | { code: 'no-turn' }
   | { code: 'added-apart'; first: Grant; second: Grant }
   | { code: 'family-missing'; family: string; pool: string }
   | { code: 'port-also-used'; port: Port; user: PortUser }
   | { code: 'local-policy-ignored'; dataPlane: string }
   | { code: 'affinity-ignored'; dataPlane: string };
 
+/**
+ * Whether another namespace only wants the port, or has just freed it. That must not move or refuse a Service, so the
+ * Service waits until the port is either free or really taken.
+ */
 export function isBrieflyHeld({ obstacle }: Conflict): boolean {
-  return obstacle.code === 'held-for-last-owner' && obstacle.brief;
+  return obstacle.code === 'requested' || ('brief' in obstacle && obstacle.brief);
 }
 
 /** Whether it is another Service's lease or claim, which ends without a change to the config or the node. */
 export function isTemporary({ code }: Obstacle): boolean {
-  return code === 'leased' || code === 'held-for-last-owner' || code === 'awaited';
+  return code === 'leased' || code === 'held-for-last-owner' || code === 'awaited' || code === 'requested';
 }
 
 /** Who uses a port without holding a lease on it. */

@@ -8,16 +8,19 @@ export interface Usage {
   /** The range, less its reserved ports. */
   size: number;
   used: number;
+  /** Taken by something that has no lease. */
+  blocked: number;
   free: number;
   /** Held beyond the range, as own numbers and pins are. */
   outsideRange: number;
 }
 
-export function usageOf(pool: Pool, leases: Lease[], now: number): Usage {
+export function usageOf(pool: Pool, leases: Lease[], now: number, inUse: ReadonlySet<number> = new Set()): Usage {
   const held = new Set(
     leases.filter((lease) => lease.pool === pool.name && isLeased(lease, now)).map((lease) => lease.port),
   );
   const range = [...numbersIn(pool.range)].filter((port) => !inSpans(pool.forbidden, port));
   const used = range.filter((port) => held.has(port)).length;
-  return { size: range.length, used, free: range.length - used, outsideRange: held.size - used };
+  const blocked = range.filter((port) => inUse.has(port) && !held.has(port)).length;
+  return { size: range.length, used, blocked, free: range.length - used - blocked, outsideRange: held.size - used };
 }

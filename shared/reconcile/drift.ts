@@ -68,7 +68,9 @@ export function driftOf(observed: Observed, leases: LeaseView, now: number): Dri
 
 /** Whether a reservation is in its way whose Service may never have been stored. Only a read of that one can tell. */
 export function isBlockedByReservation({ decision }: Plan): boolean {
-  return decision?.blockers.some(({ state }) => state === 'reserved') ?? false;
+  const { blockers = [], refusal } = decision ?? {};
+  const isRequested = refusal !== undefined && 'conflict' in refusal && refusal.conflict.obstacle.code === 'requested';
+  return isRequested || blockers.some(({ state }) => state === 'reserved');
 }
 
 const VERBS: Record<LeaseState, string> = {

@@ -6,7 +6,7 @@ import type { ServiceKey } from '../kube/service.js';
 import { portsOf } from '../kube/service.js';
 import { blockIndex } from '../ledger/format.js';
 import type { Change, Lease, LeaseView } from '../model/lease.js';
-import { isLeased, slotOf, stamped } from '../model/lease.js';
+import { isLeased, lastHolderIn, slotOf, stamped } from '../model/lease.js';
 import type { Placement } from '../model/placement.js';
 import type { Pool } from '../model/pool.js';
 import { poolNamed } from '../model/pool.js';
@@ -37,7 +37,10 @@ export class LeaseChanges {
   reserveAcrossBlocks(decision: Decision): boolean {
     const added = this.wantedFor(decision).filter((lease) => !this.heldAt(lease));
     if (new Set(added.map(({ port }) => blockIndex(port))).size < 2) return false;
-    for (const lease of added) this.put({ ...lease, state: 'reserved', uid: '' });
+    for (const lease of added) {
+      const previous = lastHolderIn(this.leases.at(lease.pool, lease.port, lease.protocol));
+      this.put({ ...lease, state: 'reserved', uid: '', previous });
+    }
     return true;
   }
 

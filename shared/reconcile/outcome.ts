@@ -1,10 +1,12 @@
 import { asksToAnnounce } from '../annotations/announcements.js';
 import { isVerifiable, leasedUntil, verifiableFrom } from '../model/lease.js';
+import { outsideName, portName } from '../model/ports.js';
 import type { Problem } from '../model/problem.js';
 import type { Observed } from './observe.js';
 import { followsEndpoints } from './observe.js';
 import type { ActivePlan, Plan } from './plan-types.js';
 import type { Done, ServiceState } from './result.js';
+import { ANY_PORT } from './result.js';
 
 interface Outcome {
   problems: Problem[];
@@ -25,11 +27,23 @@ export function doneWith(observed: Observed, plan: ActivePlan, outcome: Outcome,
     kind: 'done',
     state: stateOf(plan, problems),
     freed: marked > mappedUntil.length || leavesWaitingList || plan.changes.some((change) => 'drop' in change),
-    prefersOthers: Boolean(plan.decision?.unmet?.length),
+    waitsFor: awaitedIn(plan),
     followsEndpoints: followsEndpoints(observed),
     announces: observed.service && asksToAnnounce(observed.service),
     requeueAfterMs: due.length > 0 ? Math.min(...due) : undefined,
   };
+}
+
+/** The ports whose change may change the plan. */
+export function awaitedIn({ decision }: Plan): string[] {
+  const { refusal, unmet = [], awaits = [] } = decision ?? {};
+  const conflicts = [...(refusal && 'conflict' in refusal ? [refusal] : []), ...unmet];
+  const needsRoom = ['pool-full', 'waits-for-hold', 'namespace-limit', 'namespace-share'].includes(refusal?.code ?? '');
+  return [
+    ...(needsRoom ? [ANY_PORT] : []),
+    ...conflicts.map(({ conflict }) => portName(conflict.port)),
+    ...awaits.map(outsideName),
+  ];
 }
 
 function stateOf(plan: ActivePlan, problems: Problem[]): ServiceState {
@@ -45,7 +59,7 @@ function whenObstaclesYield({ decision }: Plan, now: number): number[] {
   if (refusal?.code === 'namespace-limit' && refusal.until) return [refusal.until];
   return [...(refusal && 'conflict' in refusal ? [refusal] : []), ...unmet].flatMap(({ conflict: { obstacle } }) => {
     if (obstacle.code === 'held-for-last-owner') return obstacle.until;
-    if (obstacle.code !== 'leased' || obstacle.lease.state !== 'reserved') return [];
+    if (!('lease' in obstacle) || obstacle.lease.state !== 'reserved') return [];
     return isVerifiable(obstacle.lease, now) ? leasedUntil(obstacle.lease) : verifiableFrom(obstacle.lease);
   });
 }

@@ -92,8 +92,12 @@ function otherStatusOf({ service, state }: Observed, leases: LeaseView): OtherSt
   return { otherWriter, otherEntries: ingressOf(service).filter((entry) => !isOurs(entry)) };
 }
 
-function planWaiting(service: Service, { pool, awaits = [] }: Decision, waiters: Waiters): WaitingChange | undefined {
-  const waiter = pool && waiterFor(service, pool.name, awaits, waiters);
+function planWaiting(
+  service: Service,
+  { pool, awaits = [], hasTurn }: Decision,
+  waiters: Waiters,
+): WaitingChange | undefined {
+  const waiter = pool && hasTurn ? waiterFor(service, pool.name, awaits, waiters) : undefined;
   return isDeepStrictEqual(waiter, waiters.of(keyOf(service))) ? undefined : (waiter ?? 'remove');
 }
 

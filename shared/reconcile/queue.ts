@@ -1,6 +1,8 @@
 import { ApiError } from '../kube/api-error.js';
+import { splitKey } from '../kube/service.js';
 import type { Clock } from '../util/clock.js';
 import { delay } from '../util/clock.js';
+import { NamespaceTurns } from './namespace-turns.js';
 
 const CONCURRENCY = 16;
 const CONCURRENCY_WHILE_YIELDING = 4;
@@ -25,16 +27,21 @@ export interface Recurring extends TaskOptions {
 
 interface Task extends TaskOptions {
   key: string;
+  namespace: string;
   start(): Promise<void>;
 }
 
 /**
  * The one queue for all work that events, watches and sweeps start. Work for one key never runs twice at once. Each task
- * makes only a few calls at a time, so this also caps their sockets. Admission does not go through it.
+ * makes only a few calls at a time, so this also caps their sockets. Namespaces take turns.
  */
 export class WorkQueue {
-  /** The oldest first. */
-  private readonly waiting = new Set<Task>();
+  /** By namespace, in the order of their turns. Each namespace's oldest task comes first. */
+  private readonly waiting = new Map<string, Set<Task>>();
+  private waitingCount = 0;
+  /** By namespace, the number of its tasks that are running. */
+  private readonly busy = new Map<string, number>();
+  private readonly turns: NamespaceTurns;
   /** The newest last. */
   private readonly urgent: Task[] = [];
   private readonly running = new Map<string, Promise<void>>();
@@ -47,14 +54,18 @@ export class WorkQueue {
   private isSkipped = false;
   private nextTimerAt = 0;
 
-  constructor(private readonly clock: Clock) {}
+  constructor(private readonly clock: Clock) {
+    this.turns = new NamespaceTurns(clock);
+  }
 
   run<T>(key: string, work: () => Promise<T>, options: TaskOptions = {}): Promise<T> {
     return new Promise((resolve, reject) => {
-      // Work that a cache answers does no I/O, so without this break a long run of it would keep requests out.
-      const start = (): Promise<void> => delay(this.clock, 0).then(work).then(resolve, reject);
-      const task = { ...options, key, start };
-      this.waiting.add(task);
+      const namespace = key.includes('/') ? splitKey(key).namespace : '';
+      const inTurn = (): Promise<T> =>
+        options.coordinates ? delay(this.clock, 0).then(work) : this.turns.take(namespace, work);
+      const task = { ...options, key, namespace, start: () => inTurn().then(resolve, reject) };
+      this.waiting.set(namespace, (this.waiting.get(namespace) ?? new Set<Task>()).add(task));
+      this.waitingCount++;
       if (options.urgent) this.urgent.push(task);
       if (options.coordinates && !this.running.has(key)) this.start(task);
       else this.startWaiting();
@@ -77,12 +88,17 @@ export class WorkQueue {
 
   /** Throws if there is no room for this many more. */
   checkRoom(count: number): void {
-    if (this.waiting.size - this.scheduled.size + count <= MAX_WAITING) return;
+    if (this.waitingCount - this.scheduled.size + count <= MAX_WAITING) return;
     throw new ApiError(503, `the limit of ${MAX_WAITING} waiting reconciles is reached: send the event again later`);
   }
 
+  /** Runs a review in its namespace's turn. It needs no slot, and narrows the queue. */
+  review<T>(namespace: string, work: () => Promise<T>): Promise<T> {
+    return this.yieldTo(this.turns.take(namespace, work));
+  }
+
   /** Narrows the queue until `work` is done. */
-  async yieldTo<T>(work: Promise<T>): Promise<T> {
+  private async yieldTo<T>(work: Promise<T>): Promise<T> {
     this.yieldingTo++;
     try {
       return await work;
@@ -104,27 +120,42 @@ export class WorkQueue {
       const urgent = this.newestUrgent();
       if (urgent) return urgent;
     }
-    if (!hasSlot) return undefined;
-    for (const task of this.waiting) if (!this.running.has(task.key)) return task;
+    // A namespace with nothing running does not wait for another's slots, up to twice their number.
+    for (const [namespace, tasks] of this.waiting) {
+      if (!hasSlot && (this.busy.has(namespace) || this.slotsInUse >= 2 * CONCURRENCY)) continue;
+      for (const task of tasks) if (!this.running.has(task.key)) return task;
+    }
     return undefined;
   }
 
   private newestUrgent(): Task | undefined {
     for (let task = this.urgent.pop(); task; task = this.urgent.pop())
-      if (this.waiting.has(task) && !this.running.has(task.key)) return task;
+      if (this.waiting.get(task.namespace)?.has(task) && !this.running.has(task.key)) return task;
     return undefined;
   }
 
   private start(task: Task): void {
     const skips = task.urgent === true && !this.isSkipped;
     const slots = skips || task.coordinates ? 0 : 1;
-    this.waiting.delete(task);
+    const { namespace } = task;
+    const others = this.waiting.get(namespace);
+    others?.delete(task);
+    this.waiting.delete(namespace);
+    if (others?.size) this.waiting.set(namespace, others);
+    this.waitingCount--;
+    const count = (change: number): void => {
+      const running = (this.busy.get(namespace) ?? 0) + change;
+      if (running > 0) this.busy.set(namespace, running);
+      else this.busy.delete(namespace);
+    };
+    count(1);
     this.slotsInUse += slots;
     this.isSkipped ||= skips;
     if (slots > 0) this.lastWasUrgent = task.urgent === true;
     const finish = (): void => {
       this.running.delete(task.key);
       this.slotsInUse -= slots;
+      count(-1);
       if (skips) this.isSkipped = false;
       this.startWaiting();
     };

@@ -23,7 +23,7 @@ import type { ActivePlan, AwaitNodesPlan, DelegatePlan, FrozenPlan, Plan } from 
 import { isActive, releasingIn } from './plan-types.js';
 import type { Done, Memory, Retry } from './result.js';
 import { retry } from './result.js';
-import { writeStatus } from './status.js';
+import { statusCut, writeStatus } from './status.js';
 
 export interface ReconcileOptions {
   /** Why it runs, for the debug log. */
@@ -116,7 +116,7 @@ export class Reconciler {
 
     // 4. Write its status, and announce what that shows. The write is conditional, so it also proves that the steps
     // above acted on the current Service. For a deleted one step 5 proves it, since a new Service changes the marks.
-    const { patch, backoff } = await writeStatus(
+    const { patch, problem, backoffMs } = await writeStatus(
       { ...clients, contention: this.contention },
       observed,
       plan,
@@ -135,9 +135,9 @@ export class Reconciler {
     if (plan.kind === 'not-ours' && plan.ownership === 'foreign' && plan.releasing.length > mappedUntil.length)
       return retry("its ports must be recorded as another load balancer's");
 
-    const problems = [...problemsOf(plan, forwarding.status), ...(backoff ? [backoff.problem] : [])];
-    await this.report(observed, plan, [...problems, ...announced.problems]);
-    const outcome = { problems, marked: memory.marks.size, mappedUntil, timers: [backoff?.ms, announced.waitMs] };
+    const problems = [...problemsOf(plan, forwarding.status), ...(problem ? [problem] : [])];
+    await this.report(observed, plan, [...problems, ...announced.problems, ...statusCut(plan, forwarding.status)]);
+    const outcome = { problems, marked: memory.marks.size, mappedUntil, timers: [backoffMs, announced.waitMs] };
     return doneWith(observed, plan, outcome, clients.api.serverTime());
   }
 

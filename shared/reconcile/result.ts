@@ -4,13 +4,15 @@ import type { Reading } from './observe.js';
 /** `refused` waits for a port or a pool. `faulty` has its ports, and waits for forwarding. `repair` prints these. */
 export type ServiceState = 'served' | 'refused' | 'faulty' | 'unserved' | 'delegated';
 
+export const ANY_PORT = 'any';
+
 export interface Done {
   kind: 'done';
   state: ServiceState;
   /** Whether ports became free, so that refused Services are worth another try. */
   freed: boolean;
-  /** Whether it prefers ports that it does not have. */
-  prefersOthers?: boolean;
+  /** What it waits for: ports by `portName`, or `ANY_PORT`. Empty if it has all that it asks for. */
+  waitsFor?: string[];
   /** Whether a change of its endpoints needs a reconcile. */
   followsEndpoints?: boolean;
   /** Whether it asks for a ConfigMap, an SRV record or a mapping, and so may have one. */

@@ -1,5 +1,6 @@
 import { isIP } from 'node:net';
 import { isDeepStrictEqual } from 'node:util';
+import type { Decision } from '../allocator/decide.js';
 import { statusPorts } from '../allocator/service-status.js';
 import { formatAssigned } from '../annotations/assigned.js';
 import { ASSIGNED_POOL, ASSIGNED_PORTS, INHERITS, RELEASED_DIGEST } from '../annotations/names.js';
@@ -7,6 +8,7 @@ import type { ForwardingStatus } from '../dataplanes/data-plane.js';
 import { digestOfLeases } from '../dataplanes/helpers.js';
 import type { EventRecorder } from '../events/recorder.js';
 import type { Api } from '../kube/api.js';
+import { hasCode } from '../kube/api-error.js';
 import { satisfiesPatch } from '../kube/merge-patch.js';
 import type { Ingress, Service } from '../kube/objects.js';
 import { servicePath, statusPath } from '../kube/paths.js';
@@ -18,6 +20,7 @@ import type { Log } from '../util/log.js';
 import type { StatusContention } from './contention.js';
 import type { Observed } from './observe.js';
 import type { ActivePlan, ServePlan } from './plan-types.js';
+import { releasingIn } from './plan-types.js';
 
 export type StatusPatch = {
   metadata?: { annotations: Record<string, string | null> };
@@ -27,8 +30,9 @@ export type StatusPatch = {
 interface StatusWrite {
   /** What was written, if anything. */
   patch?: StatusPatch;
-  /** Set instead if another controller keeps overwriting the status. */
-  backoff?: { ms: number; problem: ForwardingProblem };
+  problem?: ForwardingProblem;
+  /** When to try again, if another controller keeps overwriting the status. */
+  backoffMs?: number;
 }
 
 export async function writeStatus(
@@ -42,17 +46,28 @@ export async function writeStatus(
   // A write that closes something is never put off.
   const mayWait = patch.status?.loadBalancer.ingress && plan.kind !== 'frozen' && plan.releasing.length === 0;
   const ms = mayWait && patch.status ? contention.backoffMs(service, patch.status) : undefined;
-  if (ms)
-    return {
-      backoff: {
-        ms,
-        problem: { code: 'status-contested', writer: statusManagersOf(service)[0] ?? 'another controller' },
-      },
-    };
+  if (ms) {
+    const writer = statusManagersOf(service)[0] ?? 'another controller';
+    return { backoffMs: ms, problem: { code: 'status-contested', writer } };
+  }
 
   // The entries that are left for another load balancer keep its name, or they would count as portlease's.
   const fieldManager = plan.kind === 'not-ours' ? plan.otherWriter : undefined;
-  const written = await api.patch(statusPath(servicePath(key)), service, patch, { query: { fieldManager } });
+  const write = (body: StatusPatch): Promise<Service> =>
+    api.patch(statusPath(servicePath(key)), service, body, { query: { fieldManager } });
+  let problem: ForwardingProblem | undefined;
+  const written = await write(patch).catch((error: unknown) => {
+    // Without the annotation that stops a stalled call, its ports can't be freed.
+    const isFence = !patch.status && releasingIn(plan).length > 0;
+    if (isFence || !hasCode(error, 422) || !error.causes.some(({ field }) => field === 'metadata.annotations'))
+      throw error;
+    problem = { code: 'annotations-refused', reason: error.causes[0]?.message ?? '' };
+    // The status is still written, and must not stand beside an annotation that says otherwise.
+    return patch.status
+      ? write({ status: patch.status, metadata: { annotations: { [ASSIGNED_PORTS]: null } } })
+      : service;
+  });
+  if (written === service) return { problem };
   if (patch.status) {
     contention.wrote(service, patch.status);
     log.info(
@@ -68,7 +83,7 @@ export async function writeStatus(
       plan.decision.placements.filter(({ moved, grant }) => moved && !shown.has(outsideName(grant))),
     );
   }
-  return { patch };
+  return { patch, problem };
 }
 
 /** The patch that brings a Service's annotations and status up to date, if they aren't. */
@@ -107,6 +122,11 @@ export function statusPatch(
   return fence === wanted ? undefined : { metadata: { annotations: { [RELEASED_DIGEST]: wanted ?? null } } };
 }
 
+/** Each address of a status lists every port, and etcd takes 1.5 MB. */
+export function mostAddresses({ grants }: Decision): number {
+  return Math.floor(20_000 / Math.max(grants.length, 1));
+}
+
 export function ingressFor(
   service: Service,
   { decision, show }: ServePlan,
@@ -122,6 +142,12 @@ export function ingressFor(
   });
   if (ports.length === 0) return [];
   const ipMode = ipModeOf(decision.pool);
-  const addresses = show(forwarding.addresses);
+  const addresses = show(forwarding.addresses).slice(0, mostAddresses(decision));
   return addresses.map((address) => (isIP(address) ? { ip: address, ipMode, ports } : { hostname: address, ports }));
+}
+
+export function statusCut(plan: ActivePlan, forwarding: ForwardingStatus | undefined): ForwardingProblem[] {
+  if (plan.kind !== 'serve' || !forwarding || forwarding.addresses.length <= mostAddresses(plan.decision)) return [];
+  const [all, shown] = [plan.show(forwarding.addresses).length, mostAddresses(plan.decision)];
+  return all > shown ? [{ code: 'status-cut', shown, all }] : [];
 }

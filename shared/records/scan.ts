@@ -1,14 +1,19 @@
 import { HELPER_LABEL } from '../annotations/names.js';
-import { nodePortsOf, OTHER_SERVICES } from '../cluster/list-services.js';
+import { nodePortsOf } from '../cluster/list-services.js';
+import { externalPortsOf } from '../cluster/trim.js';
 import type { Api } from '../kube/api.js';
 import type { Pod, Service } from '../kube/objects.js';
 import { pathOf } from '../kube/paths.js';
-import { externalIpsOf, keyOf, portsOf } from '../kube/service.js';
+import { keyOf } from '../kube/service.js';
 import type { PortUser } from '../model/port-user.js';
 import type { Span } from '../model/ports.js';
 import { isProtocol, MAX_PORTS } from '../model/ports.js';
 import { USUAL_NODE_PORTS } from '../model/used-ports.js';
+import { pacer } from '../util/clock.js';
 import { canonicalAddress } from '../util/ip.js';
+import { FairUsers } from './fair-users.js';
+
+const MAX_LABEL_BYTES = 4096;
 
 export const UNFINISHED_PODS = { fieldSelector: 'status.phase!=Succeeded,status.phase!=Failed' };
 
@@ -29,20 +34,23 @@ export function podUser({ metadata, spec }: Pod, ownNamespace: string): PortUser
     name: keyOf({ metadata }),
     node: spec.nodeName,
     hostNetwork: spec.hostNetwork,
-    labels: metadata.labels,
+    // They tell whether a Service selects the pod. No real pod has this many.
+    labels: JSON.stringify(metadata.labels ?? {}).length <= MAX_LABEL_BYTES ? metadata.labels : undefined,
     ports,
   };
 }
 
-export function externalIpsUser(service: Service): PortUser | undefined {
-  const addresses = externalIpsOf(service);
-  if (addresses.length === 0) return undefined;
+/** Its ports on those of its `externalIPs` that are in a pool. With no `poolAddresses`, any may be. */
+export function externalIpsUser(service: Service, poolAddresses?: Set<string>): PortUser | undefined {
+  const external = externalPortsOf(service);
+  const addresses = (external?.addresses.split(',') ?? []).filter((address) => poolAddresses?.has(address) ?? true);
+  if (!external || addresses.length === 0) return undefined;
   // Bounded, since a tenant chooses both lists and they multiply.
-  const ports = addresses.slice(0, 16).flatMap((address) =>
-    portsOf(service)
-      .slice(0, MAX_PORTS)
-      .map(({ port, protocol }) => ({ port, protocol, address })),
-  );
+  const own = external.ports.split(',', MAX_PORTS).flatMap((name) => {
+    const [port, protocol] = name.split('/');
+    return isProtocol(protocol) ? { port: Number(port), protocol } : [];
+  });
+  const ports = addresses.slice(0, 16).flatMap((address) => own.map((port) => ({ ...port, address })));
   return { kind: 'external-ips', name: keyOf(service), ports };
 }
 
@@ -65,22 +73,24 @@ async function apiServerUsers(api: Api): Promise<PortUser[]> {
   return ports.length > 0 ? [{ kind: 'api-server', ports }] : [];
 }
 
-/** The users of ports that the API shows. `loadBalancers` is a list that the caller has already. */
+/** The users of ports that the API shows. `services` is a list of all Services, which the caller has already. */
 export async function scanCluster(
   api: Api,
   namespace: string,
-  loadBalancers: Service[],
-): Promise<{ users: PortUser[]; nodePorts: number[] }> {
-  const nodePorts: number[] = [];
-  const scanService = (service: Service): PortUser | undefined => {
-    for (const [name] of nodePortsOf(service)) nodePorts.push(Number.parseInt(name, 10));
-    return externalIpsUser(service);
-  };
-  const found = await Promise.all([
-    api.list(pathOf('Pod'), { query: UNFINISHED_PODS }, (pod) => podUser(pod, namespace)),
+  services: Service[],
+  poolAddresses: Set<string> | undefined,
+): Promise<{ users: PortUser[]; omitted: number; nodePorts: number[] }> {
+  const users = new FairUsers();
+  const [ofApiServer] = await Promise.all([
     apiServerUsers(api),
-    api.list(pathOf('Service'), { query: OTHER_SERVICES }, scanService),
-    loadBalancers.map(scanService),
+    api.list(pathOf('Pod'), { query: UNFINISHED_PODS }, (pod) => users.add(podUser(pod, namespace))),
   ]);
-  return { users: found.flat().filter((user) => user !== undefined), nodePorts };
+  for (const user of ofApiServer) users.add(user);
+  const pace = pacer(api.clock);
+  for (const service of services) {
+    await pace();
+    users.add(externalIpsUser(service, poolAddresses));
+  }
+  const nodePorts = services.flatMap(nodePortsOf).map(([name]) => Number.parseInt(name, 10));
+  return { users: users.kept(), omitted: users.omitted, nodePorts };
 }

@@ -1,5 +1,5 @@
 import PQueue from 'p-queue';
-import { listLoadBalancers } from '../cluster/list-services.js';
+import { listServices } from '../cluster/list-services.js';
 import type { Api } from '../kube/api.js';
 import { METADATA_ONLY } from '../kube/api.js';
 import { ignoring } from '../kube/api-error.js';
@@ -34,11 +34,7 @@ export class RecordSource {
   private readonly waitingWrites = new PQueue({ concurrency: 1 });
   /** A scan that was not stored, for a command that writes nothing. */
   private preview?: UsedPortsRecord;
-  /** For a reconcile that finds no record. Callers who ask at once share one scan. */
-  readonly scanFirst = coalesced(async () => {
-    this.forget();
-    if (!(await this.get()).cluster) await this.scan(await listLoadBalancers(this.api));
-  });
+  private firstScan?: Promise<void>;
 
   /** The nodes' mappings, by a read that begins after the call. */
   readonly freshMappings = coalesced(async () => mappingsIn(await this.read()));
@@ -60,13 +56,25 @@ export class RecordSource {
     this.records.forget();
   }
 
-  /** Lists pods and Services, and stores the cluster's record if it has changed. A dry run keeps it in memory. */
-  async scan(loadBalancers: Service[], dryRun = false): Promise<void> {
+  /** For a reconcile that finds no record. Callers who ask at once share one scan. */
+  scanFirst(poolAddresses: () => Promise<Set<string> | undefined>): Promise<void> {
+    const scan = async (): Promise<void> => {
+      this.forget();
+      if (!(await this.get()).cluster) await this.scan(await listServices(this.api), await poolAddresses());
+    };
+    this.firstScan ??= scan().finally(() => {
+      this.firstScan = undefined;
+    });
+    return this.firstScan;
+  }
+
+  /** Lists the pods, and stores the cluster's record if it has changed. A dry run keeps it in memory. */
+  async scan(services: Service[], poolAddresses: Set<string> | undefined, dryRun = false): Promise<void> {
     const { api, namespace } = this;
     // Read before the lists, so that the conditional write fails if another scan has stored a later view.
     const stored = await api.get(pathOf('ConfigMap', namespace, CLUSTER_RECORD));
     const previous = parseRecord(stored);
-    const { users: current, nodePorts } = await scanCluster(api, namespace, loadBalancers);
+    const { users: current, nodePorts, omitted } = await scanCluster(api, namespace, services, poolAddresses);
     const now = api.serverTime();
     const waitUntil = previous
       ? previous.waitUntil
@@ -75,6 +83,7 @@ export class RecordSource {
         : undefined;
     const record = {
       users: withLingering(current, previous?.users ?? [], now),
+      omitted,
       waitUntil,
       nodePortRange: widened(previous?.nodePortRange, nodePorts),
     };
@@ -84,8 +93,8 @@ export class RecordSource {
   }
 
   /** For a command that writes nothing: makes `get` count the pods as they are now, recorded or not. */
-  async previewScan(): Promise<void> {
-    await this.scan(await listLoadBalancers(this.api), true);
+  async previewScan(poolAddresses: Set<string> | undefined): Promise<void> {
+    await this.scan(await listServices(this.api), poolAddresses, true);
   }
 
   /** Deletes the records of nodes that are gone, and those of a DaemonSet that is gone, since nothing updates them. */

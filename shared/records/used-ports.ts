@@ -4,6 +4,7 @@ import type { ConfigMap } from '../kube/objects.js';
 import type { PortUser, UsedPortsRecord } from '../model/port-user.js';
 import { isCounted } from '../model/port-user.js';
 import { validate } from '../schemas/validate.js';
+import { FairUsers } from './fair-users.js';
 
 /** Its value is `cluster` on the sweep's record, `node` on those of `portlease node`, and `waiting` on the waiters'. */
 export const USED_PORTS_LABEL = 'portlease.dev/used-ports';
@@ -11,9 +12,6 @@ export const CLUSTER_RECORD = 'portlease-used-ports';
 export const NODE_RECORD_PREFIX = 'portlease-node-';
 export const NODE_DAEMONSET = 'portlease-node';
 const KEY = 'used-ports.v1.json';
-
-/** A ConfigMap holds 1 MiB. */
-const MAX_RECORD_BYTES = 900_000;
 
 /** A damaged record counts as none, and its writer replaces it. */
 export function parseRecord(configMap: ConfigMap | undefined): UsedPortsRecord | undefined {
@@ -35,19 +33,11 @@ export function withLingering(current: PortUser[], previous: PortUser[], now: nu
   return [...current, ...gone.filter((user) => isCounted(user, now))];
 }
 
-/** The record's text, in a fixed order. If it would not fit, the largest users are left out and counted in `omitted`. */
-export function formatRecord({ users, omitted: _, ...rest }: UsedPortsRecord): string {
-  const bySize = users.map((user) => JSON.stringify(user)).sort((a, b) => a.length - b.length || (a < b ? -1 : 1));
-  let bytes = 0;
-  const kept = bySize.filter((text) => {
-    bytes += text.length + 1;
-    return bytes < MAX_RECORD_BYTES;
-  });
-  return JSON.stringify({
-    ...rest,
-    omitted: users.length - kept.length || undefined,
-    users: kept.map((text) => JSON.parse(text)),
-  });
+/** The record's text, in a fixed order. Users that do not fit are left out and counted in `omitted`. */
+export function formatRecord({ users, omitted = 0, ...rest }: UsedPortsRecord): string {
+  const fair = new FairUsers();
+  for (const user of users) fair.add(user);
+  return JSON.stringify({ ...rest, omitted: omitted + fair.omitted || undefined, users: fair.kept() });
 }
 
 /** Writes the record over `stored` if it differs. Returns the ConfigMap as it now is. */

@@ -227,7 +227,14 @@ const waiting = {
   items: {
     type: 'object',
     required: ['holder', 'pool', 'created', 'version', 'ports'],
-    properties: { holder: text, pool: text, created: { type: 'number' }, version: { type: 'number' }, ports: text },
+    properties: {
+      holder: text,
+      pool: text,
+      created: { type: 'number' },
+      version: { type: 'number' },
+      asked: { type: 'number' },
+      ports: text,
+    },
   },
 } as const;
 

@@ -2,12 +2,13 @@ import { Addresses } from '../addresses/addresses.js';
 import type { ClusterState } from '../allocator/cluster-state.js';
 import type { NetworkSource } from '../cluster/network.js';
 import type { ConfigSource } from '../config/source.js';
-import { type Api, METADATA_ONLY } from '../kube/api.js';
+import type { Api } from '../kube/api.js';
+import { METADATA_ONLY } from '../kube/api.js';
 import type { KubeObject } from '../kube/objects.js';
 import { pathOf } from '../kube/paths.js';
 import type { Interfaces } from '../model/network.js';
 import type { Config } from '../model/pool.js';
-import { needsAgent } from '../model/pool.js';
+import { namesInterfaces, needsAgent } from '../model/pool.js';
 import type { HostRefusal } from '../model/refusal.js';
 import { UsedPorts } from '../model/used-ports.js';
 import type { RecordSource } from '../records/source.js';
@@ -50,12 +51,13 @@ export class StateSource {
   }
 
   async get({ namespace, readOnly, evenIfBroken, assumed }: StateOptions = {}): Promise<ClusterState> {
-    const [{ config, configError }, network, records] = await Promise.all([
+    const [{ config, configError }, , records] = await Promise.all([
       assumed ? { config: assumed, configError: undefined } : this.config.getOrNone(readOnly),
       this.network.get(),
       this.records.get(),
     ]);
     if (configError && !evenIfBroken) throw configError;
+    const network = await this.network.get(selectedLabels(config));
     if (this.indexed?.records !== records || this.indexed.nodes !== network.nodes)
       this.indexed = new UsedPorts(records, network.nodes);
     const usedPorts = this.indexed;
@@ -73,6 +75,14 @@ export class StateSource {
     };
   }
 
+  /** Every address of a pool, or nothing if they can't all be told. */
+  async poolAddresses(assumed?: Config): Promise<Set<string> | undefined> {
+    const { config, configError } = assumed ? { config: assumed } : await this.config.getOrNone(true);
+    if (configError || config.pools.some(namesInterfaces)) return undefined;
+    const addresses = new Addresses(config, (await this.network.get(selectedLabels(config))).nodes);
+    return new Set(config.pools.flatMap((pool) => addresses.coveredBy(pool)));
+  }
+
   /** Makes the next `get` read everything again. */
   forget(): void {
     this.config.forget();
@@ -84,7 +94,11 @@ export class StateSource {
     const path = pathOf('Namespace', undefined, name);
     const namespaces = name
       ? [(await this.api.get(path, { accept: METADATA_ONLY })) ?? { metadata: { name } }]
-      : await this.api.listMetadata(path);
+      : await this.api.listMetadata(path, {}, ({ labels }) => ({ labels }));
     return new Map(namespaces.map(({ metadata }: KubeObject) => [metadata.name, metadata.labels ?? {}]));
   }
+}
+
+function selectedLabels({ pools }: Config): string[] {
+  return pools.flatMap(({ nodeSelector }) => Object.keys(nodeSelector));
 }

@@ -1,7 +1,8 @@
 import { nodesWithReadyPods } from '../addresses/shown-addresses.js';
 import type { ClusterState } from '../allocator/cluster-state.js';
 import { byAdoptionOrder } from '../allocator/ownership.js';
-import { mayBeLocal } from '../annotations/announcements.js';
+import { asksToAnnounce, mayBeLocal } from '../annotations/announcements.js';
+import { isLoadBalancer } from '../cluster/trim.js';
 import type { Orphan } from '../dataplanes/data-plane.js';
 import { listSlices } from '../kube/endpoint-slices.js';
 import type { Service } from '../kube/objects.js';
@@ -42,10 +43,10 @@ export type ListingSources = ObserveSources & { ledger: Ledger };
 
 /** Plans every Service, from a few lists. Its only write, which a dry run leaves out, is the record of used ports. */
 export async function findDrift(from: ListingSources, dryRun: boolean): Promise<DriftReport> {
-  const listed = await from.services.loadBalancers();
-  await from.records.scan(listed, dryRun);
+  const all = await from.services.all();
   from.state.forget();
-  const found = await listEverything(from, listed);
+  await from.records.scan(all, await from.state.poolAddresses(), dryRun);
+  const found = await listEverything(from, all.filter(isLoadBalancer));
 
   const drifts: Drift[] = [];
   const followers: ServiceKey[] = [];
@@ -69,7 +70,7 @@ export async function listEverything(from: ListingSources, listed: Service[]): P
   );
   const local = new Set(listed.filter((service) => mayBeLocal(service) && !isCompanion(service)).map(keyOf));
   const slices = await listSlices(from.api, local);
-  const stored = await from.outputs.list();
+  const stored = await from.outputs.list(new Set(listed.filter(asksToAnnounce).map(keyOf)));
   const leases = await from.ledger.read();
 
   const services = listed.filter((service) => !isCompanion(service)).sort(byAdoptionOrder);

@@ -1,7 +1,7 @@
 import type { ClusterState } from '../allocator/cluster-state.js';
 import type { ConfigSource } from '../config/source.js';
 import type { EventRecorder } from '../events/recorder.js';
-import { isConflict } from '../kube/api-error.js';
+import { isConflict, isRefusal } from '../kube/api-error.js';
 import { coalesced } from '../kube/cached.js';
 import type { ServiceKey } from '../kube/service.js';
 import type { Lease, LeaseView } from '../model/lease.js';
@@ -24,7 +24,8 @@ import { findDrift } from './listing.js';
 export interface SweepReport {
   /** What was repaired, or in a dry run would be. */
   repairs: { subject: string; action: string }[];
-  failures: { subject: string; error: string }[];
+  /** What may succeed if it is tried again. A Service that the API server will not let be written is only pending. */
+  failures: { subject: string; error: string; isOrphan?: boolean }[];
   /** Services that are not served in full. */
   pending: { subject: ServiceKey; state: ServiceState }[];
   /** When to sweep again, if Services wait for the nodes' first reports. */
@@ -70,7 +71,7 @@ export class Sweeper {
     const report: SweepReport = { repairs: repairsIn(found, api.serverTime()), failures: [], pending: [] };
     if (dryRun) return report;
 
-    for (const { subject, remove } of found.orphans) await this.attempt(report, subject, remove);
+    for (const { subject, remove } of found.orphans) await this.attempt(report, subject, remove, true);
     await this.repairAll(found, report, signal);
     // What had to be closed is closed. All else needs the config.
     if (configError) throw configError;
@@ -137,13 +138,19 @@ export class Sweeper {
     return plan.kind === 'delegate' ? 'delegated' : 'refused';
   }
 
-  private async attempt(report: SweepReport, subject: string, work: () => Promise<unknown>): Promise<void> {
+  private async attempt(
+    report: SweepReport,
+    subject: string,
+    work: () => Promise<unknown>,
+    isOrphan?: true,
+  ): Promise<void> {
     try {
       await work();
     } catch (error) {
       if (isConflict(error)) return;
       logError(this.clients.log, error, { subject });
-      report.failures.push({ subject, error: messageOf(error) });
+      if (isRefusal(error) && !isOrphan) report.pending.push({ subject, state: 'faulty' });
+      else report.failures.push({ subject, error: messageOf(error), isOrphan });
     }
   }
 }

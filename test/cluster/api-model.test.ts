@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { LOAD_BALANCERS, OTHER_SERVICES } from '../../shared/cluster/list-services.js';
+import { LOAD_BALANCERS } from '../../shared/cluster/list-services.js';
 import { isConflict } from '../../shared/kube/api-error.js';
 import { writeConfigMap } from '../../shared/kube/config-maps.js';
 import { versionNumber } from '../../shared/kube/objects.js';
@@ -74,7 +74,10 @@ async function transcriptOf(api) {
   );
   await step('a list by type', api.list(SERVICES, { query: { ...LOAD_BALANCERS, labelSelector: 'mine' } }));
   await step('a change of type, which clears the status', edit('a', { spec: { type: 'ClusterIP' } }));
-  await step('a list of the others', api.list(SERVICES, { query: { ...OTHER_SERVICES, labelSelector: 'mine=yes' } }));
+  await step(
+    'a list of the others',
+    api.list(SERVICES, { query: { fieldSelector: 'spec.type!=LoadBalancer', labelSelector: 'mine=yes' } }),
+  );
   const last = await step(
     'a change back',
     edit('a', { spec: { type: 'LoadBalancer', allocateLoadBalancerNodePorts: false } }),

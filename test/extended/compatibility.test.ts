@@ -79,19 +79,6 @@ test('what release 0.1.0 stored opens whole, and a sweep changes none of it', as
   ]);
 });
 
-test('every command, flag, route, JSON field, exit code, metric, Helm value and export of 0.1.0 is still there', async () => {
-  // With these and the webhook, doctor has no finding.
-  for (const object of baseObjects(NAMESPACE)) await k.api.apply(pathOfObject(object), object);
-  // As the first sweep after an upgrade does, this gives the companions the label that keeps them out of backups.
-  await k.cli('repair');
-  const [{ url }] = await Promise.all([k.serve(['--no-watch'], { tls: [] }), k.run(null, ['--no-watch'])]);
-  const current = await publicInterface(k, url);
-  const missing = Object.entries(fixture('interface.json')).flatMap(([part, names]) =>
-    names.filter((name) => !current[part].includes(name)).map((name) => `${part}: ${name}`),
-  );
-  expect(missing).toEqual([]);
-});
-
 test('the records, pins and companions that commit 5a5151e stored open whole, and a sweep moves nothing', async () => {
   await k.reset();
   const objects = fixture('later-objects.json');
@@ -111,4 +98,17 @@ test('the records, pins and companions that commit 5a5151e stored open whole, an
   expect(await essentials()).toEqual(before);
   expect(before[0].map(({ pinned }) => pinned)).toContain('2222/TCP');
   expect(before[2]).toHaveLength(3);
+});
+
+test('every command, flag, route, JSON field, exit code, metric, Helm value and export of 0.1.0 is still there', async () => {
+  // With these and the webhook, doctor has no finding.
+  for (const object of baseObjects(NAMESPACE)) await k.api.apply(pathOfObject(object), object);
+  // As the first sweep after an upgrade does, this gives the companions the label that keeps them out of backups.
+  await k.cli('repair');
+  const [{ url }] = await Promise.all([k.serve(['--no-watch'], { tls: [] }), k.run(null, ['--no-watch'])]);
+  const current = await publicInterface(k, url);
+  const missing = Object.entries(fixture('interface.json')).flatMap(([part, names]) =>
+    names.filter((name) => !current[part].includes(name)).map((name) => `${part}: ${name}`),
+  );
+  expect(missing).toEqual([]);
 });

@@ -46,7 +46,8 @@ test.runIf(HELM).each([NAMESPACE, 'elsewhere'])(
     );
     const rendered = await render('--namespace', namespace, '--set', 'config.defaultClass=true');
     const comparable = (objects) => {
-      for (const { data } of objects) {
+      for (const { data, metadata } of objects) {
+        if (metadata.name === 'portlease-config') metadata.annotations = undefined;
         if (data?.['config.yaml']) data['config.yaml'] = parseConfig(data['config.yaml']);
       }
       return Object.fromEntries(

@@ -149,6 +149,8 @@ export class ApiModel {
     let object = kind ? { ...given, kind, apiVersion: 'v1' } : given;
     if (plural === 'services')
       object = await this.admit(withServiceDefaults({ ...object, status: undefined }), undefined);
+    // Validation comes after admission.
+    if (object.spec?.sessionAffinity === 'Wrong') throw new ApiError(422, 'spec.sessionAffinity: Unsupported value');
     if (this.collections.get(plural).has(idOf(object)))
       throw new ApiError(409, `${plural} "${object.metadata.name}" already exists`);
     const creationTimestamp = new Date(this.now() - (this.now() % 1000)).toISOString();

@@ -206,8 +206,9 @@ class Simulation {
     const verdict = await new Promise((resolve) => {
       const cancel = this.scheduler.after(WEBHOOK_TIMEOUT_MS, resolve);
       host.after(host.latency(), async () => {
+        const until = deadline();
         const answer = await cluster.queue
-          .yieldTo(admit(cluster, request, deadline()))
+          .review(namespace, () => admit(cluster, request, until))
           .catch((error) => this.expect(error));
         this.scheduler.after(host.latency(), () => resolve(answer, cancel()));
       });

@@ -47,7 +47,15 @@ export class Observer {
     addedTwins: 0,
     takenAfterHold: 0,
     forgotten: 0,
+    restored: 0,
+    steppedAside: 0,
   };
+  /** By outside port: the remembered lease that a reservation covers. */
+  covered = new Map();
+  /** Each preference that a Service has had: the port, and the versions at which it began and ended. */
+  preferences = [];
+  /** By uid: where a Service that prefers another port is shown meanwhile. */
+  meanwhile = new Map();
   /** By outside port: the Services for which it was open when an old ledger was put back, until that is mended. */
   forgotten = new Map();
   isPuttingBack = false;
@@ -90,6 +98,7 @@ export class Observer {
 
   seeService(object, gone) {
     const name = nameOf(object);
+    this.notePreference(object, gone);
     if (gone || object.spec.type !== 'LoadBalancer') {
       this.services.delete(name);
       this.promised.delete(object.metadata.uid);
@@ -102,6 +111,49 @@ export class Observer {
     if (service.isCompanion) return;
     if (entries(object).some(({ ipMode }) => ipMode !== 'Proxy')) this.fault('own ports forwarded', name);
     this.checkUnmoved(service);
+    this.checkSteppingAside(service);
+  }
+
+  notePreference(object, gone) {
+    const owner = nameOf(object);
+    const text = gone ? '' : `${note(object, 'prefer') ?? ''},${note(object, 'inherits') ?? ''}`;
+    const ports = [...text.matchAll(/=(\d+)/g)].map(([, port]) => Number(port));
+    const open = this.preferences.filter((each) => each.owner === owner && !each.until);
+    for (const each of open) if (!ports.includes(each.port)) each.until = this.version;
+    for (const port of ports)
+      if (!open.some((each) => each.port === port)) this.preferences.push({ owner, port, from: this.version });
+    this.preferences = this.preferences.filter(({ until = this.version }) => this.version - until < 3000);
+  }
+
+  /** A Service that prefers a port leaves its spare one for another only in a ring that no stranger closed. */
+  checkSteppingAside({ object, owner, own, assigned, open, pin, prefer, inherits }) {
+    const { uid } = object.metadata;
+    const before = this.meanwhile.get(uid);
+    const outside =
+      prefer && own.length === 1 && !pin && !inherits && open[0] === assigned.get(own[0])
+        ? numberOf(open[0])
+        : undefined;
+    const asks = `${own} ${prefer} ${pin} ${inherits}`;
+    const isSame = before?.asks === asks;
+    if (isSame && !outside) return;
+    // A move may show only some time after the edit that led to it, so the Service must have been settled.
+    const isSettled = isSame && before.status !== undefined;
+    const status = isSame && before.first !== `${open}` ? `${open}` : undefined;
+    this.meanwhile.set(uid, {
+      asks,
+      outside,
+      first: isSame ? before.first : `${open}`,
+      status: before?.status && isSame ? before.status : status,
+      version: this.version,
+    });
+    if (!isSettled || !before.outside || [before.outside, prefer[1]].includes(outside)) return;
+    if (this.rules.sometimesReserved.includes(before.outside)) return;
+    this.counts.steppedAside++;
+    const closesRing = ({ owner: other, port, from }) =>
+      other !== owner &&
+      port === before.outside &&
+      (namespaceOf(other) === namespaceOf(owner) || from < before.version);
+    if (!this.preferences.some(closesRing)) this.fault('moved by a stranger', `${owner} left ${before.outside}`);
   }
 
   /** Returns whether it bears on who has a port. */
@@ -148,9 +200,23 @@ export class Observer {
       if (isTaken && !isRestored && lease.time < last.time + this.rules.holdMs)
         this.fault('taken under holdFor', `${port} of ${last.holder} by ${holder}`);
     }
+    for (const [port, last] of before) this.checkRemembered(last, block.get(port));
     for (const port of before.keys()) this.leases.delete(port);
     for (const [port, lease] of block) this.leases.set(port, lease);
     this.blocks.set(name, block);
+  }
+
+  /** A request that fails leaves the port's last holder as it was. */
+  checkRemembered(last, next) {
+    const covered = this.covered.get(last.port);
+    if (this.isPuttingBack) this.covered.delete(last.port);
+    else if (next?.state === 'reserved') {
+      if (last.state === 'remembered') this.covered.set(last.port, last);
+    } else if (covered) {
+      this.covered.delete(last.port);
+      if (next?.line === covered.line) this.counts.restored++;
+      else if (!next || next.state === 'remembered') this.fault('forgotten by a failed request', covered.line);
+    }
   }
 
   holderOf(port) {

@@ -28,7 +28,7 @@ const PORT_SETS = [
   [20222],
   [9100],
 ];
-const PLACEMENTS = ['80=80', '80=8080', '80=20223', '443=443', '81=80', '80=22', null, null, null, null];
+const PLACEMENTS = ['80=80', '80=8080', '80=20223', '443=443', '81=80', '80=22', '80=80', null, null, null, null];
 
 /** What the observer must know of the pool. */
 export const rulesFor = (holdSeconds) => ({
@@ -50,7 +50,7 @@ export class Workload {
   /** A node, a pod that keeps two host ports, the namespaces and the config. */
   async prepare() {
     const { api } = this;
-    for (const name of ['default', 'tenant', OWN_NAMESPACE])
+    for (const name of ['default', 'tenant', 'red', OWN_NAMESPACE])
       await api.create(pathOf('Namespace'), { metadata: { name } }).catch(ignoring(409));
     const status = {
       addresses: [{ type: 'InternalIP', address: NODE_ADDRESS }],
@@ -76,7 +76,39 @@ export class Workload {
   /** One operation. `key` and `verb` say which event a Service's source would send for it. */
   draw() {
     const { random } = this;
+    if (random() < 0.12) return { perform: this.drawMischief() };
     return random() < 0.02 ? { perform: this.drawClusterChange() } : this.drawServiceChange();
+  }
+
+  /** `red` retries creates that fail, and asks for the ports of others and takes that back. */
+  private drawMischief() {
+    const { api, random } = this;
+    const name = random.pick(['r0', 'r1']);
+    const labels = { replica: random.pick(['0', '1', '2']) };
+    const create = (ports, spec) =>
+      api.create(
+        pathOf('Service', 'red'),
+        service(name, ports, { namespace: 'red', labels, allocateLoadBalancerNodePorts: false, ...spec }),
+        { attempts: 1 },
+      );
+    const path = pathOf('Service', 'red', name);
+    const prefer = (value) =>
+      api.call('PATCH', path, {
+        body: { metadata: { annotations: { 'portlease.dev/prefer': value } } },
+        contentType: MERGE_PATCH,
+        query: { fieldManager: 'user' },
+      });
+    const [ports, target] = [random.pick([['53/UDP', 443], [80], [random.pick(RANGE)]]), random.pick(RANGE)];
+    const failing = () => create(ports, { sessionAffinity: 'Wrong' });
+    return random.pick([
+      failing,
+      failing,
+      () => create([80]),
+      () => prefer(`80=${target}`),
+      () => prefer(`80=${target}`),
+      () => prefer(null),
+      () => api.delete(path),
+    ]);
   }
 
   private drawClusterChange() {

@@ -39,8 +39,9 @@ export class TestCluster extends Client {
     return ['--tls-cert', join(this.plane.folder, 'tls.crt'), '--tls-key', join(this.plane.folder, 'tls.key')];
   }
 
-  async serve(args = [], { env = {}, tls = this.tls, port = 0, program = PORTLEASE } = {}) {
+  async serve(args = [], { env = {}, tls = this.tls, port = 0, program = PORTLEASE, prefix = [] } = {}) {
     const command = [
+      ...prefix,
       process.execPath,
       program,
       'serve',
@@ -70,7 +71,9 @@ export class TestCluster extends Client {
     const running = this.start([process.execPath, main, `--target=${target}`, `--source=${source}`, `--port=${port}`], {
       env: { NODE_ENV: 'test', ...env },
     });
-    await running.says(/Serving function/);
+    // It can't be given port 0, and another test may have taken this one meanwhile.
+    const [said] = await running.says(/Serving function|EADDRINUSE/);
+    if (said === 'EADDRINUSE') return this.framework(target, { env, source, main });
     return Object.assign(running, { port, url: `http://127.0.0.1:${port}` });
   }
 

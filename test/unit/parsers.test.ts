@@ -36,7 +36,7 @@ describe('a value survives the round trip', () => {
     check(fc.array(fc.tuple(number, number), { minLength: 1 }), number, (pairs, port) => {
       const spans = pairs.map(([a, b]) => ({ from: Math.min(a, b), to: Math.max(a, b) }));
       const parsed = parseSpans(formatSpans(spans));
-      expect(inSpans(parsed, port)).toBe(inSpans(spans, port));
+      expect(inSpans(parsed, port)).toBe(spans.some(({ from, to }) => from <= port && port <= to));
       expect(parseSpans(formatSpans(parsed))).toEqual(parsed);
     }));
 

@@ -31,7 +31,7 @@ test('16 tasks run at once, the oldest first', async () => {
 
 test('only 4 run while a review is under way', async () => {
   const { scheduler, queue, running, backlog } = setUp();
-  await scheduler.run(Promise.all([queue.yieldTo(scheduler.sleep(1000)), ...backlog(50)]));
+  await scheduler.run(Promise.all([queue.review('ns', () => scheduler.sleep(1000)), ...backlog(50)]));
   expect(running.most).toBe(4);
 });
 
@@ -83,4 +83,29 @@ test('an event is refused when 1,000 tasks wait', () => {
   void backlog(1016);
   queue.checkRoom(0);
   expect(() => queue.checkRoom(1)).toThrow('the limit of 1000 waiting reconciles is reached');
+});
+
+test("namespaces take turns, and one with nothing running does not wait for another's slots", async () => {
+  const { scheduler, queue, started, task, backlog } = setUp();
+  const red = backlog(200, 'red');
+  const blue = numbers(0, 5).map((index) => queue.run(`blue/${index}`, task(`blue${index}`)));
+  await scheduler.run(Promise.all([...red, ...blue]));
+  expect(started.indexOf('blue0')).toBeLessThan(17);
+  expect(started.indexOf('blue4')).toBeLessThan(34);
+});
+
+test('a busy namespace gives way to a quiet one, but for a second at most', async () => {
+  const { scheduler, queue } = setUp();
+  const starts = [];
+  const began = scheduler.now;
+  const flood = async () => {
+    while (scheduler.now < began + 8000)
+      await queue.review('red', () => scheduler.sleep(10, starts.push(scheduler.now - began)));
+  };
+  scheduler.after(3000, () => void queue.review('blue', () => scheduler.sleep(200)));
+  scheduler.after(5000, () => void queue.review('green', () => scheduler.sleep(60_000)));
+  await scheduler.run(flood());
+  expect(starts.filter((ms) => ms > 3000 && ms < 3200)).toEqual([]);
+  expect(starts.filter((ms) => ms > 3200 && ms < 3300).length).toBeGreaterThan(0);
+  expect(starts.filter((ms) => ms > 5000 && ms < 6100).length).toBeGreaterThan(0);
 });

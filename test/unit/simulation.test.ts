@@ -15,6 +15,7 @@ test('the promises hold through simulated operations under faults, and every fea
     'addedTwins',
     'takenAfterHold',
     'forgotten',
+    'restored',
   ])
     expect(Math.max(...results.map((result) => result[count])), count).toBeGreaterThan(0);
 });

@@ -74,6 +74,8 @@ export class KubeProxyPlane implements DataPlane {
 const SERVICE_QUOTAS = ['services', 'count/services', 'services.loadbalancers'];
 
 async function hasServiceQuota(api: Api, namespace: string): Promise<boolean> {
-  const quotas = await api.list(pathOf('ResourceQuota', namespace));
-  return quotas.some(({ spec }) => SERVICE_QUOTAS.some((resource) => spec?.hard?.[resource] !== undefined));
+  const limitsServices = await api.list(pathOf('ResourceQuota', namespace), {}, ({ spec }) =>
+    SERVICE_QUOTAS.some((resource) => spec?.hard?.[resource] !== undefined),
+  );
+  return limitsServices.includes(true);
 }

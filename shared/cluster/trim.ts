@@ -1,0 +1,86 @@
+import { ANNOTATION_LIMITS, SHORT_VALUE } from '../annotations/limits.js';
+import { HELPER_LABEL } from '../annotations/names.js';
+import type { Service } from '../kube/objects.js';
+import { externalIpsOf, ingressOf, portsOf, SOURCE_RANGES, statusManagersOf } from '../kube/service.js';
+import { FIELD_MANAGER } from '../kube/transport.js';
+import { COMPANION_CLASS, isCompanion, OUR_CLASS } from '../model/classes.js';
+import { portName } from '../model/ports.js';
+
+// Anyone who may create a Service chooses its size, so portlease keeps only the fields that it reads.
+
+const WROTE_STATUS = { 'f:status': { 'f:loadBalancer': { 'f:ingress': {} } } };
+const WE_WROTE_STATUS = [{ manager: FIELD_MANAGER, fieldsV1: WROTE_STATUS }];
+const MAX_FINALIZERS = 8;
+/** Stands for a value that is past its limit, and is past every limit itself. */
+const OVERLONG = '?'.repeat(Math.max(...Object.values(ANNOTATION_LIMITS)) + 1);
+
+/** A Service's `externalIPs` and ports as two lists with commas, which take a tenth of the room of their objects. */
+interface ExternalPorts {
+  addresses: string;
+  ports: string;
+}
+
+type Trimmed = Service & { external?: ExternalPorts };
+
+export function externalPortsOf(service: Trimmed): ExternalPorts | undefined {
+  if (service.external || !service.spec.externalIPs?.length) return service.external;
+  return { addresses: externalIpsOf(service).join(), ports: portsOf(service).map(portName).join() };
+}
+
+export function isLoadBalancer({ spec }: Service): boolean {
+  return spec.type === 'LoadBalancer';
+}
+
+export function trimmed(service: Service): Service {
+  const { metadata, spec, status } = service;
+  const { name, namespace, uid, resourceVersion, generateName, creationTimestamp, deletionTimestamp } = metadata;
+  const managers = statusManagersOf(service);
+  const managedFields = managers.includes(FIELD_MANAGER)
+    ? WE_WROTE_STATUS
+    : managers.map((manager) => ({ manager, fieldsV1: WROTE_STATUS }));
+  const finalizers = metadata.finalizers?.slice(0, MAX_FINALIZERS);
+  const common = {
+    name,
+    namespace,
+    uid,
+    resourceVersion,
+    generateName,
+    creationTimestamp,
+    deletionTimestamp,
+    managedFields,
+    finalizers,
+  };
+  const mayBeOurs = isLoadBalancer(service) && [undefined, OUR_CLASS, COMPANION_CLASS].includes(spec.loadBalancerClass);
+  const annotations = annotationsOf(service, mayBeOurs);
+  if (mayBeOurs) {
+    const ownerReferences = isCompanion(service) ? metadata.ownerReferences : undefined;
+    return { metadata: { ...common, labels: metadata.labels, annotations, ownerReferences }, spec, status };
+  }
+
+  // Its ports matter only if another load balancer serves them, or as node ports.
+  const isServed = ingressOf(service).length > 0;
+  const ports = portsOf(service)
+    .filter(({ nodePort }) => nodePort || isServed)
+    .map(({ port, protocol, nodePort }) => ({ port, protocol, nodePort }));
+  const helper = metadata.labels?.[HELPER_LABEL];
+  const { type, loadBalancerClass, healthCheckNodePort } = spec;
+  const kept: Trimmed = {
+    metadata: { ...common, labels: helper ? { [HELPER_LABEL]: helper } : undefined, annotations },
+    spec: { type, loadBalancerClass, healthCheckNodePort, ports },
+    status: isServed ? { loadBalancer: { ingress: ingressOf(service) } } : undefined,
+    external: externalPortsOf(service),
+  };
+  return kept;
+}
+
+/** Of a Service that portlease does not serve, it matters only whether portlease's own annotations are there. */
+function annotationsOf({ metadata }: Service, mayBeOurs: boolean): Record<string, string> {
+  const kept: Record<string, string> = {};
+  for (const [key, value] of Object.entries(metadata.annotations ?? {})) {
+    const limit = Object.hasOwn(ANNOTATION_LIMITS, key) ? ANNOTATION_LIMITS[key] : undefined;
+    if (key === SOURCE_RANGES && mayBeOurs) kept[key] = value;
+    else if (limit !== undefined && mayBeOurs) kept[key] = value.length > limit ? OVERLONG : value;
+    else if (limit !== undefined) kept[key] = value.length > SHORT_VALUE ? OVERLONG : value;
+  }
+  return kept;
+}
