@@ -97,7 +97,7 @@ program
       const { diagnose, printDiagnoses } = await import('./inspect/doctor.js');
       const diagnoses = await diagnose(cluster);
       printDiagnoses(diagnoses, options.output);
-      return diagnoses.every(({ level }) => level === 'ok');
+      return diagnoses.every(({ level }) => level === 'ok' || level === 'note');
     }),
   );
 
@@ -108,6 +108,42 @@ program
   .addOption(output())
   .addHelpText('after', examples('portlease repair --dry-run', 'portlease repair'))
   .action(onCluster(async (cluster, options: never) => (await import('./inspect/repair.js')).repair(cluster, options)));
+
+program
+  .command('probe')
+  .description('connect to a Service from here, and name the first hop that fails')
+  .argument('[service]', 'NAMESPACE/NAME, or NAME (default: every Service)')
+  .option('-n, --namespace <name>', 'the namespace of a bare NAME, or of all Services to probe')
+  .addOption(output())
+  .addHelpText('after', examples('portlease probe default/shop', 'portlease probe -n games', 'portlease probe -o json'))
+  .action(
+    onCluster(async (cluster, options: never, name?: string) =>
+      (await import('./probe/probe.js')).probe(cluster, name, options, program.opts()),
+    ),
+  );
+
+program
+  .command('tunnel')
+  .description("write the WireGuard configs that make a VPS the cluster's public address")
+  .requiredOption(
+    '--endpoint <host[:port]>',
+    "the VPS's public name or address, and WireGuard's UDP port (default: 51899)",
+  )
+  .requiredOption(
+    '--out <dir>',
+    'the folder for vps.conf and node-NAME.conf. Keys and addresses that are there are kept',
+  )
+  .option(
+    '--node <name>',
+    'a node to write a file for. Repeat it for more (default: every node)',
+    (name, names: string[] = []) => [...names, name],
+  )
+  .option('--subnet <cidr>', "the tunnel's network. The VPS has its first address (default: 10.255.254.0/24)")
+  .addHelpText('after', examples('portlease tunnel --endpoint vps.example.org --out tunnel/'))
+  .action(async (options) => {
+    const [{ tunnel }, { connect }] = await Promise.all([import('./tunnel/tunnel.js'), import('../server/connect.js')]);
+    await tunnel(() => connect(program.opts()), options);
+  });
 
 const key = program.command('key').description("lease ports to things that are not Services, in k3k's format");
 const keyCommand = (name: string, description: string): Command =>

@@ -9,4 +9,5 @@ rules:
       - { group: "", resources: [services, services/status, nodes] }
       - { group: "", resources: [configmaps], resourceNames: [portlease-config] }
       - { group: apps, resources: [daemonsets, daemonsets/status] }
+      - { group: networking.k8s.io, resources: [ingresses/status] }
   - level: None

@@ -11,14 +11,20 @@ import { compileSchemas, onlyValidators } from './schemas.mjs';
 const UNUSED_IN_PODS = [[/^(openid-client|jsonpath-plus|socks-proxy-agent)$/, /[\\/]client-node[\\/]/]];
 
 await compileSchemas();
-const [pod, node, cli, functions, googleAuth, library] = await Promise.all([
+const [pod, node, mdns, cli, functions, googleAuth, library] = await Promise.all([
   // What runs in a cluster must fit in two ConfigMaps, and in a Helm release's record.
   bundle('cli/pod.ts', {
     alias: { 'js-yaml': './scripts/js-yaml.mjs' },
     external: ['google-auth-library'],
     plugins: [stubs(UNUSED_IN_PODS)],
   }),
-  bundle('server/node/pod.ts', { plugins: [onlyValidators(['usedPorts', 'routerRequest'])] }),
+  bundle('server/node/pod.ts', {
+    alias: { '@homebridge/ciao': './mdns.cjs' },
+    external: ['./mdns.cjs'],
+    plugins: [onlyValidators(['usedPorts', 'routerRequest', 'mdnsRequest'])],
+  }),
+  // A file of its own, which a node with no .local name never reads.
+  bundle('@homebridge/ciao'),
   bundle('cli/main.ts', { banner: { js: '#!/usr/bin/env node' } }),
   // The framework stays outside, or the functions would register with a second copy of it.
   bundle('functions/index.ts', {
@@ -47,6 +53,7 @@ writeFileSync('dist/functions/index.js', "import './index.cjs';\n");
 const params = { [constants.BROTLI_PARAM_QUALITY]: 11, [constants.BROTLI_PARAM_SIZE_HINT]: pod.length };
 writeFileSync('deploy/chart/charts/code/files/portlease.cjs.br', brotliCompressSync(pod, { params }));
 writeFileSync('deploy/chart/charts/code/files/node.cjs', node);
+writeFileSync('deploy/chart/charts/code/files/mdns.cjs', mdns);
 // A chart can read only files in its own folder.
 copyFileSync('webhook-config.yaml', 'deploy/chart/charts/code/files/webhook-config.yaml');
 

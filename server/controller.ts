@@ -35,7 +35,7 @@ export class Controller implements WatchListener {
   readonly pending = new Map<ServiceKey, ServiceState>();
   /** The Services that need a reconcile when their endpoints change. */
   private readonly followers = new Set<ServiceKey>();
-  /** The Services that may have a ConfigMap, a DNSEndpoint or a request to the router. The sweep finds any others. */
+  /** The Services that may have an output. The sweep finds any others. */
   private readonly announcers = new Set<ServiceKey>();
   private readonly waiting = new WaitingServices();
   /** A tenant can start sweeps, so they get at most a third of the time. */
@@ -144,7 +144,7 @@ export class Controller implements WatchListener {
     this.followers.add(key);
   }
 
-  private onOutput(output: Output): void {
+  onOutput(output: Output): void {
     const key = serviceOfOutput(output);
     if (!key) return;
     this.announcers.add(key);

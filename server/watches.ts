@@ -1,14 +1,17 @@
 import { setMaxListeners } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
 import { LEDGER_LABEL } from '../shared/annotations/names.js';
+import type { Output } from '../shared/announce/output.js';
+import { summarizeIngressService } from '../shared/cluster/ingress-controller.js';
 import { summarizeNode } from '../shared/cluster/network.js';
 import { CONFIG_NAME } from '../shared/config/source.js';
 import { hasCode } from '../shared/kube/api-error.js';
-import type { Service } from '../shared/kube/objects.js';
+import type { KubeIngress, Service } from '../shared/kube/objects.js';
 import { pathOf } from '../shared/kube/paths.js';
 import { keyOf } from '../shared/kube/service.js';
-import type { Watcher } from '../shared/kube/watch.js';
+import type { Followed } from '../shared/kube/watch.js';
 import { watch } from '../shared/kube/watch.js';
+import { WEB_PORTS } from '../shared/model/host-name.js';
 import type { LeaseView } from '../shared/model/lease.js';
 import { outsideName, portName } from '../shared/model/ports.js';
 import type { Waiter } from '../shared/model/waiters.js';
@@ -19,6 +22,7 @@ import { summarizeRecord, USED_PORTS_LABEL } from '../shared/records/used-ports.
 import { parseWaiting, WAITING_RECORD } from '../shared/records/waiting.js';
 import { delay } from '../shared/util/clock.js';
 import { messageOf } from '../shared/util/errors.js';
+import { watchIngresses } from './ingress-watches.js';
 import { Summaries } from './summaries.js';
 
 const FORBIDDEN_RETRY_MS = 600_000;
@@ -28,12 +32,10 @@ export interface WatchListener {
   sweep(cause: string): void;
   /** `ports` are `portName`s, or `ANY_PORT`. */
   retryWaiting(ports: string[], cause: string): void;
+  onOutput(output: Output): void;
   /** `before` is the version that the cache had. */
   onService(service: Service, deleted: boolean, before?: Service): void;
 }
-
-type Followed<T> = Pick<Watcher<T>, 'path' | 'query' | 'onEvent'> &
-  Partial<Pick<Watcher<T>, 'onStart'>> & { onStop?(): void; mayBeForbidden?: boolean };
 
 /** The watches that keep one process's caches current, whether it leads or not. */
 export class Watches implements WatchState {
@@ -42,10 +44,12 @@ export class Watches implements WatchState {
   private down = 1;
   private signal?: AbortSignal;
   private followsServices = false;
+  private ingressWatches?: AbortController;
+  private readonly ingressServices = new Summaries();
 
   constructor(
     private readonly parts: Parts<
-      'api' | 'namespace' | 'log' | 'ledger' | 'config' | 'network' | 'records' | 'services' | 'watches'
+      'api' | 'namespace' | 'log' | 'ledger' | 'config' | 'network' | 'records' | 'services' | 'ingresses' | 'watches'
     >,
   ) {}
 
@@ -64,6 +68,8 @@ export class Watches implements WatchState {
     ledger.cache.onLost = () => this.listener?.sweep('a ledger block was lost');
     ledger.cache.onChange = (freed, bound) => {
       const ports = [...freed, ...bound].map(portName);
+      if (this.ingressWatches && [...freed, ...bound].some(({ port }) => Object.values(WEB_PORTS).includes(port)))
+        this.listener?.sweep('the port of host names changed hands');
       this.listener?.retryWaiting(freed.length > 0 ? [...ports, ANY_PORT] : ports, 'a port changed hands');
     };
     let waiters: Waiter[] = [];
@@ -156,9 +162,36 @@ export class Watches implements WatchState {
         const before = serviceCache.get(keyOf(service));
         serviceCache.note(service, deleted);
         this.listener?.onService(service, deleted, before);
+        if (this.ingressWatches) this.noteIngressService(service, deleted);
       },
     };
     void this.follow(watcher, signal);
+  }
+
+  followIngresses(isOn: boolean): void {
+    if (!this.signal || isOn === (this.ingressWatches !== undefined)) return;
+    this.ingressWatches?.abort();
+    this.ingressWatches = isOn ? new AbortController() : undefined;
+    if (!this.ingressWatches) return;
+    this.followServices();
+    const reactions = {
+      onChange: (cause: string): void => this.listener?.sweep(cause),
+      onOwn: (ingress: KubeIngress): void => this.listener?.onOutput(ingress),
+    };
+    void watchIngresses(
+      this.follow.bind(this),
+      this.parts.ingresses,
+      reactions,
+      AbortSignal.any([this.signal, this.ingressWatches.signal]),
+    );
+  }
+
+  private noteIngressService(service: Service, deleted: boolean): void {
+    const { ingresses } = this.parts;
+    const summary = ingresses.concerns(service) ? summarizeIngressService(service) : undefined;
+    if (!this.ingressServices.changed(service, summary, deleted)) return;
+    ingresses.forget();
+    this.listener?.sweep("the ingress controller's Service changed");
   }
 
   /** One watch. Each start of it asks for a sweep, since events may have been missed. */

@@ -1,5 +1,6 @@
 import type { AdmissionResult } from './admission/admit.js';
 import { OutputStore } from './announce/outputs.js';
+import { IngressSource } from './cluster/ingresses.js';
 import { NetworkSource } from './cluster/network.js';
 import { ServiceSource } from './cluster/services.js';
 import { ConfigSource } from './config/source.js';
@@ -41,6 +42,8 @@ export interface WatchState {
   readonly areLive: boolean;
   /** Starts the watch that fills the cache of Services, unless it runs already. */
   followServices(): void;
+  /** Starts or stops the watches that only host names need. */
+  followIngresses(isOn: boolean): void;
 }
 
 /**
@@ -52,6 +55,7 @@ export class Portlease {
   readonly network: NetworkSource;
   readonly records: RecordSource;
   readonly services: ServiceSource;
+  readonly ingresses: IngressSource;
   readonly state: StateSource;
   readonly ledger: Ledger;
   readonly dataPlanes: DataPlane[];
@@ -75,7 +79,8 @@ export class Portlease {
     const network = new NetworkSource(api, isWatched);
     const records = new RecordSource(api, namespace, isWatched);
     const services = new ServiceSource(api, () => this.watches?.followServices());
-    const state = new StateSource(api, namespace, config, network, records, agent);
+    const ingresses = new IngressSource(api, (isOn) => this.watches?.followIngresses(isOn));
+    const state = new StateSource(api, namespace, config, network, records, ingresses, agent);
 
     const cache = new LedgerCache(api.clock, isWatched);
     const recovery = new LeaseRecovery(api, state, network, services.cache, cache);
@@ -99,6 +104,7 @@ export class Portlease {
     this.network = network;
     this.records = records;
     this.services = services;
+    this.ingresses = ingresses;
     this.state = state;
     this.ledger = ledger;
     this.dataPlanes = dataPlanes;

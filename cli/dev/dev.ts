@@ -22,6 +22,7 @@ import { writeConfigMap } from '../../shared/kube/config-maps.js';
 import type { Service } from '../../shared/kube/objects.js';
 import { namespaceFromEnv, pathOf, servicePath } from '../../shared/kube/paths.js';
 import { annotationOf, keyOf, portsOf } from '../../shared/kube/service.js';
+import { NAME_HINT } from '../../shared/messages/ports.js';
 import type { Parts } from '../../shared/portlease.js';
 import { Portlease } from '../../shared/portlease.js';
 import { InputError, printable } from '../../shared/util/errors.js';
@@ -165,7 +166,9 @@ async function applyService(api: Api, service: Service): Promise<string | undefi
   const { namespace, name } = service.metadata;
   try {
     await api.create(pathOf('Namespace'), { metadata: { name: namespace } }).catch(ignoring(409));
-    const onWarning = (text: string): void => console.log(`Warning: ${keyOf(service)}: ${printable(text)}`);
+    // No ingress controller runs here, so hostNames would not help.
+    const onWarning = (text: string): void =>
+      console.log(`Warning: ${keyOf(service)}: ${printable(text.replace(NAME_HINT, ''))}`);
     const stored = name
       ? api.apply(servicePath(keyOf(service)), service, { onWarning })
       : api.create(pathOf('Service', namespace), service, { onWarning });

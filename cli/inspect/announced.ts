@@ -6,6 +6,7 @@ import type { DnsRecord } from '../../shared/kube/objects.js';
 import type { ServiceKey } from '../../shared/kube/service.js';
 import type { Mapping } from '../../shared/model/mapping.js';
 import { isMapped } from '../../shared/model/mapping.js';
+import { runName, runsOf } from '../../shared/model/port-runs.js';
 import type { Port } from '../../shared/model/ports.js';
 import { portName } from '../../shared/model/ports.js';
 
@@ -48,7 +49,7 @@ export function announcedRows({ configMap, dnsRecords, mappings }: Announced): s
       'DNS',
       `${dnsName} ${recordType} ${targets.join(', ')}`,
     ]),
-    ...mappings.map((mapping) => [`the router, by ${mapping.via}`, `${mapping.wanAddress}:${portName(mapping)}`]),
+    ...runsOf(mappings).map((run) => [`the router, by ${run[0].via}`, `${run[0].wanAddress}:${runName(run)}`]),
   ];
 }
 

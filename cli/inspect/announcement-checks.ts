@@ -19,7 +19,7 @@ export async function checkAnnouncements(
   const findings = drifts.flatMap(({ key, unannounced }) =>
     unannounced
       // These describe a choice that the Service's owner made.
-      .filter(({ code }) => code !== 'host-may-differ' && code !== 'partly-mapped')
+      .filter(({ code }) => !['host-may-differ', 'partly-mapped', 'host-needs-consent'].includes(code))
       .map((problem) => {
         const [cause, remedy] = explainProblem(problem);
         return warning(`${key}: ${cause}`, remedy);

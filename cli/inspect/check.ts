@@ -1,6 +1,6 @@
-/** `failure`: portlease can't do its job. `warning`: it can, and something needs a look. */
+/** `failure`: portlease can't do its job. `warning`: it can, and something needs a look. `note`: the fault is an app's. */
 export interface Finding {
-  level: 'warning' | 'failure';
+  level: 'note' | 'warning' | 'failure';
   message: string;
   remedy: string;
 }

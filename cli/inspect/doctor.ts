@@ -10,6 +10,7 @@ import { checkAnnouncements } from './announcement-checks.js';
 import type { CheckResult, Finding } from './check.js';
 import { failure } from './check.js';
 import { checkConfigText, checkConfigWebhook } from './config-checks.js';
+import { checkHostNames } from './host-name-check.js';
 import { checkCertificate, checkKubernetes, checkPolicy, checkRbac, checkWebhook } from './installation-checks.js';
 import { checkNetwork } from './network-check.js';
 import { checkNodeReports, checkUsedPorts } from './node-checks.js';
@@ -22,7 +23,12 @@ export interface Diagnosis {
   remedy?: string;
 }
 
-const MARKS = { ok: ['ok  ', 'green'], warning: ['WARN', 'yellow'], failure: ['FAIL', 'red'] } as const;
+const MARKS = {
+  ok: ['ok  ', 'green'],
+  note: ['NOTE', 'cyan'],
+  warning: ['WARN', 'yellow'],
+  failure: ['FAIL', 'red'],
+} as const;
 
 export async function diagnose(cluster: Portlease): Promise<Diagnosis[]> {
   // This throws if the API server does not answer, so that every other check need not say so.
@@ -42,10 +48,11 @@ export async function diagnose(cluster: Portlease): Promise<Diagnosis[]> {
     policy: () => checkPolicy(cluster),
     network: async () => checkNetwork(await state()),
     ledger: async () => checkLedger(await state()),
-    services: async () => checkServices(await state()),
+    services: async () => checkServices(cluster, await state()),
     ports: async () => checkUsedPorts(await state()),
     node: async () => checkNodeReports(cluster, await state()),
     announce: async () => checkAnnouncements(cluster.api, await state()),
+    names: async () => checkHostNames(await state()),
     bypasses: async () => checkBypasses(cluster, await state()),
     rivals: async () => checkOtherLoadBalancers(cluster, await state()),
   };

@@ -1,13 +1,15 @@
 import { mistakesIn } from '../../shared/admission/mistakes.js';
 import { otherStatusWriter } from '../../shared/allocator/ownership.js';
-import { assignedTo, formatAssigned } from '../../shared/annotations/assigned.js';
+import { assignedTo } from '../../shared/annotations/assigned.js';
+import { assignedUrls } from '../../shared/annotations/host.js';
 import { PIN, PREFER } from '../../shared/annotations/names.js';
 import { listNodePorts } from '../../shared/cluster/list-services.js';
-import { parseServiceKey } from '../../shared/config/values.js';
+import { serviceKeyIn } from '../../shared/config/values.js';
 import { ignoring } from '../../shared/kube/api-error.js';
 import type { Service } from '../../shared/kube/objects.js';
 import type { ServiceKey } from '../../shared/kube/service.js';
 import { annotationOf, statusAddresses } from '../../shared/kube/service.js';
+import { describeUrls } from '../../shared/messages/host-names.js';
 import { describeMoves, describePlacement, webAdvice } from '../../shared/messages/ports.js';
 import { describeProblem } from '../../shared/messages/problems.js';
 import { isCompanion, OUR_CLASS } from '../../shared/model/classes.js';
@@ -15,7 +17,7 @@ import { mappingsIn } from '../../shared/model/mapping.js';
 import type { Placement } from '../../shared/model/placement.js';
 import type { Pool } from '../../shared/model/pool.js';
 import { needsAgent, ownNumber } from '../../shared/model/pool.js';
-import { portName } from '../../shared/model/ports.js';
+import { describePorts, grantRuns, outsidePorts, runName, runsOf } from '../../shared/model/port-runs.js';
 import type { Parts, Portlease } from '../../shared/portlease.js';
 import { driftOf } from '../../shared/reconcile/drift.js';
 import type { ObserveSources } from '../../shared/reconcile/observe.js';
@@ -26,7 +28,7 @@ import type { Format } from '../io/output.js';
 import { printJson, shellWord } from '../io/output.js';
 import { announcedFor } from './announced.js';
 import type { RecordedEvent, ServiceExplanation } from './explanation.js';
-import { eventsOf, explainedPort, printExplanation } from './explanation.js';
+import { eventsOf, explainedPorts, printExplanation, withBackends } from './explanation.js';
 import { leftoverFinalizer } from './finalizer.js';
 import { stalePodsOf } from './stale-pods.js';
 import { explanationFromService } from './tenant-view.js';
@@ -42,8 +44,7 @@ export async function explain(
   name: string,
   options: { namespace?: string; output: Format },
 ): Promise<boolean> {
-  const namespace = options.namespace ?? cluster.api.transport.defaultNamespace;
-  const key = parseServiceKey(name.includes('/') ? name : `${namespace}/${name}`);
+  const key = serviceKeyIn(name, options.namespace ?? cluster.api.transport.defaultNamespace);
   const explanation =
     (await explanationFromPlan(cluster, key).catch(ignoring(403))) ?? (await explanationFromService(cluster.api, key));
   if (options.output === 'json') printJson(explanation);
@@ -63,7 +64,9 @@ async function explanationFromPlan(
   ]);
   const { service } = observed;
   if (!service) {
-    const left = leases.cached.of(key).map((lease) => `${portName(lease)} (${lease.state})`);
+    const left = runsOf(leases.cached.of(key), undefined, ({ state }) => state).map(
+      (run) => `${runName(run)} (${run[0].state})`,
+    );
     const remedy =
       left.length > 0 ? `. The ledger still has ${left.join(', ')} under its name` : ': see portlease list';
     throw new InputError(`there is no Service ${key}${remedy}`);
@@ -76,7 +79,10 @@ async function explanationFromPlan(
   );
   const { decision } = plan;
   const { pool, placements = [] } = decision ?? {};
-  const ports = placements.map(({ grant, why }) => explainedPort(service, grant, describePlacement(why)));
+  const ports = explainedPorts(
+    service,
+    placements.map(({ grant, why }) => ({ grant, why: describePlacement(why) })),
+  );
   const served = decision !== undefined && problems.length === 0 && ports.every((port) => port.shown);
   const leftover = leftoverFinalizer(service, plan.kind === 'not-ours' ? plan.ownership : 'ours');
   const stale = await stalePodsOf(cluster.api, service, observed.outputs?.configMap.object);
@@ -90,15 +96,22 @@ async function explanationFromPlan(
     ),
     ...mistakesIn(service, service).map(describeProblem),
     ...(pool ? ownNumbersFree(service, pool, placements) : []),
-    ...webAdvice(placements, [80, 443]),
+    ...webAdvice(placements, [80, 443], pool),
     ...(leftover ? [leftover.join(': ')] : []),
     ...(forwardingIn(plan)?.forwarder.copiesEndpoints ? [COPIED_ENDPOINTS] : []),
     ...(decision?.refusal?.code === 'pool-removed'
-      ? assignedTo(service).map((grant) => `${portName(grant)} stays on port ${grant.outside}`)
+      ? grantRuns(assignedTo(service)).map((run) => `${runName(run)} stays on ${outsidePorts(run)}`)
       : []),
     ...(actions.length > 0 ? [`portlease has yet to: ${actions.join(', ')}. If this lasts, run portlease doctor`] : []),
   ];
-  const trueNow = new Set([...notes, ...describeMoves(placements)].map(printable));
+  const trueNow = new Set(
+    [
+      ...notes,
+      ...describeMoves(placements),
+      ...webAdvice(placements, [443], pool),
+      describeUrls([...assignedUrls(service).values()]),
+    ].map(printable),
+  );
   const recorded = await eventsOf(cluster.api, service);
   // The plan can't tell what an agent's host or another controller does, so there the last Event is the best guide.
   const unexplained = !served && (plan.kind === 'delegate' || actions.length > 0) ? recorded.at(-1) : undefined;
@@ -107,7 +120,7 @@ async function explanationFromPlan(
     (stale.length > 0 && event === recorded.findLast(({ reason }) => reason === 'OutsideChanged')) ||
     event.message.split('; ').every((part) => trueNow.has(part)) ||
     (event === unexplained && REPORTED_ONLY.includes(event.reason));
-  return {
+  return withBackends(cluster.api, service, {
     service: key,
     state: served
       ? stale.some(({ isDead }) => isDead)
@@ -128,7 +141,7 @@ async function explanationFromPlan(
     ),
     notes,
     events: recorded.map((event) => ({ ...event, current: isCurrent(event) })),
-  };
+  });
 }
 
 /** The command that moves ports back to their own numbers, if nothing is in their way any more. */
@@ -137,10 +150,12 @@ function ownNumbersFree(service: Service, pool: Pool, placements: Placement[]): 
   if (grants.length === 0) return [];
   // An agent's host may refuse the port. A pin would then leave the Service with none.
   const annotation = needsAgent(pool) ? PREFER : PIN;
-  const entries = grants.map((grant) => formatAssigned([{ ...grant, outside: ownNumber(pool, grant.port) }]));
+  const entries = grantRuns(grants.map((grant) => ({ ...grant, outside: ownNumber(pool, grant.port) }))).map(
+    (run) => `${runName(run)}=${run[0].outside}`,
+  );
   const value = [...(annotationOf(service, annotation)?.split(/\s*[,\n]\s*/) ?? []), ...entries].join(',');
   const { namespace, name } = service.metadata;
-  const free = `its own number is free for ${grants.map(portName).join(', ')}`;
+  const free = `its own number is free for ${describePorts(grants)}`;
   const unless = needsAgent(pool) ? ", unless the agent's host refuses it" : '';
   const command = `kubectl -n ${namespace} annotate service ${name} --overwrite ${shellWord(`${annotation}=${value}`)}`;
   return [`${free}${unless}. To move there, run: ${command}`];

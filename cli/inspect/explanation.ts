@@ -1,19 +1,23 @@
-import { addressesShownFor } from '../../shared/allocator/service-status.js';
+import { answeringPorts } from '../../shared/allocator/service-status.js';
+import { assignedUrls } from '../../shared/annotations/host.js';
 import type { Api } from '../../shared/kube/api.js';
 import type { Service } from '../../shared/kube/objects.js';
 import { pathOf } from '../../shared/kube/paths.js';
 import type { ServiceKey } from '../../shared/kube/service.js';
 import { splitKey } from '../../shared/kube/service.js';
+import { numbersFrom, runName, runsOf } from '../../shared/model/port-runs.js';
 import type { Grant, Port } from '../../shared/model/ports.js';
-import { outsideOf, portName } from '../../shared/model/ports.js';
+import { outsideName, portName } from '../../shared/model/ports.js';
 import { printable } from '../../shared/util/errors.js';
 import { endpoints, table } from '../io/output.js';
 import type { Announced } from './announced.js';
 import { announcedRows } from './announced.js';
+import { readBackends } from './backends.js';
 
 export interface ExplainedPort extends Port {
   outsidePort: number;
   shown: boolean;
+  url?: string;
   why: string;
 }
 
@@ -27,6 +31,8 @@ export interface RecordedEvent {
 export interface ServiceExplanation {
   service: ServiceKey;
   state: 'served' | 'pending' | 'waiting for a restart of its pods' | 'not served by portlease';
+  /** Why it has no ready pod, if it has none. `state` tells only of portlease's part. */
+  noReadyPod?: string;
   pool?: string;
   dataPlane?: string;
   addresses: string[];
@@ -37,9 +43,27 @@ export interface ServiceExplanation {
   events: (RecordedEvent & { current: boolean })[];
 }
 
-export function explainedPort(service: Service, grant: Grant, why: string): ExplainedPort {
-  const shown = addressesShownFor(service, outsideOf(grant)).length > 0;
-  return { port: grant.port, protocol: grant.protocol, outsidePort: grant.outside, shown, why };
+export function explainedPorts(service: Service, reasons: { grant: Grant; why: string }[]): ExplainedPort[] {
+  const [answering, urls] = [answeringPorts(service), assignedUrls(service)];
+  return reasons.map(({ grant, why }) => ({
+    port: grant.port,
+    protocol: grant.protocol,
+    outsidePort: grant.outside,
+    shown: answering.has(outsideName(grant)),
+    url: urls.get(portName(grant)),
+    why,
+  }));
+}
+
+/** Adds that the Service has no ready pod, if that is so. */
+export async function withBackends(
+  api: Api,
+  service: Service,
+  explanation: ServiceExplanation,
+): Promise<ServiceExplanation> {
+  const isOurs = explanation.state !== 'not served by portlease';
+  const fault = isOurs && (await readBackends(api, service.metadata.namespace))?.(service).fault;
+  return fault ? { ...explanation, noReadyPod: fault.join(': ') } : explanation;
 }
 
 /** portlease's Events for the Service, the oldest first. */
@@ -56,19 +80,26 @@ export function printExplanation(explanation: ServiceExplanation): void {
   const printTable = (header: string[], rows: string[][]): void => {
     if (rows.length > 0) console.log(`\n${table([header, ...rows])}`);
   };
+  const { noReadyPod } = explanation;
+  const summary = state === 'served' && noReadyPod ? 'has no ready pod behind its ports' : `is ${state}`;
   console.log(
-    printable(`${service} is ${state}${pool ? ` in pool ${pool}` : ''}${dataPlane ? ` (${dataPlane})` : ''}.`),
+    printable(`${service} ${summary}${pool ? ` in pool ${pool}` : ''}${dataPlane ? ` (${dataPlane})` : ''}.`),
   );
   printTable(
     ['PORT', 'OUTSIDE', 'WHY'],
-    ports.map((port) => [
-      portName(port),
-      port.shown ? endpoints(addresses, port.outsidePort) : `${port.outsidePort} (pending)`,
-      port.why,
-    ]),
+    runsOf(
+      ports,
+      ({ outsidePort }) => outsidePort,
+      ({ shown, url, why }) => `${shown} ${url} ${why.replace(/\d+\/[A-Z]+/, '')}`,
+    ).map((run) => {
+      const [{ shown, url, why, outsidePort }] = run;
+      const numbers = numbersFrom(outsidePort, run.length);
+      return [runName(run), shown ? endpoints(addresses, numbers, url) : `${numbers} (pending)`, why];
+    }),
   );
   printTable(['ANNOUNCED BY', 'VALUE'], announced ? announcedRows(announced) : []);
-  if (notes.length > 0) console.log(`\n${notes.map((note) => `- ${printable(note)}`).join('\n')}`);
+  const lines = [...(noReadyPod ? [noReadyPod] : []), ...notes];
+  if (lines.length > 0) console.log(`\n${lines.map((note) => `- ${printable(note)}`).join('\n')}`);
   const current = events.filter((event) => event.current);
   printTable(
     ['TIME', 'EVENT', 'MESSAGE'],

@@ -12,6 +12,10 @@ export interface HeldPort {
   /** `in-use` is a port that has no lease. `usedBy` then says who uses it. */
   state: LeaseState | 'in-use';
   usedBy?: string;
+  /** Why the Service has no ready pod, if it has none. */
+  noReadyPod?: string;
+  /** Where the ingress controller serves it too. */
+  url?: string;
   /** The ConfigMap, SRV records and router that have this port, if any has. */
   announced?: string[];
 }

@@ -1,7 +1,8 @@
 import type { ClusterState } from '../../shared/allocator/cluster-state.js';
 import { affectsPool } from '../../shared/allocator/ports-in-use.js';
-import { addressesShownFor } from '../../shared/allocator/service-status.js';
+import { addressesShownFor, answeringPorts } from '../../shared/allocator/service-status.js';
 import { asksToAnnounce } from '../../shared/annotations/announcements.js';
+import { assignedUrls } from '../../shared/annotations/host.js';
 import { listLoadBalancers } from '../../shared/cluster/list-services.js';
 import { ConfigError } from '../../shared/config/parse.js';
 import { ignoring } from '../../shared/kube/api-error.js';
@@ -12,12 +13,15 @@ import { describeUser } from '../../shared/messages/ports.js';
 import type { LeaseView } from '../../shared/model/lease.js';
 import { isLeased } from '../../shared/model/lease.js';
 import { poolNamed } from '../../shared/model/pool.js';
+import { numbersFrom, runName, runsOf } from '../../shared/model/port-runs.js';
 import { portName } from '../../shared/model/ports.js';
 import type { Parts, Portlease } from '../../shared/portlease.js';
+import { printable } from '../../shared/util/errors.js';
 import type { Format } from '../io/output.js';
 import { endpoints, printData } from '../io/output.js';
 import type { Announced } from './announced.js';
 import { announcedFor, announcedOn } from './announced.js';
+import { readBackends } from './backends.js';
 import type { HeldPort } from './held-port.js';
 import { portsInNamespace } from './tenant-view.js';
 
@@ -42,6 +46,13 @@ export async function heldPorts(
   ]);
   for (const { fault } of leases.blocks) if (fault) console.error(`Warning: ${fault.message}`);
   const byKey = new Map(services.map((service) => [keyOf(service), service]));
+  const backendsOf = await readBackends(cluster.api, namespace);
+  const details = new Map(
+    services.map((service) => [
+      keyOf(service),
+      { answering: answeringPorts(service), urls: assignedUrls(service), noReadyPod: backendsOf?.(service).fault?.[0] },
+    ]),
+  );
   const now = cluster.api.serverTime();
   const announced = await announcements(cluster, services.filter(asksToAnnounce));
   const leased = leases
@@ -57,8 +68,9 @@ export async function heldPorts(
       const told = ofHolder ? announcedOn(ofHolder, { port, protocol }) : [];
       const live = state === 'bound' || state === 'foreign';
       const service = byKey.get(holder);
+      const { answering, urls, noReadyPod } = details.get(holder) ?? {};
       const addresses = live
-        ? service && addressesShownFor(service, { port, protocol })
+        ? service && addressesShownFor(service, { port, protocol }, answering)
         : configured && clusterState?.addresses.forwardedFor(configured, holder);
       return {
         ...splitKey(holder),
@@ -68,6 +80,7 @@ export async function heldPorts(
         addresses: addresses ?? [],
         pool,
         state,
+        ...(state === 'bound' && { url: urls?.get(portName({ port: servicePort, protocol })), noReadyPod }),
         ...(told.length > 0 && { announced: told }),
       };
     });
@@ -81,7 +94,7 @@ async function announcements(
 ): Promise<Map<ServiceKey, Announced>> {
   if (services.length === 0) return new Map();
   const [stored, mappings] = await Promise.all([
-    cluster.outputs.list(new Set(services.map(keyOf))),
+    cluster.outputs.list(new Set(services.map(keyOf)), false),
     cluster.records.freshMappings(),
   ]);
   const announced = new Map<ServiceKey, Announced>();
@@ -116,14 +129,19 @@ function usedPorts(state: ClusterState, leases: LeaseView, now: number): HeldPor
 
 export function listRows(ports: HeldPort[]): string[][] {
   const announces = ports.some(({ announced }) => announced);
-  const rows = ports.map((held) => [
-    held.usedBy ? `(${held.usedBy})` : `${held.namespace}/${held.name}`,
-    portName(held),
-    endpoints(held.addresses, held.outsidePort),
-    held.pool,
-    held.state === 'bound' && held.addresses.length === 0 ? 'pending' : held.state,
-    ...(announces ? [held.announced?.join(',') ?? ''] : []),
-  ]);
+
+  const allButNumbers = (held: HeldPort): string => JSON.stringify({ ...held, port: 0, outsidePort: 0 });
+  const rows = runsOf(ports, ({ outsidePort }) => outsidePort, allButNumbers).map((run) => {
+    const [held] = run;
+    return [
+      held.usedBy ? `(${held.usedBy})` : `${held.namespace}/${held.name}`,
+      runName(run),
+      endpoints(held.addresses, numbersFrom(held.outsidePort, run.length), held.url),
+      held.pool,
+      held.state === 'bound' && held.addresses.length === 0 ? 'pending' : held.state,
+      ...(announces ? [held.announced?.join(',') ?? ''] : []),
+    ];
+  });
   return [['SERVICE', 'PORT', 'OUTSIDE', 'POOL', 'STATE', ...(announces ? ['ANNOUNCED'] : [])], ...rows];
 }
 
@@ -141,8 +159,13 @@ export async function list(cluster: Portlease, options: ListOptions & { output: 
     'pool',
     'state',
     ...(options.all ? ['usedBy' as const] : []),
+    ...(ports.some(({ url }) => url) ? ['url' as const] : []),
   ] as const;
   const cells = ports.map((held) => columns.map((column) => [held[column] ?? ''].flat().join(' ')));
   const rows = options.output === 'csv' ? [[...columns], ...cells] : listRows(ports);
   printData(options.output, ports, rows, `No ports are leased${options.namespace ? ` in ${options.namespace}` : ''}.`);
+  const notes = ports.flatMap(({ namespace, name, noReadyPod }) =>
+    noReadyPod ? `${namespace}/${name} has no ready pod: ${noReadyPod}` : [],
+  );
+  if (options.output === 'table' && notes.length > 0) console.log(`\n${[...new Set(notes)].map(printable).join('\n')}`);
 }

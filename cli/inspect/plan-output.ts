@@ -1,11 +1,14 @@
 import type { Admission } from '../../shared/admission/admit.js';
 import { warningsOf } from '../../shared/admission/review.js';
-import { parseAssigned } from '../../shared/annotations/assigned.js';
-import { ASSIGNED_POOL, ASSIGNED_PORTS } from '../../shared/annotations/names.js';
+import { assignedTo } from '../../shared/annotations/assigned.js';
+import { ASSIGNED_POOL } from '../../shared/annotations/names.js';
+import type { Service } from '../../shared/kube/objects.js';
 import type { ServiceKey } from '../../shared/kube/service.js';
 import { describeEffect } from '../../shared/messages/config-changes.js';
 import { describePlacement } from '../../shared/messages/ports.js';
 import type { ConfigChange } from '../../shared/model/config-change.js';
+import { urlsOf } from '../../shared/model/host-name.js';
+import { numbersFrom, runName, runsOf } from '../../shared/model/port-runs.js';
 import type { Port } from '../../shared/model/ports.js';
 import { portName } from '../../shared/model/ports.js';
 
@@ -18,16 +21,19 @@ interface PlannedJson {
   service: ServiceKey;
   result: 'granted' | 'refused' | 'pending' | 'not ours' | 'changed';
   pool?: string;
-  ports: (Port & { outsidePort: number })[];
+  ports: (Port & { outsidePort: number; url?: string })[];
   notes: string[];
 }
 
 export function toJson({ service, admission }: Planned): PlannedJson {
-  const { result, denial, annotations } = admission;
-  const ports = parseAssigned(annotations?.[ASSIGNED_PORTS]).map(({ port, protocol, outside }) => ({
+  const { result, denial, annotations, decision } = admission;
+  const urls = urlsOf(decision?.hostName);
+  const assigned: Service = { metadata: { name: '', annotations: annotations as Record<string, string> }, spec: {} };
+  const ports = assignedTo(assigned).map(({ port, protocol, outside }) => ({
     port,
     protocol,
     outsidePort: outside,
+    url: urls.get(portName({ port, protocol })),
   }));
   return {
     service,
@@ -43,9 +49,14 @@ export function toRows(planned: Planned): string[][] {
   if (ports.length === 0) return [[service, '', result, pool, notes.join('; ')]];
   const { moves = [], warnings } = planned.admission;
   const reasons = new Map(moves.map(({ grant, why }) => [portName(grant), describePlacement(why)]));
-  return ports.map((port, index) => {
-    const note = [reasons.get(portName(port)) ?? [], index === 0 ? warnings : []].flat().join('; ');
-    return [service, portName(port), `${port.outsidePort}`, pool, note];
+  return runsOf(
+    ports,
+    ({ outsidePort }) => outsidePort,
+    ({ url = '' }) => url,
+  ).map((run, index) => {
+    const [{ url, outsidePort }] = run;
+    const note = [reasons.get(portName(run[0])) ?? [], index === 0 ? warnings : []].flat().join('; ');
+    return [service, runName(run), [url ?? [], numbersFrom(outsidePort, run.length)].flat().join(), pool, note];
   });
 }
 
@@ -57,8 +68,12 @@ export function changeToJson({ service, pool, grants, effects }: ConfigChange): 
 export function changeToRows({ service, pool = '', effects }: ConfigChange): string[][] {
   return effects.map((effect) => [
     service,
-    'grant' in effect ? portName(effect.grant) : '',
-    effect.code === 'port-moves' ? `${effect.to}` : effect.code === 'port-closes' ? 'closed' : '',
+    'run' in effect ? runName(effect.run) : '',
+    effect.code === 'port-moves'
+      ? numbersFrom(effect.to, effect.run.length)
+      : effect.code === 'port-closes'
+        ? 'closed'
+        : '',
     pool,
     describeEffect(effect),
   ]);

@@ -14,7 +14,7 @@ import { isLoss } from '../../shared/model/config-change.js';
 import { portName } from '../../shared/model/ports.js';
 import type { Parts, Portlease } from '../../shared/portlease.js';
 import { plan } from '../../shared/reconcile/plan.js';
-import { openedByTakeOver, previewConfig } from '../../shared/sweep/preview.js';
+import { noteHostName, openedByTakeOver, previewConfig } from '../../shared/sweep/preview.js';
 import { isService, readManifests, readText } from '../io/manifests.js';
 import type { Format } from '../io/output.js';
 import { printData } from '../io/output.js';
@@ -73,6 +73,7 @@ async function planManifests(
   dryRun: DryRun & { nodePorts: Map<string, ServiceKey> },
 ): Promise<Planned[]> {
   const planned: Planned[] = [];
+  const admitted = new Set<ServiceKey>();
   for (const [index, object] of objects.entries()) {
     if (object.kind === 'Namespace' && object.metadata?.name) {
       const { name, labels } = object.metadata;
@@ -96,7 +97,10 @@ async function planManifests(
         object: old ? asApplied(object, old) : object,
         oldObject: old,
       };
-      planned.push({ service: holder, admission: await admit(cluster, request, Date.now() + 60_000, dryRun) });
+      const admission = await admit(cluster, request, Date.now() + 60_000, dryRun);
+      noteHostName(dryRun, holder, admission.decision);
+      dryRun.state.planned = admitted.add(holder);
+      planned.push({ service: holder, admission });
     } else dryRun.ledger.drop(dryRun.ledger.cached.of(holder));
     for (const { nodePort, protocol = 'TCP' } of portsOf(object)) {
       if (nodePort) dryRun.nodePorts.set(portName({ port: nodePort, protocol }), holder);
@@ -122,6 +126,7 @@ async function planAdoption(
       plan({ key, service, state: current, forwarders: new Map() }, leases, cluster.api.serverTime()),
     );
     if (!decision || (namespace && namespace !== service.metadata.namespace)) continue;
+    noteHostName({ ...dryRun, state }, key, decision);
     const admission = admissionOf({ service }, decision, state);
     const opened = otherWriter ? openedByTakeOver(service, decision, state) : [];
     admission.warnings.push(...opened.map(describeEffect));

@@ -8,11 +8,14 @@ import { pathOf } from '../../shared/kube/paths.js';
 import { annotationOf, keyOf, portsOf } from '../../shared/kube/service.js';
 import { describeProblem } from '../../shared/messages/problems.js';
 import { OUR_CLASS } from '../../shared/model/classes.js';
+import type { Lease } from '../../shared/model/lease.js';
 import { isLeased } from '../../shared/model/lease.js';
 import { isKeptFor, ownNumber, poolNamed } from '../../shared/model/pool.js';
+import { runName, runsOf } from '../../shared/model/port-runs.js';
 import { formatSpans, inSpans, portName } from '../../shared/model/ports.js';
 import type { Parts } from '../../shared/portlease.js';
 import type { DriftReport } from '../../shared/sweep/listing.js';
+import { readBackends } from './backends.js';
 import type { CheckResult, Finding } from './check.js';
 import { failure, orElse, warning } from './check.js';
 import { leftoverFinalizer } from './finalizer.js';
@@ -27,9 +30,15 @@ export function checkLedger({ leases, state, services }: DriftReport): CheckResu
     services.filter((service) => annotationOf(service, PIN) ?? annotationOf(service, PREFER)).map(keyOf),
   );
   const held = leases.all().filter((lease) => isLeased(lease, Date.now()));
-  for (const lease of held.filter(({ state }) => state === 'bound')) {
+  const bound = held.filter(({ state }) => state === 'bound');
+  const alike = ({ holder, pool, port }: Lease): string => {
+    const configured = poolNamed(state.config, pool);
+    return `${holder} ${pool} ${configured?.keepFor.get(port)} ${inSpans(configured?.range ?? [], port)}`;
+  };
+  for (const run of runsOf(bound, ({ servicePort }) => servicePort, alike)) {
+    const [lease] = run;
     const pool = poolNamed(state.config, lease.pool);
-    const what = `${lease.holder} holds ${portName(lease)}`;
+    const what = `${lease.holder} holds ${runName(run)}`;
     if (!pool) {
       findings.push(
         warning(
@@ -57,7 +66,10 @@ export function checkLedger({ leases, state, services }: DriftReport): CheckResu
   return orElse(findings, `${held.length} leases in ${leases.blocks.length} blocks`);
 }
 
-export function checkServices({ drifts, orphans, services, state, leases }: DriftReport): CheckResult {
+export async function checkServices(
+  { api }: Parts<'api'>,
+  { drifts, orphans, services, state, leases }: DriftReport,
+): Promise<CheckResult> {
   const findings: Finding[] = [];
   for (const { key, actions, problems } of drifts) {
     for (const problem of problems)
@@ -73,10 +85,13 @@ export function checkServices({ drifts, orphans, services, state, leases }: Drif
   }
   for (const { subject } of orphans)
     findings.push(warning(`${subject} is a helper of no Service`, 'run portlease repair'));
-  return orElse(
-    findings,
-    `${services.filter((service) => ownershipOf(service, state, leases) === 'ours').length} served, none pending`,
-  );
+  const ours = services.filter((service) => ownershipOf(service, state, leases) === 'ours');
+  const backendsOf = ours.length > 0 ? await readBackends(api) : undefined;
+  for (const service of ours) {
+    const [cause, remedy = ''] = backendsOf?.(service).fault ?? [];
+    if (cause) findings.push({ level: 'note', message: `${keyOf(service)} has no ready pod: ${cause}`, remedy });
+  }
+  return orElse(findings, `${ours.length} served, none pending`);
 }
 
 /** Ways to take a port on a pool's address that bypass the ledger. */

@@ -1,20 +1,25 @@
 import { mistakesIn } from '../../shared/admission/mistakes.js';
-import { addressesShownFor } from '../../shared/allocator/service-status.js';
+import { addressesShownFor, answeringPorts } from '../../shared/allocator/service-status.js';
 import { assignedTo } from '../../shared/annotations/assigned.js';
-import { ASSIGNED_POOL } from '../../shared/annotations/names.js';
+import { assignedUrls } from '../../shared/annotations/host.js';
+import { ASSIGNED_POOL, ASSIGNED_PORTS } from '../../shared/annotations/names.js';
+import { allPortsOf } from '../../shared/annotations/port-range.js';
 import { LOAD_BALANCERS } from '../../shared/cluster/list-services.js';
 import type { Api } from '../../shared/kube/api.js';
 import { ignoring } from '../../shared/kube/api-error.js';
+import type { Service } from '../../shared/kube/objects.js';
 import { pathOf, servicePath } from '../../shared/kube/paths.js';
 import type { ServiceKey } from '../../shared/kube/service.js';
-import { annotationOf, ingressOf, portsOf, splitKey, statusAddresses } from '../../shared/kube/service.js';
+import { annotationOf, ingressOf, splitKey, statusAddresses } from '../../shared/kube/service.js';
 import { describePlacement } from '../../shared/messages/ports.js';
 import { describeProblem } from '../../shared/messages/problems.js';
 import { OUR_CLASS } from '../../shared/model/classes.js';
+import type { Grant } from '../../shared/model/ports.js';
 import { outsideOf, portName } from '../../shared/model/ports.js';
 import { InputError } from '../../shared/util/errors.js';
+import { readBackends } from './backends.js';
 import type { ServiceExplanation } from './explanation.js';
-import { eventsOf, explainedPort } from './explanation.js';
+import { eventsOf, explainedPorts, withBackends } from './explanation.js';
 import type { HeldPort } from './held-port.js';
 import { stalePodsOf } from './stale-pods.js';
 
@@ -26,18 +31,47 @@ export async function portsInNamespace(api: Api, namespace: string | undefined):
   if (namespace === undefined) throw new InputError(`${NO_LEDGER}: pass -n with a namespace that you may read`);
   const services = await api.list(pathOf('Service', namespace), { query: LOAD_BALANCERS });
   console.error(`Warning: ${NO_LEDGER}, so this is what the Services of ${namespace} show.`);
-  return services.flatMap((service) =>
-    assignedTo(service).map((grant) => ({
+  const backendsOf = await readBackends(api, namespace);
+  return services.flatMap((service) => {
+    const [answering, urls, noReadyPod] = [
+      answeringPorts(service),
+      assignedUrls(service),
+      backendsOf?.(service).fault?.[0],
+    ];
+    return assignedTo(service).map((grant) => ({
       namespace,
       name: service.metadata.name,
       port: grant.port,
       protocol: grant.protocol,
       outsidePort: grant.outside,
-      addresses: addressesShownFor(service, outsideOf(grant)),
+      addresses: addressesShownFor(service, outsideOf(grant), answering),
       pool: annotationOf(service, ASSIGNED_POOL) ?? '',
       state: 'bound' as const,
-    })),
-  );
+      url: urls.get(portName(grant)),
+      noReadyPod,
+    }));
+  });
+}
+
+/** As far as the Service alone tells. */
+export function mayBeOurs(service: Service): boolean {
+  const { type, loadBalancerClass = OUR_CLASS } = service.spec;
+  const isAnothers = ingressOf(service).length > 0 && annotationOf(service, ASSIGNED_PORTS) === undefined;
+  return type === 'LoadBalancer' && loadBalancerClass === OUR_CLASS && !isAnothers;
+}
+
+/** The reason that the last Event about this port's move gives. */
+function reasonIn(moves: string[], { port, protocol, outside }: Grant): string | undefined {
+  const move = moves.findLast((text) => {
+    const [, from, to = from, written, first] = /^(\d+)(?:-(\d+))?\/(\w+) .*?on ports? (\d+)/.exec(text) ?? [];
+    return (
+      written === protocol &&
+      Number(from) <= port &&
+      port <= Number(to) &&
+      Number(first) - Number(from) === outside - port
+    );
+  });
+  return move && (/on ports? [-\d]+: (.*)/.exec(move)?.[1] ?? move.split(', so ')[0]);
 }
 
 export async function explanationFromService(api: Api, key: ServiceKey): Promise<ServiceExplanation> {
@@ -45,25 +79,23 @@ export async function explanationFromService(api: Api, key: ServiceKey): Promise
   if (!service) throw new InputError(`there is no Service ${key}: see portlease list -n ${splitKey(key).namespace}`);
   const recorded = await eventsOf(api, service);
   const moves = recorded.flatMap(({ reason, message }) => (reason === 'PortMoved' ? message.split('; ') : []));
-  const ports = assignedTo(service).map((grant) => {
-    const prefix = `${portName(grant)} is served on port ${grant.outside}: `;
-    const reason = moves.findLast((move) => move.startsWith(prefix))?.slice(prefix.length);
+  const reasons = assignedTo(service).map((grant) => {
+    const reason = reasonIn(moves, grant);
     const otherwise = grant.outside === grant.port ? describePlacement({ code: 'own-number' }) : 'no Event says why';
-    return explainedPort(service, grant, reason ? `when it was moved, ${reason}` : otherwise);
+    return { grant, why: reason ? `when it was moved, ${reason}` : otherwise };
   });
-  const served = ports.length > 0 && ports.length === portsOf(service).length && ports.every(({ shown }) => shown);
-  const { type, loadBalancerClass = OUR_CLASS } = service.spec;
-  const isOurs =
-    type === 'LoadBalancer' && loadBalancerClass === OUR_CLASS && (ports.length > 0 || ingressOf(service).length === 0);
-  const latest = recorded.findLast(({ reason }) => reason !== 'PortMoved');
+  const ports = explainedPorts(service, reasons);
+  const served = ports.length > 0 && ports.length === allPortsOf(service).length && ports.every(({ shown }) => shown);
+
+  const latest = recorded.findLast(({ reason }) => reason !== 'PortMoved' && reason !== 'NameAssigned');
   const configMap = await api
     .get(pathOf('ConfigMap', service.metadata.namespace, `${service.metadata.name}-outside`))
     .catch(ignoring(403));
   const stale = (await stalePodsOf(api, service, configMap).catch(ignoring(403))) ?? [];
   const ifServed = stale.some(({ isDead }) => isDead) ? 'waiting for a restart of its pods' : 'served';
-  return {
+  return withBackends(api, service, {
     service: key,
-    state: !isOurs ? 'not served by portlease' : served ? ifServed : 'pending',
+    state: !mayBeOurs(service) ? 'not served by portlease' : served ? ifServed : 'pending',
     pool: annotationOf(service, ASSIGNED_POOL),
     addresses: statusAddresses(service),
     ports,
@@ -74,5 +106,5 @@ export async function explanationFromService(api: Api, key: ServiceKey): Promise
       `${NO_LEDGER}, so this comes from the Service and its Events`,
     ],
     events: recorded.map((event) => ({ ...event, current: !served && event === latest })),
-  };
+  });
 }

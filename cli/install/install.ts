@@ -131,6 +131,7 @@ export async function install(cluster: Portlease, options: InstallOptions): Prom
   if (!options.node) await api.delete(pathOf('DaemonSet', namespace, NODE_DAEMONSET));
   if (!options.publish)
     for (const object of baseObjects(namespace).filter(isForPublishing)) await api.delete(pathOfObject(object));
+  await suggestHostNames(cluster);
   if (!options.wait) return true;
 
   console.log('Waiting for the replicas...');
@@ -150,6 +151,15 @@ export async function install(cluster: Portlease, options: InstallOptions): Prom
   console.log();
   printDiagnoses(diagnoses, 'table');
   return diagnoses.every(({ level }) => level !== 'failure');
+}
+
+async function suggestHostNames({ api, namespace, config }: Parts<'api' | 'namespace' | 'config'>): Promise<void> {
+  config.forget();
+  const [classes, stored] = await Promise.all([api.listMetadata(pathOf('IngressClass')), config.getOrNone(true)]);
+  if (classes.length === 0 || stored.config.pools.some(({ hostNames }) => hostNames)) return;
+  console.log(
+    `This cluster has an ingress controller. To serve web apps at http://SERVICE.local, add this to the pool in ${namespace}/${CONFIG_NAME}:\n  hostNames: { domain: local, namespaces: ["*"] }`,
+  );
 }
 
 /** The running replicas keep being called while the new ones start. */

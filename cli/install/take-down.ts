@@ -5,6 +5,8 @@ import { otherStatusWriter } from '../../shared/allocator/ownership.js';
 import {
   ASSIGNED_POOL,
   ASSIGNED_PORTS,
+  ASSIGNED_RANGES,
+  ASSIGNED_URLS,
   INHERITS,
   LEDGER_LABEL,
   RELEASED_DIGEST,
@@ -24,7 +26,7 @@ import { isCompanion } from '../../shared/model/classes.js';
 import type { LeaseView } from '../../shared/model/lease.js';
 import type { Mapping } from '../../shared/model/mapping.js';
 import { mayExist } from '../../shared/model/mapping.js';
-import { portName } from '../../shared/model/ports.js';
+import { describePorts } from '../../shared/model/port-runs.js';
 import type { Parts } from '../../shared/portlease.js';
 import { RECORD_LABEL } from '../../shared/records/rootlesskit.js';
 import { NODE_DAEMONSET, USED_PORTS_LABEL } from '../../shared/records/used-ports.js';
@@ -95,7 +97,7 @@ async function awaitUnmapped(cluster: Parts<'api' | 'records'>): Promise<void> {
   console.log("Waiting for the router's mappings to be deleted or to expire...");
   if (await poll(UNMAP_SECONDS, async () => (await live()).length === 0, 500)) return;
   throw new InputError(
-    `the router may still forward ${(await live()).map(portName).join(', ')}: start portlease node, then run this again`,
+    `the router may still forward ${describePorts(await live())}: start portlease node, then run this again`,
   );
 }
 
@@ -117,8 +119,14 @@ async function clearServices(
   const isMarked = (service: Service): boolean =>
     showsOurStatus(service, leases) || (!keepAnnotations && annotationOf(service, ASSIGNED_PORTS) !== undefined);
   for (const service of all.filter(isMarked)) {
-    const assignment = keepAnnotations ? {} : { [ASSIGNED_PORTS]: null, [ASSIGNED_POOL]: null, [INHERITS]: null };
-    const metadata = { annotations: { ...assignment, [RELEASED_DIGEST]: null } };
+    const assignment = keepAnnotations
+      ? {}
+      : Object.fromEntries(
+          [ASSIGNED_PORTS, ASSIGNED_RANGES, ASSIGNED_URLS, ASSIGNED_POOL, INHERITS].map((key) => [key, null]),
+        );
+    const metadata = {
+      annotations: { ...assignment, [RELEASED_DIGEST]: null },
+    };
     const status = showsOurStatus(service, leases) ? { loadBalancer: { ingress: null } } : undefined;
     removals.push(
       async () => void (await api.patch(statusPath(servicePath(keyOf(service))), service, { metadata, status })),

@@ -1,10 +1,14 @@
 import { createInterface } from 'node:readline';
 import { statusPorts } from '../../shared/allocator/service-status.js';
+import { assignedUrls } from '../../shared/annotations/host.js';
+import { assignedRanges } from '../../shared/annotations/port-range.js';
 import { listLoadBalancers } from '../../shared/cluster/list-services.js';
 import { CONFIG_KEY, CONFIG_NAME } from '../../shared/config/source.js';
 import type { ConfigMap } from '../../shared/kube/objects.js';
 import { pathOf } from '../../shared/kube/paths.js';
 import { keyOf, statusAddresses } from '../../shared/kube/service.js';
+import { runName, runsOf } from '../../shared/model/port-runs.js';
+import { outsideOf } from '../../shared/model/ports.js';
 import type { Portlease } from '../../shared/portlease.js';
 import { escapeInvisible } from '../../shared/util/errors.js';
 import { baseObjects, pathOfObject } from '../installation/objects.js';
@@ -25,7 +29,12 @@ export async function uninstall(
     .map((service) => [
       `  ${keyOf(service)}`,
       statusAddresses(service)
-        .flatMap((ip) => statusPorts(service).map(({ port, protocol }) => `${endpoint(ip, port)}/${protocol}`))
+        .flatMap((ip) =>
+          runsOf([...statusPorts(service), ...assignedRanges(service).map(outsideOf)]).map((run) =>
+            endpoint(ip, runName(run)),
+          ),
+        )
+        .concat([...assignedUrls(service).values()])
         .join(' '),
     ]);
   console.log(

@@ -10,13 +10,18 @@ export const BUNDLE_LABEL = 'portlease.dev/bundle';
 
 /**
  * The ConfigMaps that hold the code. Client-side apply copies an object into an annotation of at most 256 KiB, so the
- * replicas' bundle is split over two more beside the first. The chart's subchart `code` does the same.
+ * replicas' bundle is split over two more beside the first, and multicast DNS has a fourth. The chart's subchart `code` does the same.
  */
 export function bundleObjects(namespace: string): { name: string; objects: ConfigMap[] } {
   const read = (file: string): Buffer => readFileSync(packaged('deploy/chart/charts/code/files', file));
-  const [loader, server, node] = [read('start.cjs'), read('portlease.cjs.br'), read('node.cjs')];
+  const [loader, server, node, mdns] = [
+    read('start.cjs'),
+    read('portlease.cjs.br'),
+    read('node.cjs'),
+    read('mdns.cjs'),
+  ];
   // Named by content, so that an upgrade rolls the pods, and old ones keep their own code meanwhile.
-  const name = `portlease-bundle-${createHash('sha256').update(loader).update(server).update(node).digest('hex').slice(0, 10)}`;
+  const name = `portlease-bundle-${createHash('sha256').update(loader).update(server).update(node).update(mdns).digest('hex').slice(0, 10)}`;
   const configMap = (suffix: string, content: Pick<ConfigMap, 'data' | 'binaryData'>): ConfigMap => ({
     apiVersion: 'v1',
     kind: 'ConfigMap',
@@ -34,7 +39,8 @@ export function bundleObjects(namespace: string): { name: string; objects: Confi
   const parts = [text.slice(0, middle), text.slice(middle)].map((part, index) =>
     configMap(`-${index + 1}`, { binaryData: { [`portlease.cjs.br.${index + 1}`]: part } }),
   );
-  return { name, objects: [configMap('', { data: { 'start.cjs': `${loader}`, 'node.cjs': `${node}` } }), ...parts] };
+  const first = configMap('', { data: { 'start.cjs': `${loader}`, 'node.cjs': `${node}` } });
+  return { name, objects: [first, ...parts, configMap('-mdns', { data: { 'mdns.cjs': `${mdns}` } })] };
 }
 
 /** Deletes all bundles but the current one and the one before it, which `kubectl rollout undo` goes back to. */

@@ -35,13 +35,13 @@ export function printData(format: Format, data: unknown, rows: string[][], whenE
   else console.error(whenEmpty);
 }
 
-export function endpoint(address: string, port: number): string {
+export function endpoint(address: string, port: number | string): string {
   return address.includes(':') ? `[${address}]:${port}` : `${address}:${port}`;
 }
 
-/** Where a port answers. One that answers nowhere yet is only a number. */
-export function endpoints(addresses: string[], port: number): string {
-  return addresses.length > 0 ? addresses.map((address) => endpoint(address, port)).join(',') : `${port}`;
+/** Where a port, or a run of them, answers. One that answers nowhere yet is only a number. */
+export function endpoints(addresses: string[], port: number | string, url?: string): string {
+  return [url ?? [], addresses.map((address) => endpoint(address, port))].flat().join() || `${port}`;
 }
 
 export function shellWord(text: string): string {

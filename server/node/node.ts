@@ -7,6 +7,8 @@ import { InputError, messageOf, quote } from '../../shared/util/errors.js';
 import { createLog, logError } from '../../shared/util/log.js';
 import { pause, repeat, stopSignal } from '../waiting.js';
 import { lastingListeners, readListeners } from './listeners.js';
+import { LocalNames } from './mdns/local-names.js';
+import { readNetworks } from './networks.js';
 import { followRequests, withBoundLeases } from './requests.js';
 import { Mapper } from './router/mapper.js';
 
@@ -14,7 +16,7 @@ const READ_EVERY_MS = 1000;
 /** The record is read back this often, in case someone has deleted or changed it. */
 const VERIFY_EVERY_MS = 30_000;
 
-/** Keeps this node's record of listening ports, and its mappings on the router, up to date. It writes only what changes. */
+/** Keeps this node's record of listening ports, its `.local` names and its mappings up to date. It writes only what changes. */
 export async function runNode(api: Api, node: string): Promise<void> {
   const name = NODE_RECORD_PREFIX + node;
   if (!/^[a-z0-9][-a-z0-9.]{0,251}[a-z0-9]$/.test(name)) {
@@ -30,12 +32,14 @@ export async function runNode(api: Api, node: string): Promise<void> {
   let lastError = '';
 
   const save = async (change: Partial<UsedPortsRecord>): Promise<boolean> => {
-    const { users = [], mappings } = { ...parseRecord(stored), ...change };
+    const { users = [], mappings, localNames } = { ...parseRecord(stored), ...change };
     const previous = stored;
     stored = await saveRecord(api, { namespace, name }, stored, {
       users,
       fromDaemonSet,
+      networks: readNetworks(),
       mappings: mappings?.length ? mappings : undefined,
+      localNames: localNames?.length ? localNames : undefined,
     });
     return stored !== previous;
   };
@@ -49,7 +53,9 @@ export async function runNode(api: Api, node: string): Promise<void> {
     log,
   );
 
-  // One loop does both, so that the record has one writer, and the mapper's own sockets are never seen as listeners.
+  const names = new LocalNames(log);
+
+  // One loop does it all, so that the record has one writer, and the mapper's own sockets are never seen as listeners.
   const report = async (): Promise<void> => {
     if (Date.now() - verifiedAt > VERIFY_EVERY_MS) {
       stored = await api.get(pathOf('ConfigMap', namespace, name));
@@ -60,7 +66,9 @@ export async function runNode(api: Api, node: string): Promise<void> {
     const users = withLingering(lastingListeners(sockets, before, recorded), recorded, api.serverTime());
     before = sockets;
     if (await save({ users })) log.info({ node, ports: users.length }, 'recorded the listening ports');
-    await mapper.step(await requests(), parseRecord(stored)?.mappings ?? []);
+    const { router, mdns } = await requests();
+    await save({ localNames: await names.step(mdns, parseRecord(stored)?.localNames ?? []) });
+    await mapper.step(router, parseRecord(stored)?.mappings ?? []);
     lastError = '';
   };
   const onError = (error: unknown): void => {
@@ -71,4 +79,5 @@ export async function runNode(api: Api, node: string): Promise<void> {
 
   await pause(READ_EVERY_MS, stop);
   await repeat(READ_EVERY_MS, stop, report, onError);
+  await names.stop();
 }

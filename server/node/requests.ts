@@ -6,23 +6,29 @@ import { blockIndex, blockName, LEDGER_KEY, parseBlock } from '../../shared/ledg
 import type { Lease } from '../../shared/model/lease.js';
 import { slotOf } from '../../shared/model/lease.js';
 import type { Mapping } from '../../shared/model/mapping.js';
+import type { MdnsRequest } from '../../shared/records/mdns-request.js';
+import { parseMdnsRequest } from '../../shared/records/mdns-request.js';
 import type { RouterRequest } from '../../shared/records/router-request.js';
 import { parseRouterRequest, ROUTER_REQUEST_LABEL } from '../../shared/records/router-request.js';
 import { messageOf } from '../../shared/util/errors.js';
 import type { Log } from '../../shared/util/log.js';
 
-/** Follows the reconciler's requests for mappings. The function that it returns lists them again only after a change. */
-export function followRequests(
-  api: Api,
-  namespace: string,
-  log: Log,
-  signal: AbortSignal,
-): () => Promise<RouterRequest[]> {
+export interface Requests {
+  router: RouterRequest[];
+  mdns: MdnsRequest[];
+}
+
+/** Follows the reconciler's requests. The function that it returns lists them again only after a change. */
+export function followRequests(api: Api, namespace: string, log: Log, signal: AbortSignal): () => Promise<Requests> {
   const path = pathOf('ConfigMap', namespace);
   const query = { labelSelector: ROUTER_REQUEST_LABEL };
-  const requests = new Cached(api.clock, Number.POSITIVE_INFINITY, async () =>
-    (await api.list(path, { query })).flatMap((configMap) => parseRouterRequest(configMap) ?? []),
-  );
+  const requests = new Cached(api.clock, Number.POSITIVE_INFINITY, async () => {
+    const configMaps = await api.list(path, { query });
+    return {
+      router: configMaps.flatMap((configMap) => parseRouterRequest(configMap) ?? []),
+      mdns: configMaps.flatMap((configMap) => parseMdnsRequest(configMap) ?? []),
+    };
+  });
   const changed = (): void => requests.forget();
   const onError = (error: unknown): void => log.debug({ error: messageOf(error) }, 'the watch failed, and restarts');
   void watch(api, { path, query, onEvent: changed, onStart: changed, onError }, signal);

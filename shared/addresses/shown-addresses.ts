@@ -13,7 +13,7 @@ interface AddressState {
   network: Network;
 }
 
-function nodeWith(address: string, { network }: AddressState): ClusterNode | undefined {
+export function nodeWith(address: string, { network }: AddressState): ClusterNode | undefined {
   return network.nodes.find((node) => addressesOfNode(node).includes(address));
 }
 

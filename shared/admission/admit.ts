@@ -2,13 +2,14 @@ import type { ClusterState } from '../allocator/cluster-state.js';
 import { networkProblem, unsupportedProblem } from '../allocator/data-plane-limits.js';
 import type { Decision } from '../allocator/decide.js';
 import { isFrozen } from '../allocator/decide.js';
-import { assignedTo, formatAssigned } from '../annotations/assigned.js';
-import { ASSIGNED_POOL, ASSIGNED_PORTS, INHERITS, PREFER } from '../annotations/names.js';
+import { assignedTo, assignmentOf, formatAssigned } from '../annotations/assigned.js';
+import { ASSIGNED_POOL, INHERITS, PREFER } from '../annotations/names.js';
+import { allPortsOf } from '../annotations/port-range.js';
 import type { ServiceSource } from '../cluster/services.js';
 import type { EventRecorder } from '../events/recorder.js';
 import type { Api } from '../kube/api.js';
 import type { Service } from '../kube/objects.js';
-import { annotationOf, portsOf } from '../kube/service.js';
+import { annotationOf } from '../kube/service.js';
 import { dryRunOptions } from '../ledger/allocate.js';
 import type { DryRun, DryRunLedger } from '../ledger/dry-run.js';
 import type { Ledger } from '../ledger/ledger.js';
@@ -127,8 +128,9 @@ export function admissionOf(candidate: Candidate, decision: Decision, state: Clu
     decision,
     warnings: [...(problem ? [problem] : []), ...decision.caveats].map(describeProblem),
     moves,
+    pool,
     annotations: {
-      ...annotationsFor(grants, pool.name),
+      ...annotationsFor(service, grants, pool.name),
       [INHERITS]: formatAssigned(decision.inherits ?? []) || undefined,
     },
   };
@@ -162,11 +164,12 @@ function carriedOver(service: Service, old: Service): Verdict['annotations'] {
   const assigned = new Map(assignedTo(old).map((grant) => [portName(grant), grant]));
   if (assigned.size === 0) return undefined;
   return annotationsFor(
-    portsOf(service).flatMap((port) => assigned.get(portName(port)) ?? []),
+    service,
+    allPortsOf(service).flatMap((port) => assigned.get(portName(port)) ?? []),
     annotationOf(old, ASSIGNED_POOL),
   );
 }
 
-function annotationsFor(grants: Grant[], pool: string | undefined): Verdict['annotations'] {
-  return { [ASSIGNED_PORTS]: formatAssigned(grants) || undefined, [ASSIGNED_POOL]: pool };
+function annotationsFor(service: Service, grants: Grant[], pool: string | undefined): Verdict['annotations'] {
+  return { ...assignmentOf(service, grants), [ASSIGNED_POOL]: pool };
 }

@@ -4,10 +4,13 @@ import {
   ANNOUNCING,
   ASSIGNED_POOL,
   ASSIGNED_PORTS,
+  ASSIGNED_RANGES,
+  ASSIGNED_URLS,
   ON_CONFLICT,
   PIN,
   POOL,
   POOL_REQUESTS,
+  PORT_RANGE,
   PREFER,
   SAME_PORT,
 } from '../annotations/names.js';
@@ -70,7 +73,7 @@ function candidateOf(
 
   // `kubectl replace` sends neither the uid nor our annotations, and a manifest's own values for them can't be trusted.
   const annotations = { ...object.metadata.annotations };
-  for (const key of [ASSIGNED_PORTS, ASSIGNED_POOL]) {
+  for (const key of [ASSIGNED_PORTS, ASSIGNED_RANGES, ASSIGNED_POOL, ASSIGNED_URLS]) {
     const stored = old && annotationOf(old, key);
     if (stored) annotations[key] = stored;
   }
@@ -98,6 +101,7 @@ export function changeIn({ service, old }: Candidate): 'same' | 'less' | 'more' 
   const asks = (each: Service): (string | undefined)[] => [
     annotationOf(each, PIN),
     annotationOf(each, PREFER),
+    annotationOf(each, PORT_RANGE),
     annotationOf(each, ON_CONFLICT),
     annotationOf(each, POOL),
     annotationOf(each, SAME_PORT),

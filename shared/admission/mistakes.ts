@@ -1,12 +1,31 @@
 import { closest, distance } from 'fastest-levenshtein';
 import { assignedTo } from '../annotations/assigned.js';
 import { WRITTEN_BY_USERS } from '../annotations/limits.js';
-import { ASSIGNED_POOL, ASSIGNED_PORTS, INHERITS, PIN, POOL, PROBE, RELEASED_DIGEST } from '../annotations/names.js';
+import {
+  ASSIGNED_POOL,
+  ASSIGNED_PORTS,
+  ASSIGNED_RANGES,
+  ASSIGNED_URLS,
+  INHERITS,
+  PIN,
+  POOL,
+  PROBE,
+  RELEASED_DIGEST,
+} from '../annotations/names.js';
 import type { Service } from '../kube/objects.js';
 import { annotationOf } from '../kube/service.js';
 import type { Mistake } from '../model/refusal.js';
 
-const KNOWN = [...WRITTEN_BY_USERS, ASSIGNED_PORTS, ASSIGNED_POOL, INHERITS, RELEASED_DIGEST, PROBE];
+const KNOWN = [
+  ...WRITTEN_BY_USERS,
+  ASSIGNED_PORTS,
+  ASSIGNED_RANGES,
+  ASSIGNED_POOL,
+  ASSIGNED_URLS,
+  INHERITS,
+  RELEASED_DIGEST,
+  PROBE,
+];
 /** A few are enough to point at the cause. */
 const MAX_REPORTED = 5;
 

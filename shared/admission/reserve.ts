@@ -3,11 +3,12 @@ import type { Decision } from '../allocator/decide.js';
 import { decide } from '../allocator/decide.js';
 import { ownershipOf } from '../allocator/ownership.js';
 import { isSameApp } from '../allocator/siblings.js';
+import { allPortsOf } from '../annotations/port-range.js';
 import type { ServiceSource } from '../cluster/services.js';
 import type { Api } from '../kube/api.js';
 import type { Service } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
-import { keyOf, portsOf } from '../kube/service.js';
+import { keyOf } from '../kube/service.js';
 import type { AllocateOptions } from '../ledger/allocate.js';
 import { allocate } from '../ledger/allocate.js';
 import { blockIndex } from '../ledger/format.js';
@@ -42,7 +43,7 @@ export function reserve(
   const { cached } = options.ledger;
   const likelyHolders = cached
     .pools()
-    .flatMap((pool) => portsOf(service).flatMap(({ port, protocol }) => cached.at(pool, port, protocol) ?? []))
+    .flatMap((pool) => allPortsOf(service).flatMap(({ port, protocol }) => cached.at(pool, port, protocol) ?? []))
     .flatMap(({ state, holder }) => (state === 'bound' || state === 'foreign' ? holder : []));
   const isRelated = (other: Service): boolean => isSameApp(other, service);
   return allocate(services, given, { ...options, likelyHolders, isRelated }, (state, leases): Reserved => {

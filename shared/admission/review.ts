@@ -1,6 +1,7 @@
 import type { Service } from '../kube/objects.js';
-import { describeMoves } from '../messages/ports.js';
+import { warnOfMoves } from '../messages/ports.js';
 import type { Placement } from '../model/placement.js';
+import type { Pool } from '../model/pool.js';
 import type { Valid } from '../schemas/validate.js';
 import { validate } from '../schemas/validate.js';
 import { printable } from '../util/errors.js';
@@ -16,6 +17,7 @@ export interface Verdict {
   seeAlso?: string;
   /** Ports that this request moves. Each becomes a warning too. */
   moves?: Placement[];
+  pool?: Pool;
   /** portlease's annotations as they should be stored. `undefined` removes one. */
   annotations?: Record<string, string | undefined>;
 }
@@ -29,8 +31,8 @@ const MAX_WARNINGS = 10;
 const MAX_CONFIG_WARNINGS = 30;
 const WARNING_LENGTH = 119;
 
-export function warningsOf({ warnings, moves = [] }: Verdict): string[] {
-  return [...warnings, ...describeMoves(moves)];
+export function warningsOf({ warnings, moves = [], pool }: Verdict): string[] {
+  return [...warnings, ...warnOfMoves(moves, pool)];
 }
 
 export function reviewReply(request: AdmissionRequest, verdict: Verdict): object {

@@ -32,12 +32,16 @@ class Chooser {
   private readonly blockers: Lease[] = [];
   private readonly unmet: Unmet[] = [];
   private awaited?: Grant[];
+  /** The ports of the claim's ranges, by `portName`, and those of them that must move as a block. */
+  private readonly inRanges: Set<string>;
+  private readonly movingRanges: Port[][] = [];
   /** What uses ports of the range without a lease, with the number of such ports. */
   private readonly rangeUsers = new Map<PortUser, number>();
 
   constructor(private readonly availability: Availability) {
     this.claim = availability.claim;
     this.pool = availability.pool;
+    this.inRanges = new Set(this.claim.requested.filter(({ inRange }) => inRange).map(portName));
   }
 
   choose(): Choice {
@@ -46,7 +50,8 @@ class Chooser {
     let refusal = this.placeFixed(has, 'pin-unavailable', ({ pin }) => pin);
     if (!refusal) this.placePreferred(has);
     refusal ??= this.placeFixed(has, 'stays-put', ({ staysPut, port }) => (staysPut ? port : undefined));
-    refusal ??= this.placeOthers(kept);
+    refusal ??= this.placeRanges(kept);
+    refusal ??= this.placeOthers(kept.filter((grant) => !this.inRanges.has(portName(grant))));
     const { blockers, unmet } = this;
     if (refusal) return { kind: 'refused', refusal, blockers, unmet, awaited: this.awaited };
     const grants = this.claim.requested.flatMap((port) => this.chosen.get(portName(port)) ?? []);
@@ -77,6 +82,36 @@ class Chooser {
     }
   }
 
+  /** A range keeps its numbers. Under `same-port` it stays where it was, or moves as one block. */
+  private placeRanges(kept: Grant[]): Refusal | undefined {
+    const open = this.claim.requested.filter((port) => port.inRange && !this.chosen.has(portName(port)));
+    if (open.length === 0) return undefined;
+    const has = new Map(kept.map((grant) => [portName(grant), grant.outside]));
+    const earlier = [kept, this.claim.annotated, this.remembered()].map(
+      (grants) => new Map(grants.map((grant) => [portName(grant), grant.outside - grant.port])),
+    );
+    for (const ports of [true, false].flatMap((moves) =>
+      groupsOf(open.filter(({ samePort }) => !!samePort === moves)),
+    )) {
+      const shifted = (shift: number): Grant[] => ports.map((port) => grantOf(port, port.port + shift));
+      const isAllowed = (grant: Grant): boolean =>
+        has.get(portName(grant)) === grant.outside ||
+        (isPortNumber(grant.outside) && this.availability.couldGrant(grant));
+      const shifts = ports[0]?.samePort
+        ? earlier.flatMap(
+            (known) => ports.map((port) => known.get(portName(port))).find((shift) => shift !== undefined) ?? [],
+          )
+        : [];
+      if (shifts.map(shifted).some((grants) => grants.every(isAllowed) && !this.keepOrTake(grants, has))) continue;
+      const conflict = this.keepOrTake(shifted(0), has);
+      if (!conflict) continue;
+      const refusal = this.waitForHold(ports, shifted(0), conflict) ?? this.refusalToMove(ports, conflict);
+      if (refusal) return refusal;
+      this.movingRanges.push(ports);
+    }
+    return undefined;
+  }
+
   /** Like `tryToTake`, but a port that the claim has already is not checked against the rules for new leases. */
   private keepOrTake(grants: Grant[], has: Map<string, number>): Conflict | undefined {
     const isKept = (grant: Grant): boolean =>
@@ -98,7 +133,8 @@ class Chooser {
     for (const { grants } of this.unmet) {
       const [first] = grants;
       const preferring = grants.map((grant) => ({ ...grant, prefer: grant.outside }));
-      const mayMove = first && !this.chosen.has(portName(first)) && this.mayMove(preferring);
+      const mayMove =
+        first && !this.chosen.has(portName(first)) && !this.inRanges.has(portName(first)) && this.mayMove(preferring);
       if (mayMove && grants.some(isInRing) && !this.keepSpares(grants, held)) this.placeInRange([grants]);
     }
   }
@@ -147,7 +183,7 @@ class Chooser {
       if (refusal) return refusal;
       moving.push(ports);
     }
-    return this.placeInRange(moving.filter((group) => !this.followSibling(group)));
+    return this.placeInRange([...this.movingRanges, ...moving.filter((group) => !this.followSibling(group))]);
   }
 
   /** The groups of unplaced ports, each with the distance by which the placed ports of its group have moved. */
@@ -155,7 +191,7 @@ class Chooser {
     const { claim, chosen, pool } = this;
     const standsAlone = (port: number): boolean => inSpans(pool.neverMove, port);
     // A pinned or preferred port has left its group, and takes no other with it.
-    const members = claim.requested.filter((port) => !this.isPlacedByHand(port));
+    const members = claim.requested.filter((port) => !port.inRange && !this.isPlacedByHand(port));
     return groupsOf(members, standsAlone).flatMap((group) => {
       const placed = group.flatMap((port) => chosen.get(portName(port)) ?? []);
       const [shift, other] = new Set(placed.map(({ port, outside }) => outside - port));
@@ -232,6 +268,8 @@ class Chooser {
 
   private refusalToMove(group: RequestedPort[], conflict: Conflict): Refusal | undefined {
     const { pool } = this;
+    if (group.some(({ inRange, samePort }) => inRange && !samePort))
+      return { code: 'range-unavailable', conflict, ports: group };
     if (!pool.capabilities.movesPorts) return { code: 'data-plane-moves-no-port', conflict, pool };
     if (group.some(({ port }) => inSpans(pool.neverMove, port))) return { code: 'never-move', conflict };
     if (pool.onConflict === 'refuse') return { code: 'pool-moves-no-port', conflict, pool };
@@ -335,7 +373,7 @@ class Chooser {
   }
 
   private unplacedGroups(): Port[][] {
-    const unplaced = this.claim.requested.filter((port) => !this.chosen.has(portName(port)));
+    const unplaced = this.claim.requested.filter((port) => !port.inRange && !this.chosen.has(portName(port)));
     return groupsOf(unplaced, (port) => inSpans(this.pool.neverMove, port));
   }
 

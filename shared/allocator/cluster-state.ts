@@ -1,5 +1,6 @@
 import type { Addresses } from '../addresses/addresses.js';
 import type { ServiceKey } from '../kube/service.js';
+import type { Ingresses } from '../model/host-name.js';
 import type { Network } from '../model/network.js';
 import type { Config, Pool } from '../model/pool.js';
 import type { Port } from '../model/ports.js';
@@ -16,8 +17,12 @@ export interface ClusterState {
   configError?: Error;
   network: Network;
   usedPorts: UsedPorts;
+  /** Missing unless a pool has `hostNames`. */
+  ingresses?: Ingresses;
   /** Other Services, read only when a decision asks for them. */
   services?: ReadServices;
+  /** In a dry run of several manifests: the earlier ones, which count as stored. */
+  planned?: ReadonlySet<ServiceKey>;
   /** Each node port in use, by `portName`. Without a watch it is read only when a new port is at stake. */
   nodePorts?: ReadonlyMap<string, ServiceKey>;
   /** The Services for which a port of a pool is shown or forwarded. It is read along with `nodePorts`. */

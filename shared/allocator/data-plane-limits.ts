@@ -1,5 +1,6 @@
+import { allPortsOf } from '../annotations/port-range.js';
 import type { Service } from '../kube/objects.js';
-import { portsOf, sourceRangesOf } from '../kube/service.js';
+import { sourceRangesOf } from '../kube/service.js';
 import type { ForwardingProblem } from '../model/forwarding-problem.js';
 import type { Network } from '../model/network.js';
 import type { Pool } from '../model/pool.js';
@@ -19,7 +20,7 @@ export function unsupportedProblem(
 ): ForwardingProblem | undefined {
   if (!capabilities.sourceRanges && sourceRangesOf(service).length > 0)
     return { code: 'source-ranges-unsupported', dataPlane };
-  if (!capabilities.sctp && portsOf(service).some((port) => port.protocol === 'SCTP'))
+  if (!capabilities.sctp && allPortsOf(service).some((port) => port.protocol === 'SCTP'))
     return { code: 'sctp-unsupported', dataPlane };
   return undefined;
 }

@@ -2,17 +2,20 @@ import { announcementsOf } from '../annotations/announcements.js';
 import { assignedTo } from '../annotations/assigned.js';
 import { overlongAnnotation } from '../annotations/limits.js';
 import { requestedPorts } from '../annotations/pins.js';
+import { allPortsOf, assignedRanges } from '../annotations/port-range.js';
 import type { Service } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
 import { keyOf, namelessPrefix, portsOf } from '../kube/service.js';
 import type { AnnouncementProblem } from '../model/announcement-problem.js';
 import type { RequestedPort } from '../model/claim.js';
+import type { HostName } from '../model/host-name.js';
+import { urlsOf } from '../model/host-name.js';
 import type { Lease, LeaseView } from '../model/lease.js';
 import type { Placement } from '../model/placement.js';
 import type { Pool } from '../model/pool.js';
 import { poolNamed } from '../model/pool.js';
 import type { Grant } from '../model/ports.js';
-import { MAX_PORTS, outsideName, outsideOf } from '../model/ports.js';
+import { MAX_PORTS, outsideName, outsideOf, portName } from '../model/ports.js';
 import type { Caveat, Refusal } from '../model/refusal.js';
 import { isTemporary } from '../model/refusal.js';
 import { familyOf } from '../util/ip.js';
@@ -22,6 +25,7 @@ import type { Unmet } from './choice.js';
 import { choosePorts } from './choose.js';
 import type { ClusterState } from './cluster-state.js';
 import { ignoredByDataPlane } from './data-plane-limits.js';
+import { chooseHostName } from './host-name.js';
 import { inheritedPorts, preferInherited } from './inherited.js';
 import { otherStatusWriter } from './ownership.js';
 import { placementsOf } from './placement.js';
@@ -41,6 +45,7 @@ export interface Decision {
   placements: Placement[];
   refusal?: Refusal;
   caveats: (Caveat | AnnouncementProblem)[];
+  hostName?: HostName;
   /** See `Choice`. */
   blockers: Lease[];
   /** The ports that it waits for, and whether the waiting list has room for it. */
@@ -58,8 +63,22 @@ export interface Decision {
   contradictsLedger?: boolean;
 }
 
-/** The pool and the ports for a Service that portlease serves. Admission and the reconciler both decide here. */
+/** The pool, the ports and the host name for a Service that portlease serves. Admission and the reconciler both decide here. */
 export function decide(service: Service, state: ClusterState, leases: LeaseView, now: number): Decision {
+  const decision = decidePorts(service, state, leases, now);
+  const { pool, grants, placements, caveats } = decision;
+  if (!pool || grants.length === 0) return decision;
+  const { hostName, problems } = chooseHostName({ service, pool, state, now }, grants, leases);
+  const urls = urlsOf(hostName);
+  return {
+    ...decision,
+    hostName,
+    placements: hostName ? placements.map((each) => ({ ...each, url: urls.get(portName(each.grant)) })) : placements,
+    caveats: [...caveats, ...problems],
+  };
+}
+
+function decidePorts(service: Service, state: ClusterState, leases: LeaseView, now: number): Decision {
   const { config, configError } = state;
   const nothing = { grants: [], placements: [], caveats: [], blockers: [] };
   if (configError) return { ...nothing, refusal: { code: 'config-broken', reason: configError.message } };
@@ -92,6 +111,8 @@ export function decide(service: Service, state: ClusterState, leases: LeaseView,
   const requested = requestedPorts(service, asked.samePort);
   if ('code' in requested) return refuse(requested);
 
+  if (!pool.capabilities.ranges && requested.length > ports.length)
+    return refuse({ code: 'range-unsupported', dataPlane: pool.dataPlane });
   const unfollowable = samePortRefusal(asked, pool);
   if (unfollowable) return refuse(unfollowable);
 
@@ -163,12 +184,15 @@ export function availabilityFor(
   state: ClusterState,
   leases: LeaseView,
   now: number,
-  requested: RequestedPort[] = portsOf(service).map(({ port, protocol }) => ({ port, protocol })),
+  requested: RequestedPort[] = allPortsOf(service).map(({ port, protocol }) => ({ port, protocol })),
 ): Availability {
   const claim = {
     holder: keyOf(service),
     requested,
-    inStatus: poolInStatus(service, state) === pool.name ? statusGrants(service, leases) : [],
+    inStatus:
+      poolInStatus(service, state) === pool.name
+        ? [...statusGrants(service, leases), ...boundRanges(service, pool, leases)]
+        : [],
     annotated: assignedTo(service),
     reservedAs: namelessPrefix(service),
   };
@@ -178,10 +202,18 @@ export function availabilityFor(
     now,
     removedPools,
     siblings,
-    isStored: (lease) => siblings.isStored(lease),
+    isStored: (lease) => state.planned?.has(lease.holder) || siblings.isStored(lease),
     portsInUse: portsInUse(service, pool, state, leases, now, requested),
     waiters: state.usedPorts.waiters,
     recentlyRefused: state.recentlyRefused,
+  });
+}
+
+/** A status lists no range. Anyone can write the annotation that does, so a lease must confirm each port. */
+function boundRanges(service: Service, pool: Pool, leases: LeaseView): Grant[] {
+  return assignedRanges(service).filter(({ outside, protocol }) => {
+    const lease = leases.at(pool.name, outside, protocol);
+    return lease?.state === 'bound' && lease.holder === keyOf(service);
   });
 }
 

@@ -1,8 +1,8 @@
 import { parseAssigned } from '../annotations/assigned.js';
 import { withinLimit } from '../annotations/limits.js';
 import { INHERITS } from '../annotations/names.js';
+import { allPortsOf } from '../annotations/port-range.js';
 import type { Service } from '../kube/objects.js';
-import { portsOf } from '../kube/service.js';
 import type { RequestedPort } from '../model/claim.js';
 import type { Grant } from '../model/ports.js';
 import { portName } from '../model/ports.js';
@@ -15,7 +15,7 @@ import type { Availability } from './availability.js';
 export function inheritedPorts(service: Service, { claim, context }: Availability): Grant[] {
   const noted = new Map(parseAssigned(withinLimit(service, INHERITS)).map((grant) => [portName(grant), grant.outside]));
   const shown = new Set(claim.inStatus.map(portName));
-  return portsOf(service).flatMap((port) => {
+  return allPortsOf(service).flatMap((port) => {
     const outside =
       noted.get(portName(port)) ?? (shown.has(portName(port)) ? undefined : context.siblings?.replacedOn(port));
     return outside ? { port: port.port, protocol: port.protocol, outside } : [];

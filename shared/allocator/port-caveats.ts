@@ -40,7 +40,8 @@ function split(grants: Grant[], { claim, pool }: Availability): Caveat[] {
   const placed = claim.requested.filter(({ pin, prefer }, index) => (pin ?? prefer) === grants[index]?.outside);
   if (placed.length === 0) return [];
   const byHand = new Set(placed.map(portName));
-  for (const group of groupsOf(grants, (port) => inSpans(pool.neverMove, port))) {
+  const ofSpec = grants.filter((_, index) => !claim.requested[index]?.inRange);
+  for (const group of groupsOf(ofSpec, (port) => inSpans(pool.neverMove, port))) {
     for (const [index, second] of group.entries()) {
       const first = group[index - 1];
       // Naming one protocol of a number is plainly meant to part it from the other.
@@ -55,7 +56,7 @@ function split(grants: Grant[], { claim, pool }: Availability): Caveat[] {
 function apart(grants: Grant[], { claim, pool }: Availability): Caveat[] {
   const shown = new Set(claim.inStatus.map(portName));
   if (shown.size === 0 || grants.every((grant) => shown.has(portName(grant)))) return [];
-  const byHand = new Set(claim.requested.filter(({ pin, prefer }) => pin ?? prefer).map(portName));
+  const byHand = new Set(claim.requested.filter(({ pin, prefer, inRange }) => pin ?? prefer ?? inRange).map(portName));
   const members = grants.filter((grant) => !byHand.has(portName(grant)));
   for (const group of groupsOf(members, (port) => inSpans(pool.neverMove, port))) {
     const first = group.find((grant) => shown.has(portName(grant)));

@@ -1,4 +1,5 @@
 import { assignedTo } from '../annotations/assigned.js';
+import { assignedRanges } from '../annotations/port-range.js';
 import type { Service } from '../kube/objects.js';
 import { ingressOf, portsOf, statusAddresses } from '../kube/service.js';
 import type { LeaseView } from '../model/lease.js';
@@ -44,9 +45,18 @@ export function statusGrants(service: Service, leases: LeaseView = NO_LEASES): G
   return [...paired.values()];
 }
 
-/** The addresses on which its status says that this outside port answers. */
-export function addressesShownFor(service: Service, port: Port): string[] {
-  const isIt = (each: Port): boolean => portName(each) === portName(port);
-  const isUnavailable = ingressOf(service)[0]?.ports?.some((each) => each.error && isIt(each));
-  return servedPorts(service).some(isIt) && !isUnavailable ? statusAddresses(service) : [];
+/** The outside ports that its status says answer, by `portName`. Its ranges answer on the same addresses. */
+export function answeringPorts(service: Service): Set<string> {
+  const [first] = ingressOf(service);
+  const ports = new Set([
+    ...servedPorts(service).map(portName),
+    ...(first ? assignedRanges(service).map(outsideName) : []),
+  ]);
+  for (const port of first?.ports ?? []) if (port.error) ports.delete(portName(port));
+  return ports;
+}
+
+/** The addresses on which its status says that this outside port answers. For many ports, pass `answering` in. */
+export function addressesShownFor(service: Service, port: Port, answering = answeringPorts(service)): string[] {
+  return answering.has(portName(port)) ? statusAddresses(service) : [];
 }

@@ -1,8 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import { assignedTo } from '../annotations/assigned.js';
+import { allPortsOf } from '../annotations/port-range.js';
 import type { Service, ServicePort } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
-import { hasSelector, isServiceKey, keyOf, portsOf } from '../kube/service.js';
+import { hasSelector, isServiceKey, keyOf } from '../kube/service.js';
 import type { Lease, LeaseView } from '../model/lease.js';
 import { isLeased } from '../model/lease.js';
 import type { Pool } from '../model/pool.js';
@@ -28,6 +29,7 @@ export class Siblings {
   /** Holders that may be the same app. The answer is final only once they have been read. */
   readonly unread = new Set<ServiceKey>();
   private readonly stored = new Map<string, Set<string>>();
+  private readonly ports = new Map<Service, Map<string, ServicePort>>();
   private byServicePort?: Map<number, Lease[]>;
 
   constructor(
@@ -53,12 +55,13 @@ export class Siblings {
   replacedOn(port: ServicePort): number | undefined {
     const all = this.leasesFor(port.port).filter(({ protocol }) => protocol === port.protocol);
     const candidates = all.length > MAX_MOVED_CANDIDATES ? all.filter((lease) => lease.port === port.port) : all;
-    const isSame = (other: ServicePort): boolean =>
-      portName(other) === portName(port) && targetOf(other) === targetOf(port);
+    const isSame = (other?: ServicePort): boolean => other !== undefined && targetOf(other) === targetOf(port);
     return candidates.find(
       (lease) =>
         lease.state === 'bound' &&
-        this.holderOf(lease)?.some((each) => isSameApp(each, this.service) && portsOf(each).some(isSame)),
+        this.holderOf(lease)?.some(
+          (each) => isSameApp(each, this.service) && isSame(this.portsByName(each).get(portName(port))),
+        ),
     )?.port;
   }
 
@@ -76,13 +79,19 @@ export class Siblings {
     if (!hasSelector(this.service)) return [];
     if (!this.byServicePort) {
       const key = keyOf(this.service);
-      this.byServicePort = new Map(portsOf(this.service).map(({ port }) => [port, []]));
+      this.byServicePort = new Map(allPortsOf(this.service).map(({ port }) => [port, []]));
       for (const lease of this.leases.inNamespace(this.pool.name, this.service.metadata.namespace ?? '')) {
         const isLive = lease.state === 'bound' || (lease.state === 'reserved' && isLeased(lease, this.now));
         if (isLive && lease.holder !== key) this.byServicePort.get(lease.servicePort)?.push(lease);
       }
     }
     return this.byServicePort.get(servicePort) ?? [];
+  }
+
+  private portsByName(service: Service): Map<string, ServicePort> {
+    const ports = this.ports.get(service) ?? new Map(allPortsOf(service).map((port) => [portName(port), port]));
+    this.ports.set(service, ports);
+    return ports;
   }
 
   private holderOf({ holder }: Lease): Service[] | undefined {

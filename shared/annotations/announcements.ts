@@ -1,14 +1,15 @@
 import type { Service } from '../kube/objects.js';
-import { annotationOf, isHostName, isLocal, portsOf } from '../kube/service.js';
+import { annotationOf, isHostName, isLocal } from '../kube/service.js';
 import type { AnnotationFault } from '../model/announcement-problem.js';
+import { MAX_MAPPED_PER_SERVICE } from '../model/mapping.js';
 import type { Port } from '../model/ports.js';
 import { portName } from '../model/ports.js';
 import { withinLimit } from './limits.js';
 import { ANNOUNCING, PUBLISH, ROUTER, SAME_PORT, SRV } from './names.js';
 import { entriesIn, MAX_MENTIONS, PortList } from './port-list.js';
+import { allPortsOf } from './port-range.js';
 
-/** For mapped ports, and for SRV records. A home router's table is small. */
-export const MAX_ENTRIES = 64;
+export const MAX_ENTRIES: Record<string, number> = { [SRV]: 64, [ROUTER]: MAX_MAPPED_PER_SERVICE };
 
 export interface SrvRequest {
   port: Port;
@@ -33,8 +34,8 @@ export function asksToAnnounce(service: Service): boolean {
 }
 
 export function announcementsOf(service: Service): Announcements {
-  const ports = portsOf(service);
-  const list = new PortList(asksToAnnounce(service) ? ports : []);
+  const ports = asksToAnnounce(service) ? allPortsOf(service) : [];
+  const list = new PortList(ports);
   const faults = new Map<string, AnnotationFault>();
   const fault = (annotation: string, entry: string, why: AnnotationFault['why']): [] => {
     if (!faults.has(annotation)) faults.set(annotation, { annotation, entry, why });
@@ -55,7 +56,7 @@ export function announcementsOf(service: Service): Announcements {
     return all;
   };
   const bounded = <T>(annotation: string, items: T[]): T[] =>
-    items.length > MAX_ENTRIES ? fault(annotation, `${items.length}`, 'too-many') : items;
+    items.length > (MAX_ENTRIES[annotation] ?? 0) ? fault(annotation, `${items.length}`, 'too-many') : items;
 
   if (!['', 'true', 'false'].includes(text(PUBLISH))) fault(PUBLISH, text(PUBLISH), 'not-boolean');
   const samePort = new Set(portList(SAME_PORT).map(portName));

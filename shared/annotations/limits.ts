@@ -4,16 +4,21 @@ import type { Refusal } from '../model/refusal.js';
 import {
   ASSIGNED_POOL,
   ASSIGNED_PORTS,
+  ASSIGNED_RANGES,
+  ASSIGNED_URLS,
   BOUND_DIGEST,
+  EXTERNAL_DNS_HOSTNAMES,
   FLUSH_PENDING,
   HELPER_FOR,
   HELPER_POOL,
+  HOST,
   INHERITS,
   MOVED_PORTS,
   ON_CONFLICT,
   PIN,
   POOL,
   POOL_REQUESTS,
+  PORT_RANGE,
   PREFER,
   PUBLISH,
   RELEASED_DIGEST,
@@ -32,7 +37,9 @@ const USERS_LIMITS: Record<string, number> = {
   [POOL]: SHORT_VALUE,
   [ON_CONFLICT]: SHORT_VALUE,
   [PUBLISH]: SHORT_VALUE,
+  [HOST]: 2 * SHORT_VALUE,
   [PIN]: PORT_LIST,
+  [PORT_RANGE]: PORT_LIST,
   [PREFER]: PORT_LIST,
   [SAME_PORT]: PORT_LIST,
   [ROUTER]: PORT_LIST,
@@ -44,11 +51,20 @@ export const WRITTEN_BY_USERS = Object.keys(USERS_LIMITS);
 /** Every annotation of a Service that portlease reads. Past its limit, one that is only a hint is ignored. */
 export const ANNOTATION_LIMITS: Record<string, number> = {
   ...USERS_LIMITS,
-  ...Object.fromEntries([ASSIGNED_PORTS, INHERITS, MOVED_PORTS].map((key) => [key, GRANT_LIST])),
   ...Object.fromEntries(
-    [ASSIGNED_POOL, HELPER_FOR, HELPER_POOL, BOUND_DIGEST, RELEASED_DIGEST, FLUSH_PENDING, ...POOL_REQUESTS].map(
-      (key) => [key, SHORT_VALUE],
-    ),
+    [ASSIGNED_PORTS, ASSIGNED_RANGES, ASSIGNED_URLS, INHERITS, MOVED_PORTS].map((key) => [key, GRANT_LIST]),
+  ),
+  ...Object.fromEntries(
+    [
+      ASSIGNED_POOL,
+      HELPER_FOR,
+      HELPER_POOL,
+      BOUND_DIGEST,
+      RELEASED_DIGEST,
+      FLUSH_PENDING,
+      ...POOL_REQUESTS,
+      ...EXTERNAL_DNS_HOSTNAMES,
+    ].map((key) => [key, SHORT_VALUE]),
   ),
 };
 

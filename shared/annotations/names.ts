@@ -3,6 +3,9 @@ export const PIN = 'portlease.dev/pin';
 export const PREFER = 'portlease.dev/prefer';
 export const ON_CONFLICT = 'portlease.dev/on-conflict';
 export const ASSIGNED_PORTS = 'portlease.dev/assigned-ports';
+export const PORT_RANGE = 'portlease.dev/port-range';
+/** Written by portlease: where each range of `PORT_RANGE` begins outside. */
+export const ASSIGNED_RANGES = 'portlease.dev/assigned-ranges';
 export const ASSIGNED_POOL = 'portlease.dev/assigned-pool';
 
 /** Written by portlease: the outside ports that a Service takes over once the Service that it replaces is gone. */
@@ -11,7 +14,17 @@ export const PUBLISH = 'portlease.dev/publish';
 export const SAME_PORT = 'portlease.dev/same-port';
 export const SRV = 'portlease.dev/srv';
 export const ROUTER = 'portlease.dev/router';
-export const ANNOUNCING = [PUBLISH, SAME_PORT, SRV, ROUTER];
+export const HOST = 'portlease.dev/host';
+export const ANNOUNCING = [PUBLISH, SAME_PORT, SRV, ROUTER, HOST];
+
+/** Written by portlease: the URL of each port that the Service's host name serves. */
+export const ASSIGNED_URLS = 'portlease.dev/assigned-urls';
+
+/** With one of these, external-dns writes records for the addresses in a Service's status. */
+export const EXTERNAL_DNS_HOSTNAMES = [
+  'external-dns.kubernetes.io/hostname',
+  'external-dns.alpha.kubernetes.io/hostname',
+];
 
 /** On a dry run that tests the webhook. The webhook replaces its value with `ok`, or with the reason that it failed. */
 export const PROBE = 'portlease.dev/probe';
@@ -35,10 +48,10 @@ export const FLUSH_PENDING = 'portlease.dev/flush-pending';
 export const NOT_IN_BACKUPS = { 'velero.io/exclude-from-backup': 'true' };
 export const TEMPLATE_DIGEST = 'portlease.dev/template';
 
-/** On the ConfigMaps and DNSEndpoints that portlease makes beside a Service. The admission policy requires it. */
+/** On the objects that portlease makes to announce a Service, beside it. The admission policy requires it. */
 export const PUBLISHED_LABEL = 'portlease.dev/published';
 
-/** On a router request: when its content was last written. */
+/** On a request to `portlease node`: when its content was last written. */
 export const CHANGED_AT = 'portlease.dev/changed-at';
 
 /** On a published ConfigMap: when one of its ports last changed. Pods that started earlier have the old number. */
@@ -55,5 +68,8 @@ export const ADDRESS_ANNOTATIONS = [
 ];
 export const POOL_ANNOTATIONS = ['metallb.io/address-pool', 'metallb.universe.tf/address-pool'];
 
-/** All of other programs' annotations that portlease reads. */
+/** The annotations by which other load balancers are asked for a pool or an address. */
 export const POOL_REQUESTS = [...ADDRESS_ANNOTATIONS, ...POOL_ANNOTATIONS];
+
+/** An object that announces a Service, and is beside it, has the Service's name and this. */
+export const OUTPUT_SUFFIX = '-outside';

@@ -1,7 +1,10 @@
 import { announcementsOf } from '../annotations/announcements.js';
 import { PORTS_CHANGED_AT, PUBLISHED_LABEL } from '../annotations/names.js';
+import { rangesOf, splitGrants } from '../annotations/port-range.js';
 import type { Service } from '../kube/objects.js';
 import { portsOf } from '../kube/service.js';
+import { urlsOf } from '../model/host-name.js';
+import { grantRuns } from '../model/port-runs.js';
 import type { Grant } from '../model/ports.js';
 import { portName } from '../model/ports.js';
 import type { OutputKind } from './output.js';
@@ -16,21 +19,28 @@ export const configMap: OutputKind = {
   isAskedFor: ({ publish }) => publish,
   wanted(facts, stored) {
     if (!facts.asked.publish) return undefined;
+    const [url] = urlsOf(facts.hostName).values();
     return mustWait(facts, stored)
       ? 'keep'
-      : { data: outsideValues(facts.service, facts.shown[0] ?? '', facts.grants) };
+      : {
+          data: {
+            ...outsideValues(facts.service, facts.shown[0] ?? '', facts.grants),
+            ...(url && { OUTSIDE_URL: url }),
+          },
+        };
   },
   whileFrozen: (service) => (announcementsOf(service).publish ? 'keep' : undefined),
   annotations({ data }, stored, now): Record<string, string> {
     const movesPort = Object.entries(stored?.data ?? {}).some(
-      ([key, value]) => key.startsWith('OUTSIDE_PORT_') && (data?.[key] ?? value) !== value,
+      ([key, value]) => /^OUTSIDE_(PORT|RANGE)_/.test(key) && (data?.[key] ?? value) !== value,
     );
     return movesPort ? { [PORTS_CHANGED_AT]: now } : {};
   },
 };
 
-/** The data of the published ConfigMap. `grants` are the ports that the status shows, in the order of `spec.ports`. */
-export function outsideValues(service: Service, host: string, grants: Grant[]): Record<string, string> {
+/** The data of the published ConfigMap. `shown` are the ports that answer, in the order of `spec.ports`. */
+export function outsideValues(service: Service, host: string, shown: Grant[]): Record<string, string> {
+  const { ofSpec: grants, ofRanges } = splitGrants(service, shown);
   const names = new Map(portsOf(service).map((port) => [portName(port), port.name]));
   const byName = grants.flatMap((grant) => {
     const name = names.get(portName(grant));
@@ -38,5 +48,25 @@ export function outsideValues(service: Service, host: string, grants: Grant[]): 
   });
   // A later entry wins: a number over a name made of digits, and the first of two protocols over the second.
   const byNumber = grants.map(({ port, outside }) => [`OUTSIDE_PORT_${port}`, `${outside}`]).reverse();
-  return { ...Object.fromEntries([...byName, ...byNumber]), OUTSIDE_HOST: host, OUTSIDE_PORT: `${grants[0]?.outside}` };
+  const values = Object.fromEntries([...byName, ...byNumber, ...rangeValues(service, ofRanges)]);
+  return { ...values, OUTSIDE_HOST: host, OUTSIDE_PORT: `${grants[0]?.outside}` };
+}
+
+function rangeValues(service: Service, grants: Grant[]): string[][] {
+  const outside = new Map(grants.map((grant) => [portName(grant), grant.outside]));
+  const asked = rangesOf(service);
+  // While the annotation is invalid, the Service keeps the ranges that it had.
+  const ranges =
+    'code' in asked
+      ? grantRuns(grants).map(([{ port, protocol }, ...rest]) => ({ from: port, to: port + rest.length, protocol }))
+      : asked;
+  return ranges.toReversed().flatMap(({ from, to, protocol }) => {
+    const [first, last] = [from, to].map((port) => outside.get(portName({ port, protocol })));
+    return first && last
+      ? [
+          [`OUTSIDE_RANGE_${from}_FIRST`, `${first}`],
+          [`OUTSIDE_RANGE_${from}_LAST`, `${last}`],
+        ]
+      : [];
+  });
 }

@@ -1,8 +1,11 @@
 import { isIP } from 'node:net';
+import { keepsHostName } from '../allocator/host-name.js';
 import type { SrvRequest } from '../annotations/announcements.js';
 import { announcementsOf } from '../annotations/announcements.js';
 import { PUBLISHED_LABEL } from '../annotations/names.js';
 import type { DnsEndpoint, DnsRecord } from '../kube/objects.js';
+import type { HostName } from '../model/host-name.js';
+import { isLocalName } from '../model/host-name.js';
 import type { Grant } from '../model/ports.js';
 import { portName } from '../model/ports.js';
 import { familyOf } from '../util/ip.js';
@@ -15,21 +18,40 @@ export const dnsEndpoint: OutputKind = {
   apiVersion: 'externaldns.k8s.io/v1alpha1',
   kind: 'DNSEndpoint',
   label: PUBLISHED_LABEL,
-  noCrd: { code: 'no-dns-crd' },
-  isAskedFor: ({ srv }) => srv.length > 0,
+  noCrd: ({ srv }) => (srv.length > 0 ? { code: 'no-dns-crd' } : undefined),
+  isAskedFor: ({ srv }, mayHaveName) => srv.length > 0 || mayHaveName,
   wanted(facts, stored) {
-    const { srv, shown, grants, hasLeases } = facts;
-    const endpoints = dnsRecords(srv.records, srv.names, shown, grants);
+    const { srv, shown, grants, hasLeases, hostName } = facts;
+    const ofName = hostNameRecords(hostName);
+    const others = dnsRecords(srv.records, srv.names, shown, grants).filter(
+      ({ dnsName }) => dnsName !== ofName[0]?.dnsName,
+    );
+    const endpoints = [...others, ...ofName];
     // A record must not lead to a port that may go to another Service.
     if (shown.length > 0 ? endpoints.length === 0 : srv.records.length === 0 || !hasLeases) return undefined;
     return mustWait(facts, stored) ? 'keep' : { spec: { endpoints } };
   },
-  whileFrozen: (service) => (announcementsOf(service).srv.length > 0 ? 'keep' : undefined),
+  whileFrozen: (service) => (announcementsOf(service).srv.length > 0 || keepsHostName(service) ? 'keep' : undefined),
   namesIn: (content) => recordsIn(content).map(({ dnsName }) => dnsName),
 };
 
 export function recordsIn(content: Content | undefined): DnsRecord[] {
   return (content?.spec as DnsEndpoint['spec'])?.endpoints ?? [];
+}
+
+/** A host name leads to where the ingress controller's Service does. */
+function hostNameRecords(hostName: HostName | undefined): DnsRecord[] {
+  if (!hostName || isLocalName(hostName.name)) return [];
+  const { name: dnsName, ingress } = hostName;
+  const alias = ingress.shown.find((address) => !isIP(address));
+  if (alias) return alias === dnsName ? [] : [{ dnsName, recordType: 'CNAME', targets: [alias] }];
+  return Object.entries({ A: 'IPv4', AAAA: 'IPv6' })
+    .map(([recordType, family]) => ({
+      dnsName,
+      recordType,
+      targets: ingress.shown.filter((ip) => familyOf(ip) === family),
+    }))
+    .filter(({ targets }) => targets.length > 0);
 }
 
 /** The SRV records, and the address records of those targets that are among the Service's own `names`. */

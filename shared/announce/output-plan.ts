@@ -1,17 +1,18 @@
-import { isDeepStrictEqual } from 'node:util';
 import { mayWriteSrv } from '../allocator/announcement-rules.js';
 import type { Decision } from '../allocator/decide.js';
 import { announcementsOf } from '../annotations/announcements.js';
-import { satisfiesPatch } from '../kube/merge-patch.js';
+import { splitGrants } from '../annotations/port-range.js';
 import type { Ingress, Service } from '../kube/objects.js';
 import type { AnnouncementProblem } from '../model/announcement-problem.js';
 import { outsideName, portName } from '../model/ports.js';
 import type { OutputName, Outputs } from './kinds.js';
 import { OUTPUT_NAMES, OUTPUTS } from './kinds.js';
+import { planMdns } from './mdns-plan.js';
 import type { Content, Facts, Output } from './output.js';
+import { hasContent } from './output.js';
 import { isOwnOutput } from './outputs.js';
-import type { RouterInputs } from './router-plan.js';
 import { planRouter } from './router-plan.js';
+import type { RouterInputs } from './router-target.js';
 import { planSrvNames } from './srv-names.js';
 
 /** One write. With no `content` it is a deletion. */
@@ -25,10 +26,12 @@ export interface OutputPlan {
   changes: OutputChange[];
   /** The DNS names that the Service must hold before the changes are written. */
   names: string[];
+  /** The one among them that is its host name. */
+  hostName?: string;
   /** Those that it gives up afterwards. */
   releasedNames: string[];
   problems: AnnouncementProblem[];
-  /** When to plan again, while the router's first answer is waited for. */
+  /** When to plan again, while a node's first answer is waited for. */
   waitMs?: number;
 }
 
@@ -39,13 +42,17 @@ export type Served =
   | { kind: 'not-ours' };
 
 type Inputs = Omit<RouterInputs, 'outputs'> & { outputs?: Outputs };
+type Serving = Extract<Served, { kind: 'serve' }>;
 
 /** What to tell the app, DNS and the router, so that it matches the status. Pure. */
 export function planOutputs(inputs: Inputs, served: Served, now: number): OutputPlan {
   const { key, service, outputs, state } = inputs;
   const plan: OutputPlan = { changes: [], names: [], releasedNames: [], problems: [] };
   if (!outputs) return plan;
-  const facts = service && served.kind === 'serve' ? factsOf(inputs, service, served, now) : undefined;
+  const isShown = served.kind === 'serve' && served.ingress.length > 0;
+  const mdns = isShown ? planMdns(state, served.decision, outputs.mdnsRequest.object, now) : {};
+  const facts =
+    service && served.kind === 'serve' ? { ...factsOf(inputs, service, served, now), mdns: mdns.request } : undefined;
   const held = state.usedPorts.names.of(key);
   const names = new Set<string>();
 
@@ -61,43 +68,45 @@ export function planOutputs(inputs: Inputs, served: Served, now: number): Output
     } else if (!content) {
       if (stored && !stored.metadata.deletionTimestamp) plan.changes.push({ name, stored });
     } else if (unavailable) {
-      plan.problems.push((unavailable === 'no-crd' && noCrd) || { code: 'output-forbidden', kind });
+      const problem =
+        unavailable === 'no-crd' && noCrd && facts ? noCrd(facts.asked) : { code: 'output-forbidden' as const, kind };
+      if (problem) plan.problems.push(problem);
     } else {
       for (const each of namesIn?.(content) ?? []) names.add(each);
       if (!stored || !hasContent(stored, content) || hasOtherOwner(stored, service))
         plan.changes.push({ name, stored, content });
     }
   }
-  const { router, srv } = facts ?? {};
+  const { router, srv, hostName } = facts ?? {};
+  const waits = [router?.waitMs, mdns.waitMs].filter((ms) => ms !== undefined);
   return {
     changes: plan.changes,
     names: [...names],
+    hostName: hostName?.name,
     releasedNames: held.filter((name) => !names.has(name)),
-    problems: [...(router?.problem ? [router.problem] : []), ...(srv?.problems ?? []), ...plan.problems],
-    waitMs: router?.waitMs,
+    problems: [router?.problem ?? [], mdns.problem ?? [], srv?.problems ?? [], plan.problems].flat(),
+    waitMs: waits.length > 0 ? Math.min(...waits) : undefined,
   };
 }
 
-function factsOf(inputs: Inputs, service: Service, served: Extract<Served, { kind: 'serve' }>, now: number): Facts {
+function factsOf(inputs: Inputs, service: Service, served: Serving, now: number): Facts {
   const { decision, ingress, forwarded, hostRefused } = served;
   const { pool } = decision;
   const asked = announcementsOf(service);
   const shownPorts = new Set(ingress[0]?.ports?.map(portName));
+  const { ofSpec, ofRanges } = splitGrants(service, decision.grants);
   const allowed = asked.srv.filter((request) => pool && mayWriteSrv(pool, request));
   return {
     service,
     asked,
     shown: ingress.flatMap(({ ip, hostname }) => ip ?? hostname ?? []),
-    grants: decision.grants.filter((grant) => shownPorts.has(outsideName(grant))),
+    grants: [...ofSpec.filter((grant) => shownPorts.has(outsideName(grant))), ...(ingress.length > 0 ? ofRanges : [])],
     hasLeases: decision.grants.length > 0,
     hostRefused,
+    hostName: ingress.length > 0 ? decision.hostName : undefined,
     router: planRouter(inputs, decision, forwarded, now),
     srv: planSrvNames(inputs.key, allowed, inputs.state.usedPorts.names, now),
   };
-}
-
-function hasContent(stored: Output, { data, spec }: Content): boolean {
-  return isDeepStrictEqual(stored.data, data) && satisfiesPatch(stored.spec, spec);
 }
 
 /** The garbage collector would delete one that an earlier Service of this name owns. */

@@ -1,15 +1,18 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { Announcements } from '../annotations/announcements.js';
+import { satisfiesPatch } from '../kube/merge-patch.js';
 import type { ConfigMap, Service } from '../kube/objects.js';
 import type { Kind } from '../kube/paths.js';
-import type { ServiceKey } from '../kube/service.js';
 import type { AnnouncementProblem } from '../model/announcement-problem.js';
+import type { HostName } from '../model/host-name.js';
 import type { Grant } from '../model/ports.js';
+import type { MdnsRequest } from '../records/mdns-request.js';
 import type { RouterPlan } from './router-plan.js';
 import type { SrvPlan } from './srv-names.js';
 
-/** An object that tells the app, DNS or `portlease node` about one Service. */
-export type Output = ConfigMap & { spec?: object };
-export type Content = Pick<Output, 'data' | 'spec'>;
+/** An object that tells the app, DNS, the ingress controller or `portlease node` about one Service. */
+export type Output = ConfigMap & { spec?: object; status?: object };
+export type Content = Pick<Output, 'data' | 'spec'> & { annotations?: Record<string, string> };
 
 /** What is stored under an output's name. It may be someone else's. */
 export interface Found {
@@ -26,13 +29,16 @@ export interface Facts {
   asked: Announcements;
   /** The addresses and host names in its status. */
   shown: string[];
-  /** The ports in its status, in the order of its spec. */
+  /** The ports in its status, in the order of its spec, and then those of its ranges. */
   grants: Grant[];
   hasLeases: boolean;
   /** Outside ports that the agent's host refused, by `portName`. */
   hostRefused?: ReadonlyMap<string, unknown>;
   router: RouterPlan;
   srv: SrvPlan;
+  /** Missing while none of its ports is shown. */
+  hostName?: HostName;
+  mdns?: MdnsRequest;
 }
 
 /** One kind of output. To add one, write a file with this and list it in `kinds.ts`. */
@@ -43,12 +49,14 @@ export interface OutputKind {
   kind: Kind;
   /** Marks the objects that are portlease's. */
   label: string;
-  /** By default it is `SERVICE-outside` beside its Service, which owns it. This names it in portlease's namespace instead. */
-  ownName?(key: ServiceKey): string;
-  /** What to report if its CRD is not installed. */
-  noCrd?: AnnouncementProblem;
+  /** By default it is `SERVICE-outside` beside its Service, which owns it. With this it is in portlease's namespace. */
+  namePrefix?: string;
+  /** Whether only host names need it, so that it is not read while there are none. */
+  isForHostNames?: boolean;
+  /** What to report if its CRD is not installed. Nothing, if the Service can do without. */
+  noCrd?(asked: Announcements): AnnouncementProblem | undefined;
   /** Whether the Service may want one, so that someone else's object of that name matters. */
-  isAskedFor(asked: Announcements): boolean;
+  isAskedFor(asked: Announcements, mayHaveName: boolean): boolean;
   wanted(facts: Facts, stored: Output | undefined): Wanted;
   /** While the Service's pool is unknown, nothing is opened, but what its owner closes is closed. */
   whileFrozen(service: Service, isOpen: boolean, stored: Output | undefined): Wanted;
@@ -60,4 +68,12 @@ export interface OutputKind {
 /** The first version of an output waits for the router, so that it names the router's address. */
 export function mustWait({ shown, router }: Facts, stored: Output | undefined): boolean {
   return shown.length === 0 || (router.waitMs !== undefined && !stored);
+}
+
+export function hasContent(stored: Output, { data, spec, annotations }: Content): boolean {
+  return (
+    isDeepStrictEqual(stored.data, data) &&
+    satisfiesPatch(stored.spec, spec) &&
+    satisfiesPatch(stored.metadata.annotations, annotations)
+  );
 }

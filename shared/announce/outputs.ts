@@ -1,16 +1,16 @@
-import { announcementsOf, asksToAnnounce } from '../annotations/announcements.js';
-import { HELPER_FOR, NOT_IN_BACKUPS } from '../annotations/names.js';
+import { announcementsOf } from '../annotations/announcements.js';
+import { hostRequestOf } from '../annotations/host.js';
+import { HELPER_FOR, NOT_IN_BACKUPS, OUTPUT_SUFFIX } from '../annotations/names.js';
 import type { Api } from '../kube/api.js';
 import { hasCode } from '../kube/api-error.js';
 import type { Service } from '../kube/objects.js';
 import { pathOf } from '../kube/paths.js';
 import type { ServiceKey } from '../kube/service.js';
 import { isServiceKey, keyOf, splitKey } from '../kube/service.js';
+import { digest } from '../util/digest.js';
 import type { OutputName, Outputs } from './kinds.js';
 import { OUTPUT_NAMES, OUTPUTS } from './kinds.js';
 import type { Content, Found, Output } from './output.js';
-
-const SUFFIX = '-outside';
 
 export function isOwnOutput(name: OutputName, { metadata }: Output): boolean {
   return metadata.labels?.[OUTPUTS[name].label] !== undefined;
@@ -18,10 +18,10 @@ export function isOwnOutput(name: OutputName, { metadata }: Output): boolean {
 
 /** The Service that one of portlease's outputs is about. */
 export function serviceOfOutput(output: Output): ServiceKey | undefined {
-  const isInOwnNamespace = OUTPUT_NAMES.some((name) => OUTPUTS[name].ownName && isOwnOutput(name, output));
+  const isInOwnNamespace = OUTPUT_NAMES.some((name) => OUTPUTS[name].namePrefix && isOwnOutput(name, output));
   const key = isInOwnNamespace
     ? output.metadata.annotations?.[HELPER_FOR]
-    : keyOf(output).endsWith(SUFFIX) && keyOf(output).slice(0, -SUFFIX.length);
+    : keyOf(output).endsWith(OUTPUT_SUFFIX) && keyOf(output).slice(0, -OUTPUT_SUFFIX.length);
   return key && isServiceKey(key) ? key : undefined;
 }
 
@@ -32,27 +32,30 @@ export class OutputStore {
     private readonly ownNamespace: string,
   ) {}
 
-  read(key: ServiceKey): Promise<Outputs> {
-    return forEachKind((name) => this.readOne(name, key));
+  /** Without `withHostNames`, here and below, the kinds that only host names need count as absent. */
+  read(key: ServiceKey, withHostNames: boolean): Promise<Outputs> {
+    return forEachKind(async (name) => (isRead(name, withHostNames) ? this.readOne(name, key) : {}));
   }
 
   /** All of portlease's outputs, from one list for each kind. `outputsOf` reads only what a Service wants and lacks. */
   async list(
     asking: ReadonlySet<ServiceKey>,
+    withHostNames: boolean,
   ): Promise<{ keys: ServiceKey[]; outputsOf(key: ServiceKey, service?: Service): Promise<Outputs> }> {
     const lists = await forEachKind(async (name) => {
-      const { items, unavailable } = await this.listOwn(name, (item) =>
-        asking.has(serviceOfOutput(item) ?? '') || OUTPUTS[name].ownName ? item : withoutContent(item),
-      );
+      const keep = (item: Output): Output =>
+        asking.has(serviceOfOutput(item) ?? '') || OUTPUTS[name].namePrefix ? item : withoutContent(item);
+      const { items, unavailable } = isRead(name, withHostNames) ? await this.listOwn(name, keep) : { items: [] };
       return { unavailable, byKey: new Map(items.map((item) => [serviceOfOutput(item), item])) };
     });
     const keys = OUTPUT_NAMES.flatMap((name) => [...lists[name].byKey.keys()].flatMap((key) => key ?? []));
     const outputsOf = (key: ServiceKey, service?: Service): Promise<Outputs> => {
-      const asked = service && asksToAnnounce(service) ? announcementsOf(service) : undefined;
+      const asked = service && asking.has(key) ? announcementsOf(service) : undefined;
+      const mayHaveName = withHostNames && service !== undefined && hostRequestOf(service) !== undefined;
       return forEachKind(async (name) => {
         const { unavailable, byKey } = lists[name];
         // Someone else's object may have its name.
-        return asked && OUTPUTS[name].isAskedFor(asked) && !unavailable && !byKey.has(key)
+        return asked && OUTPUTS[name].isAskedFor(asked, mayHaveName) && !unavailable && !byKey.has(key)
           ? this.readOne(name, key)
           : { object: byKey.get(key), unavailable };
       });
@@ -61,24 +64,26 @@ export class OutputStore {
   }
 
   /** Anyone can put the label on an object of any size, so by default this keeps only what it takes to delete each. */
-  listOwn(
+  async listOwn(
     name: OutputName,
     keep: (item: Output) => Output = withoutContent,
   ): Promise<{ items: Output[] } & Pick<Found, 'unavailable'>> {
-    const { ownName, label } = OUTPUTS[name];
-    return this.find(name, ownName && this.ownNamespace, { labelSelector: label }, keep);
+    const { namePrefix, label } = OUTPUTS[name];
+    const found = await this.find(name, namePrefix && this.ownNamespace, { labelSelector: label }, keep);
+    return { ...found, items: found.items.filter(({ metadata }) => metadata.name.startsWith(namePrefix ?? '')) };
   }
 
   /** Who publishes each DNS name now. Where two do, it is the one that began first. */
-  async publishers(): Promise<Map<string, ServiceKey>> {
+  async publishers(withHostNames: boolean): Promise<Map<string, ServiceKey>> {
     const lists = await forEachKind(async (name) => {
       const { namesIn } = OUTPUTS[name];
-      return namesIn
-        ? (await this.listOwn(name, (item) => ({ ...withoutContent(item), spec: item.spec }))).items.map((item) => ({
-            item,
-            names: namesIn(item),
-          }))
-        : [];
+      if (!namesIn || !isRead(name, withHostNames)) return [];
+      const { items } = await this.listOwn(name, (item) => ({
+        ...withoutContent(item),
+        spec: item.spec,
+        data: item.data,
+      }));
+      return items.map((item) => ({ item, names: namesIn(item) }));
     });
     const age = ({ metadata }: Output): number => Date.parse(metadata.creationTimestamp ?? '');
     const byName = new Map<string, ServiceKey>();
@@ -93,7 +98,7 @@ export class OutputStore {
 
   /** Creates it, or replaces `stored` on the condition that it is unchanged. */
   async write(name: OutputName, service: Service, content: Content, stored?: Output): Promise<void> {
-    const { apiVersion, kind, label, ownName, annotations } = OUTPUTS[name];
+    const { apiVersion, kind, label, namePrefix, annotations } = OUTPUTS[name];
     const place = this.placeOf(name, keyOf(service));
     const owner = { apiVersion: 'v1', kind: 'Service', name: service.metadata.name, uid: service.metadata.uid ?? '' };
     const metadata = {
@@ -103,11 +108,12 @@ export class OutputStore {
       annotations: {
         ...stored?.metadata.annotations,
         ...annotations?.(content, stored, new Date(this.api.serverTime()).toISOString()),
-        ...(ownName && { [HELPER_FOR]: keyOf(service) }),
+        ...content.annotations,
+        ...(namePrefix && { [HELPER_FOR]: keyOf(service) }),
       },
-      ownerReferences: ownName ? undefined : [owner],
+      ownerReferences: namePrefix ? undefined : [owner],
     };
-    const object = { apiVersion, kind, metadata, ...content };
+    const object = { apiVersion, kind, metadata, data: content.data, spec: content.spec };
     if (stored) await this.api.replace<Output>(pathOf(kind, place.namespace, place.name) as string, object);
     else await this.api.create<Output>(pathOf(kind, place.namespace) as string, object);
   }
@@ -117,8 +123,10 @@ export class OutputStore {
   }
 
   private placeOf(name: OutputName, key: ServiceKey): { namespace: string; name: string } {
-    const { ownName } = OUTPUTS[name];
-    return ownName ? { namespace: this.ownNamespace, name: ownName(key) } : splitKey(key + SUFFIX);
+    const { namePrefix } = OUTPUTS[name];
+    return namePrefix
+      ? { namespace: this.ownNamespace, name: namePrefix + digest(key, 16) }
+      : splitKey(key + OUTPUT_SUFFIX);
   }
 
   /** A list, since a 404 for one object would not tell a missing object from a missing CRD. */
@@ -144,6 +152,10 @@ export class OutputStore {
       return { items: [], unavailable: error.code === 403 ? 'forbidden' : 'no-crd' };
     }
   }
+}
+
+function isRead(name: OutputName, withHostNames: boolean): boolean {
+  return withHostNames || !OUTPUTS[name].isForHostNames;
 }
 
 function withoutContent({ metadata }: Output): Output {

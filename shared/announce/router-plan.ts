@@ -1,19 +1,16 @@
-import { isIPv4 } from 'node:net';
-import { hidesVisitors, mayUseRouter } from '../allocator/announcement-rules.js';
+import { isOffEveryNetwork } from '../addresses/gateway-addresses.js';
 import type { ClusterState } from '../allocator/cluster-state.js';
 import type { Decision } from '../allocator/decide.js';
-import { announcementsOf } from '../annotations/announcements.js';
 import { CHANGED_AT } from '../annotations/names.js';
-import type { ConfigMap, Service } from '../kube/objects.js';
-import type { ServiceKey } from '../kube/service.js';
-import type { AnnouncementProblem } from '../model/announcement-problem.js';
-import { isMapped, mappingsIn } from '../model/mapping.js';
-import { addressesOfNode } from '../model/network.js';
-import type { Pool } from '../model/pool.js';
-import { outsideOf, portName } from '../model/ports.js';
+import type { AnnouncementProblem, MappingFailure } from '../model/announcement-problem.js';
+import type { Mapping } from '../model/mapping.js';
+import { isMapped, MAX_MAPPED_PER_ROUTER, mappingsIn } from '../model/mapping.js';
+import { portName } from '../model/ports.js';
 import type { RouterRequest } from '../records/router-request.js';
-import { parseRouterRequest, ROUTER_REQUEST_KEY } from '../records/router-request.js';
+import { ROUTER_REQUEST_KEY } from '../records/router-request.js';
 import { isPublicIPv4 } from '../util/ip.js';
+import type { RouterInputs } from './router-target.js';
+import { portsToMap, routerTarget, withoutGatewayAddress } from './router-target.js';
 
 /** How long the first ConfigMap and SRV record wait for the router, so that they name its address. */
 const FIRST_ANSWER_MS = 20_000;
@@ -30,15 +27,6 @@ export interface RouterPlan {
   waitMs?: number;
 }
 
-export interface RouterInputs {
-  key: ServiceKey;
-  service?: Service;
-  state: ClusterState;
-  /** The nodes that have a ready pod of the Service. */
-  podNodes?: Set<string>;
-  outputs?: { routerRequest: { object?: ConfigMap } };
-}
-
 /** What to ask of the router for a Service that is forwarded on these addresses, and what has come of it. Pure. */
 export function planRouter(
   observed: RouterInputs,
@@ -48,17 +36,24 @@ export function planRouter(
 ): RouterPlan {
   const { key, service, state, outputs } = observed;
   const pool = decision?.pool;
-  if (!service || !decision || !pool?.router || !mayUseRouter(pool, service) || forwarded.length === 0) return {};
-  const wanted = announcementsOf(service).router;
-  const ports = decision.grants.filter((grant) => wanted.has(portName(grant))).map(outsideOf);
-  if (ports.length === 0 || hidesVisitors(service, pool)) return {};
+  const ports = service && decision && forwarded.length > 0 ? portsToMap(service, decision) : [];
+  if (!decision || !pool?.router || ports.length === 0) return {};
 
   const stored = outputs?.routerRequest.object;
-  const address = targetAddress(observed, pool, forwarded, parseRouterRequest(stored)?.address);
-  if (!address) return { problem: { code: 'router-no-address' } };
-  const request = { holder: key, pool: pool.name, gateway: pool.router.gateway, address, ports };
+  const target = routerTarget(observed, pool, withoutGatewayAddress(forwarded, observed, pool));
+  if (!target || !forwarded.includes(target.address)) return { problem: { code: 'router-no-address' } };
+  const { address, link } = target;
+  const { gateway } = pool.router;
+  const request = { holder: key, pool: pool.name, gateway, address, link, ports };
+  const [podNode] = observed.podNodes ?? [];
+  if (gateway && link && podNode && !observed.podNodes?.has(target.node?.name ?? ''))
+    return { request, problem: { code: 'no-tunnel', gateway, node: podNode } };
 
-  const own = mappingsIn(state.usedPorts.records).filter(
+  const all = mappingsIn(state.usedPorts.records);
+  // A node can count only its own mappings.
+  const ofOthers = all.filter((mapping) => mapping.pool === pool.name && mapping.holder !== key && mapping.wanAddress);
+  if (!stored && ofOthers.length + ports.length > MAX_MAPPED_PER_ROUTER) return { problem: { code: 'router-full' } };
+  const own = all.filter(
     (mapping) => mapping.holder === key && mapping.pool === pool.name && mapping.address === address,
   );
   // A floating address that has moved is in two nodes' records.
@@ -67,10 +62,7 @@ export function planRouter(
     return reported.find((mapping) => isMapped(mapping, now)) ?? reported.find(({ failure }) => failure);
   });
   const failed = mappings.find((mapping) => mapping?.failure);
-  if (failed?.failure) {
-    const { port, protocol, gateway, failure } = failed;
-    return { request, problem: { code: 'router-failed', port: { port, protocol }, gateway, failure } };
-  }
+  if (failed?.failure) return { request, problem: problemFor(failed, failed.failure, request, state) };
   const wanAddress = mappings[0]?.wanAddress;
   if (!wanAddress || !mappings.every((mapping) => mapping && isMapped(mapping, now))) {
     const waitMs = (Date.parse(stored?.metadata.annotations?.[CHANGED_AT] ?? '') || now) + FIRST_ANSWER_MS - now;
@@ -89,23 +81,16 @@ export function planRouter(
   };
 }
 
-/** The IPv4 address that the router should forward to. It stays the same while no other is better. */
-function targetAddress(
-  { state, podNodes }: RouterInputs,
-  pool: Pool,
-  forwarded: string[],
-  current?: string,
-): string | undefined {
-  const rank = (address: string): string => {
-    const node = state.network.nodes.find((each) => addressesOfNode(each).includes(address));
-    const inOrderOfWeight = [
-      node && !node.ready,
-      node && pool.capabilities.localPolicy && podNodes && !podNodes.has(node.name),
-      node && !state.usedPorts.records.nodes.has(node.name),
-      node && !node.internalIPs.includes(address),
-      address !== current,
-    ];
-    return inOrderOfWeight.map((applies) => (applies ? 1 : 0)).join('');
-  };
-  return forwarded.filter((address) => isIPv4(address)).sort((a, b) => rank(a).localeCompare(rank(b)))[0];
+function problemFor(
+  { port, protocol, gateway }: Mapping,
+  failure: MappingFailure,
+  request: RouterRequest,
+  state: ClusterState,
+): AnnouncementProblem {
+  if (failure.code === 'full') return { code: 'router-full' };
+  if (failure.code === 'silent' && isOffEveryNetwork(request.gateway, state)) return { code: 'no-tunnel', gateway };
+  if (failure.code === 'silent' && request.link === 'tunnel') return { code: 'vps-silent', gateway };
+  if (failure.code === 'other-port' && request.link === 'tunnel')
+    return { code: 'vps-uses-port', port: { port, protocol } };
+  return { code: 'router-failed', port: { port, protocol }, gateway, failure };
 }

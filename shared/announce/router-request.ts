@@ -5,7 +5,6 @@ import type { Grant } from '../model/ports.js';
 import { outsideName, portName } from '../model/ports.js';
 import type { RouterRequest } from '../records/router-request.js';
 import { parseRouterRequest, ROUTER_REQUEST_KEY, ROUTER_REQUEST_LABEL } from '../records/router-request.js';
-import { digest } from '../util/digest.js';
 import type { OutputKind, Wanted } from './output.js';
 
 /** The ConfigMap, in portlease's namespace, that asks `portlease node` for a Service's mappings. */
@@ -14,7 +13,7 @@ export const routerRequest: OutputKind = {
   apiVersion: 'v1',
   kind: 'ConfigMap',
   label: ROUTER_REQUEST_LABEL,
-  ownName: (key) => `portlease-router-${digest(key, 16)}`,
+  namePrefix: 'portlease-router-',
   isAskedFor: () => false,
   // A port that the agent's host refused belongs to another program, which must not be opened to the Internet.
   wanted: ({ router, grants, hostRefused }) =>

@@ -13,6 +13,8 @@ import { formatPath, parseDocuments } from './documents.js';
 import { describeSchemaError } from './schema-errors.js';
 import {
   parseAddress,
+  parseClassName,
+  parseDomain,
   parseDuration,
   parseGateway,
   parseHostName,
@@ -154,6 +156,7 @@ function poolFrom(written: WrittenPool, path: FieldPath): Pool {
     srvDomains: written.srvDomains.map((domain, index) =>
       at([...path, 'srvDomains', index], () => parseHostName(domain)),
     ),
+    hostNames: written.hostNames && hostNamesAt([...path, 'hostNames'], written.hostNames),
     router: written.router && routerAt([...path, 'router'], written.router),
     ...keepForAt([...path, 'keepFor'], written.keepFor ?? {}, reserved),
     rememberForMs: at([...path, 'rememberFor'], () => parseDuration(written.rememberFor)),
@@ -170,14 +173,28 @@ function routerAt(
   { namespaces, gateway, hostname }: NonNullable<WrittenPool['router']>,
 ): Pool['router'] {
   return {
-    namespaces: [namespaces]
-      .flat()
-      .map((name, index) =>
-        name.trim() === '*' ? '*' : at([...path, 'namespaces', index], () => parseNamespace(name)),
-      ),
+    namespaces: namespacesAt([...path, 'namespaces'], namespaces),
     gateway: gateway === undefined ? undefined : at([...path, 'gateway'], () => parseGateway(gateway)),
     hostname: hostname === undefined ? undefined : at([...path, 'hostname'], () => parseHostName(hostname)),
   };
+}
+
+function hostNamesAt(path: FieldPath, written: NonNullable<WrittenPool['hostNames']>): Pool['hostNames'] {
+  const { domain, namespaces, ingressClass, ingressService } = written;
+  return {
+    domain: at([...path, 'domain'], () => parseDomain(domain)),
+    namespaces: namespacesAt([...path, 'namespaces'], namespaces),
+    ingressClass:
+      ingressClass === undefined ? undefined : at([...path, 'ingressClass'], () => parseClassName(ingressClass)),
+    ingressService:
+      ingressService === undefined ? undefined : at([...path, 'ingressService'], () => parseServiceKey(ingressService)),
+  };
+}
+
+function namespacesAt(path: FieldPath, names: string | string[]): string[] {
+  return [names]
+    .flat()
+    .map((name, index) => (name.trim() === '*' ? '*' : at([...path, index], () => parseNamespace(name))));
 }
 
 function keepForAt(

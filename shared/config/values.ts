@@ -1,9 +1,11 @@
 import { isIP } from 'node:net';
 import ipaddr from 'ipaddr.js';
 import { isHostName, isLabelName, isServiceKey } from '../kube/service.js';
+import { LOCAL_DOMAIN } from '../model/host-name.js';
 import { EXTERNAL_NODES, isNodesEntry } from '../model/network.js';
 import { InputError, quote } from '../util/errors.js';
 
+const MAX_DOMAIN_LENGTH = 253 - 64;
 const UNIT_MS: Record<string, number> = { s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
 
 export function parseDuration(value: string | number): number {
@@ -50,6 +52,26 @@ export function parseHostName(value: string): string {
   return text;
 }
 
+/** The domain of a pool's host names. People also write it as `.local` or `*.home.example.org`. */
+export function parseDomain(value: string): string {
+  const domain = parseHostName(value.trim().replace(/^\*?\.(?=.)/, ''));
+  if (domain.endsWith(`.${LOCAL_DOMAIN}`))
+    throw new InputError(
+      `most clients resolve only names directly under ${LOCAL_DOMAIN}: write that, or a domain of your own`,
+    );
+  if (domain.length > MAX_DOMAIN_LENGTH)
+    throw new InputError(
+      `a domain may have ${MAX_DOMAIN_LENGTH} characters, to leave room for a name: write a shorter one`,
+    );
+  return domain;
+}
+
+export function parseClassName(value: string): string {
+  const name = value.trim().toLowerCase();
+  if (!isHostName(name)) throw new InputError(`${quote(value)} is not a class's name: see kubectl get ingressclasses`);
+  return name;
+}
+
 export function parseGateway(value: string): string {
   const text = value.trim();
   if (isIP(text) !== 4)
@@ -75,4 +97,9 @@ export function parseNamespace(value: string): string {
   if (!isLabelName(namespace))
     throw new InputError(`${quote(value)} is not a namespace's name: list each one by itself`);
   return namespace;
+}
+
+/** For a command's `NAMESPACE/NAME` or `NAME`. */
+export function serviceKeyIn(name: string, namespace: string): string {
+  return parseServiceKey(name.includes('/') ? name : `${namespace}/${name}`);
 }

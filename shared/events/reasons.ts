@@ -1,5 +1,6 @@
 import { ANNOUNCEMENT_MESSAGES } from '../messages/announcements.js';
 import { CAVEAT_MESSAGES } from '../messages/forwarding.js';
+import { HOST_NAME_MESSAGES } from '../messages/host-names.js';
 import { REFUSAL_MESSAGES } from '../messages/ports.js';
 import { describeProblem } from '../messages/problems.js';
 import type { Problem } from '../model/problem.js';
@@ -16,6 +17,7 @@ export interface ServiceEvent {
 const REASONS_BY_KIND: [object, string][] = [
   [REFUSAL_MESSAGES, 'PortRefused'],
   [CAVEAT_MESSAGES, 'NotHonoured'],
+  [HOST_NAME_MESSAGES, 'NoHostName'],
   [ANNOUNCEMENT_MESSAGES, 'NotPublished'],
 ];
 
@@ -37,9 +39,16 @@ const EVENT_REASONS: Partial<Record<Problem['code'], string>> = {
   'router-hides-visitors': 'NotMapped',
   'waits-for-hold': 'PortAwaited',
   'name-taken': 'NameTaken',
+  'host-in-ingress': 'NameTaken',
+  'host-taken-on-lan': 'NameTaken',
+  'host-contested': 'NameContested',
   'router-no-address': 'NotMapped',
   'router-unreported': 'NotMapped',
   'router-failed': 'NotMapped',
+  'router-full': 'NotMapped',
+  'no-tunnel': 'NotMapped',
+  'vps-silent': 'NotMapped',
+  'vps-uses-port': 'NotMapped',
   'double-nat': 'DoubleNAT',
   'partly-mapped': 'PartlyMapped',
 };

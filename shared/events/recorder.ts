@@ -1,11 +1,14 @@
-import { type Api, METADATA_ONLY } from '../kube/api.js';
+import type { Api } from '../kube/api.js';
+import { METADATA_ONLY } from '../kube/api.js';
 import { hasCode, isNamespaceTerminating } from '../kube/api-error.js';
 import type { ConfigMap, Service } from '../kube/objects.js';
 import { pathOf } from '../kube/paths.js';
 import { isServiceKey, keyOf, portsOf } from '../kube/service.js';
-import { describeMoves, REFUSAL_MESSAGES } from '../messages/ports.js';
+import { describeUrls } from '../messages/host-names.js';
+import { describeMoves, REFUSAL_MESSAGES, webAdvice } from '../messages/ports.js';
 import { describeProblem } from '../messages/problems.js';
 import type { Placement } from '../model/placement.js';
+import type { Pool } from '../model/pool.js';
 import { portName } from '../model/ports.js';
 import type { Problem } from '../model/problem.js';
 import type { Refusal } from '../model/refusal.js';
@@ -48,9 +51,14 @@ export class EventRecorder {
   }
 
   /** For ports that a status has just shown on another number for the first time. */
-  async moves(service: Service, moves: Placement[]): Promise<void> {
-    if (moves.length > 0)
-      await this.create(service, { type: 'Normal', reason: 'PortMoved', message: describeMoves(moves).join('; ') });
+  async moves(service: Service, moves: Placement[], pool?: Pool): Promise<void> {
+    const message = [...describeMoves(moves), ...webAdvice(moves, [443], pool)].join('; ');
+    if (moves.length > 0) await this.create(service, { type: 'Normal', reason: 'PortMoved', message });
+  }
+
+  /** For a host name that has just begun to lead to the Service. */
+  async named(service: Service, urls: string[]): Promise<void> {
+    await this.create(service, { type: 'Normal', reason: 'NameAssigned', message: describeUrls(urls) });
   }
 
   /** For a published ConfigMap whose values have just been replaced. */

@@ -24,7 +24,7 @@ export function connectApi(choice: ClusterChoice): Api {
   return new Api(new HttpTransport(loadCredentials(choice)));
 }
 
-function loadCredentials(choice: ClusterChoice): Credentials {
+export function loadCredentials(choice: ClusterChoice): Credentials {
   const { KUBECONFIG, PORTLEASE_GKE_ENDPOINT, PORTLEASE_GKE_CA } = process.env;
   if (PORTLEASE_GKE_ENDPOINT && !choice.kubeconfig) return gkeCredentials(PORTLEASE_GKE_ENDPOINT, PORTLEASE_GKE_CA);
 

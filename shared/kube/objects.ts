@@ -13,6 +13,9 @@ export type ConfigMap = Stored<k8s.V1ConfigMap>;
 export type DaemonSet = Stored<k8s.V1DaemonSet>;
 export type Deployment = Stored<k8s.V1Deployment>;
 export type EndpointSlice = Stored<k8s.V1EndpointSlice>;
+export type IngressClass = Stored<k8s.V1IngressClass>;
+/** The object. `Ingress` is an entry of a Service's status. */
+export type KubeIngress = Stored<k8s.V1Ingress>;
 export type KubeNode = Stored<k8s.V1Node>;
 export type Pod = Stored<k8s.V1Pod>;
 export type Secret = Stored<k8s.V1Secret>;
@@ -46,6 +49,9 @@ export interface DnsEndpoint extends KubeObject {
 
 export interface ObjectOfKind {
   DNSEndpoint: DnsEndpoint;
+  Ingress: KubeIngress;
+  IngressClass: IngressClass;
+  IngressRouteTCP: KubeObject;
   ConfigMap: ConfigMap;
   EndpointSlice: EndpointSlice;
   ReplicaSet: Stored<k8s.V1ReplicaSet>;

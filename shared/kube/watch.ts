@@ -57,3 +57,7 @@ export async function watch<T>(api: Api, watcher: Watcher<T>, signal: AbortSigna
     if (failures > 0) await delay(clock, pause, signal);
   }
 }
+
+/** A watch whose errors its owner reports. `mayBeForbidden` makes a 403 a reason to wait long, and quietly. */
+export type Followed<T> = Pick<Watcher<T>, 'path' | 'query' | 'onEvent'> &
+  Partial<Pick<Watcher<T>, 'onStart'>> & { onStop?(): void; mayBeForbidden?: boolean };

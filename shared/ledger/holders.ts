@@ -2,6 +2,7 @@ import type { ClusterState } from '../allocator/cluster-state.js';
 import { ownershipOf } from '../allocator/ownership.js';
 import { statusGrants } from '../allocator/service-status.js';
 import { assignedTo } from '../annotations/assigned.js';
+import { allPortsOf } from '../annotations/port-range.js';
 import type { ServiceSource } from '../cluster/services.js';
 import type { Service } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
@@ -66,7 +67,7 @@ function usedBy(service: Service, state: ClusterState, leases: LeaseView): strin
   if (ownership === 'none') return [];
   const shown = (ingressOf(service).length > 0 ? portsOf(service) : []).map((port) => `foreign ${portName(port)}`);
   if (ownership === 'foreign') return shown;
-  const requested = new Set(portsOf(service).map(portName));
+  const requested = new Set(allPortsOf(service).map(portName));
   const assigned = assignedTo(service);
   const grants = (assigned.length > 0 ? assigned : statusGrants(service, leases)).filter((grant) =>
     requested.has(portName(grant)),

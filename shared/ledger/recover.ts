@@ -6,6 +6,7 @@ import { servedPorts, showsAnyOf, statusGrants, statusPorts } from '../allocator
 import { assignedTo } from '../annotations/assigned.js';
 import { grantsOf, ownerOfHelper } from '../annotations/helper-objects.js';
 import { ASSIGNED_POOL, HELPER_POOL } from '../annotations/names.js';
+import { allPortsOf, rangePortsOf } from '../annotations/port-range.js';
 import type { Service } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
 import { annotationOf, ingressOf, keyOf, portsOf, splitKey } from '../kube/service.js';
@@ -91,9 +92,10 @@ export function recoverLeases(poolName: string, services: Service[], state: Clus
     );
   }
   for (const service of ours) {
-    if (pool && ingressOf(service).length === 0) {
-      add(keyOf(service), service.metadata.uid, 'bound', annotatedGrants(service, pool, state, now, leases));
-    }
+    // A status tells all but the ranges.
+    const asked = ingressOf(service).length === 0 ? allPortsOf(service) : rangePortsOf(service);
+    if (pool && asked.length > 0)
+      add(keyOf(service), service.metadata.uid, 'bound', annotatedGrants(service, asked, pool, state, now, leases));
   }
   return [...leases.values()];
 }
@@ -105,6 +107,7 @@ function unmoved(ports: Port[]): Grant[] {
 /** Anyone can write the annotation, so its ports count only if all are free and the pool could have given them. */
 function annotatedGrants(
   service: Service,
+  asked: Port[],
   pool: Pool,
   state: ClusterState,
   now: number,
@@ -114,7 +117,7 @@ function annotatedGrants(
   if (selectPool(service, undefined, state, NO_LEASES) !== pool) return [];
   const availability = availabilityFor(service, pool, state, NO_LEASES, now);
   const { claim } = availability;
-  const wanted = new Set(claim.requested.map(portName));
+  const wanted = new Set(asked.map(portName));
   const annotated = claim.annotated.filter((grant) => wanted.has(portName(grant)) && availability.couldGrant(grant));
   const free = (grant: Grant): boolean => !taken.has(outsideName(grant)) && !availability.conflict(grant);
   return annotated.every(free) ? annotated : [];

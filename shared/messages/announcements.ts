@@ -1,10 +1,12 @@
 import { MAX_ENTRIES } from '../annotations/announcements.js';
-import { PIN } from '../annotations/names.js';
+import { PIN, ROUTER } from '../annotations/names.js';
 import type { AnnotationFault, AnnouncementProblem, MappingFailure } from '../model/announcement-problem.js';
+import { MAX_MAPPED_PER_ROUTER } from '../model/mapping.js';
 import { MAX_NAMES_PER_NAMESPACE } from '../model/names.js';
 import { portName } from '../model/ports.js';
 import { quote } from '../util/errors.js';
 import type { Explanation, Messages } from './explanation.js';
+import { HOST_NAME_MESSAGES } from './host-names.js';
 
 export function explainAnnotationFault({ annotation, entry, why }: AnnotationFault): Explanation {
   const subject = `${quote(entry)} in ${annotation}`;
@@ -21,13 +23,18 @@ export function explainAnnotationFault({ annotation, entry, why }: AnnotationFau
     case 'not-srv-name':
       return [`${subject} is not a port and an SRV name`, 'write "game=_minecraft._tcp.mc.example.org"'];
     case 'too-many':
-      return [`${annotation} may have ${MAX_ENTRIES} entries, and has ${entry}`, 'list fewer'];
+      return [`${annotation} may have ${MAX_ENTRIES[annotation]} entries, and has ${entry}`, 'list fewer'];
     case 'sctp':
       return [`a router can't map ${entry}`, `list only TCP and UDP ports in ${annotation}`];
   }
 }
 
 const DOUBLE_NAT_REMEDY = 'put the outer router in bridge mode, or use a VPS with portlease tunnel';
+
+const ROUTER_FULL: Explanation = [
+  `nothing is mapped, since a router may have ${MAX_MAPPED_PER_ROUTER} mapped ports and these would be more`,
+  `name fewer in ${ROUTER}, here or on another Service`,
+];
 
 function explainFailure({ code, detail = '' }: MappingFailure, router: string): Explanation {
   switch (code) {
@@ -51,6 +58,8 @@ function explainFailure({ code, detail = '' }: MappingFailure, router: string): 
       ];
     case 'taken':
       return [`${router} already forwards that port`, `remove that forward, or pin another port with ${PIN}`];
+    case 'full':
+      return ROUTER_FULL;
     case 'permanent-only':
       return [
         `${router} grants only mappings that never expire`,
@@ -60,6 +69,7 @@ function explainFailure({ code, detail = '' }: MappingFailure, router: string): 
 }
 
 export const ANNOUNCEMENT_MESSAGES: Messages<AnnouncementProblem> = {
+  ...HOST_NAME_MESSAGES,
   'bad-announcement': ({ fault }) => explainAnnotationFault(fault),
   'srv-not-allowed': ({ name, pool }) => [
     `${name} is not under the srvDomains of pool ${pool}`,
@@ -107,6 +117,19 @@ export const ANNOUNCEMENT_MESSAGES: Messages<AnnouncementProblem> = {
     const [cause, remedy] = explainFailure(failure, `the router ${gateway}`);
     return [`${portName(port)} is not mapped, since ${cause}`, remedy];
   },
+  'router-full': () => ROUTER_FULL,
+  'no-tunnel': ({ gateway, node }) => [
+    `${node ? `its pod's node ${node} has no` : 'no node has a'} tunnel or other link to the network of the gateway ${gateway}`,
+    "run wg-quick up there with the node's file from portlease tunnel, or correct the pool's router.gateway",
+  ],
+  'vps-silent': ({ gateway }) => [
+    `the VPS ${gateway} does not answer through the tunnel`,
+    "run wg-quick up there, and open WireGuard's UDP port in the provider's firewall",
+  ],
+  'vps-uses-port': ({ port }) => [
+    `${portName(port)} is not mapped, since the VPS itself uses that port or forwards it elsewhere`,
+    `free it there, or pin another port with ${PIN}`,
+  ],
   'double-nat': ({ wanAddress }) => [
     `the router's WAN address ${wanAddress} is not on the Internet, so there is a double NAT`,
     DOUBLE_NAT_REMEDY,

@@ -1,21 +1,25 @@
 import type { ConfigChange, Effect } from '../model/config-change.js';
 import { isLoss } from '../model/config-change.js';
-import { portName } from '../model/ports.js';
+import { numbersFrom, outsidePorts, runName } from '../model/port-runs.js';
 import { explainProblem } from './problems.js';
 
 /** Completes a sentence that begins with the Service's name. */
 export function describeEffect(effect: Effect): string {
   switch (effect.code) {
     case 'port-moves':
-      return `would move ${portName(effect.grant)} from port ${effect.grant.outside} to ${effect.to}, and not back`;
+      return `would move ${runName(effect.run)} from ${outsidePorts(effect.run)} to ${numbersFrom(effect.to, effect.run.length)}, and not back`;
     case 'port-closes': {
       const cause = effect.problem ? `: ${explainProblem(effect.problem)[0]}` : '';
-      return `would close ${portName(effect.grant)} on port ${effect.grant.outside}${cause}`;
+      return `would close ${runName(effect.run)} on ${outsidePorts(effect.run)}${cause}`;
     }
     case 'loses-addresses':
       return `would lose the address ${effect.addresses.join(', ')}`;
     case 'gains-addresses':
       return `would be opened on the new address ${effect.addresses.join(', ')}`;
+    case 'loses-name':
+      return `would no longer be served at ${effect.url}`;
+    case 'gains-name':
+      return `would be served at ${effect.url}`;
     case 'loses-pool':
       return `would lose its pool ${effect.pool}, and keep its ports as they are`;
   }

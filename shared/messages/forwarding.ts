@@ -1,8 +1,10 @@
 import { PIN, POOL } from '../annotations/names.js';
 import { COMPANION_CLASS, OUR_CLASS } from '../model/classes.js';
 import type { ForwardingProblem } from '../model/forwarding-problem.js';
+import { runName, runsOf } from '../model/port-runs.js';
+import type { Protocol } from '../model/ports.js';
 import { portName } from '../model/ports.js';
-import type { Caveat } from '../model/refusal.js';
+import type { Caveat, HostRefusal } from '../model/refusal.js';
 import { WAITING_PER_NAMESPACE } from '../model/waiters.js';
 import { quote } from '../util/errors.js';
 import type { Messages } from './explanation.js';
@@ -75,10 +77,7 @@ export const FORWARDING_MESSAGES: Messages<ForwardingProblem> = {
     `the agent's host does not have ${addresses.join(', ')}`,
     'name its own addresses in the pool',
   ],
-  'host-refused-ports': ({ ports }) => [
-    [...ports].map(([port, refusal]) => `${port} ${describeObstacle(refusal)}`).join('; '),
-    `free it, or pin another port with ${PIN}`,
-  ],
+  'host-refused-ports': ({ ports }) => [describeHostRefusals(ports), `free it, or pin another port with ${PIN}`],
   'bindings-removed': () => [
     "something keeps removing its RootlessKit bindings, as k3s's own rootless controller does to all that it did not make",
     'run the agent against a RootlessKit that k3s does not manage',
@@ -127,3 +126,14 @@ export const CAVEAT_MESSAGES: Messages<Caveat> = {
     'use a kube-proxy pool',
   ],
 };
+
+/** `refusals` are by `portName`. */
+function describeHostRefusals(refusals: ReadonlyMap<string, HostRefusal>): string {
+  const ports = [...refusals].map(([name, refusal]) => {
+    const [port, protocol] = name.split('/');
+    return { port: Number(port), protocol: protocol as Protocol, cause: describeObstacle(refusal) };
+  });
+  return runsOf(ports, undefined, ({ cause }) => cause)
+    .map((run) => `${runName(run)} ${run[0].cause}`)
+    .join('; ');
+}

@@ -1,7 +1,11 @@
-import { ON_CONFLICT, PIN, POOL, PREFER, SAME_PORT } from '../annotations/names.js';
+import { ON_CONFLICT, PIN, POOL, PORT_RANGE, PREFER, SAME_PORT } from '../annotations/names.js';
 import type { Placement } from '../model/placement.js';
+import type { Pool } from '../model/pool.js';
 import { isBriefHold } from '../model/pool.js';
+import type { Run } from '../model/port-runs.js';
+import { describePorts, grantRuns, outsidePorts, runName, runsOf } from '../model/port-runs.js';
 import type { PortUser } from '../model/port-user.js';
+import type { Grant } from '../model/ports.js';
 import { formatSpans, MAX_PORTS, portName } from '../model/ports.js';
 import type { Bypass, Conflict, Mistake, Obstacle, PinFault, Postponement, Refusal } from '../model/refusal.js';
 import { isTemporary } from '../model/refusal.js';
@@ -93,22 +97,44 @@ export function describePlacement(why: Placement['why']): string {
   }
 }
 
-function describeMove(placement: Placement): string {
-  return `${portName(placement.grant)} is served on port ${placement.grant.outside}: ${describePlacement(placement.why)}`;
+/** Consecutive ports that were placed alike. The reason of the first stands for all. */
+export function placementRuns(placements: Placement[]): Run<Grant & Placement>[] {
+  return grantRuns(
+    placements.map((placement) => ({ ...placement.grant, ...placement })),
+    ({ why, url }) => `${why.code} ${url}`,
+  );
+}
+
+function describeMove(run: Run<Grant & Placement>): string {
+  const [{ why, url }] = run;
+  if (!url) return `${runName(run)} is served on ${outsidePorts(run)}: ${describePlacement(why)}`;
+  const where = `is served at ${url} and on ${outsidePorts(run)}`;
+  const isItsOwn = why.code === 'conflict' && portName(why.conflict.port) === runName(run);
+  return isItsOwn ? `${describePlacement(why)}, so it ${where}` : `${runName(run)} ${where}: ${describePlacement(why)}`;
 }
 
 /** A browser that is redirected calls the usual port, and reaches whoever has that. */
-export function webAdvice(placements: Placement[], webPorts: number[]): string[] {
-  const isWeb = ({ grant, moved, why }: Placement): boolean =>
-    moved && why.code !== 'waiting' && grant.protocol === 'TCP' && webPorts.includes(grant.port);
+export function webAdvice(placements: Placement[], webPorts: number[], pool?: Pool): string[] {
+  const isWeb = ({ grant, moved, why, url }: Placement): boolean =>
+    moved && !url && why.code !== 'waiting' && grant.protocol === 'TCP' && webPorts.includes(grant.port);
   const port = placements.findLast(isWeb)?.grant.port;
-  return port
-    ? [`a web app's redirects go to whoever has port ${port}: put it behind an Ingress or a Gateway instead`]
-    : [];
+  const remedy = pool?.hostNames
+    ? 'put it behind an Ingress or a Gateway'
+    : "set the pool's hostNames, or use an Ingress or a Gateway";
+  return port ? [`a web app's redirects go to whoever has port ${port}: ${remedy}`] : [];
 }
 
+export const NAME_HINT = ' (for a name, set hostNames)';
+
 export function describeMoves(moves: Placement[]): string[] {
-  return [...moves.map(describeMove), ...webAdvice(moves, [443])];
+  return placementRuns(moves).map(describeMove);
+}
+
+/** For whoever applies the Service. A move of 443 has `webAdvice` in place of the hint. */
+export function warnOfMoves(moves: Placement[], pool?: Pool): string[] {
+  const hintFor = ([first]: Run<Grant & Placement>): string =>
+    portName(first) === '80/TCP' && first.why.code === 'conflict' && !pool?.hostNames ? NAME_HINT : '';
+  return [...placementRuns(moves).map((run) => describeMove(run) + hintFor(run)), ...webAdvice(moves, [443], pool)];
 }
 
 function describePinFault(fault: PinFault): string {
@@ -211,7 +237,8 @@ export const REFUSAL_MESSAGES: Messages<Refusal> = {
   'pool-full': ({ pool, ports, users }) => {
     const numbers = new Set(ports.map(({ port }) => port)).size;
     const needed = numbers === 1 ? 'free port' : `${numbers} consecutive free ports`;
-    const names = `${ports.slice(0, 4).map(portName).join(', ')}${ports.length > 4 ? ', ...' : ''}`;
+    const runs = runsOf(ports).map(runName);
+    const names = `${runs.slice(0, 4).join(', ')}${runs.length > 4 ? ', ...' : ''}`;
     return [
       `pool ${pool.name} has no ${needed} in ${formatSpans(pool.range)} for ${names}`,
       users.length > 0
@@ -220,6 +247,26 @@ export const REFUSAL_MESSAGES: Messages<Refusal> = {
     ];
   },
   'too-many-ports': ({ count }) => [`a Service may have ${MAX_PORTS} ports, and this one has ${count}`, 'split it'],
+  'invalid-range': ({ entry }) => [
+    `${quote(entry)} in ${PORT_RANGE} is not a range within 1-65535`,
+    'write "50000-50199/UDP, 21100-21110"',
+  ],
+  'range-overlaps': ({ entry, port, other }) => [
+    `${quote(entry)} in ${PORT_RANGE} overlaps ${other} at ${portName(port)}`,
+    'list each port once',
+  ],
+  'range-split': ({ annotation, range }) => [
+    `${annotation} would split the range ${range}`,
+    'name all of it in one entry',
+  ],
+  'range-unavailable': ({ conflict, ports }) => [
+    `${describeConflict(conflict)}, and the range ${describePorts(ports)} must keep its numbers`,
+    remedyFor(conflict, `choose another range, or add it to ${SAME_PORT}`),
+  ],
+  'range-unsupported': ({ dataPlane }) => [
+    `${dataPlane} can't forward ${PORT_RANGE}`,
+    'list the ports in spec.ports, or use a kube-proxy pool',
+  ],
   'invalid-pin': ({ annotation, entry, fault }) => [
     `${quote(entry)} in ${annotation} ${describePinFault(fault)}`,
     'write ports by name or number, like "53, http=8080, 22/TCP=2222, 2456-2457"',

@@ -1,3 +1,4 @@
+import type { HostNameProblem } from './host-name.js';
 import type { Mapping } from './mapping.js';
 import type { Port } from './ports.js';
 
@@ -5,6 +6,7 @@ export type MappingFailure = NonNullable<Mapping['failure']>;
 
 /** The Service is served, but the app, DNS or the router is not told all that its annotations ask. */
 export type AnnouncementProblem =
+  | HostNameProblem
   | { code: 'bad-announcement'; fault: AnnotationFault }
   | { code: 'srv-not-allowed'; name: string; pool: string }
   | { code: 'router-not-allowed'; pool: string; namespace: string }
@@ -19,6 +21,10 @@ export type AnnouncementProblem =
   | { code: 'router-no-address' }
   | { code: 'router-unreported'; address: string }
   | { code: 'router-failed'; port: Port; gateway: string; failure: MappingFailure }
+  | { code: 'router-full' }
+  | { code: 'no-tunnel'; gateway: string; node?: string }
+  | { code: 'vps-silent'; gateway: string }
+  | { code: 'vps-uses-port'; port: Port }
   | { code: 'double-nat'; wanAddress: string }
   | { code: 'partly-mapped'; wanAddress: string };
 

@@ -10,6 +10,8 @@ export interface Capabilities {
   sctp: boolean;
   /** Whether traffic can reach the pod on the outside port, in place of `targetPort`. */
   samePort: boolean;
+  /** Whether it can forward ports that are not in the Service's spec. */
+  ranges: boolean;
   /** Whether an outside port can differ from the Service's own. If not, the Service's own status holds the VIP. */
   movesPorts: boolean;
   /** Added to a port up to 1024 to give the outside number that it asks for first. */
@@ -32,6 +34,7 @@ const KERNEL_FORWARDING: Capabilities = {
   sessionAffinity: true,
   sctp: true,
   samePort: false,
+  ranges: false,
   movesPorts: true,
   lowPortOffset: 0,
   usesVip: true,
@@ -54,7 +57,7 @@ const USERSPACE_FORWARDING: Capabilities = {
 export type DataPlaneName = Valid<'config'>['pools'][number]['dataPlane'];
 
 export const CAPABILITIES: Record<DataPlaneName, Capabilities> = {
-  'kube-proxy': { ...KERNEL_FORWARDING, samePort: true },
+  'kube-proxy': { ...KERNEL_FORWARDING, samePort: true, ranges: true },
   svclb: {
     ...KERNEL_FORWARDING,
     localPolicy: false,

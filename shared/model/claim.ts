@@ -9,6 +9,8 @@ export interface RequestedPort extends Port {
   staysPut?: boolean;
   /** The app learns its outside number, so it may move even as part of a long run of ports. */
   samePort?: boolean;
+  /** It is from `port-range`, and not from the spec. */
+  inRange?: boolean;
 }
 
 /** What one Service asks of one pool. */

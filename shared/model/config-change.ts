@@ -1,4 +1,5 @@
 import type { ServiceKey } from '../kube/service.js';
+import type { Run } from './port-runs.js';
 import type { Grant } from './ports.js';
 import type { Problem } from './problem.js';
 
@@ -14,12 +15,13 @@ export interface ConfigChange {
 }
 
 export type Effect =
-  | { code: 'port-moves'; grant: Grant; to: number }
-  | { code: 'port-closes'; grant: Grant; problem?: Problem }
+  | { code: 'port-moves'; run: Run<Grant>; to: number }
+  | { code: 'port-closes'; run: Run<Grant>; problem?: Problem }
   | { code: 'loses-addresses'; addresses: string[] }
   | { code: 'gains-addresses'; addresses: string[] }
+  | { code: 'loses-name' | 'gains-name'; url: string }
   | { code: 'loses-pool'; pool: string };
 
 export function isLoss({ code }: Effect): boolean {
-  return code === 'port-moves' || code === 'port-closes' || code === 'loses-addresses';
+  return code === 'port-moves' || code === 'port-closes' || code === 'loses-addresses' || code === 'loses-name';
 }

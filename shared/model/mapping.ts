@@ -8,6 +8,10 @@ export type Mapping = NonNullable<UsedPortsRecord['mappings']>[number];
 /** How much later than the router's own expiry `until` may be. It saves a write at most renewals. */
 export const MAPPING_SLACK_MS = 30_000;
 
+/** miniupnpd's work grows with the square of its mappings, and a home router's table is small. */
+export const MAX_MAPPED_PER_SERVICE = 256;
+export const MAX_MAPPED_PER_ROUTER = 512;
+
 export function mayExist({ until }: Mapping, now: number): boolean {
   return now < until;
 }

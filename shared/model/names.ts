@@ -6,7 +6,10 @@ import type { Valid } from '../schemas/validate.js';
 export const MAX_NAMES_PER_NAMESPACE = 256;
 export const MAX_NAMES = 2000;
 
-/** A DNS name and its holder. Once the holder gives it up, it stays with the holder's namespace until `heldUntil`. */
+/**
+ * A DNS name and its holder. Once the holder gives it up, it stays with the holder's namespace until `heldUntil`.
+ * `route` marks a web app's host name.
+ */
 export type NameEntry = Valid<'names'>[number];
 
 /** Which Service has which DNS name. */
@@ -20,6 +23,11 @@ export class Names {
   /** The names that the Service has now. */
   of(holder: ServiceKey): string[] {
     return this.all.flatMap((entry) => (entry.holder === holder && entry.heldUntil === undefined ? entry.name : []));
+  }
+
+  /** Whether the Service has this name, or was the last to have it. */
+  isOrWasOf(name: string, holder: ServiceKey): boolean {
+    return this.byName.get(name)?.holder === holder;
   }
 
   /** The other Service that keeps `asker` from having this name, if one does. */

@@ -7,6 +7,8 @@ export interface Placement {
   grant: Grant;
   /** Whether it is on another number than the Service asked for. */
   moved: boolean;
+  /** Where the ingress controller serves it too. */
+  url?: string;
   why:
     | { code: 'pinned' }
     | { code: 'preferred' }

@@ -40,6 +40,7 @@ export interface Pool {
   nodeSelector: Record<string, string>;
   srvDomains: string[];
   router?: { namespaces: string[]; gateway?: string; hostname?: string };
+  hostNames?: { domain: string; namespaces: string[]; ingressClass?: string; ingressService?: ServiceKey };
 }
 
 export interface Config {
@@ -50,6 +51,11 @@ export interface Config {
 
 export function poolNamed(config: Config, name: string | undefined): Pool | undefined {
   return config.pools.find((pool) => pool.name === name);
+}
+
+/** Whether the `namespaces` of a pool's `router` or `hostNames` include this one. */
+export function allowsNamespace(feature: { namespaces: string[] } | undefined, namespace?: string): boolean {
+  return feature?.namespaces.some((name) => name === '*' || name === namespace) ?? false;
 }
 
 /** Whether `keepFor` keeps this port for this Service or its namespace. */

@@ -49,6 +49,11 @@ export type Refusal =
   | { code: 'pool-full'; pool: Pool; ports: Port[]; users: PortUser[] }
   | { code: 'annotation-too-long'; annotation: string; limit: number }
   | { code: 'too-many-ports'; count: number }
+  | { code: 'invalid-range'; entry: string }
+  | { code: 'range-overlaps'; entry: string; port: Port; other: string }
+  | { code: 'range-split'; annotation: string; range: string }
+  | { code: 'range-unavailable'; conflict: Conflict; ports: Port[] }
+  | { code: 'range-unsupported'; dataPlane: string }
   | { code: 'invalid-pin'; annotation: string; entry: string; fault: PinFault }
   | { code: 'invalid-same-port'; fault: AnnotationFault }
   | { code: 'same-port-unsupported'; dataPlane: string }

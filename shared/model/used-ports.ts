@@ -1,3 +1,4 @@
+import type { ServiceKey } from '../kube/service.js';
 import { Names } from './names.js';
 import type { ClusterNode } from './network.js';
 import { addressesOfNode } from './network.js';
@@ -41,6 +42,20 @@ export class UsedPorts {
 
   all(): UsedPort[] {
     return [...this.byPort.values()].flat();
+  }
+
+  /** What the nodes say of a `.local` name. A node that has just taken it over may still hear the one before it. */
+  onLan(name: string): 'answered' | 'taken' | undefined {
+    const reports = [...this.records.nodes.values()].flatMap(({ localNames = [] }) =>
+      localNames.filter((each) => each.name === name),
+    );
+    if (reports.length === 0) return undefined;
+    return reports.every(({ taken }) => taken) ? 'taken' : 'answered';
+  }
+
+  /** For a dry run: as it would be once the Service has this name. */
+  withName(name: string, holder: ServiceKey): UsedPorts {
+    return new UsedPorts({ ...this.records, names: new Names([...this.names.all, { name, holder }]) }, this.nodes);
   }
 
   /** Whether the API server may give out this number as a node port. */

@@ -46,11 +46,18 @@ export async function announce(
   forwarding: ForwardingStatus | undefined,
 ): Promise<({ kind: 'announced' } & Pick<OutputPlan, 'problems' | 'waitMs'>) | Retry> {
   const { key, service, state } = observed;
-  const { changes, names, releasedNames, problems, waitMs } = outputsFor(observed, plan, forwarding, api.serverTime());
+  const { changes, names, hostName, releasedNames, problems, waitMs } = outputsFor(
+    observed,
+    plan,
+    forwarding,
+    api.serverTime(),
+  );
   // The cached record may be behind, so a write always checks its names against the stored one.
   const held = state.usedPorts.names.of(key);
   if (names.some((name) => changes.length > 0 || !held.includes(name))) {
-    const hasAll = await records.claimNames(key, names, () => outputs.publishers());
+    const hasAll = await records.claimNames(key, { names, hostName }, () =>
+      outputs.publishers(state.ingresses !== undefined),
+    );
     if (!hasAll) return retry('another Service has one of its DNS names');
   }
 
@@ -76,5 +83,8 @@ export async function announce(
     const holdMs = Math.max(COME_BACK_MS, ...state.config.pools.map(({ holdForMs }) => holdForMs));
     await records.releaseNames(key, releasedNames, holdMs);
   }
+  const hasNewRoute = changes.some(({ name, stored }) => OUTPUTS[name].isForHostNames && !stored);
+  const hasNewName = hostName !== undefined && names.includes(hostName) && !held.includes(hostName);
+  if ((hasNewRoute || hasNewName) && !isRefused) return retry('it may show its host name now');
   return { kind: 'announced', problems, waitMs };
 }

@@ -3,6 +3,7 @@ import { addressesInFamilies, openAddresses } from '../addresses/shown-addresses
 import { isForwardedAsLocal } from '../allocator/announcement-rules.js';
 import { networkProblem, unsupportedProblem } from '../allocator/data-plane-limits.js';
 import { BOUND_DIGEST, RELEASED_DIGEST } from '../annotations/names.js';
+import { portsToMap, routerTarget } from '../announce/router-target.js';
 import type { ForwardingSpec } from '../dataplanes/data-plane.js';
 import { digestOfLeases } from '../dataplanes/helpers.js';
 import type { ForwardingProblem } from '../model/forwarding-problem.js';
@@ -27,7 +28,7 @@ export function planForwarding(
 
   const families = openFamilies(service);
   if (families.length === 0) return { problem: { code: 'no-source-range-of-family' } };
-  const addresses = openAddresses(service, pool, state, podNodesFor(observed, pool));
+  const addresses = [...openAddresses(service, pool, state, podNodesFor(observed, pool))];
   if (addresses.length === 0) {
     const hasAddresses = addressesInFamilies(service, pool, state).length > 0;
     return {
@@ -41,6 +42,9 @@ export function planForwarding(
     observed.outputs?.routerRequest.object !== undefined ||
     mappingsIn(state.usedPorts.records).some(({ holder, until }) => holder === key && until > 0);
   const local = isForwardedAsLocal(service, pool) || mayBeMapped;
+
+  const target = portsToMap(service, decision).length > 0 ? routerTarget(observed, pool, addresses) : undefined;
+  if (target?.link) addresses.push(target.address);
 
   const leaseDigests = {
     [BOUND_DIGEST]: digestOfLeases(bound),

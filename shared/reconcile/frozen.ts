@@ -1,7 +1,12 @@
+import { isIP } from 'node:net';
 import { openFamilies } from '../addresses/addresses.js';
 import { unsupportedProblem } from '../allocator/data-plane-limits.js';
+import { keepsHostName } from '../allocator/host-name.js';
 import { statusPorts } from '../allocator/service-status.js';
+import { announcementsOf } from '../annotations/announcements.js';
 import { assignedTo } from '../annotations/assigned.js';
+import { assignedName } from '../annotations/host.js';
+import { allPortsOf } from '../annotations/port-range.js';
 import type { Ingress, Service } from '../kube/objects.js';
 import { ingressOf, isLocal, portsOf, statusAddresses } from '../kube/service.js';
 import { CAPABILITIES } from '../model/capabilities.js';
@@ -9,6 +14,7 @@ import type { Lease } from '../model/lease.js';
 import { grantIn } from '../model/lease.js';
 import type { Grant, Port } from '../model/ports.js';
 import { outsideName, portName } from '../model/ports.js';
+import { parseRouterRequest } from '../records/router-request.js';
 import { familyOf } from '../util/ip.js';
 import type { Observed } from './observe.js';
 import type { FrozenPlan } from './plan-types.js';
@@ -31,8 +37,11 @@ export function planFrozen(
 
   const grants = stillRequested(service, current.grants);
   const families = openFamilies(service);
-  const addresses = (current.addresses ?? statusAddresses(service)).filter((address) =>
-    families.includes(familyOf(address)),
+  const request = parseRouterRequest(observed.outputs?.routerRequest.object);
+  const gatewayAddress = request?.link && request.address;
+  const asksRouter = announcementsOf(service).router.size > 0;
+  const addresses = (current.addresses ?? statusAddresses(service)).filter(
+    (address) => isIP(address) && families.includes(familyOf(address)) && (asksRouter || address !== gatewayAddress),
   );
   const unsupported = unsupportedProblem(service, { dataPlane, capabilities: CAPABILITIES[dataPlane] });
   if (unsupported || grants.length === 0 || families.length === 0 || (current.addresses && addresses.length === 0)) {
@@ -52,12 +61,13 @@ export function planFrozen(
   };
   // The helper may have been read before it gained a port that the status shows. That port's lease is bound.
   const bound = leases.filter(({ state }) => state === 'bound').map(grantIn);
-  const ingress = narrowed(service, [...grants, ...stillRequested(service, bound)]);
+  const showable = addresses.filter((address) => address !== gatewayAddress);
+  const ingress = narrowed(service, [...grants, ...stillRequested(service, bound)], showable);
   return { forward: { spec, forwarder }, withdraw: all.slice(1), ingress };
 }
 
 function stillRequested<T extends Port>(service: Service, grants: T[]): T[] {
-  const requested = new Set(portsOf(service).map(portName));
+  const requested = new Set(allPortsOf(service).map(portName));
   return grants.filter((grant) => requested.has(portName(grant)));
 }
 
@@ -70,11 +80,17 @@ function grantsInStatus(service: Service): Grant[] {
   return ports.every((port) => shown.has(portName(port))) ? ports.map((port) => ({ ...port, outside: port.port })) : [];
 }
 
-/** The status without the ports and the IP families that are closed. */
-function narrowed(service: Service, grants: Grant[]): Ingress[] {
+/** The status without the ports and the IP families that are closed. `addresses` replace a host name that has ended. */
+function narrowed(service: Service, grants: Grant[], addresses: string[] = []): Ingress[] {
+  const endedName = keepsHostName(service) ? undefined : assignedName(service);
   const open = new Set(grants.map(outsideName));
   const families = openFamilies(service);
   return ingressOf(service)
+    .flatMap((entry): Ingress[] =>
+      endedName && entry.hostname === endedName && addresses.length > 0
+        ? addresses.map((ip) => ({ ip, ipMode: 'Proxy', ports: entry.ports }))
+        : [entry],
+    )
     .filter(({ ip }) => ip === undefined || families.includes(familyOf(ip)))
     .map((entry) => ({ ...entry, ports: (entry.ports ?? []).filter((port) => open.has(portName(port))) }))
     .filter(({ ports }) => ports.length > 0);

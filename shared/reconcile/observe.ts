@@ -1,11 +1,14 @@
 import { nodesWithReadyPods } from '../addresses/shown-addresses.js';
+import { mayAnnounce } from '../allocator/announcement-rules.js';
 import type { ClusterState } from '../allocator/cluster-state.js';
-import { asksToAnnounce, mayBeLocal } from '../annotations/announcements.js';
+import { mayBeLocal } from '../annotations/announcements.js';
 import type { Outputs } from '../announce/kinds.js';
+import { usesHostNames } from '../announce/kinds.js';
 import type { OutputStore } from '../announce/outputs.js';
 import type { ServiceSource } from '../cluster/services.js';
 import type { DataPlane, Forwarder } from '../dataplanes/data-plane.js';
-import { type Api, METADATA_ONLY } from '../kube/api.js';
+import type { Api } from '../kube/api.js';
+import { METADATA_ONLY } from '../kube/api.js';
 import { listSlicesOf } from '../kube/endpoint-slices.js';
 import type { Service } from '../kube/objects.js';
 import { pathOf } from '../kube/paths.js';
@@ -77,7 +80,9 @@ export async function observe(from: ObserveSources, key: ServiceKey, options: Ob
   const slices = service && mayBeLocal(service) ? await listSlicesOf(from.api, key) : undefined;
   const hasNames = state.usedPorts.names.of(key).length > 0;
   const outputs =
-    hasNoOutputs && !hasNames && !(service && asksToAnnounce(service)) ? undefined : await from.outputs.read(key);
+    hasNoOutputs && !hasNames && !(service && mayAnnounce(service, state))
+      ? undefined
+      : await from.outputs.read(key, usesHostNames(state, service ? [service] : []));
   const observed = { key, service, state, forwarders, outputs, podNodes: slices && nodesWithReadyPods(slices) };
 
   const lostHelper =

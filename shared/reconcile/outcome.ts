@@ -1,4 +1,5 @@
-import { asksToAnnounce } from '../annotations/announcements.js';
+import { mayAnnounce } from '../allocator/announcement-rules.js';
+import { WEB_PORTS } from '../model/host-name.js';
 import { isVerifiable, leasedUntil, verifiableFrom } from '../model/lease.js';
 import { outsideName, portName } from '../model/ports.js';
 import type { Problem } from '../model/problem.js';
@@ -27,9 +28,12 @@ export function doneWith(observed: Observed, plan: ActivePlan, outcome: Outcome,
     kind: 'done',
     state: stateOf(plan, problems),
     freed: marked > mappedUntil.length || leavesWaitingList || plan.changes.some((change) => 'drop' in change),
+    affectsNames:
+      observed.state.ingresses &&
+      plan.decision?.grants.some(({ outside }) => Object.values(WEB_PORTS).includes(outside)),
     waitsFor: awaitedIn(plan),
     followsEndpoints: followsEndpoints(observed),
-    announces: observed.service && asksToAnnounce(observed.service),
+    announces: observed.service && mayAnnounce(observed.service, observed.state),
     requeueAfterMs: due.length > 0 ? Math.min(...due) : undefined,
   };
 }

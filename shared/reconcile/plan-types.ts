@@ -1,4 +1,5 @@
 import type { Decision } from '../allocator/decide.js';
+import type { NamedStatus } from '../announce/named-status.js';
 import type { Forwarder, ForwardingSpec } from '../dataplanes/data-plane.js';
 import type { Ingress } from '../kube/objects.js';
 import type { ForwardingProblem } from '../model/forwarding-problem.js';
@@ -35,6 +36,7 @@ export interface ServePlan extends OtherStatus {
   withdraw: Forwarder[];
   /** The addresses and host names to show, given the addresses that are forwarded. */
   show(forwarded: string[]): string[];
+  named: NamedStatus;
   waiting?: WaitingChange;
 }
 

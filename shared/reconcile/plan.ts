@@ -3,7 +3,9 @@ import { shownAddresses } from '../addresses/shown-addresses.js';
 import type { Decision } from '../allocator/decide.js';
 import { decide, isFrozen } from '../allocator/decide.js';
 import { isOurEntry, otherStatusWriter, ownershipOf } from '../allocator/ownership.js';
+import { namedStatus } from '../announce/named-status.js';
 import { planRouter } from '../announce/router-plan.js';
+import { withoutGatewayAddress } from '../announce/router-target.js';
 import type { ForwardingStatus } from '../dataplanes/data-plane.js';
 import type { Service } from '../kube/objects.js';
 import { ingressOf, keyOf } from '../kube/service.js';
@@ -78,8 +80,16 @@ export function plan(observed: Observed, leases: LeaseView, now: number): Plan {
       const { pool } = decision;
       const { shown } = planRouter(observed, decision, forwarded, now);
       if (shown) return [shown];
-      return pool ? shownAddresses(service, pool, forwarded, state, podNodesFor(observed, pool)) : forwarded;
+      if (!pool) return forwarded;
+      return shownAddresses(
+        service,
+        pool,
+        withoutGatewayAddress(forwarded, observed, pool),
+        state,
+        podNodesFor(observed, pool),
+      );
     },
+    named: namedStatus(service, observed, decision, now),
     waiting: planWaiting(service, decision, state.usedPorts.waiters),
     ...other,
   };

@@ -136,7 +136,11 @@ export class Reconciler {
       return retry("its ports must be recorded as another load balancer's");
 
     const problems = [...problemsOf(plan, forwarding.status), ...(problem ? [problem] : [])];
-    await this.report(observed, plan, [...problems, ...announced.problems, ...statusCut(plan, forwarding.status)]);
+    await this.report(observed, plan, [
+      ...problems,
+      ...announced.problems,
+      ...statusCut(observed, plan, forwarding.status),
+    ]);
     const outcome = { problems, marked: memory.marks.size, mappedUntil, timers: [backoffMs, announced.waitMs] };
     return doneWith(observed, plan, outcome, clients.api.serverTime());
   }

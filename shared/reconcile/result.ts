@@ -11,11 +11,13 @@ export interface Done {
   state: ServiceState;
   /** Whether ports became free, so that refused Services are worth another try. */
   freed: boolean;
+  /** Whether it has the port on which host names arrive, so that they may have changed with it. */
+  affectsNames?: boolean;
   /** What it waits for: ports by `portName`, or `ANY_PORT`. Empty if it has all that it asks for. */
   waitsFor?: string[];
   /** Whether a change of its endpoints needs a reconcile. */
   followsEndpoints?: boolean;
-  /** Whether it asks for a ConfigMap, an SRV record or a mapping, and so may have one. */
+  /** Whether it may want an output, and so may have one. */
   announces?: boolean;
   /** When to reconcile again even if nothing changes. */
   requeueAfterMs?: number;

@@ -1,9 +1,18 @@
 import { isIP } from 'node:net';
 import { isDeepStrictEqual } from 'node:util';
-import type { Decision } from '../allocator/decide.js';
-import { statusPorts } from '../allocator/service-status.js';
-import { formatAssigned } from '../annotations/assigned.js';
-import { ASSIGNED_POOL, ASSIGNED_PORTS, INHERITS, RELEASED_DIGEST } from '../annotations/names.js';
+import { answeringPorts, statusPorts } from '../allocator/service-status.js';
+import { assignmentOf, formatAssigned } from '../annotations/assigned.js';
+import { assignedUrls, formatUrls } from '../annotations/host.js';
+import {
+  ASSIGNED_POOL,
+  ASSIGNED_PORTS,
+  ASSIGNED_RANGES,
+  ASSIGNED_URLS,
+  INHERITS,
+  RELEASED_DIGEST,
+} from '../annotations/names.js';
+import { splitGrants } from '../annotations/port-range.js';
+import { keepRoute } from '../announce/ingress.js';
 import type { ForwardingStatus } from '../dataplanes/data-plane.js';
 import { digestOfLeases } from '../dataplanes/helpers.js';
 import type { EventRecorder } from '../events/recorder.js';
@@ -12,7 +21,7 @@ import { hasCode } from '../kube/api-error.js';
 import { satisfiesPatch } from '../kube/merge-patch.js';
 import type { Ingress, Service } from '../kube/objects.js';
 import { servicePath, statusPath } from '../kube/paths.js';
-import { annotationOf, ingressOf, statusAddresses, statusManagersOf } from '../kube/service.js';
+import { annotationOf, ingressOf, portsOf, statusAddresses, statusManagersOf } from '../kube/service.js';
 import type { ForwardingProblem } from '../model/forwarding-problem.js';
 import { ipModeOf } from '../model/pool.js';
 import { outsideName, outsideOf, portName } from '../model/ports.js';
@@ -77,12 +86,15 @@ export async function writeStatus(
   }
   // Record the Events now. A retry would see the ports in the status and not know that they moved.
   if (plan.decision && patch.status?.loadBalancer.ingress) {
-    const shown = new Set(plan.otherWriter ? [] : statusPorts(service).map(portName));
+    const shown = plan.otherWriter ? new Set<string>() : answeringPorts(service);
     await events.moves(
       service,
       plan.decision.placements.filter(({ moved, grant }) => moved && !shown.has(outsideName(grant))),
+      plan.decision.pool,
     );
   }
+  const urls = [...assignedUrls(written).values()];
+  if (urls.length > 0 && `${urls}` !== `${[...assignedUrls(service).values()]}`) await events.named(service, urls);
   return { patch, problem };
 }
 
@@ -96,7 +108,12 @@ export function statusPatch(
     isDeepStrictEqual(ingressOf(service), ingress)
       ? undefined
       : { status: { loadBalancer: { ingress: ingress.length > 0 ? ingress : null } } };
-  if (plan.kind === 'frozen') return plan.otherWriter ? undefined : statusFor(plan.ingress);
+  const hasUrls = annotationOf(service, ASSIGNED_URLS) !== undefined;
+  if (plan.kind === 'frozen') {
+    const status = plan.otherWriter ? undefined : statusFor(plan.ingress);
+    const losesName = hasUrls && !keepRoute(service, plan.ingress.length > 0);
+    return losesName ? { metadata: { annotations: { [ASSIGNED_URLS]: null } }, ...status } : status;
+  }
   const { decision, otherEntries } = plan;
   if (plan.kind === 'not-ours' && plan.releasing.length === 0) {
     const wasOurs = plan.ownership === 'none' && annotationOf(service, ASSIGNED_PORTS) !== undefined;
@@ -104,13 +121,20 @@ export function statusPatch(
   }
 
   const grants = decision?.grants ?? [];
+  const assignment = assignmentOf(service, grants);
+  const ranges = assignment[ASSIGNED_RANGES];
   const inherits = formatAssigned(decision?.inherits ?? []);
+  const addressed = plan.kind === 'serve' ? ingressFor(service, plan, forwarding) : [];
+  const named = plan.kind === 'serve' && addressed.length > 0 ? plan.named : undefined;
+  const urls = named && formatUrls(named.urls);
   const annotations = {
-    [ASSIGNED_PORTS]: grants.length > 0 ? formatAssigned(grants) : null,
+    [ASSIGNED_PORTS]: assignment[ASSIGNED_PORTS] ?? null,
+    ...((ranges || annotationOf(service, ASSIGNED_RANGES)) && { [ASSIGNED_RANGES]: ranges ?? null }),
     [ASSIGNED_POOL]: grants.length > 0 ? (decision?.pool?.name ?? null) : null,
     ...((inherits || annotationOf(service, INHERITS)) && { [INHERITS]: inherits || null }),
+    ...((urls || hasUrls) && { [ASSIGNED_URLS]: urls || null }),
   };
-  const ingress = plan.kind === 'serve' ? ingressFor(service, plan, forwarding) : [];
+  const ingress = named?.hostname ? [{ hostname: named.hostname, ports: addressed[0]?.ports }] : addressed;
   // Another load balancer's entries stay until there are some of ours to put in their place.
   const status = statusFor(ingress.length > 0 ? ingress : otherEntries);
   const fence = annotationOf(service, RELEASED_DIGEST);
@@ -123,8 +147,8 @@ export function statusPatch(
 }
 
 /** Each address of a status lists every port, and etcd takes 1.5 MB. */
-export function mostAddresses({ grants }: Decision): number {
-  return Math.floor(20_000 / Math.max(grants.length, 1));
+function mostAddresses(service: Service): number {
+  return Math.floor(20_000 / Math.max(portsOf(service).length, 1));
 }
 
 export function ingressFor(
@@ -134,7 +158,7 @@ export function ingressFor(
 ): Ingress[] {
   if (!decision.pool || !forwarding) return [];
   const shown = new Set(statusPorts(service).map(portName));
-  const ports = decision.grants.flatMap((grant) => {
+  const ports = splitGrants(service, decision.grants).ofSpec.flatMap((grant) => {
     if (forwarding.onlyPorts?.has(outsideName(grant)) === false) return [];
     if (!forwarding.hostRefused?.has(outsideName(grant))) return [outsideOf(grant)];
     // A port that was shown stays in the status, marked, so that it is waited for and not moved.
@@ -142,12 +166,17 @@ export function ingressFor(
   });
   if (ports.length === 0) return [];
   const ipMode = ipModeOf(decision.pool);
-  const addresses = show(forwarding.addresses).slice(0, mostAddresses(decision));
+  const addresses = show(forwarding.addresses).slice(0, mostAddresses(service));
   return addresses.map((address) => (isIP(address) ? { ip: address, ipMode, ports } : { hostname: address, ports }));
 }
 
-export function statusCut(plan: ActivePlan, forwarding: ForwardingStatus | undefined): ForwardingProblem[] {
-  if (plan.kind !== 'serve' || !forwarding || forwarding.addresses.length <= mostAddresses(plan.decision)) return [];
-  const [all, shown] = [plan.show(forwarding.addresses).length, mostAddresses(plan.decision)];
+export function statusCut(
+  { service }: Observed,
+  plan: ActivePlan,
+  forwarding: ForwardingStatus | undefined,
+): ForwardingProblem[] {
+  if (!service || plan.kind !== 'serve' || !forwarding || forwarding.addresses.length <= mostAddresses(service))
+    return [];
+  const [all, shown] = [plan.show(forwarding.addresses).length, mostAddresses(service)];
   return all > shown ? [{ code: 'status-cut', shown, all }] : [];
 }

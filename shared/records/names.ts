@@ -35,7 +35,7 @@ export class NameStore {
    */
   async claim(
     holder: ServiceKey,
-    wanted: string[],
+    { names: wanted, hostName }: { names: string[]; hostName?: string },
     publishers: () => Promise<Map<string, ServiceKey>>,
   ): Promise<boolean> {
     const stored = await this.read();
@@ -44,7 +44,11 @@ export class NameStore {
     const free = missing.filter((name) => !names.otherHolder(name, holder, this.api.serverTime()));
     if (free.length === 0) return missing.length === 0;
     const published = await publishers();
-    const added = free.map((name) => ({ name, holder: published.get(name) ?? holder }));
+    const added = free.map((name) => ({
+      name,
+      holder: published.get(name) ?? holder,
+      route: name === hostName || undefined,
+    }));
     await this.write(stored, [...names.all.filter(({ name }) => !free.includes(name)), ...added]);
     return free.length === missing.length && added.every((entry) => entry.holder === holder);
   }

@@ -2,7 +2,7 @@ import type { ConfigMap } from '../kube/objects.js';
 import type { Valid } from '../schemas/validate.js';
 import { validate } from '../schemas/validate.js';
 
-/** On the ConfigMaps, in portlease's namespace, by which the reconciler asks `portlease node` for mappings. */
+/** On the ConfigMaps by which the reconciler asks `portlease node` for mappings. Those for `.local` names share its watch. */
 export const ROUTER_REQUEST_LABEL = 'portlease.dev/router-request';
 export const ROUTER_REQUEST_KEY = 'router-request.v1.json';
 

@@ -104,6 +104,26 @@ export const config = {
           items: { type: 'string' },
           default: [],
         },
+        hostNames: {
+          description: 'Gives a name to each web app whose port 80 or 443 the ingress controller holds.',
+          type: 'object',
+          additionalProperties: false,
+          required: ['namespaces'],
+          properties: {
+            domain: { description: 'local, or a domain with a wildcard record.', type: 'string', default: 'local' },
+            namespaces: {
+              description: 'Whose Services get names. "*" is everyone.',
+              type: ['string', 'array'],
+              items: { type: 'string' },
+            },
+            ingressClass: { description: "By default the cluster's default class, or its only one.", type: 'string' },
+            ingressService: {
+              description:
+                "The controller's Service, as namespace/name. By default the one with the class's Helm labels.",
+              type: 'string',
+            },
+          },
+        },
         router: {
           description: 'Lets Services have the home router forward their ports from the Internet.',
           type: 'object',

@@ -139,10 +139,21 @@ const routerRequest = {
     pool: text,
     gateway: ipv4,
     address: ipv4,
+    // Set if `address` is not one of the pool's: `tunnel`, or `other` for a second network.
+    link: { enum: ['tunnel', 'other'] },
     ports: {
       type: 'array',
       items: { type: 'object', additionalProperties: false, required: ['port', 'protocol'], properties: mappedPort },
     },
+  },
+} as const;
+
+const mdnsRequest = {
+  type: 'object',
+  required: ['name', 'addresses'],
+  properties: {
+    name: { type: 'string', pattern: '^[-a-z0-9]{1,63}\\.local$' },
+    addresses: { type: 'array', items: text },
   },
 } as const;
 
@@ -174,6 +185,7 @@ const mapping = {
             'permanent-only',
             'fixed-forward',
             'private-wan',
+            'full',
           ],
         },
         detail: text,
@@ -219,6 +231,14 @@ const usedPorts = {
     },
     fromDaemonSet: { type: 'boolean' },
     mappings: { type: 'array', items: mapping },
+    networks: {
+      type: 'array',
+      items: { type: 'object', required: ['cidr'], properties: { cidr: text, tunnel: { type: 'boolean' } } },
+    },
+    localNames: {
+      type: 'array',
+      items: { type: 'object', required: ['name'], properties: { name: text, taken: { type: 'boolean' } } },
+    },
   },
 } as const;
 
@@ -243,7 +263,7 @@ const heldNames = {
   items: {
     type: 'object',
     required: ['name', 'holder'],
-    properties: { name: text, holder: text, heldUntil: { type: 'number' } },
+    properties: { name: text, holder: text, heldUntil: { type: 'number' }, route: { type: 'boolean' } },
   },
 } as const;
 
@@ -261,5 +281,6 @@ export const SCHEMAS = {
   rootlessKitBindings,
   usedPorts,
   routerRequest,
+  mdnsRequest,
   waiting,
 };

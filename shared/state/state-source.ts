@@ -1,5 +1,6 @@
 import { Addresses } from '../addresses/addresses.js';
 import type { ClusterState } from '../allocator/cluster-state.js';
+import type { IngressSource } from '../cluster/ingresses.js';
 import type { NetworkSource } from '../cluster/network.js';
 import type { ConfigSource } from '../config/source.js';
 import type { Api } from '../kube/api.js';
@@ -45,6 +46,7 @@ export class StateSource {
     private readonly config: ConfigSource,
     private readonly network: NetworkSource,
     private readonly records: RecordSource,
+    private readonly ingresses: IngressSource,
     private readonly host?: AgentHost,
   ) {
     this.hostRefusals = new ExpiringMap(api.clock, HOST_REFUSAL_MS);
@@ -68,6 +70,7 @@ export class StateSource {
       configError,
       network,
       usedPorts,
+      ingresses: await (assumed ? this.ingresses.preview(config) : this.ingresses.get(config)),
       addresses: new Addresses(config, network.nodes, this.host?.interfaces()),
       namespaceLabels: selects ? await this.namespaceLabels(namespace) : undefined,
       manages: this.host?.manages ?? ((pool) => pool === undefined || !needsAgent(pool)),
@@ -88,6 +91,7 @@ export class StateSource {
     this.config.forget();
     this.network.forget();
     this.records.forget();
+    this.ingresses.forget();
   }
 
   private async namespaceLabels(name?: string): Promise<ClusterState['namespaceLabels']> {

@@ -53,8 +53,11 @@ export async function dispatch(clients: DispatchClients, { services, helpers, ev
       queue.run(key, () => reconciler.reconcile(key, { cause: 'an event named it' })),
     ),
   );
-  // With no watch, only a sweep can find the Services that wait for a port.
-  if (everything || results.some((result) => result.status === 'fulfilled' && result.value.freed))
+  // With no watch, only a sweep can find the Services that wait for a port or a name.
+  if (
+    everything ||
+    results.some((result) => result.status === 'fulfilled' && (result.value.freed || result.value.affectsNames))
+  )
     await sweepAfterEvent(clients);
   for (const result of results) if (result.status === 'rejected') throw result.reason;
 }

@@ -1,7 +1,9 @@
 import { nodesWithReadyPods } from '../addresses/shown-addresses.js';
+import { mayAnnounce } from '../allocator/announcement-rules.js';
 import type { ClusterState } from '../allocator/cluster-state.js';
 import { byAdoptionOrder } from '../allocator/ownership.js';
-import { asksToAnnounce, mayBeLocal } from '../annotations/announcements.js';
+import { mayBeLocal } from '../annotations/announcements.js';
+import { usesHostNames } from '../announce/kinds.js';
 import { isLoadBalancer } from '../cluster/trim.js';
 import type { Orphan } from '../dataplanes/data-plane.js';
 import { listSlices } from '../kube/endpoint-slices.js';
@@ -28,7 +30,7 @@ export interface Listing {
   /** What `observe` would read. */
   observed(key: ServiceKey): Promise<Observed>;
   orphans: Orphan[];
-  /** The Services that have a ConfigMap, a DNSEndpoint or a request to the router. */
+  /** The Services that have an output. */
   announcers: ServiceKey[];
 }
 
@@ -70,7 +72,10 @@ export async function listEverything(from: ListingSources, listed: Service[]): P
   );
   const local = new Set(listed.filter((service) => mayBeLocal(service) && !isCompanion(service)).map(keyOf));
   const slices = await listSlices(from.api, local);
-  const stored = await from.outputs.list(new Set(listed.filter(asksToAnnounce).map(keyOf)));
+  const stored = await from.outputs.list(
+    new Set(listed.filter((service) => mayAnnounce(service, state)).map(keyOf)),
+    usesHostNames(state, listed),
+  );
   const leases = await from.ledger.read();
 
   const services = listed.filter((service) => !isCompanion(service)).sort(byAdoptionOrder);

@@ -2,17 +2,22 @@ import { isIP } from 'node:net';
 import { openAddresses } from '../addresses/shown-addresses.js';
 import type { ClusterState } from '../allocator/cluster-state.js';
 import type { Decision } from '../allocator/decide.js';
+import { isFrozen } from '../allocator/decide.js';
 import { otherStatusWriter } from '../allocator/ownership.js';
 import { statusGrants } from '../allocator/service-status.js';
+import { allPortsOf, assignedRanges } from '../annotations/port-range.js';
 import { listLoadBalancers } from '../cluster/list-services.js';
 import type { Service } from '../kube/objects.js';
-import { ingressOf, keyOf, portsOf, statusAddresses } from '../kube/service.js';
+import type { ServiceKey } from '../kube/service.js';
+import { ingressOf, keyOf, statusAddresses } from '../kube/service.js';
 import { allocate, dryRunOptions } from '../ledger/allocate.js';
 import type { DryRun } from '../ledger/dry-run.js';
 import type { ConfigChange, Effect } from '../model/config-change.js';
+import { urlsOf } from '../model/host-name.js';
 import type { LeaseView } from '../model/lease.js';
 import { addressesOfNode, isNodesEntry } from '../model/network.js';
 import { entriesFor } from '../model/pool.js';
+import { grantRuns } from '../model/port-runs.js';
 import { portName } from '../model/ports.js';
 import { planForwarding } from '../reconcile/forwarding-spec.js';
 import type { Observed } from '../reconcile/observe.js';
@@ -28,7 +33,7 @@ export async function previewConfig(from: ListingSources, dryRun: DryRun): Promi
   const found = await listEverything(from, await listLoadBalancers(api));
   // The agents' pools are planned too.
   const current = { ...found.state, manages: () => true };
-  const next = { ...dryRun.state, manages: () => true };
+  let next = { ...dryRun.state, manages: () => true };
   const pace = pacer(api.clock);
   const changes: ConfigChange[] = [];
   for (const service of found.services.filter((each) => ingressOf(each).length > 0)) {
@@ -55,6 +60,9 @@ export async function previewConfig(from: ListingSources, dryRun: DryRun): Promi
       { observed, desired: before },
       { observed: { ...observed, state: next }, desired: after },
     );
+    if (!isFrozen(after.decision)) effects.push(...nameEffects(before.decision, after.decision));
+    noteHostName(dryRun, observed.key, after.decision);
+    next = { ...next, usedPorts: dryRun.state.usedPorts };
     const { pool, grants = [] } = after.decision ?? {};
     if (effects.length > 0) changes.push({ service: observed.key, pool: pool?.name, grants, effects });
   }
@@ -74,6 +82,22 @@ export function openedByTakeOver(service: Service, { pool, grants }: Decision, s
   return addresses.length > 0 ? [{ code: 'gains-addresses', addresses }] : [];
 }
 
+/** Keeps a dry run from giving one name to two Services. */
+export function noteHostName(dryRun: DryRun, holder: ServiceKey, decision: Decision | undefined): void {
+  const { state } = dryRun;
+  const name = decision?.hostName?.name;
+  if (name && !state.usedPorts.names.of(holder).includes(name))
+    state.usedPorts = state.usedPorts.withName(name, holder);
+}
+
+function nameEffects(before: Decision | undefined, after: Decision | undefined): Effect[] {
+  const [had, has] = [[...urlsOf(before?.hostName).values()], [...urlsOf(after?.hostName).values()]];
+  return [
+    ...had.filter((url) => !has.includes(url)).map((url): Effect => ({ code: 'loses-name', url })),
+    ...has.filter((url) => !had.includes(url)).map((url): Effect => ({ code: 'gains-name', url })),
+  ];
+}
+
 interface Planned {
   observed: Observed;
   desired: Plan;
@@ -90,12 +114,16 @@ function effectsOf(service: Service, before: Planned, after: Planned): Effect[] 
   const problem = refusal ?? (after.desired.kind === 'serve' ? after.desired.problem : undefined);
   const isClosed = will.known && will.all.length === 0;
   const outside = new Map(isClosed ? [] : grants.map((grant) => [portName(grant), grant.outside]));
-  const requested = new Set(portsOf(service).map(portName));
-  const effects = statusGrants(service).flatMap((grant): Effect | [] => {
-    const to = outside.get(portName(grant));
-    if (to === grant.outside || !requested.has(portName(grant))) return [];
-    return to === undefined ? { code: 'port-closes', grant, problem } : { code: 'port-moves', grant, to };
-  });
+  const requested = new Set(allPortsOf(service).map(portName));
+  const changed = [...statusGrants(service), ...assignedRanges(service)].filter(
+    (grant) => requested.has(portName(grant)) && outside.get(portName(grant)) !== grant.outside,
+  );
+  const effects = grantRuns(changed, (grant) => `${(outside.get(portName(grant)) ?? Number.NaN) - grant.port}`).map(
+    (run): Effect => {
+      const to = outside.get(portName(run[0]));
+      return to === undefined ? { code: 'port-closes', run, problem } : { code: 'port-moves', run, to };
+    },
+  );
   // Only an agent knows an interface's addresses, so here the interface's name stands for them.
   if (!pool || (!was.known && before.desired.kind === 'frozen')) return effects;
   const lost = was.all.filter((address) => !will.all.includes(address));

@@ -11,7 +11,10 @@ export function auditObjects(body: unknown): ObjectRef[] {
       // A write that ended in a 5xx may have taken effect all the same.
       const refused = Math.floor((responseStatus?.code ?? 200) / 100) === 4;
       const counts =
-        WRITE_VERBS.includes(verb) && stage !== 'RequestReceived' && !refused && (!apiGroup || apiGroup === 'apps');
+        WRITE_VERBS.includes(verb) &&
+        stage !== 'RequestReceived' &&
+        !refused &&
+        ['', 'apps', 'networking.k8s.io'].includes(apiGroup ?? '');
       return counts && resource ? [{ resource, namespace, name }] : [];
     },
   );

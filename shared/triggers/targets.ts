@@ -1,4 +1,5 @@
 import { helperNameIn } from '../annotations/helper-objects.js';
+import { OUTPUT_SUFFIX } from '../annotations/names.js';
 import { CONFIG_NAME } from '../config/source.js';
 import type { ServiceKey } from '../kube/service.js';
 import { isServiceKey } from '../kube/service.js';
@@ -33,6 +34,9 @@ export function targetsOf(objects: ObjectRef[], ownNamespace: string): Targets {
       const key = `${namespace ?? ''}/${name}`;
       if (!isServiceKey(key)) throw new InputError(`${quote(key)} is not a Service's namespace and name`);
       services.add(key);
+    } else if (resource === 'ingresses' && name?.endsWith(OUTPUT_SUFFIX)) {
+      const key = `${namespace}/${name.slice(0, -OUTPUT_SUFFIX.length)}`;
+      if (isServiceKey(key)) services.add(key);
     } else if (ours && (resource === 'daemonsets' || resource === 'pods') && name) {
       const helper = helperNameIn(name);
       if (helper) helpers.add(helper);

@@ -3,6 +3,13 @@ import { readFileSync, writeFileSync } from 'node:fs';
 
 // id, measure, unit, reference
 const ROWS = [
+  ['first-byte-svclb', 'From `kubectl apply` to the first byte', ' ms', "ServiceLB's method"],
+  ['first-byte-node-port', 'The same', ' ms', 'a NodePort Service'],
+  ['first-byte-range', 'The same for 2,000 ports as a range', ' ms', 'as entries of `spec.ports`'],
+  ['memory-20', "The node's added memory for 20 Services", ' MB', "ServiceLB's method"],
+  ['tunnel-bulk', 'Tunnel: throughput', ' Mbit/s', 'a hand-written DNAT'],
+  ['tunnel-round-trip', 'Tunnel: round-trip time', ' ms', 'a hand-written DNAT'],
+  ['probe', '`probe` of 200 Services that drop packets', ' s'],
   ['burst', 'Creates, 64 at once', '/s', 'a webhook that does nothing'],
   ['burst-k3k', 'Creates, 64 at once', '/s', "k3k's method with retries"],
   ['steady', 'Creates, 16 at once', '/s', 'a webhook that does nothing'],

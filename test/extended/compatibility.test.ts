@@ -88,7 +88,9 @@ test('the records, pins and companions that commit 5a5151e stored open whole, an
     await Promise.all(
       ['blog', 'shop', 'game'].map(async (name) => [ingress(await k.get(name)), (await k.companion(name)).spec.ports]),
     ),
-    (await stored(objects)).filter(({ name }) => /-outside$|-waiting$|-router-/.test(name)).map(({ data }) => data),
+    (await stored(objects.filter(({ metadata }) => /-outside$|-waiting$|-router-/.test(metadata.name)))).map(
+      ({ data }) => data,
+    ),
   ];
   const before = await essentials();
   const node = parseRecord(objects.find(({ metadata }) => metadata.name === 'portlease-node-node'));

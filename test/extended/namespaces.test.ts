@@ -113,14 +113,14 @@ test("a tenant's externalIPs push no other entry out of the record, and a pool t
     service(name, ports, { namespace: 'red', type: 'ClusterIP', externalIPs });
   await createAll([
     ...numbers(0, 5).map((index) => external(`cover${index}`, numbers(20000 + 2000 * index, 2000), [ADDRESS])),
-    ...numbers(0, 20).map((index) => external(`more${index}`, numbers(40000, 2000), ['198.51.100.1', ADDRESS])),
+    ...numbers(0, 20).map((index) => external(`further${index}`, numbers(40000, 2000), ['198.51.100.1', ADDRESS])),
     ...numbers(0, 100).map((index) => external(`far${index}`, numbers(1, 8), ['198.51.100.1'])),
   ]);
   await k.run(onePool(), ['--no-watch']);
   await k.cli('repair');
   await sleep(2100);
   const { users } = parseRecord(await k.api.get(pathOf('ConfigMap', NAMESPACE, 'portlease-used-ports')));
-  expect(users.map(({ name }) => name).filter((name) => !/cover|more/.test(name))).toEqual(['default/ingress']);
+  expect(users.map(({ name }) => name).filter((name) => !/cover|further/.test(name))).toEqual(['default/ingress']);
   await expect(k.create(inNamespace('red/thief', [443], pinned('443')))).rejects.toThrow('used by pod default/ingress');
   await expect(k.create(inNamespace('blue/git', [22]))).rejects.toThrow(
     'used by the externalIPs of Service red/cover0',
@@ -158,7 +158,7 @@ test('an annotation or a config past its limit is refused with the limit', async
 test("a Service with no room for portlease's annotations, or for its whole status, is told so and fails no sweep", async () => {
   await k.configure(onePool({ addresses: numbers(1, 60).map((last) => `192.0.2.${last}`) }));
   await k.create(inNamespace('red/full', [80], { annotations: { big: 'x'.repeat(262_130) } }));
-  await k.create(inNamespace('red/wide', numbers(1000, 2000)));
+  await k.create(inNamespace('red/wide', numbers(3000, 2000)));
   await k.create(inNamespace('blue/plain', [81]));
   for (const _ of [1, 2]) expect(await k.cliJson('repair')).toMatchObject({ failures: [] });
   expect([shown(await k.get('red/full')), shown(await k.get('blue/plain'))]).toEqual([[80], [81]]);

@@ -16,7 +16,7 @@ let binaries;
 
 beforeAll(async () => {
   // A copy, since packing rebuilds the bundle that the other tests are running.
-  const skipped = ['node_modules', 'dist', '.git', 'portlease.cjs.br', 'node.cjs'];
+  const skipped = ['node_modules', 'dist', '.git', 'portlease.cjs.br', 'node.cjs', 'mdns.cjs'];
   cpSync(ROOT, checkout, { recursive: true, filter: (path) => !skipped.includes(basename(path)) });
   const git = ['git', '-c', 'user.name=test', '-c', 'user.email=test@example.invalid', '-c', 'commit.gpgsign=false'];
   for (const step of [['init'], ['add', '.'], ['commit', '-m', 'test']])

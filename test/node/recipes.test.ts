@@ -5,9 +5,10 @@ import { connect } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
+import { pathOf } from '../../shared/kube/paths.js';
 import { installDnsCrd, recordsOf } from '../support/dns-endpoints.js';
 import { ROOT, run, succeed } from '../support/processes.js';
-import { answers, CLIENT, exposing, NODE, withInstallableLab } from './lab/lab.js';
+import { answers, CLIENT, exposing, NODE, onNode, whoAnswers, withInstallableLab } from './lab/lab.js';
 import { answersWan, mappedPorts, REPORTED_WAN, restartRouter } from './lab/router.js';
 
 const k = withInstallableLab();
@@ -148,4 +149,52 @@ test('the recipes work after an install, with the config that the docs give', as
   expect(await k.cli('uninstall --yes')).toMatchObject({ code: 0 });
   const left = await k.kubectl('get configmaps,dnsendpoints -A -l portlease.dev/published -o name');
   expect([left.code, left.stdout, await mappedPorts()]).toEqual([0, '', []]);
+});
+
+test('two TURN servers with the same range share one address, and a client relays through each', async () => {
+  await k.install();
+  k.start([`${process.env.COTURN}/turnutils_peer`, '-L', CLIENT, '-p', '3480']);
+  const firsts = [];
+  for (const name of ['turn', 'turn2']) {
+    await k.kubectl(`create secret generic ${name} --from-literal=secret=secret`);
+    await k.apply(...recipe('coturn', { image: PROGRAMS }, (text) => text.replace(/(?<=: )turn\b/g, name)));
+    const [port] = await k.served(name);
+    expect(await k.kubectl(`rollout status deployment/${name} --timeout=90s`)).toMatchObject({ code: 0 });
+    const { data } = await k.api.get(pathOf('ConfigMap', 'default', `${name}-outside`));
+    const [first, last] = [data.OUTSIDE_RANGE_50000_FIRST, data.OUTSIDE_RANGE_50000_LAST].map(Number);
+    firsts.push(first);
+    const relay = async (...flags) =>
+      (
+        await run([
+          'timeout',
+          '20',
+          `${process.env.COTURN}/turnutils_uclient`,
+          '-v',
+          '-n',
+          '5',
+          '-W',
+          'secret',
+          '-p',
+          `${port}`,
+          ...flags,
+          NODE,
+        ])
+      ).stdout;
+    await expect
+      .poll(() => relay('-e', CLIENT, '-r', '3480'), { timeout: 60_000 })
+      .toMatch(/tot_recv_msgs=10[\s\S]*Total lost packets 0/);
+    const relayed = [
+      ...(await relay('-e', CLIENT, '-r', '3480')).matchAll(/Received relay addr: 192\.0\.2\.10:(\d+)/g),
+    ].map(([, each]) => Number(each));
+    expect([Math.min(...relayed) >= first, Math.max(...relayed) <= last, relayed.length > 0]).toEqual([
+      true,
+      true,
+      true,
+    ]);
+    // A reply would come back by conntrack alone. A stranger's first packet to a port in the range must reach the pod too.
+    const flows = () => run(onNode('conntrack', '-L', '-p', 'udp', '--orig-port-dst', `${last}`));
+    await whoAnswers(last, 'UDP');
+    expect((await flows()).stdout).toMatch(new RegExp(`src=10\\.42\\.\\S+ dst=${CLIENT} sport=${last}`));
+  }
+  expect(firsts).toEqual([50000, 20000]);
 });

@@ -5,10 +5,14 @@ source "$(dirname "$0")/lab/prepare.sh"
 need_packages rootlesskit slirp4netns uidmap openssh-client
 # The libraries of the servers that are only unpacked.
 need_packages libwrap0 libglib2.0-0 libnl-genl-3-200 libsnmp40
-unpack_package openssh-server
-unpack_package keepalived
-unpack_package miniupnpd-nftables
-export SSHD=$unpacked/usr/sbin/sshd KEEPALIVED=$unpacked/usr/sbin/keepalived MINIUPNPD=$unpacked/usr/sbin/miniupnpd
+need_packages libavahi-core7 libdaemon0 libdbus-1-3
+# Their names change between releases of Debian.
+need_packages $(apt-cache depends coturn | awk '$1 == "Depends:" && $2 ~ /^lib/ { print $2 }')
+for name in openssh-server keepalived avahi-daemon coturn; do unpack_package $name; done
+export SSHD=$unpacked/usr/sbin/sshd KEEPALIVED=$unpacked/usr/sbin/keepalived AVAHI=$unpacked/usr/sbin/avahi-daemon COTURN=$unpacked/usr/bin
+
+TRAEFIK=$(from_conda_forge traefik traefik=3)/traefik
+export TRAEFIK
 
 # Debian's Prometheus is built without Kubernetes discovery.
 PROMETHEUS=$(from_conda_forge prometheus prometheus)/prometheus
@@ -37,7 +41,7 @@ else
   # The labs share nothing and mostly wait, so two run at once.
   (
     PROXY_MODE=nftables bash "$0" every-plane kube-proxy used-ports router recipes
-    NODES=2 bash "$0" addresses
+    NODES=2 bash "$0" addresses tunnel
   ) &
   other=$!
   status=0

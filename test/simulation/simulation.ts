@@ -72,11 +72,12 @@ class Simulation {
 
   async run(operations) {
     const { scheduler, random } = this;
-    const workload = new Workload(this.reliable, random, this.holdSeconds);
+    const workload = new Workload(this.reliable, random, this.holdSeconds, random() < 0.3);
     await workload.prepare();
     this.replicas = [0, 1, 2].map((index) => this.startReplica(index));
     this.node = this.startNode();
     void this.expireMappings();
+    await workload.startIngress().catch((error) => this.expect(error));
     const thinkMs = random.pick([100, 500, 3000]);
     let left = 0;
     const user = async () => {
@@ -224,6 +225,7 @@ class Simulation {
 
   private onChange(change) {
     const { plural, object, gone, version } = change;
+    if (plural === 'ingresses') this.observer.names.seeIngress(object, gone);
     if (plural !== 'services' && plural !== 'configmaps') return;
     if (plural === 'services') this.lastServiceChange = version;
     this.hash.update(`${this.scheduler.now} ${version} ${object.metadata.name} ${object.data?.leases} ${gone}`);

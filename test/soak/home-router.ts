@@ -24,6 +24,11 @@ export class HomeRouter {
     return this.change(() => this.table.delete(`${port}/${protocol}`));
   }
 
+  /** It never restarts. */
+  async epoch() {
+    return Number.POSITIVE_INFINITY;
+  }
+
   expire() {
     const now = this.api.clock.now();
     return this.change(() => {
@@ -68,7 +73,7 @@ export async function runMapper(api, reach, log, signal) {
   while (!signal.aborted) {
     try {
       stored ??= await api.get(pathOf('ConfigMap', place.namespace, place.name));
-      await mapper.step(await requests(), parseRecord(stored)?.mappings ?? []);
+      await mapper.step((await requests()).router, parseRecord(stored)?.mappings ?? []);
     } catch (error) {
       if (!(error instanceof ApiError)) throw error;
       stored = undefined;

@@ -1,3 +1,5 @@
+import { NameObserver } from './name-observer.js';
+
 // Judges a cluster's whole history by the promises. It imports nothing of portlease's, so it can't share its mistakes.
 
 const COME_BACK_MS = 60_000;
@@ -10,6 +12,16 @@ const nameOf = ({ metadata }) => `${metadata.namespace}/${metadata.name}`;
 const namespaceOf = (name) => name.split('/')[0];
 const note = (object, name) => object.metadata.annotations?.[`portlease.dev/${name}`];
 const entries = (object) => object.status?.loadBalancer?.ingress ?? [];
+
+/** Each port of `7000-7002/UDP=20218`, with its outside port. */
+function rangesIn(text) {
+  return [...(text ?? '').matchAll(/(\d+)(?:-(\d+))?\/(\w+)=(\d+)/g)].flatMap(([, from, to = from, protocol, first]) =>
+    numbersFrom(0, to - from + 1).map((index) => [
+      `${Number(from) + index}/${protocol}`,
+      `${Number(first) + index}/${protocol}`,
+    ]),
+  );
+}
 
 /** What the checks need of a Service or a companion. */
 function summaryOf(object) {
@@ -24,6 +36,8 @@ function summaryOf(object) {
     owner: isCompanion ? note(object, 'helper-for') : nameOf(object),
     own,
     assigned: new Map(assigned),
+    range: note(object, 'port-range') && `${note(object, 'port-range')} ${note(object, 'same-port')}`,
+    ranged: rangesIn(note(object, 'assigned-ranges')),
     open: entries(object).length === 0 ? [] : isCompanion ? own : (entries(object)[0].ports ?? []).map(key),
     pin: note(object, 'pin')?.split('=').map(Number),
     prefer: note(object, 'prefer')?.split('=').map(Number),
@@ -49,7 +63,11 @@ export class Observer {
     forgotten: 0,
     restored: 0,
     steppedAside: 0,
+    named: 0,
+    namesInStatus: 0,
+    movedRanges: 0,
   };
+  names = new NameObserver((...fault) => this.fault(...fault), this.counts);
   /** By outside port: the remembered lease that a reservation covers. */
   covered = new Map();
   /** Each preference that a Service has had: the port, and the versions at which it began and ended. */
@@ -99,6 +117,7 @@ export class Observer {
   seeService(object, gone) {
     const name = nameOf(object);
     this.notePreference(object, gone);
+    this.names.seeService(object, gone);
     if (gone || object.spec.type !== 'LoadBalancer') {
       this.services.delete(name);
       this.promised.delete(object.metadata.uid);
@@ -110,6 +129,8 @@ export class Observer {
     this.services.set(name, service);
     if (service.isCompanion) return;
     if (entries(object).some(({ ipMode }) => ipMode !== 'Proxy')) this.fault('own ports forwarded', name);
+    if (service.open.length > 0 && service.ranged.some(([port, outside]) => port !== outside))
+      this.counts.movedRanges++;
     this.checkUnmoved(service);
     this.checkSteppingAside(service);
   }
@@ -126,14 +147,14 @@ export class Observer {
   }
 
   /** A Service that prefers a port leaves its spare one for another only in a ring that no stranger closed. */
-  checkSteppingAside({ object, owner, own, assigned, open, pin, prefer, inherits }) {
+  checkSteppingAside({ object, owner, own, assigned, open, pin, prefer, inherits, range }) {
     const { uid } = object.metadata;
     const before = this.meanwhile.get(uid);
     const outside =
       prefer && own.length === 1 && !pin && !inherits && open[0] === assigned.get(own[0])
         ? numberOf(open[0])
         : undefined;
-    const asks = `${own} ${prefer} ${pin} ${inherits}`;
+    const asks = `${own} ${prefer} ${pin} ${inherits} ${range}`;
     const isSame = before?.asks === asks;
     if (isSame && !outside) return;
     // A move may show only some time after the edit that led to it, so the Service must have been settled.
@@ -250,12 +271,12 @@ export class Observer {
     }
   }
 
-  checkUnmoved({ object, owner, own, assigned, open, pin, prefer, inherits }) {
+  checkUnmoved({ object, owner, own, assigned, open, pin, prefer, inherits, range }) {
     const before = this.promised.get(object.metadata.uid);
-    const wishes = `${pin} ${prefer} ${inherits}`;
+    const wishes = `${pin} ${prefer} ${inherits} ${range}`;
     if (before?.inherits?.some(([port, outside]) => !inherits && numberOf(assigned.get(port)) === Number(outside)))
       this.counts.inherited++;
-    // A promise ends when its owner drops the port. A new pin or preference may displace any of the Service's ports.
+    // A promise ends when its owner drops the port. A new pin, preference or range may displace any of the Service's ports.
     const ports = new Map(before?.wishes === wishes ? [...before.ports].filter(([port]) => own.includes(port)) : []);
     for (const [port, outside] of ports)
       if (!open.includes(outside) || assigned.get(port) !== outside)
@@ -268,7 +289,9 @@ export class Observer {
       !wish ||
       ([...assigned].every(([port, outside]) => numberOf(port) !== wish[0] || numberOf(outside) === wish[1]) &&
         assigned.has(`${wish[0]}/TCP`));
-    if (isMet(pin) && isMet(prefer) && !inherits && `${[...assigned.values()]}` === `${open}`) {
+    // So will one whose range needs a number that another of its ports is on.
+    const inRangesWay = range?.startsWith('20232') && open.some((port) => /^2023[23]\/TCP/.test(port));
+    if (isMet(pin) && isMet(prefer) && !inherits && !inRangesWay && `${[...assigned.values()]}` === `${open}`) {
       for (const [port, outside] of assigned) {
         const isNew = own.includes(port) && !ports.has(port) && written.get(port) === outside;
         if (!isNew || this.rules.sometimesReserved.includes(numberOf(outside))) continue;
@@ -310,7 +333,9 @@ export class Observer {
         remembered: true,
         reserved: reservationsStay || sweptAt - time < RESERVATION_MS,
         releasing: mayBeMapped(port),
-        bound: service?.object.metadata.uid === uid && service.open.includes(port),
+        bound:
+          service?.object.metadata.uid === uid &&
+          [...service.open, ...service.ranged.map(([, outside]) => outside)].includes(port),
       };
       if (!mayStay[state]) this.fault('leaked lease', `${port} ${state} ${holder}`);
     }
@@ -322,24 +347,35 @@ export class Observer {
     ]) {
       for (const owner of outputs.keys()) {
         const service = this.services.get(owner);
-        if (!service || !note(service.object, annotation)) this.fault(`leaked output of ${annotation}`, owner);
+        const asks =
+          service &&
+          (note(service.object, annotation) || (annotation === 'publish' && note(service.object, 'same-port')));
+        if (!asks) this.fault(`leaked output of ${annotation}`, owner);
       }
     }
   }
 
   /** For the end, once portlease has nothing more to do at the time `now`. */
   checkSettled(now) {
+    this.names.checkSettled(this.services);
     const all = [...this.services.values()];
     for (const service of all.filter(({ isCompanion }) => !isCompanion)) {
-      const { object, owner, own, open } = service;
+      const { object, owner, own, open, range, ranged } = service;
       const forwarded = all.find((each) => each.isCompanion && each.owner === owner)?.open ?? [];
-      if (`${forwarded}` !== `${open}`) this.fault('untrue status', `${owner} shows ${open} and gets ${forwarded}`);
+      const claimed = [...open, ...ranged.map(([, outside]) => outside)];
+      if (`${forwarded}` !== `${claimed}`)
+        this.fault('untrue status', `${owner} shows ${claimed} and gets ${forwarded}`);
+      if (new Set(ranged.map(([port, outside]) => numberOf(outside) - numberOf(port))).size > 1)
+        this.fault('split range', owner);
+      if (range?.startsWith('20232') && ranged.some(([port, outside]) => port !== outside))
+        this.fault('moved range', owner);
       const told = this.published.get(owner)?.OUTSIDE_PORT;
       const mayWaitForRouter = note(object, 'router') && told === undefined;
       if (note(object, 'publish') && open.length > 0 && !mayWaitForRouter && told !== `${numberOf(open[0])}`)
         this.fault('untrue ConfigMap', `${owner} shows ${open} and is told ${told}`);
-      const isFree = (port) => this.isFreeFor(service, port, now);
-      if (open.length < own.length && this.couldBeServed(service, isFree)) this.fault('left unserved', owner);
+      // Whether its range could be served is not judged.
+      const isFree = (port) => !range && this.isFreeFor(service, port, now);
+      if (!range && open.length < own.length && this.couldBeServed(service, isFree)) this.fault('left unserved', owner);
       if (this.couldHavePreferred(service, isFree)) this.fault('left waiting', owner);
     }
   }

@@ -28,6 +28,17 @@ const PORT_SETS = [
   [20222],
   [9100],
 ];
+/** A range, and its `same-port`. */
+const RANGES = [
+  ['20232-20233'],
+  ['7000-7002/UDP'],
+  ['7000-7002/UDP', '7000-7002'],
+  ['7000-7001/UDP', '7000-7001'],
+  [],
+  [],
+  [],
+  [],
+];
 const PLACEMENTS = ['80=80', '80=8080', '80=20223', '443=443', '81=80', '80=22', '80=80', null, null, null, null];
 
 /** What the observer must know of the pool. */
@@ -45,6 +56,8 @@ export class Workload {
     private api,
     private random,
     private holdSeconds,
+    /** An ingress controller then holds port 80, and Services get host names. */
+    private hasIngress = false,
   ) {}
 
   /** A node, a pod that keeps two host ports, the namespaces and the config. */
@@ -69,6 +82,24 @@ export class Workload {
     await api.create(pathOf('ConfigMap', OWN_NAMESPACE), { metadata, data: { 'config.yaml': this.config([]) } });
   }
 
+  /** Once portlease runs. */
+  async startIngress() {
+    if (!this.hasIngress) return;
+    await this.api.create(pathOf('IngressClass'), { metadata: { name: 'web' } });
+    const options = { labels: { replica: '0' }, allocateLoadBalancerNodePorts: false };
+    await this.api.create(pathOf('Service', 'default'), service('ingress', [80], options));
+  }
+
+  /** As the ingress controller does with each route that it has taken. */
+  private async takeRoutes() {
+    const body = { status: { loadBalancer: { ingress: [{ ip: NODE_ADDRESS }] } } };
+    for (const { metadata } of await this.api.list(pathOf('Ingress')))
+      await this.api.call('PATCH', `${pathOf('Ingress', metadata.namespace, metadata.name)}/status`, {
+        body,
+        contentType: MERGE_PATCH,
+      });
+  }
+
   mendConfig() {
     return this.configure(this.config([]));
   }
@@ -76,6 +107,7 @@ export class Workload {
   /** One operation. `key` and `verb` say which event a Service's source would send for it. */
   draw() {
     const { random } = this;
+    if (this.hasIngress && random() < 0.05) return { perform: () => this.takeRoutes() };
     if (random() < 0.12) return { perform: this.drawMischief() };
     return random() < 0.02 ? { perform: this.drawClusterChange() } : this.drawServiceChange();
   }
@@ -148,7 +180,14 @@ export class Workload {
     const annotate = (annotation, values) =>
       edit({ annotations: { [`portlease.dev/${annotation}`]: random.pick(values) } });
     const asLoadBalancer = edit({}, { type: 'LoadBalancer', allocateLoadBalancerNodePorts: false });
+    const [range = null, samePort = null] = random.pick(RANGES);
+    const ofNames = [
+      ['update', annotate('host', ['photos', 'photos', 's1', 'false', null, null])],
+      ['update', edit({}, { loadBalancerSourceRanges: random.pick([['192.0.2.0/24'], null, null]) })],
+    ];
     const [verb, perform] = random.pick([
+      ...(this.hasIngress ? ofNames : []),
+      ['update', edit({ annotations: { 'portlease.dev/port-range': range, 'portlease.dev/same-port': samePort } })],
       ['add', create],
       ['update', edit({}, { ports: portsOf(ports) })],
       ['update', edit({}, { ports: portsOf(ports) })],
@@ -183,6 +222,8 @@ export class Workload {
   private config(reserved) {
     const router = { namespaces: ['*'], gateway: '192.0.2.1' };
     const pool = { addresses: [NODE_ADDRESS], range: RANGE, reserved: [20226, ...reserved], router };
+    if (this.hasIngress)
+      pool.hostNames = { domain: 'example.org', namespaces: ['*'], ingressService: 'default/ingress' };
     return JSON.stringify({
       pools: [{ ...pool, holdFor: this.holdSeconds === DEFAULT_HOLD_SECONDS ? undefined : `${this.holdSeconds}s` }],
     });

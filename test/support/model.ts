@@ -1,6 +1,7 @@
 import { Addresses } from '../../shared/addresses/addresses.js';
 import { parseConfig } from '../../shared/config/parse.js';
 import { Draft } from '../../shared/ledger/snapshot.js';
+import { Names } from '../../shared/model/names.js';
 import { UsedPorts } from '../../shared/model/used-ports.js';
 import { portsOf, service } from './services.js';
 
@@ -30,19 +31,27 @@ export function clusterState({
   listeners = {},
   waitUntil = undefined,
   waiting = [],
+  names = [],
+  reports = {},
+  ingresses = undefined,
   ...rest
 } = {}) {
   const withAddresses = pools.map((pool, index) => ({ addresses: [`192.0.2.${10 + index}`], ...pool }));
   const config = parseConfig(JSON.stringify({ pools: withAddresses, ...rest }));
   return {
     config,
+    ingresses,
     namespace: 'portlease-system',
     network: { nodes, ovn: false, defaultFamily: 'IPv4', ...network },
     usedPorts: new UsedPorts(
       {
         cluster: { users, waitUntil },
         waiting,
-        nodes: new Map(Object.entries(listeners).map(([node, users]) => [node, { users }])),
+        names: new Names(names),
+        nodes: new Map([
+          ...Object.entries(listeners).map(([node, users]) => [node, { users }]),
+          ...Object.entries(reports).map(([node, report]) => [node, { users: [], ...report }]),
+        ]),
       },
       nodes,
     ),

@@ -70,10 +70,10 @@ test('every address and port that every status shows answers as the right Servic
   ]);
 
   // A kubelet stops. Its node is hidden, and still forwards.
-  await k.pauseKubelet('node2');
+  await k.pause('kubelet', 'node2');
   await allAnswer(shows(FIRST, FIRST));
   await answers('fixed', 80, 'TCP', SECOND[0]);
-  k.resumeKubelets();
+  k.resume();
   await allAnswer(shows(BOTH, FIRST));
 
   // Behind a NAT, by the pool's public addresses and then by a node's ExternalIP.
@@ -103,7 +103,7 @@ test('svclb shows the nodes that answer in both families, and keeps its status w
     .toEqual(['node2 true']);
   await allAnswer({ a: SECOND });
   const { resourceVersion } = (await k.get('a')).metadata;
-  await k.pauseKubelet('node2');
+  await k.pause('kubelet', 'node2');
   await expect
     .poll(async () => (await k.api.list(pathOf('Pod', NAMESPACE))).some((pod) => isReady(pod)), { timeout: 60_000 })
     .toBe(false);

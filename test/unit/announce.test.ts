@@ -28,9 +28,9 @@ test.each([
   expect([[...wishes.router], wishes.faults.map(({ why }) => why)]).toEqual([ports, faults]);
 });
 
-test('more than 64 mapped ports are refused as a whole', () => {
-  expect(wishing('router', 'true', numbers(1000, 64)).router.size).toBe(64);
-  expect(wishing('router', 'true', numbers(1000, 65))).toMatchObject({
+test('more than 256 mapped ports are refused as a whole', () => {
+  expect(wishing('router', 'true', numbers(1000, 256)).router.size).toBe(256);
+  expect(wishing('router', 'true', numbers(1000, 257))).toMatchObject({
     router: new Set(),
     faults: [{ why: 'too-many' }],
   });

@@ -16,6 +16,9 @@ test('the promises hold through simulated operations under faults, and every fea
     'takenAfterHold',
     'forgotten',
     'restored',
+    'named',
+    'namesInStatus',
+    'movedRanges',
   ])
     expect(Math.max(...results.map((result) => result[count])), count).toBeGreaterThan(0);
 });

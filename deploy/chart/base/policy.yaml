@@ -169,6 +169,65 @@ spec:
   policyName: portlease-objects
   validationActions: [Deny]
 ---
+# An Ingress can name a Secret or carry a snippet of the controller's config, so portlease may write only plain routes.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: portlease-routes
+  labels:
+    app.kubernetes.io/name: portlease
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - { apiGroups: [networking.k8s.io], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE], resources: [ingresses] }
+      - { apiGroups: [traefik.io], apiVersions: ["*"], operations: [CREATE, UPDATE, DELETE], resources: [ingressroutetcps] }
+  matchConditions:
+    - name: by-portlease
+      expression: request.userInfo.username in ['system:serviceaccount:portlease-system:portlease']
+  variables:
+    - name: spec
+      expression: dyn(object).spec
+  validations:
+    - expression: >-
+        [object, oldObject].all(version, version == null || (version.metadata.name.endsWith('-outside')
+        && version.metadata.?labels[?'portlease.dev/published'].hasValue()))
+      reason: Forbidden
+      message: portlease may write only the routes that it publishes
+    - expression: >-
+        object == null || object.metadata.?annotations.orValue({}).all(key,
+        key == 'traefik.ingress.kubernetes.io/router.entrypoints'
+        || (oldObject != null && oldObject.metadata.?annotations[?key] == object.metadata.?annotations[?key]))
+      reason: Forbidden
+      message: portlease may set no annotation of a route but its entry point
+    - expression: >-
+        object == null || request.resource.resource != 'ingresses'
+        || (variables.spec.all(field, field in ['ingressClassName', 'rules'])
+        && variables.spec.rules.all(rule, rule.?host.orValue('').matches('^[-a-z0-9.]+$')
+        && rule.http.paths.all(path, path.path == '/'
+        && path.backend.?service.?name.orValue('') + '-outside' == object.metadata.name)))
+      reason: Forbidden
+      message: portlease's Ingress may only send a whole host to the Service that it is named for
+    - expression: >-
+        object == null || request.resource.resource != 'ingressroutetcps'
+        || (variables.spec.tls.all(field, field == 'passthrough') && variables.spec.tls.passthrough
+        && variables.spec.routes.all(route, route.all(field, field in ['match', 'services'])
+        && route.match.matches('^HostSNI\\(`[-a-z0-9.]+`\\)$')
+        && route.services.all(service, service.all(field, field in ['name', 'port'])
+        && service.name + '-outside' == object.metadata.name)))
+      reason: Forbidden
+      message: portlease's IngressRouteTCP may only pass one host through to the Service that it is named for
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: portlease-routes
+  labels:
+    app.kubernetes.io/name: portlease
+spec:
+  policyName: portlease-routes
+  validationActions: [Deny]
+---
 # portlease keeps the caBundle and the path up to date. Any other change could send every request in the cluster to it.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

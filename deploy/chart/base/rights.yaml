@@ -25,6 +25,10 @@ rules:
   - { apiGroups: [""], resources: [resourcequotas], verbs: [list] }
   - { apiGroups: [""], resources: [namespaces], verbs: [get, list] }
   - { apiGroups: [externaldns.k8s.io], resources: [dnsendpoints], verbs: [list, create, update, delete] }
+  # For host names. The policy portlease-routes narrows the writes to a Service's own route.
+  - { apiGroups: [networking.k8s.io], resources: [ingressclasses], verbs: [list, watch] }
+  - { apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list, watch, create, update, delete] }
+  - { apiGroups: [traefik.io], resources: [ingressroutetcps], verbs: [list, create, update, delete] }
   - { apiGroups: [""], resources: [events], verbs: [get, create] }
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]

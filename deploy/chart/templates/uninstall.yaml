@@ -24,6 +24,8 @@ rules:
   - { apiGroups: [""], resources: [services/status], verbs: [patch] }
   - { apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, delete] }
   - { apiGroups: [externaldns.k8s.io], resources: [dnsendpoints], verbs: [list, delete] }
+  - { apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list, delete] }
+  - { apiGroups: [traefik.io], resources: [ingressroutetcps], verbs: [list, delete] }
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [portlease]

@@ -40,4 +40,6 @@ spec:
           volumeMounts:
             - { name: bundle, mountPath: /bundle, readOnly: true }
       volumes:
-        - { name: bundle, configMap: { name: BUNDLE } }
+        - name: bundle
+          projected:
+            sources: [{ configMap: { name: BUNDLE } }, { configMap: { name: BUNDLE-mdns } }]

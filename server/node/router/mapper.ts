@@ -1,4 +1,3 @@
-import { randomBytes } from 'node:crypto';
 import { networkInterfaces } from 'node:os';
 import type { MappingFailure } from '../../../shared/model/announcement-problem.js';
 import { slotOf } from '../../../shared/model/lease.js';
@@ -7,17 +6,17 @@ import { MAPPING_SLACK_MS, mayExist } from '../../../shared/model/mapping.js';
 import { portName } from '../../../shared/model/ports.js';
 import type { RouterRequest } from '../../../shared/records/router-request.js';
 import type { Log } from '../../../shared/util/log.js';
-import { defaultGateway } from './gateway.js';
 import { LONGEST_SECONDS, RouterError, unlessRouterError } from './router.js';
 import { Routers } from './routers.js';
+import { mappingsFor, withinCapacity } from './wanted.js';
 
 /** Short, since a port whose node is down goes to no other Service until then. Many routers grant no less. */
 const LIFETIME_SECONDS = 120;
 
 /** PCP reports a forward that was set up by hand with a lifetime of over 68 years. */
 const FIXED_FORWARD_SECONDS = 2 ** 31;
-/** Asking this often also brings a mapping back soon after the router restarts. */
-const RENEW_EVERY_MS = 10_000;
+/** One request to each router this often brings its mappings back soon after it restarts. */
+const CHECK_EVERY_MS = 5000;
 const LONGEST_BACKOFF_MS = 30_000;
 /** The longest that one request to the router can take to arrive. */
 const REQUEST_MS = 10_000;
@@ -38,7 +37,8 @@ export interface MapperCluster {
  * is the router asked. Whoever frees a lease marks it first and then reads the records, so one of the two sees the other.
  */
 export class Mapper {
-  private readonly schedule = new Map<string, { dueAt: number; failures: number }>();
+  private readonly schedule = new Map<string, { dueAt: number; failures: number; grantedAt?: number }>();
+  private checkedAt = 0;
 
   constructor(
     private readonly cluster: MapperCluster,
@@ -51,16 +51,20 @@ export class Mapper {
   async step(requests: RouterRequest[], recorded: Mapping[]): Promise<void> {
     const { cluster } = this;
     const known = new Map(recorded.map((mapping) => [identityOf(mapping), mapping]));
-    const wanted = mappingsFor(requests.filter(({ address }) => this.hasAddress(address))).map(
-      (mapping) => known.get(identityOf(mapping)) ?? mapping,
+    const local = requests.filter(({ address }) => this.hasAddress(address));
+    const { wanted, turnedAway } = withinCapacity(
+      local.map((request) => mappingsFor(request).map((mapping) => known.get(identityOf(mapping)) ?? mapping)),
     );
-    const unwanted = recorded.filter((mapping) => !wanted.includes(mapping));
+    const current = new Set([...wanted, ...turnedAway]);
+    const unwanted = recorded.filter((mapping) => !current.has(mapping));
+    for (const mapping of turnedAway) mapping.failure = { code: 'full' };
     for (const mapping of unwanted) await this.withdraw(mapping);
     const left = unwanted.filter((mapping) => mayExist(mapping, cluster.now()));
-    const all = [...left, ...wanted];
+    const all = [...left, ...current];
     const ids = new Set(all.map(identityOf));
     for (const id of this.schedule.keys()) if (!ids.has(id)) this.schedule.delete(id);
 
+    await this.checkEpochs(wanted);
     // Deleting the earlier mapping of a port would delete the new one.
     const blocked = new Set(left.map((mapping) => `${mapping.gateway} ${portName(mapping)}`));
     const due = wanted.filter(
@@ -78,6 +82,25 @@ export class Mapper {
       else await this.withdraw(Object.assign(mapping, { until }), true);
     }
     await cluster.save(all);
+  }
+
+  /** Makes each mapping due that its router has lost: one that is older than the router's epoch. */
+  private async checkEpochs(mappings: Mapping[]): Promise<void> {
+    if (this.cluster.now() - this.checkedAt < CHECK_EVERY_MS) return;
+    this.checkedAt = this.cluster.now();
+    const starts = new Map<string, number>();
+    for (const mapping of mappings) {
+      const { via, gateway, address, wanAddress } = mapping;
+      const entry = this.schedule.get(identityOf(mapping));
+      if (!via || !wanAddress || !entry?.grantedAt) continue;
+      const link = `${via} ${gateway} ${address}`;
+      if (!starts.has(link)) {
+        // Silence counts as a restart. The renewals then tell whether the router is gone.
+        const epoch = await this.routers.use(mapping, via, (router) => router.epoch(mapping)).catch(unlessRouterError);
+        starts.set(link, this.cluster.now() - (epoch ?? 0) * 1000);
+      }
+      if (entry.grantedAt <= (starts.get(link) ?? 0)) entry.dueAt = 0;
+    }
   }
 
   /** Those whose router answers, with `via` set. One that is mapped keeps its protocol. */
@@ -115,10 +138,8 @@ export class Mapper {
       if (granted.port === mapping.port && granted.seconds <= LONGEST_SECONDS) {
         if (!mapping.wanAddress) this.log.info(fieldsOf(mapping), 'port mapped');
         Object.assign(mapping, { wanAddress: granted.wanAddress, failure: undefined });
-        this.schedule.set(identityOf(mapping), {
-          dueAt: this.cluster.now() + Math.min(RENEW_EVERY_MS, seconds * 500),
-          failures: 0,
-        });
+        const grantedAt = this.cluster.now();
+        this.schedule.set(identityOf(mapping), { dueAt: grantedAt + seconds * 500, failures: 0, grantedAt });
         return;
       }
       // A router refuses to delete only a forward that was set up by hand.
@@ -185,20 +206,6 @@ function asFixedForward(error: unknown): never {
 
 function isLocalAddress(address: string): boolean {
   return Object.values(networkInterfaces()).some((entries) => entries?.some((entry) => entry.address === address));
-}
-
-function mappingsFor(requests: RouterRequest[]): Mapping[] {
-  return requests.flatMap(({ ports, holder, pool, address, gateway = defaultGateway() ?? '' }) =>
-    ports.map((port) => ({
-      ...port,
-      holder,
-      pool,
-      address,
-      gateway,
-      nonce: randomBytes(12).toString('hex'),
-      until: 0,
-    })),
-  );
 }
 
 function identityOf(mapping: Mapping): string {

@@ -55,5 +55,12 @@ export const discoverNatPmp: Discover = async (link) => {
   return {
     map: async (request, seconds) => ({ wanAddress: await wanAddress(), ...(await ask(request, seconds)) }),
     unmap: async (request) => void (await ask(request, 0)),
+    epoch: () =>
+      askGateway(
+        link,
+        ADDRESS_REQUEST,
+        PATIENCE.lookup,
+        (datagram) => parseNatPmpAddress(datagram) && datagram.readUInt32BE(4),
+      ),
   };
 };

@@ -55,10 +55,13 @@ export function parsePcpReply(datagram: Buffer, request: Buffer): (Granted & { r
 }
 
 export const discoverPcp: Discover = async (link) => {
-  const speaks = await askGateway(link, header(ANNOUNCE, 0, link.address), PATIENCE.lookup, (datagram) =>
-    isReply(datagram, ANNOUNCE, HEADER_BYTES) ? datagram[3] === 0 : undefined,
-  );
-  if (!speaks) return undefined;
+  const announce = (): Promise<{ result: number; epoch: number }> =>
+    askGateway(link, header(ANNOUNCE, 0, link.address), PATIENCE.lookup, (datagram) =>
+      isReply(datagram, ANNOUNCE, HEADER_BYTES)
+        ? { result: datagram.readUInt8(3), epoch: datagram.readUInt32BE(8) }
+        : undefined,
+    );
+  if ((await announce()).result !== 0) return undefined;
   const ask = async (request: MapRequest, seconds: number, ...alsoFine: number[]): Promise<Granted> => {
     const message = pcpMapRequest(request, seconds, link.address);
     const reply = await askGateway(link, message, PATIENCE.change, (datagram) => parsePcpReply(datagram, message));
@@ -68,6 +71,10 @@ export const discoverPcp: Discover = async (link) => {
     const isPrivate = wan !== undefined && (wan.result !== 0 || !isPublicIPv4(wan.wanAddress));
     throw new RouterError({ code: isPrivate ? 'private-wan' : 'refused', detail: `PCP result ${reply.result}` });
   };
-  // miniupnpd answers NO_RESOURCES to the deletion of a mapping that it does not have.
-  return { map: ask, unmap: async (request) => void (await ask(request, 0, NO_RESOURCES)) };
+  return {
+    map: ask,
+    // miniupnpd answers NO_RESOURCES to the deletion of a mapping that it does not have.
+    unmap: async (request) => void (await ask(request, 0, NO_RESOURCES)),
+    epoch: async () => (await announce()).epoch,
+  };
 };

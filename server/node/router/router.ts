@@ -26,6 +26,8 @@ export interface Router {
   map(request: MapRequest, seconds: number): Promise<Granted>;
   /** Returns only if the router no longer has portlease's mapping. */
   unmap(request: MapRequest): Promise<void>;
+  /** For how many seconds the router has kept its mappings. `sample` is one that it should have. */
+  epoch(sample: MapRequest): Promise<number>;
   /** Whether another program has a mapping of this WAN port. Only UPnP can tell. */
   isTaken?(port: Port): Promise<boolean>;
 }

@@ -1,4 +1,5 @@
 import { createSocket } from 'node:dgram';
+import { once } from 'node:events';
 import { pause } from '../../waiting.js';
 import type { Link } from './router.js';
 import { RouterError } from './router.js';
@@ -23,13 +24,14 @@ export async function exchange<Reply>(
   const socket = createSocket('udp4');
   const done = new AbortController();
   let reply: Reply | undefined;
-  socket.on('error', () => done.abort());
   socket.on('message', (datagram, from) => {
     reply ??= from.address === gateway ? parse(datagram, from.port) : undefined;
     if (reply !== undefined) done.abort();
   });
-  // Linux sends multicast from the interface that has the bound address.
-  socket.bind(0, address);
+  // Linux sends multicast from the interface that has the bound address. A tunnel's address can't be bound, since its
+  // config keeps it from counting as local. The route to the gateway then gives the socket that address.
+  await once(socket.bind(0, address), 'listening').catch(() => socket.bind(0));
+  socket.on('error', () => done.abort());
   for (const ms of waitsMs) {
     if (done.signal.aborted) break;
     // A send that fails is as good as one that is lost.

@@ -79,6 +79,11 @@ class UpnpRouter implements Router {
     return { port: port.port, wanAddress, seconds: granted || ifZero };
   }
 
+  /** UPnP has no epoch, but it tells whether a mapping is still there. */
+  async epoch(sample: Port): Promise<number> {
+    return this.isOurs(await this.entry(sample)) ? Number.POSITIVE_INFINITY : 0;
+  }
+
   async isTaken(port: Port): Promise<boolean> {
     const entry = await this.entry(port);
     return entry.size > 0 && !this.isOurs(entry);

@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { announcementsOf } from '../../annotations/announcements.js';
 import { grantsOf } from '../../annotations/helper-objects.js';
 import { HELPER_FOR, NOT_IN_BACKUPS } from '../../annotations/names.js';
+import { rangePortsOf } from '../../annotations/port-range.js';
 import type { Api } from '../../kube/api.js';
 import { SERVICE_NAME_LABEL } from '../../kube/endpoint-slices.js';
 import type { EndpointSlice, Service } from '../../kube/objects.js';
@@ -28,7 +29,12 @@ export function copiesFor(service: Service, companion: Service, originals: Endpo
     const copy = onCompanion.get(portName(own));
     return copy ? [{ name: copy.name ?? '', appProtocol: copy.appProtocol, port, protocol: own.protocol }] : [];
   };
-  const onOutsidePorts = grants.flatMap((grant) => (samePort.has(portName(grant)) ? copyOf(grant, grant.outside) : []));
+  // The Service's own slices know neither an outside port nor a range.
+  const inRanges = new Set(rangePortsOf(service).map(portName));
+  const added = grants.flatMap((grant) => {
+    if (samePort.has(portName(grant))) return copyOf(grant, grant.outside);
+    return inRanges.has(portName(grant)) ? copyOf(grant, grant.port) : [];
+  });
   return originals.map(({ metadata, addressType, endpoints, ports }) => ({
     metadata: {
       name: `${name}-${digest(`${metadata.name} ${addressType}`, 10)}`,
@@ -55,7 +61,7 @@ export function copiesFor(service: Service, companion: Service, originals: Endpo
         const own = byName.get(`${name} ${protocol}`);
         return own && !samePort.has(portName(own)) ? copyOf(own, port) : [];
       }),
-      ...onOutsidePorts,
+      ...added,
     ],
   }));
 }

@@ -6,7 +6,7 @@ import { replacingMap } from '../../kube/merge-patch.js';
 import type { Ingress, MergePatch, Service } from '../../kube/objects.js';
 import { annotationOf, portsOf, SOURCE_RANGES, sourceRangesOf } from '../../kube/service.js';
 import { COMPANION_CLASS } from '../../model/classes.js';
-import type { Grant } from '../../model/ports.js';
+import type { Grant, Port } from '../../model/ports.js';
 import { portName } from '../../model/ports.js';
 import { canonicalRange } from '../../util/ip.js';
 import type { ForwardingSpec } from '../data-plane.js';
@@ -19,6 +19,11 @@ function keepsNumberedNames(existing: Service | undefined, grants: Grant[]): exi
     annotationOf(existing, MOVED_PORTS) === undefined &&
     formatAssigned(grantsOf(existing)) === formatAssigned(grants)
   );
+}
+
+/** For a port of a range, or a Service's only port beside one. Where there are several, each needs a name. */
+function generatedName({ port, protocol }: Port): string {
+  return `${protocol.toLowerCase()}-${port}-pl`;
 }
 
 export function vips({ addresses }: ForwardingSpec): Ingress[] {
@@ -59,7 +64,7 @@ export function companionFor(
         const { name, appProtocol, targetPort = grant.port } = own.get(portName(grant)) ?? {};
         // A service mesh tells the protocol from the name or from appProtocol. `null` means that it must be absent.
         return {
-          name: numbered?.[index]?.name ?? name ?? null,
+          name: numbered?.[index]?.name ?? name ?? (grants.length > 1 ? generatedName(grant) : null),
           appProtocol: appProtocol ?? null,
           port: grant.outside,
           protocol: grant.protocol,

@@ -42,4 +42,5 @@ import docker.io/library/node:24-slim '["node", "/backend.cjs"]'
 rm "$root/bin/node"
 add_program "$(command -v redis-check-rdb)" redis-server
 for program in transmission-cli transmission-create; do add_program "$(command -v $program)" $program; done
+[ -z "${COTURN:-}" ] || add_program "$COTURN/turnserver" turnserver
 import lab.invalid/programs:1 '["sh"]'

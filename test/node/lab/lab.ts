@@ -57,7 +57,7 @@ export function keepCalling(...target) {
 }
 
 class Lab extends Client {
-  pausedKubelets = [];
+  paused = [];
 
   constructor() {
     super(join(LAB_DIR, 'kubeconfig'), join(KUBEBUILDER_ASSETS, 'kubectl'));
@@ -65,7 +65,15 @@ class Lab extends Client {
 
   async deploy(
     app,
-    { namespace = 'default', replicas = 1, command = undefined, port = 8080, hostPort = undefined, ...podSpec } = {},
+    {
+      namespace = 'default',
+      replicas = 1,
+      command = undefined,
+      port = 8080,
+      hostPort = undefined,
+      volumeMounts = undefined,
+      ...podSpec
+    } = {},
   ) {
     const securityContext = {
       runAsNonRoot: true,
@@ -90,6 +98,7 @@ class Lab extends Client {
       })),
       readinessProbe: { tcpSocket: { port }, periodSeconds: 1 },
       securityContext,
+      volumeMounts,
     };
     const template = {
       metadata: { labels: { app } },
@@ -104,6 +113,13 @@ class Lab extends Client {
     expect(await this.kubectl(`-n ${namespace} rollout status deployment/${app} --timeout=90s`)).toMatchObject({
       code: 0,
     });
+  }
+
+  /** Installs portlease as pods, with one pool. */
+  async install(pool = {}) {
+    const installed = await this.cli('install');
+    expect(installed.code, installed.stdout + installed.stderr).toBe(0);
+    await this.configure({ pools: [pool] });
   }
 
   file(name, content) {
@@ -219,20 +235,21 @@ class Lab extends Client {
     return megabytesOf(pids.find((pid) => ofThisLab.includes(pid)));
   }
 
-  async pauseKubelet(node) {
+  /** Stops one of the node's own programs, such as its kubelet, until `resume` or the end of the test. */
+  async pause(program, node) {
     const pids = (await succeed(['ip', 'netns', 'pids', `${LAB_NAME}-${node}`])).trim().split('\n');
-    const isKubelet = (pid) => existsSync(`/proc/${pid}`) && readFileSync(`/proc/${pid}/comm`, 'utf8') === 'kubelet\n';
-    const pid = Number(pids.find(isKubelet));
+    const isIt = (pid) => existsSync(`/proc/${pid}`) && readFileSync(`/proc/${pid}/comm`, 'utf8') === `${program}\n`;
+    const pid = Number(pids.find(isIt));
     process.kill(pid, 'SIGSTOP');
-    this.pausedKubelets.push(pid);
+    this.paused.push(pid);
   }
 
-  resumeKubelets() {
-    for (const pid of this.pausedKubelets.splice(0)) process.kill(pid, 'SIGCONT');
+  resume() {
+    for (const pid of this.paused.splice(0)) process.kill(pid, 'SIGCONT');
   }
 
   async reset() {
-    this.resumeKubelets();
+    this.resume();
     await this.stopAll();
     for (const path of [WEBHOOK_PATH, CONFIG_WEBHOOK_PATH]) await this.api.delete(path);
     await this.kubectl('delete services -A --field-selector=spec.type=LoadBalancer');

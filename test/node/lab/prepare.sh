@@ -27,7 +27,9 @@ unpack_package() {
 
 source "$lab/../../../scripts/conda-forge.sh"
 need_packages containerd runc containernetworking-plugins busybox-static iptables nftables conntrack iproute2 openssl curl procps \
-  redis-tools transmission-cli
+  redis-tools transmission-cli wireguard-tools wireguard-go
+unpack_package miniupnpd-nftables
+export MINIUPNPD=$unpacked/usr/sbin/miniupnpd
 
 [ -x "${KUBEBUILDER_ASSETS:-}/kubelet" ] ||
   KUBEBUILDER_ASSETS=$(from_conda_forge whole-node-1.34 etcd kubernetes-{server,node,client}=1.34 kubernetes-helm)

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { expect } from 'vitest';
 import { succeed } from '../../support/processes.js';
-import { inNamespace } from './lab.js';
+import { callFrom } from './tunnel.js';
 
 /** What the router reports as its WAN address. miniupnpd maps nothing on a documentation address. Nothing is sent to it. */
 export const REPORTED_WAN = '192.0.3.1';
@@ -55,15 +55,7 @@ export async function restartRouter(k, via, { alsoUpnp = false, behindNat = fals
 }
 
 /** The words of whoever answers a client on the WAN side: its name, its host and the client that it sees. */
-export async function callFromWan(port, protocol = 'TCP') {
-  const socket =
-    protocol === 'UDP'
-      ? `const s = require('dgram').createSocket('udp4'); s.connect(${port}, '${WAN}', () => s.send('hello'))`
-      : `const s = require('net').connect(${port}, '${WAN}')`;
-  const script = `${socket}; const end = (text) => { console.log(\`\${text}\`); process.exit() };
-    s.on('data', end).on('message', end).on('error', () => end('closed')); setTimeout(end, 1000, 'closed')`;
-  return (await succeed(inNamespace('wan', process.execPath, '-e', script))).trim().split(' ');
-}
+export const callFromWan = (...target) => callFrom('wan', WAN, ...target);
 
 export const whoAnswersWan = async (...target) => (await callFromWan(...target))[0];
 

@@ -1,6 +1,6 @@
 {{- define "portlease.bundle" -}}
 {{- $bundle := .Files.Get "files/portlease.cjs.br" | required "the chart has no code: run npm ci in the checkout first" -}}
-portlease-bundle-{{ print (.Files.Get "files/start.cjs") $bundle (.Files.Get "files/node.cjs") | sha256sum | trunc 10 }}
+portlease-bundle-{{ print (.Files.Get "files/start.cjs") $bundle (.Files.Get "files/node.cjs") (.Files.Get "files/mdns.cjs") | sha256sum | trunc 10 }}
 {{- end -}}
 
 {{- define "portlease.bundleMetadata" -}}
@@ -30,3 +30,11 @@ metadata:
 binaryData:
   portlease.cjs.br.{{ add1 $index }}: {{ $part }}
 {{- end }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "portlease.bundle" . }}-mdns
+  {{- include "portlease.bundleMetadata" . | nindent 2 }}
+data:
+  mdns.cjs: {{ .Files.Get "files/mdns.cjs" | toJson }}

@@ -1,0 +1,111 @@
+import { announcementsOf } from '../../shared/annotations/announcements.js';
+import { assignedTo } from '../../shared/annotations/assigned.js';
+import { splitGrants } from '../../shared/annotations/port-range.js';
+import type { Service } from '../../shared/kube/objects.js';
+import { sourceRangesOf } from '../../shared/kube/service.js';
+import type { Explanation } from '../../shared/messages/explanation.js';
+import { grantRuns } from '../../shared/model/port-runs.js';
+import type { Grant } from '../../shared/model/ports.js';
+import { outsideName } from '../../shared/model/ports.js';
+import { inRanges } from '../../shared/util/ip.js';
+import { endpoint } from '../io/output.js';
+import type { Hop, Subject } from './hop.js';
+import { failed, passed, targetIn, undecided } from './hop.js';
+import type { Attempt } from './sockets.js';
+import { tryTcp, tryUdp } from './sockets.js';
+
+/** Where one of the addresses and names in a Service's status leads. */
+export interface Place {
+  shown: string;
+  address: string;
+}
+
+/** Past this many ports in a spec, consecutive ones are tried like a range. */
+const MAX_SINGLE_PORTS = 32;
+
+export async function connectHops(subject: Subject, places: Place[]): Promise<Hop[]> {
+  const { service } = subject;
+  const { ofSpec, ofRanges } = splitGrants(service, assignedTo(service));
+  const endsOf = (grants: Grant[]): Grant[] =>
+    grantRuns(grants).flatMap((run) => [...new Set([run[0], run.at(-1) ?? run[0]])]);
+  const grants = [...(ofSpec.length > MAX_SINGLE_PORTS ? endsOf(ofSpec) : ofSpec), ...endsOf(ofRanges)];
+  const tried = await Promise.all(
+    places.flatMap((place) =>
+      grants.map(async (grant) => {
+        const attempt = { TCP: tryTcp, UDP: tryUdp, SCTP: undefined }[grant.protocol];
+        return { place, grant, attempt: await attempt?.(place.address, grant.outside) };
+      }),
+    ),
+  );
+  return Promise.all(
+    tried.map(async ({ place, grant, attempt }): Promise<Hop> => {
+      const where = endpoint(place.shown, grant.protocol === 'TCP' ? grant.outside : outsideName(grant));
+      if (!attempt) return undecided('connect', `${where} was not tried, since this host's Node.js has no SCTP`);
+      const { outcome, from } = attempt;
+      if (outcome === 'answers') return passed('connect', `${where} answers`);
+      const isExcluded = isOutsideSourceRanges(service, from);
+      if (outcome === 'silent' && grant.protocol === 'UDP' && !isExcluded)
+        return undecided('connect', `${where} is silent, as many UDP servers are to a stranger`);
+      if (outcome !== 'refused') return failed('connect', whyDropped(service, where, attempt));
+      if (ofRanges.includes(grant))
+        return undecided('connect', `${where} is refused, as a range's ports are until the app opens them`);
+      const forwardsOthers = tried.some((other) => other.place === place && other.attempt?.outcome === 'answers');
+      const [cause, remedy] = await whyRefused(subject, grant, forwardsOthers);
+      return failed('connect', [`${where} is refused: ${cause}`, remedy]);
+    }),
+  );
+}
+
+function isOutsideSourceRanges(service: Service, from: string | undefined): boolean {
+  const ranges = sourceRangesOf(service);
+  return ranges.length > 0 && from !== undefined && !inRanges(ranges)(from);
+}
+
+function whyDropped(service: Service, where: string, { outcome, from }: Attempt): Explanation {
+  if (isOutsideSourceRanges(service, from))
+    return [
+      `packets to ${where} are dropped: its source ranges (${sourceRangesOf(service).join(', ')}) exclude your address ${from}`,
+      'add it to loadBalancerSourceRanges, or probe from an address in them',
+    ];
+  const viaRouter =
+    announcementsOf(service).router.size > 0
+      ? ", and the VPS provider's. Many home routers also drop calls from inside to their public address"
+      : '';
+  const cause =
+    outcome === 'silent'
+      ? `packets to ${where} are dropped: a firewall is in the way, or the node is down`
+      : `${where} is unreachable: a firewall rejects it, or there is no route from here`;
+  return [cause, `check the firewalls on the way and on the node, and any NetworkPolicy${viaRouter}`];
+}
+
+/** A pod that does not listen and a node that does not forward refuse alike, so the pod is asked by another way. */
+async function whyRefused(
+  { service, backends, podListens }: Subject,
+  grant: Grant,
+  forwardsOthers: boolean,
+): Promise<Explanation> {
+  const pods = backends?.ready.slice(0, 3) ?? [];
+  const answers = await Promise.all(
+    pods.map((pod) => {
+      const target = targetIn(pod, service, grant);
+      return target && grant.protocol === 'TCP' ? podListens(pod, target) : undefined;
+    }),
+  );
+  const pod = pods[Math.max(answers.indexOf(false), 0)];
+  const subject = pod ? `pod ${pod.metadata.name}` : 'the pod';
+  const target = `targetPort ${targetIn(pod, service, grant) ?? ''}`.trim();
+  const fixTarget = 'set targetPort to the port that the app listens on';
+  const fixProxy = 'check that kube-proxy runs on the node';
+  if (answers.includes(false)) return [`${subject} does not listen on ${target}`, fixTarget];
+  if (!answers.includes(true))
+    return forwardsOthers
+      ? [`${subject} does not listen on ${target}`, fixTarget]
+      : [
+          `either ${subject} does not listen on ${target}, or the node does not forward`,
+          `${fixTarget}, or ${fixProxy}`,
+        ];
+  return [
+    `${subject} answers on ${target}, but the node does not forward to it`,
+    `${fixProxy}, and that the app listens on more than localhost`,
+  ];
+}

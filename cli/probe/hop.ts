@@ -1,0 +1,51 @@
+import { announcementsOf } from '../../shared/annotations/announcements.js';
+import type { Pod, Service } from '../../shared/kube/objects.js';
+import { portsOf } from '../../shared/kube/service.js';
+import type { Explanation } from '../../shared/messages/explanation.js';
+import type { Mapping } from '../../shared/model/mapping.js';
+import type { Grant } from '../../shared/model/ports.js';
+import { portName } from '../../shared/model/ports.js';
+import type { Backends } from '../inspect/backends.js';
+import type { RecordedEvent } from '../inspect/explanation.js';
+
+/** One step on the way from a client to a pod. `unknown` is neither proof that it works nor that it doesn't. */
+export interface Hop {
+  hop: 'lease' | 'pods' | 'router' | 'name' | 'connect' | 'ingress';
+  result: 'ok' | 'unknown' | 'fail';
+  message: string;
+  remedy?: string;
+}
+
+export function passed(hop: Hop['hop'], message: string): Hop {
+  return { hop, result: 'ok', message };
+}
+
+export function undecided(hop: Hop['hop'], message: string): Hop {
+  return { hop, result: 'unknown', message };
+}
+
+export function failed(hop: Hop['hop'], [message, remedy]: Explanation): Hop {
+  return { hop, result: 'fail', message, remedy };
+}
+
+/** One Service under the probe, and what has been read about it. */
+export interface Subject {
+  service: Service;
+  /** Missing if the user may not read pods. */
+  backends?: Backends;
+  /** The nodes' mappings. Missing if the user may not read them. */
+  mappings?: Mapping[];
+  events(): Promise<RecordedEvent[]>;
+  /** Whether the pod takes a connection on this TCP port, if the user may find out. */
+  podListens(pod: Pod, port: number): Promise<boolean | undefined>;
+}
+
+/** The pod's port that this outside port leads to. */
+export function targetIn(pod: Pod | undefined, service: Service, grant: Grant): number | undefined {
+  if (announcementsOf(service).samePort.has(portName(grant))) return grant.outside;
+  const target = portsOf(service).find((port) => portName(port) === portName(grant))?.targetPort ?? grant.port;
+  if (typeof target === 'number') return target;
+  return pod?.spec?.containers
+    .flatMap(({ ports = [] }) => ports)
+    .find(({ name, protocol = 'TCP' }) => name === target && protocol === grant.protocol)?.containerPort;
+}

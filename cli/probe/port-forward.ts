@@ -1,0 +1,38 @@
+import WebSocket from 'ws';
+import type { Pod } from '../../shared/kube/objects.js';
+import { pathOf } from '../../shared/kube/paths.js';
+import type { Credentials } from '../../shared/kube/transport.js';
+import { TIMEOUT_MS } from './sockets.js';
+
+/** A refusal within the pod comes back at once, so this much quiet means that the connection stands. */
+const QUIET_MS = 1500;
+/** Each channel's first message is only its number and the port's. */
+const HEADER_BYTES = 3;
+const ERROR_CHANNEL = 1;
+
+/**
+ * Connects to a pod's TCP port from inside the pod, as `kubectl port-forward` does, and sends nothing. That bypasses the
+ * node's forwarding, so it tells the two causes of a refusal apart. Nothing, if the API server does not allow it.
+ */
+export async function podListens(
+  credentials: Credentials,
+  { metadata }: Pod,
+  port: number,
+): Promise<boolean | undefined> {
+  const { server } = credentials;
+  const path = `${server.pathname.replace(/\/$/, '')}${pathOf('Pod', metadata.namespace, metadata.name)}/portforward?ports=${port}`;
+  const { agent, headers } = await credentials.sign();
+  const socket = new WebSocket(new URL(path, server), 'v4.channel.k8s.io', {
+    agent,
+    headers,
+    handshakeTimeout: TIMEOUT_MS,
+  });
+  return new Promise<boolean | undefined>((resolve) => {
+    socket.on('error', () => resolve(undefined));
+    socket.on('open', () => setTimeout(resolve, QUIET_MS, true));
+    socket.on('message', (message: Buffer) => {
+      if (message.length <= HEADER_BYTES) return;
+      resolve(message[0] !== ERROR_CHANNEL || (/refused/i.test(`${message}`) ? false : undefined));
+    });
+  }).finally(() => socket.terminate());
+}

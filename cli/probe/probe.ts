@@ -1,0 +1,138 @@
+import { styleText } from 'node:util';
+import PQueue from 'p-queue';
+import { ROUTER } from '../../shared/annotations/names.js';
+import { LOAD_BALANCERS } from '../../shared/cluster/list-services.js';
+import { parseNamespace, serviceKeyIn } from '../../shared/config/values.js';
+import type { Api } from '../../shared/kube/api.js';
+import { ignoring } from '../../shared/kube/api-error.js';
+import type { ClusterChoice } from '../../shared/kube/credentials.js';
+import { loadCredentials } from '../../shared/kube/credentials.js';
+import type { Service } from '../../shared/kube/objects.js';
+import { pathOf, servicePath } from '../../shared/kube/paths.js';
+import type { ServiceKey } from '../../shared/kube/service.js';
+import { annotationOf, keyOf, splitKey, statusAddresses } from '../../shared/kube/service.js';
+import type { Parts } from '../../shared/portlease.js';
+import { InputError, printable } from '../../shared/util/errors.js';
+import { readBackends } from '../inspect/backends.js';
+import { eventsOf } from '../inspect/explanation.js';
+import { mayBeOurs } from '../inspect/tenant-view.js';
+import type { Format } from '../io/output.js';
+import { printJson } from '../io/output.js';
+import { leaseHops, missingNameHops, podHops, routerHops } from './cluster-hops.js';
+import { connectHops } from './connect-hops.js';
+import type { Hop, Subject } from './hop.js';
+import { ingressHops, nameHops } from './name-hops.js';
+import { podListens } from './port-forward.js';
+
+export interface ProbeOptions {
+  namespace?: string;
+  output: Format;
+}
+
+/** What `probe` prints, in the form of its JSON. */
+export interface Probed {
+  service: ServiceKey;
+  /** The worst of its hops. */
+  result: Hop['result'];
+  hops: Hop[];
+}
+
+const SERVICES_AT_ONCE = 100;
+const MARKS = { ok: ['ok', 'green'], unknown: ['?', 'yellow'], fail: ['FAIL', 'red'] } as const;
+
+/** Returns whether no hop failed. */
+export async function probe(
+  { api, records }: Parts<'api' | 'records'>,
+  name: string | undefined,
+  options: ProbeOptions,
+  choice: ClusterChoice,
+): Promise<boolean> {
+  const key = name === undefined ? undefined : serviceKeyIn(name, options.namespace ?? api.transport.defaultNamespace);
+  const namespace = key ? splitKey(key).namespace : options.namespace && parseNamespace(options.namespace);
+  const services = key ? [await serviceNamed(api, key)] : await servicesIn(api, namespace);
+  const asksRouter = services.some((service) => annotationOf(service, ROUTER));
+  const [backendsOf, mappings] = await Promise.all([
+    readBackends(api, namespace),
+    asksRouter ? records.freshMappings().catch(ignoring(403)) : undefined,
+  ]);
+  const credentials = loadCredentials(choice);
+
+  let done = 0;
+  const probeOne = async (service: Service): Promise<Probed> => {
+    const hops = await hopsOf({
+      service,
+      mappings,
+      backends: backendsOf?.(service),
+      events: async () => (await eventsOf(api, service).catch(ignoring(403))) ?? [],
+      podListens: (pod, port) => podListens(credentials, pod, port),
+    });
+    if (!key) showProgress(++done, services.length);
+    const worst = (['fail', 'unknown'] as const).find((result) => hops.some((hop) => hop.result === result));
+    return { service: keyOf(service), result: worst ?? 'ok', hops };
+  };
+  if (!key) showProgress(0, services.length);
+  const results = await new PQueue({ concurrency: SERVICES_AT_ONCE }).addAll(
+    services.map((service) => () => probeOne(service)),
+  );
+  if (options.output === 'json') printJson(results);
+  else for (const each of results) print(each, !key);
+  return results.every(({ result }) => result !== 'fail');
+}
+
+/** It stops at the first stage that fails, since the later ones would only fail for the same reason. */
+async function hopsOf(subject: Subject): Promise<Hop[]> {
+  const { service } = subject;
+  let addresses = new Map<string, string>();
+  const stages = [
+    () => leaseHops(subject),
+    () => podHops(subject),
+    () => routerHops(subject),
+    async () => {
+      const resolved = await nameHops(service);
+      addresses = resolved.addresses;
+      return resolved.hops;
+    },
+    () =>
+      connectHops(
+        subject,
+        statusAddresses(service).map((shown) => ({ shown, address: addresses.get(shown) ?? shown })),
+      ),
+    () => missingNameHops(subject),
+    () => ingressHops(service, addresses),
+  ];
+  const hops: Hop[] = [];
+  for (const stage of stages) if (hops.every(({ result }) => result !== 'fail')) hops.push(...(await stage()));
+  return hops;
+}
+
+async function serviceNamed(api: Api, key: ServiceKey): Promise<Service> {
+  const service = await api.get(servicePath(key));
+  if (!service) throw new InputError(`there is no Service ${key}: see portlease list`);
+  if (!mayBeOurs(service)) throw new InputError(`portlease does not serve ${key}: see portlease explain ${key}`);
+  return service;
+}
+
+async function servicesIn(api: Api, namespace: string | undefined): Promise<Service[]> {
+  const listed = await api.list(pathOf('Service', namespace), { query: LOAD_BALANCERS }).catch(ignoring(403));
+  if (!listed)
+    throw new InputError(
+      `you may not list the Services of ${namespace ?? 'all namespaces'}: pass -n with a namespace that you may read`,
+    );
+  return listed.filter(mayBeOurs);
+}
+
+function showProgress(done: number, total: number): void {
+  const line = total > 0 ? `Probed ${done} of ${total} Services` : 'portlease serves no Service there.';
+  if (process.stderr.isTTY) process.stderr.write(`\r${line}${done === total ? '\n' : ''}`);
+  else if (done === total || (done > 0 && done % 50 === 0)) console.error(line);
+}
+
+function print({ service, hops }: Probed, withHeading: boolean): void {
+  if (withHeading) console.log(`\n${service}`);
+  for (const { hop, result, message, remedy } of hops) {
+    const [mark, colour] = MARKS[result];
+    const text = result === 'unknown' ? `unknown: ${message}` : message;
+    console.log(`${styleText(colour, mark.padEnd(6), { stream: process.stdout })} ${hop.padEnd(9)} ${printable(text)}`);
+    if (remedy) console.log(`${' '.repeat(17)}-> ${printable(remedy)}`);
+  }
+}

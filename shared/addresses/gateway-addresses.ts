@@ -1,0 +1,69 @@
+import { isIPv4 } from 'node:net';
+import type { ClusterNode, Network } from '../model/network.js';
+import { addressesOfNode, isExcluded } from '../model/network.js';
+import type { Config, Pool } from '../model/pool.js';
+import { matches } from '../model/pool.js';
+import type { UsedPorts } from '../model/used-ports.js';
+import { inRanges } from '../util/ip.js';
+import type { Addresses } from './addresses.js';
+
+/** A node's address on the network of a pool's router, where none of the pool's own addresses is. */
+export interface GatewayAddress {
+  address: string;
+  node: ClusterNode;
+  link: 'tunnel' | 'other';
+}
+
+interface NodeState {
+  config: Config;
+  network: Network;
+  addresses: Addresses;
+  usedPorts: UsedPorts;
+}
+
+/** A node's record could otherwise claim any address at all. */
+const WIDEST_PREFIX = 16;
+
+/** Each node's reported addresses on the gateway's network. */
+function onNetworkOf(
+  gateway: string | undefined,
+  { network, usedPorts }: NodeState,
+): (GatewayAddress & { cidr: string })[] {
+  if (!gateway) return [];
+  return network.nodes.flatMap((node) =>
+    (usedPorts.records.nodes.get(node.name)?.networks ?? []).flatMap(({ cidr, tunnel }) => {
+      const [address = '', prefix] = cidr.split('/');
+      const isThere =
+        isIPv4(address) && address !== gateway && Number(prefix) >= WIDEST_PREFIX && inRanges([cidr])(gateway);
+      return isThere ? { address, node, cidr, link: tunnel ? ('tunnel' as const) : ('other' as const) } : [];
+    }),
+  );
+}
+
+/** Whether the nodes report their networks, and none of them is on the gateway's. */
+export function isOffEveryNetwork(gateway: string | undefined, state: NodeState): boolean {
+  const reports = [...state.usedPorts.records.nodes.values()].some(({ networks }) => networks);
+  return gateway !== undefined && reports && onNetworkOf(gateway, state).length === 0;
+}
+
+/** The addresses through which the pool's router can reach the nodes, if it can't reach those in `forwarded`. */
+export function gatewayAddresses(pool: Pool, forwarded: string[], state: NodeState): GatewayAddress[] {
+  const { config, addresses } = state;
+  // Only a companion can forward an address that the Service's status does not show.
+  if (!pool.capabilities.usesVip || !pool.capabilities.movesPorts) return [];
+  const reported = onNetworkOf(pool.router?.gateway, state);
+  if (reported.length === 0 || forwarded.some(inRanges(reported.map(({ cidr }) => cidr)))) return [];
+  // A lease covers only its own pool, so an address must not serve two.
+  const ofOthers = new Set(
+    config.pools.flatMap((other, index) => [
+      ...(other === pool ? [] : addresses.coveredBy(other)),
+      ...(index < config.pools.indexOf(pool)
+        ? onNetworkOf(other.router?.gateway, state).map(({ address }) => address)
+        : []),
+    ]),
+  );
+  const isOpen = (node: ClusterNode): boolean =>
+    addressesOfNode(node).some((address) => forwarded.includes(address)) ||
+    (matches({ matchLabels: pool.nodeSelector }, node.labels) && !isExcluded(node));
+  return reported.filter(({ address, node }) => !ofOthers.has(address) && isOpen(node));
+}

@@ -1,0 +1,87 @@
+import { nodeWith } from '../addresses/shown-addresses.js';
+import type { ClusterState } from '../allocator/cluster-state.js';
+import type { Decision } from '../allocator/decide.js';
+import { CHANGED_AT } from '../annotations/names.js';
+import type { ConfigMap } from '../kube/objects.js';
+import type { AnnouncementProblem } from '../model/announcement-problem.js';
+import type { IngressService } from '../model/host-name.js';
+import { isLocalName } from '../model/host-name.js';
+import { addressesOfNode, isExcluded } from '../model/network.js';
+import type { Pool } from '../model/pool.js';
+import { matches } from '../model/pool.js';
+import type { MdnsRequest } from '../records/mdns-request.js';
+import { MDNS_REQUEST_KEY, parseMdnsRequest } from '../records/mdns-request.js';
+import { familyOf } from '../util/ip.js';
+import { rankOf } from '../util/rank.js';
+
+/** How long a node has to probe for a name and report it. */
+const FIRST_ANSWER_MS = 20_000;
+
+export interface MdnsPlan {
+  request?: MdnsRequest;
+  /** Whether `portlease node` runs where the name must be answered for, and has not reported it yet. */
+  isAwaited?: boolean;
+  problem?: AnnouncementProblem;
+  waitMs?: number;
+}
+
+/** Which node answers for a `.local` name, and what has come of it. Only one may, or they would see a conflict. Pure. */
+export function planMdns(
+  state: ClusterState,
+  { pool, hostName }: Decision,
+  stored: ConfigMap | undefined,
+  now: number,
+): MdnsPlan {
+  if (!pool || !hostName || !isLocalName(hostName.name)) return {};
+  const { name } = hostName;
+  const addresses = lanAddresses(state, pool, hostName.ingress, parseMdnsRequest(stored)?.addresses[0]);
+  const [address] = addresses;
+  if (!address) return { problem: { code: 'host-unanswered', name } };
+  const request = { name, addresses };
+  if (state.usedPorts.onLan(name)) return { request };
+
+  const { nodes } = state.usedPorts.records;
+  const node = nodeWith(address, state);
+  const isAwaited = node ? nodes.has(node.name) : nodes.size > 0;
+  const isNew = stored?.data?.[MDNS_REQUEST_KEY] !== JSON.stringify(request);
+  const askedAt = isNew ? now : Date.parse(stored?.metadata.annotations?.[CHANGED_AT] ?? '');
+  const waitMs = askedAt + FIRST_ANSWER_MS - now;
+  return { request, isAwaited, ...(waitMs > 0 ? { waitMs } : { problem: { code: 'host-unanswered', name, address } }) };
+}
+
+/** The ingress controller's addresses on one node, IPv4 first. They stay the same while no others are better. */
+function lanAddresses(
+  state: ClusterState,
+  pool: Pool,
+  { key, shown, families }: IngressService,
+  current?: string,
+): string[] {
+  const { nodes } = state.usedPorts.records;
+  const isOnNode = (address: string): boolean => nodeWith(address, state) !== undefined;
+  const open = [...new Set([...state.addresses.forwardedFor(pool, key), ...shown.filter(isOnNode)])].filter((address) =>
+    families.includes(familyOf(address)),
+  );
+  const rank = (address: string): string => {
+    const node = nodeWith(address, state);
+    // Under `Local`, the status and the router's mappings tell which nodes have a pod.
+    const isInUse = node
+      ? addressesOfNode(node).some((each) => shown.includes(each)) ||
+        nodes.get(node.name)?.mappings?.some(({ holder }) => holder === key)
+      : shown.includes(address);
+    return rankOf([
+      node && !node.ready,
+      !isInUse,
+      node && (isExcluded(node) || !matches({ matchLabels: pool.nodeSelector }, node.labels)),
+      node && !nodes.has(node.name),
+      !node?.internalIPs.includes(address),
+      familyOf(address) !== 'IPv4',
+      address !== current,
+    ]);
+  };
+  const [best, ...others] = open.sort((a, b) => rank(a).localeCompare(rank(b)));
+  if (!best) return [];
+  const twin = others.find(
+    (each) => familyOf(each) !== familyOf(best) && nodeWith(each, state) === nodeWith(best, state),
+  );
+  return twin ? [best, twin] : [best];
+}

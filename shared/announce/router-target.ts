@@ -1,0 +1,69 @@
+import { isIPv4 } from 'node:net';
+import { gatewayAddresses } from '../addresses/gateway-addresses.js';
+import { nodeWith } from '../addresses/shown-addresses.js';
+import { hidesVisitors, mayUseRouter } from '../allocator/announcement-rules.js';
+import type { ClusterState } from '../allocator/cluster-state.js';
+import type { Decision } from '../allocator/decide.js';
+import { announcementsOf } from '../annotations/announcements.js';
+import type { ConfigMap, Service } from '../kube/objects.js';
+import type { ServiceKey } from '../kube/service.js';
+import type { ClusterNode } from '../model/network.js';
+import type { Pool } from '../model/pool.js';
+import type { Port } from '../model/ports.js';
+import { outsideOf, portName } from '../model/ports.js';
+import type { RouterRequest } from '../records/router-request.js';
+import { parseRouterRequest } from '../records/router-request.js';
+import { rankOf } from '../util/rank.js';
+
+/** The IPv4 address that the router should forward to. */
+export interface RouterTarget {
+  address: string;
+  node?: ClusterNode;
+  /** Set if it is not one of the pool's addresses. It is then forwarded for this Service alone, and never shown. */
+  link?: RouterRequest['link'];
+}
+
+export interface RouterInputs {
+  key: ServiceKey;
+  service?: Service;
+  state: ClusterState;
+  /** The nodes that have a ready pod of the Service. */
+  podNodes?: Set<string>;
+  outputs?: { routerRequest: { object?: ConfigMap } };
+}
+
+/** The outside ports that the Service asks the router for, and may. */
+export function portsToMap(service: Service, { pool, grants }: Decision): Port[] {
+  if (!pool?.router || !mayUseRouter(pool, service) || hidesVisitors(service, pool)) return [];
+  const wanted = announcementsOf(service).router;
+  return grants.filter((grant) => wanted.has(portName(grant))).map(outsideOf);
+}
+
+/** `open` are the pool's addresses on which the Service is forwarded. The target stays the same while no other is better. */
+export function routerTarget(
+  { state, podNodes, outputs }: RouterInputs,
+  pool: Pool,
+  open: string[],
+): RouterTarget | undefined {
+  const current = parseRouterRequest(outputs?.routerRequest.object)?.address;
+  const ofPool = open
+    .filter((address) => isIPv4(address))
+    .map((address) => ({ address, node: nodeWith(address, state) }));
+  const onGateway = ofPool.length > 0 ? gatewayAddresses(pool, open, state) : [];
+  const rank = ({ address, node }: RouterTarget): string =>
+    rankOf([
+      node && !node.ready,
+      node && pool.capabilities.localPolicy && podNodes && !podNodes.has(node.name),
+      node && !state.usedPorts.records.nodes.has(node.name),
+      node && !node.internalIPs.includes(address),
+      address !== current,
+    ]);
+  return (onGateway.length > 0 ? onGateway : ofPool).sort((a, b) => rank(a).localeCompare(rank(b)))[0];
+}
+
+/** The pool's own among the addresses on which a Service is forwarded. */
+export function withoutGatewayAddress(forwarded: string[], { key, state }: RouterInputs, pool: Pool): string[] {
+  if (!pool.router?.gateway) return forwarded;
+  const ofPool = state.addresses.forwardedFor(pool, key);
+  return pool.capabilities.usesVip ? forwarded.filter((address) => ofPool.includes(address)) : forwarded;
+}

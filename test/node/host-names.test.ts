@@ -1,0 +1,95 @@
+import { expect, test } from 'vitest';
+import { NAMESPACE } from '../support/client.js';
+import { asking, ingressClaiming, routes } from '../support/ingress.js';
+import { ingress } from '../support/services.js';
+import { answers, CLIENT, exposing, NODE, onNode, withInstallableLab } from './lab/lab.js';
+import { deployWebApp, mdnsClient, page, startAvahi, startTraefik } from './lab/web.js';
+
+const k = withInstallableLab();
+
+const resolves = (mdns, name, addresses = [NODE]) =>
+  expect.poll(() => mdns.resolve(name), { message: name }).toEqual(addresses);
+const serves = (name, body, ca = undefined) =>
+  expect.poll(() => page(NODE, name, ca), { message: name, interval: 300 }).toMatch(body);
+const showsName = (key, name) =>
+  expect.poll(async () => ingress(await k.get(key)).map(({ hostname }) => hostname)).toEqual([name]);
+const scale = (replicas) => k.kubectl(`-n ${NAMESPACE} scale deployment portlease --replicas=${replicas}`);
+
+test('two charts answer by name, over HTTP and with their own certificates, and each name has one holder', async () => {
+  await k.install({ hostNames: { domain: 'local', namespaces: ['*'] } });
+  const [shop, blog] = await Promise.all([deployWebApp(k, 'shop'), deployWebApp(k, 'blog'), startTraefik(k)]);
+  await Promise.all([startAvahi(k, 'pi', onNode), startAvahi(k, 'printer')]);
+  const mdns = mdnsClient();
+
+  expect((await k.create(shop.chart)).warnings).toContain('so it is served at http://shop.local and on port 20000');
+  await k.create(blog.chart);
+  const bothAnswer = async () => {
+    for (const [name, { cert }] of Object.entries({ shop, blog })) {
+      await resolves(mdns, `${name}.local`);
+      await Promise.all([serves(`${name}.local`, name), serves(`${name}.local`, name, cert)]);
+    }
+  };
+  await bothAnswer();
+  await Promise.all([showsName('shop', 'shop.local'), resolves(mdns, 'pi.local')]);
+  expect((await k.kubectl('get service shop')).stdout).toMatch(/shop.local +80:/);
+  expect(await (await fetch(`http://${NODE}:20000`)).text()).toBe('shop');
+  expect(await k.cli('probe shop')).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining('https://shop.local answers 200'),
+  });
+  expect(await k.cli('doctor')).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining('Services with a host name: 2'),
+  });
+  expect(await k.nodePodMegabytes()).toBeLessThan(70);
+
+  await scale(0);
+  await expect.poll(() => k.serverPods()).toEqual([]);
+  await bothAnswer();
+  await k.kubectl('delete ingress shop-outside');
+  await serves('shop.local', '404');
+  expect(await k.cli('probe shop')).toMatchObject({
+    code: 1,
+    stdout: expect.stringContaining('the ingress has no route for http://shop.local'),
+  });
+  await scale(1);
+  await serves('shop.local', 'shop');
+
+  await k.namespace('red');
+  await k.apply(ingressClaiming('wiki', 'wiki.local'));
+  const inRed = (name, options) => k.create(exposing('a', [80], { namespace: 'red', ...options }, name));
+  await Promise.all([
+    inRed('shop'),
+    inRed('printer'),
+    inRed('one', asking('blog')),
+    inRed('two', asking('wiki')),
+    inRed('three', asking('pi')),
+  ]);
+  await Promise.all([showsName('red/shop', 'shop-red.local'), showsName('red/printer', 'printer-red.local')]);
+  await k.told('red/one', /NameTaken: the name blog.local is held by default\/blog/);
+  await k.told('red/two', /NameTaken: the name wiki.local is held by the Ingress default\/wiki/);
+  await k.told('red/three', /NameTaken: another device on the network answers for pi.local/);
+  await Promise.all([resolves(mdns, 'printer.local', [CLIENT]), resolves(mdns, 'wiki.local', []), bothAnswer()]);
+  await k.kubectl('-n red delete services --all');
+
+  const bad = await k.create(exposing('a', [80, 443], asking('x.local`) || HostSNI(`*')));
+  expect(bad.warnings).toContain('is not a host name');
+  await answers('a', (await k.served('a'))[0]);
+  await expect(k.configure({ pools: [{ hostNames: { domain: 'my home', namespaces: '*' } }] })).rejects.toThrow(
+    'is not a DNS name',
+  );
+
+  const ends = async (name) => {
+    await expect.poll(async () => (await routes(k)).join()).not.toContain(name);
+    await expect.poll(() => mdns.saidGoodbye(`${name}.local`)).toBe(true);
+    await Promise.all([resolves(mdns, `${name}.local`, []), serves(`${name}.local`, '404')]);
+  };
+  await k.edit('shop', { metadata: asking('false') });
+  await k.edit('blog', { spec: { loadBalancerSourceRanges: ['192.0.2.0/24'] } });
+  await Promise.all([ends('shop'), ends('blog'), k.showsOn('shop', [NODE]), k.showsOn('blog', [NODE])]);
+  await k.edit('shop', { metadata: asking('store') });
+  await Promise.all([resolves(mdns, 'store.local'), serves('store.local', 'shop')]);
+  await k.delete('shop');
+  await ends('store');
+  expect(await routes(k)).toEqual(['default/wiki wiki.local']);
+}, 600_000);

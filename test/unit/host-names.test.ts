@@ -1,0 +1,164 @@
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { decide } from '../../shared/allocator/decide.js';
+import { tlsRouteContent } from '../../shared/announce/tls-route.js';
+import { parseConfig } from '../../shared/config/parse.js';
+import { urlsOf } from '../../shared/model/host-name.js';
+import { clusterState, HOST, ledgerOf, NOW, stored } from '../support/model.js';
+
+const INGRESS = { key: 'ns/ingress', shown: [HOST], families: ['IPv4'], asksForRouter: false };
+
+function decision({
+  name = 'shop',
+  ports = [80],
+  host = undefined,
+  leases = ['80 ingress', '443 ingress'],
+  hostNames = {},
+  controller = {},
+  ingress = {},
+  claims = {},
+  names = {},
+  takenOnLan = [],
+  annotations = {},
+  ...options
+}) {
+  const state = clusterState({
+    pools: [{ hostNames: { namespaces: '*', ...hostNames } }],
+    names: Object.entries(names).map(([each, holder]) => ({ name: each, ...(holder.holder ? holder : { holder }) })),
+    reports: { node: { localNames: takenOnLan.map((each) => ({ name: each, taken: true })) } },
+    ingresses: {
+      controllers: new Map([
+        [
+          'default',
+          {
+            className: 'traefik',
+            isTraefik: true,
+            passesTls: true,
+            services: [{ ...INGRESS, ...ingress }],
+            ...controller,
+          },
+        ],
+      ]),
+      claims: new Map(Object.entries(claims)),
+    },
+  });
+  const object = stored(name, ports, {
+    ...options,
+    annotations: { ...annotations, ...(host && { 'portlease.dev/host': host }) },
+  });
+  return { object, ...decide(object, state, ledgerOf(leases), NOW) };
+}
+
+const JELLYFIN = [{ name: 'http', port: 8096, protocol: 'TCP' }];
+
+test.each([
+  ['a moved 80 gets a name', {}, ['80/TCP=http://shop.local']],
+  ['and so does 443 under Traefik', { ports: [80, 443] }, ['80/TCP=http://shop.local', '443/TCP=https://shop.local']],
+  [
+    'elsewhere 443 has only its port',
+    { ports: [80, 443], controller: { passesTls: false } },
+    ['80/TCP=http://shop.local'],
+  ],
+  ['a port that was not moved gets none', { leases: [] }, []],
+  ['nor does another port', { ports: [8080], leases: ['80 ingress', '8080 a'] }, []],
+  ['nor one that opts out', { host: ' False ' }, []],
+  ['nor one of another namespace', { hostNames: { namespaces: ['web'] } }, []],
+  ['which is told so if it asks', { hostNames: { namespaces: ['web'] }, host: 'a' }, ['host-not-allowed']],
+  ['another holder of 80 would get the traffic', { leases: ['80 other'] }, ['web-port-not-ingress']],
+  [
+    'the ingress may be served by another load balancer',
+    { leases: ['80 ingress 80 foreign'] },
+    ['80/TCP=http://shop.local'],
+  ],
+  ['a label', { host: 'Photos' }, ['80/TCP=http://photos.local']],
+  ['a whole name', { host: 'photos.local.' }, ['80/TCP=http://photos.local']],
+  [
+    'a deeper one',
+    { host: 'a.b.example.org', hostNames: { domain: '*.Example.org' } },
+    ['80/TCP=http://a.b.example.org'],
+  ],
+  ['but not under .local', { host: 'a.b.local' }, ['host-outside-domain']],
+  [
+    'a name that only ends like the domain',
+    { host: 'a.notexample.org', hostNames: { domain: 'example.org' } },
+    ['host-outside-domain'],
+  ],
+  ['a port by name', { ports: JELLYFIN, host: 'http = tv' }, ['8096/TCP=http://tv.local']],
+  ['a port by number', { ports: JELLYFIN, host: '8096=tv' }, ['8096/TCP=http://tv.local']],
+  ['a port that it lacks', { ports: JELLYFIN, host: '81=tv' }, ['bad-host']],
+  ['no web port', { ports: JELLYFIN, host: 'tv' }, ['bad-host']],
+  ['two names', { host: 'a, b' }, ['bad-host']],
+  ['a wildcard', { host: '*.local' }, ['bad-host']],
+  ['source ranges', { loadBalancerSourceRanges: ['192.0.2.0/24'] }, []],
+  ['source ranges, if it asks', { host: 'a', loadBalancerSourceRanges: ['192.0.2.0/24'] }, ['host-has-source-ranges']],
+  ['a public ingress needs consent', { ingress: { asksForRouter: true } }, ['host-needs-consent']],
+  ['which the annotation gives', { ingress: { asksForRouter: true }, host: 'true' }, ['80/TCP=http://shop.local']],
+  ["another Service's name", { names: { 'shop.local': 'other/shop' } }, ['80/TCP=http://shop-ns.local']],
+  [
+    'one that it has just freed',
+    { names: { 'shop.local': { holder: 'other/shop', heldUntil: NOW + 1 } } },
+    ['80/TCP=http://shop-ns.local'],
+  ],
+  ["an Ingress's name", { claims: { 'shop.local': 'a/b' } }, ['80/TCP=http://shop-ns.local']],
+  ["an Ingress's wildcard", { claims: { '*.local': 'a/b' } }, ['host-in-ingress']],
+  ["a device's name", { takenOnLan: ['shop.local'] }, ['80/TCP=http://shop-ns.local']],
+  ['a name that was asked for has no second choice', { host: 'a', names: { 'a.local': 'other/x' } }, ['name-taken']],
+  ['not at a device either', { host: 'a', takenOnLan: ['a.local'] }, ['host-taken-on-lan']],
+  ['a name never moves back', { names: { 'shop-ns.local': 'ns/shop' } }, ['80/TCP=http://shop-ns.local']],
+  [
+    'not after a restore either',
+    { annotations: { 'portlease.dev/assigned-urls': '80/TCP=http://shop-ns.local' } },
+    ['80/TCP=http://shop-ns.local'],
+  ],
+  [
+    'an Ingress that comes later is reported',
+    { names: { 'shop.local': 'ns/shop' }, claims: { 'shop.local': 'a/b' } },
+    ['80/TCP=http://shop.local', 'host-contested'],
+  ],
+])('%s', (_, given, expected) => {
+  const { hostName, caveats, refusal } = decision(given);
+  expect([...[...urlsOf(hostName)].map((entry) => entry.join('=')), ...caveats.map(({ code }) => code)]).toEqual(
+    expected,
+  );
+  expect(refusal).toBeUndefined();
+});
+
+test('no annotation puts its own text into a Traefik rule', () => {
+  const pieces = fc.constantFrom(
+    'a',
+    'b.local',
+    '.',
+    '`',
+    ')',
+    ' || ',
+    'HostSNI(`*`)',
+    '\n',
+    '=',
+    '443',
+    'K',
+    '-',
+    '"',
+    '\\',
+  );
+  let named = 0;
+  fc.assert(
+    fc.property(fc.array(pieces, { minLength: 1, maxLength: 4 }), (parts) => {
+      const { object, hostName } = decision({ ports: [443], host: parts.join('') });
+      const match = tlsRouteContent(object, hostName)?.spec.routes[0].match;
+      if (match) named++;
+      expect(match ?? 'HostSNI(`a.local`)').toMatch(/^HostSNI\(`[-a-z0-9]+\.local`\)$/);
+    }),
+    { seed: 2026, numRuns: 500 },
+  );
+  expect(named).toBeGreaterThan(10);
+});
+
+test.each([
+  [{}, /must have|namespaces/],
+  [{ namespaces: '*', domain: 'http://home' }, /hostNames.domain: "http:\/\/home" is not a DNS name/],
+  [{ namespaces: '*', domain: 'home.local' }, /only names directly under local/],
+  [{ namespaces: '*', ingressService: 'traefik' }, /write namespace\/name/],
+  [{ namespaces: '*', ingressClass: 'a b' }, /is not a class's name/],
+])('hostNames %j is refused', (hostNames, message) => {
+  expect(() => parseConfig(JSON.stringify({ pools: [{ hostNames }] }))).toThrow(message);
+});
