@@ -1,19 +1,19 @@
-# A web app needs no port of its own: the ingress controller has 80 and 443, and routes by host name.
+# A chart's usual Service. The ingress controller has port 80, so this one is served at http://wiki.local.
 apiVersion: v1
 kind: Service
 metadata: { name: wiki }
 spec:
+  type: LoadBalancer
   selector: { app: wiki }
   ports: [{ name: http, port: 80 }]
 ---
-apiVersion: networking.k8s.io/v1
-kind: Ingress
-metadata: { name: wiki }
+# A web port with another number needs the annotation. This one is served at http://tv.local.
+apiVersion: v1
+kind: Service
+metadata:
+  name: jellyfin
+  annotations: { portlease.dev/host: http=tv }
 spec:
-  rules:
-    - host: wiki.example.org
-      http:
-        paths:
-          - path: /
-            pathType: Prefix
-            backend: { service: { name: wiki, port: { name: http } } }
+  type: LoadBalancer
+  selector: { app: jellyfin }
+  ports: [{ name: http, port: 8096 }]

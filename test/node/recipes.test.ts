@@ -7,6 +7,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
 import { pathOf } from '../../shared/kube/paths.js';
 import { installDnsCrd, recordsOf } from '../support/dns-endpoints.js';
+import { installTraefikClass, routes, traefikService } from '../support/ingress.js';
 import { ROOT, run, succeed } from '../support/processes.js';
 import { answers, CLIENT, exposing, NODE, onNode, whoAnswers, withInstallableLab } from './lab/lab.js';
 import { answersWan, mappedPorts, REPORTED_WAN, restartRouter } from './lab/router.js';
@@ -133,21 +134,20 @@ async function gameServer() {
 
 async function webApp() {
   await k.apply(...recipe('web-app', {}));
-  await k.create(exposing('b', [80], {}, 'greedy'));
-  await k.create(exposing('a', [80, 443], { namespace: 'kube-system' }, 'traefik'));
+  await k.create(traefikService());
   await k.shows('kube-system/traefik', [80, 443]);
-  expect((await k.cliJson('list')).map(({ name }) => name)).not.toContain('wiki');
+  await expect.poll(() => routes(k)).toEqual(['default/jellyfin-outside tv.local', 'default/wiki-outside wiki.local']);
 }
 
 test('the recipes work after an install, with the config that the docs give', async () => {
-  await Promise.all([installDnsCrd(k), restartRouter(k, 'PCP')]);
+  await Promise.all([installDnsCrd(k), installTraefikClass(k), restartRouter(k, 'PCP')]);
   expect(await k.cli('install')).toMatchObject({ code: 0 });
   await k.configure(/```yaml\n(pools:[\s\S]*?)```/.exec(readFileSync(`${ROOT}/docs/recipes.md`, 'utf8'))[1]);
   await sleep(2100);
   await Promise.all([redisCluster(), torrentClients(), gitServer(), gameServer(), webApp()]);
 
   expect(await k.cli('uninstall --yes')).toMatchObject({ code: 0 });
-  const left = await k.kubectl('get configmaps,dnsendpoints -A -l portlease.dev/published -o name');
+  const left = await k.kubectl('get configmaps,dnsendpoints,ingresses -A -l portlease.dev/published -o name');
   expect([left.code, left.stdout, await mappedPorts()]).toEqual([0, '', []]);
 });
 
