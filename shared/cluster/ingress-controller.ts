@@ -1,5 +1,5 @@
 import { PUBLISHED_LABEL, ROUTER } from '../annotations/names.js';
-import { type Api, METADATA_ONLY } from '../kube/api.js';
+import type { Api } from '../kube/api.js';
 import { ignoring } from '../kube/api-error.js';
 import type { IngressClass, Service } from '../kube/objects.js';
 import { pathOf, servicePath } from '../kube/paths.js';
@@ -97,7 +97,5 @@ async function listServicesOf(
 
 async function hasTlsRoutes(api: Api): Promise<boolean> {
   const query = { labelSelector: PUBLISHED_LABEL, limit: '1' };
-  return (
-    (await api.get(pathOf('IngressRouteTCP'), { query, accept: METADATA_ONLY }).catch(ignoring(403, 406))) !== undefined
-  );
+  return (await api.get(pathOf('IngressRouteTCP'), { query }).catch(ignoring(403))) !== undefined;
 }

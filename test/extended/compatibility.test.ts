@@ -82,7 +82,13 @@ test('what release 0.1.0 stored opens whole, and a sweep changes none of it', as
 test('the records, pins and companions that commit 5a5151e stored open whole, and a sweep moves nothing', async () => {
   await k.reset();
   const objects = fixture('later-objects.json');
+  // A place in line belongs to one Service's creation time, which the API server gives anew too.
+  const waiting = objects.pop();
   await store(objects);
+  const created = Date.parse((await k.get('shop')).metadata.creationTimestamp);
+  waiting.data['waiting.v1.json'] = waiting.data['waiting.v1.json'].replace(/(?<="created":)\d+/, created);
+  await store([waiting]);
+  objects.push(waiting);
   const essentials = async () => [
     await k.blocks().then((blocks) => blocks.map(({ data }) => data)),
     await Promise.all(

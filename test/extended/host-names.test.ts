@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { pathOf } from '../../shared/kube/paths.js';
@@ -120,7 +121,7 @@ test('source ranges end a name with the config broken, and a public ingress ends
 
 test("a stranger with the ingress's labels and its port gets no app's traffic, and doctor says why there is no name", async () => {
   await installTraefikClass(k);
-  await k.run(withNames());
+  await k.run(withNames(), [], { env: await k.grantRbac() });
   await k.create(service('fake', [80], { labels: HELM_LABELS }));
   await k.create(traefikService());
   await k.create(service('shop'));
@@ -134,7 +135,7 @@ test("a stranger with the ingress's labels and its port gets no app's traffic, a
 test("it works with no watch, leaves another's Ingress alone, and uninstall removes the routes", async () => {
   await installTraefikClass(k);
   await k.configure(withNames());
-  const { url } = await k.serve(['--no-watch'], { tls: [] });
+  const { url } = await k.serve(['--no-watch'], { tls: [], env: await k.grantRbac() });
   const send = async (...about) =>
     expect((await fetch(`${url}/status-sync`, knativeEvent('update', ...about))).ok).toBe(true);
   await k.apply(ingressClaiming('blog-outside', 'mine.example.net'));
@@ -161,7 +162,8 @@ test("it works with no watch, leaves another's Ingress alone, and uninstall remo
 test('with hostNames off, nothing asks for an Ingress, and the warning and install say what to turn on', async () => {
   await installTraefikClass(k);
   const relay = await k.relay();
-  await k.run(onePool(), [], { env: relay.env });
+  const { token } = JSON.parse(readFileSync((await k.grantRbac()).KUBECONFIG, 'utf8')).users[0].user;
+  await k.run(onePool(), [], { env: { KUBECONFIG: k.kubeconfigFor(relay.port, token) } });
   await k.create(traefikService());
   const { warnings } = await k.create(service('shop', [80], { annotations: { 'portlease.dev/publish': 'true' } }));
   expect(warnings).toContain('for a name, set hostNames');

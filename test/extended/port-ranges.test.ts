@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { pathOf } from '../../shared/kube/paths.js';
 import { MERGE, NAMESPACE } from '../support/client.js';
-import { assigned, numbers, pinned, service, shown } from '../support/services.js';
+import { assigned, numbers, pinned, service } from '../support/services.js';
 import { onePool, withCluster } from '../support/test-cluster.js';
 
 let k;
@@ -26,8 +26,9 @@ test('a range is leased and forwarded, is one row for people, and survives a los
   const { warnings } = await k.create(turn('b'));
   expect(warnings).toContain('50000-50199/UDP is served on ports 20000-20199');
   await forwards('b', 20200, 20000);
+  await k.shows('b', [20200]);
   const stored = await k.get('b');
-  expect([shown(stored), assigned(stored)]).toEqual([[20200], '3478/UDP=20200']);
+  expect(assigned(stored)).toBe('3478/UDP=20200');
   expect((await k.companion('b')).spec.ports[1]).toMatchObject({ port: 20000, targetPort: 20000 });
   await expect
     .poll(async () => (await k.api.get(pathOf('ConfigMap', 'default', 'b-outside')))?.data)

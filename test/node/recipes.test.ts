@@ -153,6 +153,13 @@ test('the recipes work after an install, with the config that the docs give', as
 
 test('two TURN servers with the same range share one address, and a client relays through each', async () => {
   await k.install();
+  // A pod network masquerades what pods send to the outside. The lab's doesn't, since no other test needs it.
+  const masquerade = (verb) =>
+    succeed(
+      onNode('iptables', '-t', 'nat', verb, 'POSTROUTING', '-s', '10.42.0.0/16', '-o', 'eth0', '-j', 'MASQUERADE'),
+    );
+  await masquerade('-A');
+  onTestFinished(() => masquerade('-D'));
   k.start([`${process.env.COTURN}/turnutils_peer`, '-L', CLIENT, '-p', '3480']);
   const firsts = [];
   for (const name of ['turn', 'turn2']) {

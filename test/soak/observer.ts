@@ -128,7 +128,7 @@ export class Observer {
       this.counts.distantCompanions++;
     this.services.set(name, service);
     if (service.isCompanion) return;
-    if (entries(object).some(({ ipMode }) => ipMode !== 'Proxy')) this.fault('own ports forwarded', name);
+    if (entries(object).some(({ ip, ipMode }) => ip && ipMode !== 'Proxy')) this.fault('own ports forwarded', name);
     if (service.open.length > 0 && service.ranged.some(([port, outside]) => port !== outside))
       this.counts.movedRanges++;
     this.checkUnmoved(service);
