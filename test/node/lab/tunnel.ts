@@ -71,9 +71,9 @@ export async function callFrom(host, address, port, protocol = 'TCP') {
   const socket =
     protocol === 'UDP'
       ? `const s = require('dgram').createSocket('udp4'); s.connect(${port}, '${address}', () => s.send('hello'))`
-      : `const s = require('net').connect(${port}, '${address}')`;
+      : `const s = require('net').connect(${port}, '${address}', () => setTimeout(end, 500, 'open'))`;
   const script = `${socket}; const end = (text) => { console.log(\`\${text}\`); process.exit() };
-    s.on('connect', () => setTimeout(end, 500, 'open')).on('data', end).on('message', end).on('error', () => end('closed')); setTimeout(end, 1500, 'closed')`;
+    s.on('data', end).on('message', end).on('error', () => end('closed')); setTimeout(end, 1500, 'closed')`;
   return (await succeed(inNamespace(host, process.execPath, '-e', script))).trim().split(' ');
 }
 
