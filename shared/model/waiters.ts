@@ -90,6 +90,8 @@ export class Waiters {
       const waiter = this.of(holder);
       const wanted = waiter?.grants.find((grant) => grant.port === servicePort && grant.protocol === protocol);
       if (!waiter || !wanted || waiter.pool !== pool || ring.has(waiter)) return false;
+      // It has this port of its group already, and waits only for the others.
+      if (wanted.outside === lease.port) return false;
       ring.add(waiter);
       lease = leases.at(pool, wanted.outside, protocol);
       // The start may be releasing already, since making room takes two attempts.

@@ -116,6 +116,18 @@ test.each([
     { ...preferring('80=81'), leases: ['80 me', '81 a 80'], waiting: [waiter('ns/a', 80, 2), waiter('ns/me', 81)] },
     [[80]],
   ],
+  [
+    'one that has half of a preferred pair is no ring by itself, and keeps that half',
+    {
+      ...preferring('80=8080'),
+      ports: [80, '80/UDP'],
+      leases: ['8080 me 80', '8080/UDP a 80'],
+      waiting: [
+        { ...waiter('ns/me', 8080), grants: ['TCP', 'UDP'].map((protocol) => ({ port: 80, protocol, outside: 8080 })) },
+      ],
+    },
+    [[8080, 80]],
+  ],
   ['on-conflict: refuse refuses a held number', { ...staysPut(' Refuse '), leases: ['80 a'] }, ['stays-put']],
   ['and takes a free one', staysPut(), [[80]]],
   ['another value of it is refused', staysPut('never'), ['invalid-on-conflict']],
