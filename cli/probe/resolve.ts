@@ -1,3 +1,4 @@
+import { createSocket } from 'node:dgram';
 import { lookup } from 'node:dns/promises';
 import { networkInterfaces } from 'node:os';
 import multicastDns from 'multicast-dns';
@@ -20,7 +21,8 @@ export async function resolveName(name: string): Promise<string | undefined> {
 
 /** A one-shot query, from a port of its own, so that it needs no share of port 5353. */
 function askNeighbours(name: string, from: string): Promise<string> {
-  const mdns = multicastDns({ multicast: false, port: 0, interface: from });
+  const socket = createSocket('udp4').bind(0, from, () => socket.setMulticastInterface(from));
+  const mdns = multicastDns({ socket, bind: false, multicast: false });
   const ask = (): void => mdns.query({ questions: [{ name, type: 'A' }] }, MDNS_GROUP, () => {});
   const timers = [setInterval(ask, 1000)];
   return new Promise<string>((resolve, reject) => {

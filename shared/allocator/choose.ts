@@ -159,7 +159,12 @@ class Chooser {
 
   private placeOthers(kept: Grant[]): Refusal | undefined {
     this.makeRoom(kept);
-    this.take(kept.filter((grant) => !this.chosen.has(portName(grant)) && !this.used.has(outsideName(grant))));
+    const open = kept.filter((grant) => !this.chosen.has(portName(grant)) && !this.used.has(outsideName(grant)));
+    // A request that failed may have reserved a port's own number before its other protocol moved.
+    const isOwnReserved = ({ port, protocol, outside }: Grant): boolean =>
+      outside === ownNumber(this.pool, port) && this.availability.leaseOn(outside, protocol)?.state === 'reserved';
+    this.take(open.filter((grant) => !isOwnReserved(grant)));
+    this.take(open.filter((grant) => isOwnReserved(grant) && !this.hasMovedTwin(grant)));
     const waiting =
       this.placeAsBefore(this.claim.inStatus) ??
       this.placeAsBefore(this.claim.annotated) ??

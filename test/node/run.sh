@@ -38,14 +38,7 @@ suite() {
 if [ $# -gt 0 ]; then
   suite "${PROXY_MODE:-iptables}" "${NODES:-1}" "$@"
 else
-  # The labs share nothing and mostly wait, so two run at once.
-  (
-    PROXY_MODE=nftables bash "$0" every-plane kube-proxy used-ports router recipes
-    NODES=2 bash "$0" addresses tunnel
-  ) &
-  other=$!
-  status=0
-  bash "$0" --exclude '**/{router,recipes}.test.ts' || status=$?
-  wait $other
-  exit $status
+  suite iptables 1 --exclude '**/{router,recipes}.test.ts'
+  suite nftables 1 every-plane kube-proxy used-ports router recipes
+  suite iptables 2
 fi

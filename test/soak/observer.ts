@@ -121,6 +121,7 @@ export class Observer {
     if (gone || object.spec.type !== 'LoadBalancer') {
       this.services.delete(name);
       this.promised.delete(object.metadata.uid);
+      this.meanwhile.delete(object.metadata.uid);
       return;
     }
     const service = summaryOf(object);
@@ -283,7 +284,9 @@ export class Observer {
         this.fault('moved', `${port} of ${owner} left ${outside}`);
     // An edit can leave the old status looking right for a new port, so only a write of the status promises anything.
     const status = JSON.stringify(entries(object));
-    const written = before?.status === status ? before.written : assigned;
+    const written = new Map(
+      [...(before?.status === status ? before.written : assigned)].filter(([port]) => own.includes(port)),
+    );
     // One that is still waiting will move its port, and whichever port of the Service is in its way.
     const isMet = (wish) =>
       !wish ||

@@ -22,6 +22,12 @@ describe('a port that is added later', () => {
   const leases = ['443 ingress', '20000 me 443'];
   test.each([
     ['follows its other protocol', moved([443, '443/UDP']), leases, [20000, 20000]],
+    [
+      'follows it though a failed request reserved its own number',
+      moved([443, '443/UDP']),
+      [...leases, '443/UDP me 443 reserved'],
+      [20000, 20000],
+    ],
     ['follows the number before it', moved([443, 444]), leases, [20000, 20001]],
     [
       'avoids its own number if it has no room to follow',
