@@ -7,7 +7,7 @@ import { canonicalAddress, canonicalRange } from '../../shared/util/ip.js';
 import { endpoint } from '../io/output.js';
 import { newPrivateKey, publicKeyOf } from './keys.js';
 
-export const DEFAULT_PORT = 51_899;
+const DEFAULT_PORT = 51_899;
 export const DEFAULT_SUBNET = '10.255.254.0/24';
 
 export interface Endpoint {
@@ -85,7 +85,7 @@ export function parseNodeName(value: string): string {
 }
 
 /** The subnet's usable addresses. The first is the VPS's. */
-export function* addressesIn({ network, prefix }: Subnet): Generator<string> {
+function* addressesIn({ network, prefix }: Subnet): Generator<string> {
   const base = Buffer.from(ipaddr.parse(network).toByteArray()).readUInt32BE();
   for (let offset = 1; offset < 2 ** (32 - prefix) - 1; offset++) {
     const bytes = Buffer.alloc(4);

@@ -59,7 +59,7 @@ export const PORTS_CHANGED_AT = 'portlease.dev/ports-changed-at';
 export const LEDGER_LABEL = 'portlease.dev/ledger';
 
 /** How MetalLB, kube-vip and Cilium are asked for addresses. Each takes a list with commas. */
-export const ADDRESS_ANNOTATIONS = [
+const ADDRESS_ANNOTATIONS = [
   'metallb.io/loadBalancerIPs',
   'metallb.universe.tf/loadBalancerIPs',
   'kube-vip.io/loadbalancerIPs',

@@ -24,7 +24,7 @@ export function portsIn({ from, to, protocol }: PortRange): Port[] {
 }
 
 /** The ranges are counted before any is spelled out, so a huge one costs nothing. */
-export function parseRanges(text: string | undefined, specPorts: Port[]): PortRange[] | Refusal {
+function parseRanges(text: string | undefined, specPorts: Port[]): PortRange[] | Refusal {
   const ranges = new Map<PortRange, string>();
   let count = specPorts.length;
   for (const entry of text?.split(/[,\n]/).map((each) => each.trim()) ?? []) {

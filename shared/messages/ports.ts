@@ -98,7 +98,7 @@ export function describePlacement(why: Placement['why']): string {
 }
 
 /** Consecutive ports that were placed alike. The reason of the first stands for all. */
-export function placementRuns(placements: Placement[]): Run<Grant & Placement>[] {
+function placementRuns(placements: Placement[]): Run<Grant & Placement>[] {
   return grantRuns(
     placements.map((placement) => ({ ...placement.grant, ...placement })),
     ({ why, url }) => `${why.code} ${url}`,

@@ -3,7 +3,7 @@ import type { Names } from './names.js';
 import type { Waiter } from './waiters.js';
 
 /** A port stays counted for this long after its user is gone, so that a restart does not lose it. */
-export const LINGER_MS = 120_000;
+const LINGER_MS = 120_000;
 export type UsedPortsRecord = Valid<'usedPorts'>;
 
 /** Something other than a lease that takes ports. A port with no `address` is taken on all of the node's addresses. */

@@ -41,7 +41,7 @@ export function podUser({ metadata, spec }: Pod, ownNamespace: string): PortUser
 }
 
 /** Its ports on those of its `externalIPs` that are in a pool. With no `poolAddresses`, any may be. */
-export function externalIpsUser(service: Service, poolAddresses?: Set<string>): PortUser | undefined {
+function externalIpsUser(service: Service, poolAddresses?: Set<string>): PortUser | undefined {
   const external = externalPortsOf(service);
   const addresses = (external?.addresses.split(',') ?? []).filter((address) => poolAddresses?.has(address) ?? true);
   if (!external || addresses.length === 0) return undefined;

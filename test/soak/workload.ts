@@ -4,7 +4,7 @@ import { numbers, portsOf, service } from '../support/services.js';
 
 // What users do to a cluster, in the storm and in the simulation alike.
 
-export const NODE_ADDRESS = '192.0.2.10';
+const NODE_ADDRESS = '192.0.2.10';
 const MERGE_PATCH = 'application/merge-patch+json';
 export const OWN_NAMESPACE = 'portlease-system';
 export const DEFAULT_HOLD_SECONDS = 60;
