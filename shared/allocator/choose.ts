@@ -160,15 +160,17 @@ class Chooser {
   private placeOthers(kept: Grant[]): Refusal | undefined {
     this.makeRoom(kept);
     const open = kept.filter((grant) => !this.chosen.has(portName(grant)) && !this.used.has(outsideName(grant)));
-    // A request that failed may have reserved a port's own number before its other protocol moved.
-    const isOwnReserved = ({ port, protocol, outside }: Grant): boolean =>
-      outside === ownNumber(this.pool, port) && this.availability.leaseOn(outside, protocol)?.state === 'reserved';
+    // The ledger may have a port's own number for it, reserved or remembered, from before its other protocol moved.
+    const isOwn = (grant: Grant): boolean => grant.outside === ownNumber(this.pool, grant.port);
+    const staysWithTwin = (grant: Grant): boolean => !isOwn(grant) || !this.hasMovedTwin(grant);
+    const isOwnReserved = (grant: Grant): boolean =>
+      isOwn(grant) && this.availability.leaseOn(grant.outside, grant.protocol)?.state === 'reserved';
     this.take(open.filter((grant) => !isOwnReserved(grant)));
-    this.take(open.filter((grant) => isOwnReserved(grant) && !this.hasMovedTwin(grant)));
+    this.take(open.filter(isOwnReserved).filter(staysWithTwin));
     const waiting =
       this.placeAsBefore(this.claim.inStatus) ??
       this.placeAsBefore(this.claim.annotated) ??
-      this.placeAsBefore(this.remembered());
+      this.placeAsBefore(this.remembered().filter(staysWithTwin));
     if (waiting) return waiting;
 
     // All own numbers are settled first, so that a moved port can't land on the number of another of its ports.

@@ -146,7 +146,9 @@ test('uninstall --keep-ports and then install leaves 20 Services on the same por
   // Made in the reverse order of their names, and with a gap, so that assigning afresh would give other ports.
   for (const [index, name] of names.toReversed().entries()) {
     const pin = index % 4 === 3 ? pinned(`80=${9000 + index}`) : {};
-    await k.create(exposing(index % 2 ? 'a' : 'b', [80], { ...pin, allocateLoadBalancerNodePorts: false }, name));
+    // The one that is deleted is an app of its own, or another would count as its replacement and take its port.
+    const app = index === 0 ? 'gone' : ['b', 'a'][index % 2];
+    await k.create(exposing(app, [80], { ...pin, allocateLoadBalancerNodePorts: false }, name));
   }
   await k.edit('s17', { metadata: pinned(null) });
   await k.delete(names.pop());

@@ -66,7 +66,9 @@ test('sshd, a UDP daemon and a hostPort pod answer throughout, while Services th
 
 test("a Service that covered a daemon's port under 0.1.0 keeps it after the upgrade, and doctor reports it", async () => {
   await k.listenOnNode('exporter', 9100);
-  await succeed([process.execPath, join(process.env.RELEASE_ROOT, 'dist/portlease.cjs'), 'install'], { env: k.env });
+  await succeed([process.execPath, join(process.env.RELEASE_ROOT, 'dist/portlease.cjs'), 'install', '--no-node'], {
+    env: k.env,
+  });
   await k.create(exposing('a', [9100]));
   await answers('a', 9100);
   const stopCalling = keepCalling(9100);

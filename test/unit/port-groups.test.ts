@@ -28,6 +28,7 @@ describe('a port that is added later', () => {
       [...leases, '443/UDP me 443 reserved'],
       [20000, 20000],
     ],
+    ['or it once had that number', moved([443, '443/UDP']), [...leases, '443/UDP me 443 remembered'], [20000, 20000]],
     ['follows the number before it', moved([443, 444]), leases, [20000, 20001]],
     [
       'avoids its own number if it has no room to follow',
