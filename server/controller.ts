@@ -11,6 +11,7 @@ import { pathOf } from '../shared/kube/paths.js';
 import type { ServiceKey } from '../shared/kube/service.js';
 import { annotationOf, ingressOf, isServiceKey, keyOf } from '../shared/kube/service.js';
 import { isCompanion } from '../shared/model/classes.js';
+import type { Config } from '../shared/model/pool.js';
 import type { Parts } from '../shared/portlease.js';
 import { awaitedIn } from '../shared/reconcile/outcome.js';
 import type { TaskOptions } from '../shared/reconcile/queue.js';
@@ -40,6 +41,7 @@ export class Controller implements WatchListener {
   private readonly waiting = new WaitingServices();
   /** A tenant can start sweeps, so they get at most a third of the time. */
   private nextSweepAt = 0;
+  private sweptConfig?: Config;
   /** Aborts when this process stops leading. */
   private term?: AbortSignal;
 
@@ -208,10 +210,12 @@ export class Controller implements WatchListener {
     const began = clock.now();
     const onFound = ({ followers, announcers, drifts, state }: DriftReport): void => {
       this.nextSweepAt = clock.now() + Math.min(2 * (clock.now() - began), MAX_SWEEP_PAUSE_MS);
-      // Each of these sets its own timer for when a hold ends.
+      // Each of these sets its own timer for when a hold ends, which another config may change.
+      const isNewConfig = !isDeepStrictEqual(this.sweptConfig, state.config);
+      this.sweptConfig = state.config;
       const waiters = state.usedPorts.waiters.all.map(({ holder }) => holder);
       for (const key of [...waiters, ...drifts.flatMap(({ key, plan }) => (awaitedIn(plan).length > 0 ? key : []))])
-        if (!this.waiting.has(key)) this.enqueue(key, 'it waits for a port');
+        if (isNewConfig || !this.waiting.has(key)) this.enqueue(key, 'it waits for a port');
       for (const key of followers) this.addFollower(key);
       for (const key of announcers) this.announcers.add(key);
     };
