@@ -9,7 +9,7 @@ import { serviceOfSlice } from '../shared/kube/endpoint-slices.js';
 import type { EndpointSlice, KubeObject, Pod, Service } from '../shared/kube/objects.js';
 import { pathOf } from '../shared/kube/paths.js';
 import type { ServiceKey } from '../shared/kube/service.js';
-import { annotationOf, ingressOf, isServiceKey, keyOf } from '../shared/kube/service.js';
+import { annotationOf, ingressOf, isServiceKey, keyOf, splitKey } from '../shared/kube/service.js';
 import { isCompanion } from '../shared/model/classes.js';
 import type { Config } from '../shared/model/pool.js';
 import type { Parts } from '../shared/portlease.js';
@@ -161,13 +161,14 @@ export class Controller implements WatchListener {
 
   private async runReconcile(key: ServiceKey, cause: string): Promise<number | undefined> {
     const hasNoOutputs = !this.announcers.has(key);
+    const giveWay = (): Promise<void> => this.parts.queue.turns.giveWay(splitKey(key).namespace);
     const {
       state,
       waitsFor = [],
       followsEndpoints,
       announces,
       requeueAfterMs,
-    } = await this.parts.reconciler.reconcile(key, { cause, hasNoOutputs, fromCache: true });
+    } = await this.parts.reconciler.reconcile(key, { cause, hasNoOutputs, fromCache: true, giveWay });
     if (announces) this.announcers.add(key);
     else if (!hasNoOutputs) this.announcers.delete(key);
     if (followsEndpoints) this.addFollower(key);

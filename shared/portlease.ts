@@ -84,8 +84,14 @@ export class Portlease {
 
     const cache = new LedgerCache(api.clock, isWatched);
     const recovery = new LeaseRecovery(api, state, network, services.cache, cache);
-    const ledger = new Ledger(api.clock, new BlockStore(api, namespace), cache, recovery, () =>
-      this.meter?.ledgerConflict(),
+    const queue = new WorkQueue(api.clock);
+    const ledger = new Ledger(
+      api.clock,
+      new BlockStore(api, namespace),
+      cache,
+      recovery,
+      () => this.meter?.ledgerConflict(),
+      () => queue.turns.isContended,
     );
 
     const dataPlanes = [
@@ -96,7 +102,6 @@ export class Portlease {
     ];
     const outputs = new OutputStore(api, namespace);
     const events = new EventRecorder(api, log);
-    const queue = new WorkQueue(api.clock);
     const clients = { api, log, config, records, services, state, ledger, dataPlanes, outputs, events };
     const reconciler = new Reconciler(clients);
 

@@ -14,6 +14,7 @@ import {
   PREFER,
   SAME_PORT,
 } from '../annotations/names.js';
+import { allPortsOf } from '../annotations/port-range.js';
 import type { Service } from '../kube/objects.js';
 import { annotationOf, isLabelName, portsOf } from '../kube/service.js';
 import { OUR_CLASS } from '../model/classes.js';
@@ -43,6 +44,12 @@ export function serviceIn({
     return undefined;
   const old = operation === 'UPDATE' && !schemaError('service', oldObject) ? (oldObject as Service) : undefined;
   return { service: object as Service, old };
+}
+
+/** Whether the request has so many ports that choosing them takes milliseconds. */
+export function isLarge(request: AdmissionRequest): boolean {
+  const service = serviceIn(request)?.service;
+  return service?.spec.type === 'LoadBalancer' && allPortsOf(service).length > 100;
 }
 
 /** The LoadBalancer Service that a request creates or updates, unless its class is another load balancer's. */

@@ -15,7 +15,6 @@ import { blockIndex } from '../ledger/format.js';
 import type { Snapshot } from '../ledger/snapshot.js';
 import type { Change, Lease, LeaseView } from '../model/lease.js';
 import { isLeased, lastHolderIn, stamped } from '../model/lease.js';
-import { outsideOf } from '../model/ports.js';
 import type { Postponement } from '../model/refusal.js';
 import type { Candidate } from './candidate.js';
 import { refuseExternalIps } from './external-ips.js';
@@ -72,7 +71,8 @@ function reservationsFor(
     const isRetry = there?.holder === holder && isLeased(there, now);
     return stamped(
       {
-        ...outsideOf(grant),
+        port: grant.outside,
+        protocol: grant.protocol,
         pool: pool.name,
         state: 'reserved',
         holder,

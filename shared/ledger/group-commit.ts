@@ -25,10 +25,13 @@ export class GroupCommit<Task> {
   private running = false;
   private burstUntil = 0;
   private lastError: unknown;
+  private pause?: AbortController;
 
   constructor(
     private readonly clock: Clock,
     private readonly round: Round<Task>,
+    /** Whether someone waits who is no part of a burst, and so must not pay for its pauses. */
+    private readonly isHurried: () => boolean = () => false,
   ) {}
 
   isOpen(job: Job<Task>): boolean {
@@ -53,6 +56,7 @@ export class GroupCommit<Task> {
       });
       this.open.add(job);
       if (!this.running) void this.run();
+      else if (this.pause && this.isHurried()) this.pause.abort();
     });
   }
 
@@ -69,7 +73,8 @@ export class GroupCommit<Task> {
         this.lastError = undefined;
         if (writers > 1) this.burstUntil = this.clock.now() + BURST_LASTS_MS;
         // Requests that come one at a time never wait.
-        if (writers > 0 && this.clock.now() < this.burstUntil) await this.gather(writers, this.clock.now() - began);
+        if (writers > 0 && this.clock.now() < this.burstUntil && !this.isHurried())
+          await this.gather(writers, this.clock.now() - began);
       } catch (error) {
         this.lastError = error;
         if (!isConflict(error) && !isRetryable(error)) for (const job of jobs) job.reject(error);
@@ -92,9 +97,12 @@ export class GroupCommit<Task> {
     const lull = Math.max(1.5 * roundMs, 25);
     const longest = Math.min(Math.max(0.6 * roundMs * writers, lull), LONGEST_PAUSE_MS);
     const until = this.clock.now() + longest * (0.75 + this.clock.random() / 2);
-    for (let before = -1; before < this.open.size && this.clock.now() < until; ) {
+    this.pause = new AbortController();
+    const { signal } = this.pause;
+    for (let before = -1; before < this.open.size && this.clock.now() < until && !signal.aborted; ) {
       before = this.open.size;
-      await delay(this.clock, Math.min(lull, Math.max(until - this.clock.now(), 1)));
+      await delay(this.clock, Math.min(lull, Math.max(until - this.clock.now(), 1)), signal);
     }
+    this.pause = undefined;
   }
 }

@@ -82,9 +82,10 @@ export class Ledger implements LedgerAccess {
     private readonly store: BlockStore,
     readonly cache: LedgerCache,
     private readonly recovery: Recovery,
-    private readonly onConflict?: () => void,
+    private readonly onConflict: () => void,
+    isHurried: () => boolean,
   ) {
-    this.commits = new GroupCommit(clock, (jobs) => this.round(jobs));
+    this.commits = new GroupCommit(clock, (jobs) => this.round(jobs), isHurried);
   }
 
   get cached(): Snapshot {

@@ -100,7 +100,7 @@ export function describePlacement(why: Placement['why']): string {
 /** Consecutive ports that were placed alike. The reason of the first stands for all. */
 function placementRuns(placements: Placement[]): Run<Grant & Placement>[] {
   return grantRuns(
-    placements.map((placement) => ({ ...placement.grant, ...placement })),
+    placements.map((placement) => Object.assign({}, placement.grant, placement)),
     ({ why, url }) => `${why.code} ${url}`,
   );
 }

@@ -41,7 +41,7 @@ export class WorkQueue {
   private waitingCount = 0;
   /** By namespace, the number of its tasks that are running. */
   private readonly busy = new Map<string, number>();
-  private readonly turns: NamespaceTurns;
+  readonly turns: NamespaceTurns;
   /** The newest last. */
   private readonly urgent: Task[] = [];
   private readonly running = new Map<string, Promise<void>>();
@@ -93,8 +93,8 @@ export class WorkQueue {
   }
 
   /** Runs a review in its namespace's turn. It needs no slot, and narrows the queue. */
-  review<T>(namespace: string, work: () => Promise<T>): Promise<T> {
-    return this.yieldTo(this.turns.take(namespace, work));
+  review<T>(namespace: string, work: () => Promise<T>, isLarge = false): Promise<T> {
+    return this.yieldTo(this.turns.take(namespace, work, isLarge));
   }
 
   /** Narrows the queue until `work` is done. */

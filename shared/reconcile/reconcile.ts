@@ -38,6 +38,8 @@ export interface ReconcileOptions {
   nested?: boolean;
   /** Called once its leases are stored. */
   onLeased?(): void;
+  /** Awaited before each further attempt, so that other work can go first. */
+  giveWay?(): Promise<void>;
 }
 
 interface Clients extends ObserveSources {
@@ -72,6 +74,7 @@ export class Reconciler {
       log.debug({ service: key, reason: result.reason }, 'reconciling again');
       memory = { ...memory, ...result.remember };
       memory.reading = memory.marks.size > 0 || memory.closes ? 'in-order' : 'fresh';
+      await options.giveWay?.();
     }
   }
 

@@ -109,3 +109,38 @@ test('a busy namespace gives way to a quiet one, but for a second at most', asyn
   expect(starts.filter((ms) => ms > 3200 && ms < 3300).length).toBeGreaterThan(0);
   expect(starts.filter((ms) => ms > 5000 && ms < 6100).length).toBeGreaterThan(0);
 });
+
+test('a namespace with many tasks at once gives way to one that is just as steadily at work with one', async () => {
+  const { scheduler, queue } = setUp();
+  const [began, starts] = [scheduler.now, { red: [], blue: [] }];
+  const loop = async (namespace) => {
+    while (scheduler.now < began + 5000)
+      await queue.review(namespace, () => scheduler.sleep(10, starts[namespace].push(scheduler.now - began)));
+  };
+  await scheduler.run(Promise.all(['blue', ...Array(8).fill('red')].map(loop)));
+  expect(starts.blue.length).toBe(500);
+  expect(starts.red.length).toBeLessThan(150);
+  expect(starts.red.filter((ms) => ms > 3000).length).toBeGreaterThan(0);
+});
+
+test("a namespace's large reviews run one at a time, also after one fails, and hold up no others", async () => {
+  const { scheduler, queue } = setUp();
+  const [began, starts] = [scheduler.now, {}];
+  const review = (name, namespace, isLarge) => {
+    const work = async () => {
+      starts[name] = scheduler.now - began;
+      await scheduler.sleep(50);
+      if (name === 'first') throw new Error('failed');
+    };
+    return queue.review(namespace, work, isLarge);
+  };
+  await scheduler.run(
+    Promise.allSettled([
+      review('first', 'red', true),
+      review('second', 'red', true),
+      review('small', 'red', false),
+      review('other', 'blue', true),
+    ]),
+  );
+  expect(starts).toEqual({ first: 0, second: 50, small: 0, other: 0 });
+});
