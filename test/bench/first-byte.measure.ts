@@ -38,34 +38,7 @@ async function runBothPlanes() {
 
 const IN_PODS = { annotations: { 'portlease.dev/pool': 'pods' } };
 
-test("from kubectl apply to the first byte, beside ServiceLB's method and a NodePort Service", async () => {
-  await runBothPlanes();
-  const nodePort = (port, name) =>
-    service(name, [{ port: 80, nodePort: port, targetPort: 8080 }], { type: 'NodePort', selector: { app: 'a' } });
-  const samples = await interleaved({
-    ours: () => firstByte(exposing('a', [7000 + ++serial], {}, `s${serial}`), 7000 + serial),
-    svclb: () => firstByte(exposing('a', [7000 + ++serial], IN_PODS, `s${serial}`), 7000 + serial, SECOND),
-    nodePort: () => firstByte(nodePort(31_000 + ++serial, `s${serial}`), 31_000 + serial),
-  });
-  record('first-byte-svclb', samples.ours, samples.svclb);
-  record('first-byte-node-port', samples.ours, samples.nodePort);
-});
-
-test('the same for 2,000 ports, as a range and as entries', async () => {
-  await runBothPlanes();
-  // Both begin with the port that the pod listens on.
-  const [options, others] = [{ selector: { app: 'a' }, allocateLoadBalancerNodePorts: false }, numbers(8081, 1999)];
-  const samples = await interleaved({
-    range: () =>
-      firstByte(
-        service(`s${++serial}`, [10_079], { ...options, annotations: { 'portlease.dev/port-range': '8080-10078' } }),
-        8080,
-      ),
-    entries: () => firstByte(service(`s${++serial}`, [8080, ...others], options), 8080),
-  });
-  record('first-byte-range', samples.range, samples.entries);
-});
-
+// This comes first, since the node gives back the memory of the others for minutes.
 test("the node's memory for 20 Services, beside ServiceLB's method", async () => {
   await runBothPlanes();
   // The proportional size counts a page that processes share once.
@@ -92,6 +65,35 @@ test("the node's memory for 20 Services, beside ServiceLB's method", async () =>
   };
   const ours = await growth(7100, {}, NODE);
   record('memory-20', [ours], [await growth(7200, IN_PODS, SECOND)]);
+});
+
+test("from kubectl apply to the first byte, beside ServiceLB's method and a NodePort Service", async () => {
+  await runBothPlanes();
+  const nodePort = (port, name) =>
+    service(name, [{ port: 80, nodePort: port, targetPort: 8080 }], { type: 'NodePort', selector: { app: 'a' } });
+  const samples = await interleaved({
+    ours: () => firstByte(exposing('a', [7000 + ++serial], {}, `s${serial}`), 7000 + serial),
+    svclb: () => firstByte(exposing('a', [7000 + ++serial], IN_PODS, `s${serial}`), 7000 + serial, SECOND),
+    nodePort: () => firstByte(nodePort(31_000 + ++serial, `s${serial}`), 31_000 + serial),
+  });
+  const suffix = process.env.PROXY_PAUSE ? '-no-pause' : '';
+  record(`first-byte-svclb${suffix}`, samples.ours, samples.svclb);
+  record(`first-byte-node-port${suffix}`, samples.ours, samples.nodePort);
+});
+
+test('the same for 2,000 ports, as a range and as entries', async () => {
+  await runBothPlanes();
+  // Both begin with the port that the pod listens on.
+  const [options, others] = [{ selector: { app: 'a' }, allocateLoadBalancerNodePorts: false }, numbers(8081, 1999)];
+  const samples = await interleaved({
+    range: () =>
+      firstByte(
+        service(`s${++serial}`, [10_079], { ...options, annotations: { 'portlease.dev/port-range': '8080-10078' } }),
+        8080,
+      ),
+    entries: () => firstByte(service(`s${++serial}`, [8080, ...others], options), 8080),
+  });
+  record('first-byte-range', samples.range, samples.entries);
 });
 
 test('a probe of 200 Services that all drop packets', async () => {

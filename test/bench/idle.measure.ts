@@ -18,6 +18,5 @@ test('a default install on one node, with two Services', async () => {
     .split('\n')
     .map((pid) => megabytesOf(pid, 'VmRSS'));
   expect(sizes).toHaveLength(2);
-  console.log(sizes);
   record('memory-idle', [sizes[0] + sizes[1]]);
 });

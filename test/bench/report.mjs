@@ -5,7 +5,9 @@ import { readFileSync, writeFileSync } from 'node:fs';
 const ROWS = [
   ['first-byte-svclb', 'From `kubectl apply` to the first byte', ' ms', "ServiceLB's method"],
   ['first-byte-node-port', 'The same', ' ms', 'a NodePort Service'],
-  ['first-byte-range', 'The same for 2,000 ports as a range', ' ms', 'as entries of `spec.ports`'],
+  ['first-byte-svclb-no-pause', "The same without kube-proxy's pause", ' ms', "ServiceLB's method"],
+  ['first-byte-node-port-no-pause', "The same without kube-proxy's pause", ' ms', 'a NodePort Service'],
+  ['first-byte-range', 'First byte for 2,000 ports as a range', ' ms', 'as entries of `spec.ports`'],
   ['memory-20', "The node's added memory for 20 Services", ' MB', "ServiceLB's method"],
   ['tunnel-bulk', 'Tunnel: throughput', ' Mbit/s', 'a hand-written DNAT'],
   ['tunnel-round-trip', 'Tunnel: round-trip time', ' ms', 'a hand-written DNAT'],
@@ -49,9 +51,10 @@ const rows = ROWS.filter(([id]) => results[id]).map(([id, measure, unit, against
   ];
 });
 
-const table = [['Measure', 'portlease', 'Reference', 'Ratio (range)'], Array(4).fill('---'), ...rows];
-const page = readFileSync('docs/performance.md', 'utf8');
-writeFileSync(
-  'docs/performance.md',
-  page.replace(/^\| Measure.*\n(\|.*\n)*/m, table.map((cells) => `| ${cells.join(' | ')} |\n`).join('')),
+const head = ['Measure', 'portlease', 'Reference', 'Ratio (range)'];
+const widths = head.map((_, column) => Math.max(...[head, ...rows].map((cells) => cells[column].length)));
+const table = [head, widths.map((width) => '-'.repeat(width)), ...rows].map(
+  (cells) => `| ${cells.map((cell, column) => cell.padEnd(widths[column])).join(' | ')} |\n`,
 );
+const page = readFileSync('docs/performance.md', 'utf8');
+writeFileSync('docs/performance.md', page.replace(/^\| Measure.*\n(\|.*\n)*/m, table.join('')));

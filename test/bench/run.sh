@@ -12,7 +12,11 @@ vitest=(node_modules/.bin/vitest run --project bench --no-file-parallelism)
 [ $# -gt 0 ] || set -- admission latency fairness blocking proxy scale kernel idle first-byte tunnel
 for part in "$@"; do
   case $part in
-    kernel | idle | first-byte | tunnel) in_lab iptables "${vitest[@]}" "$part" ;;
+    kernel | idle | tunnel) in_lab iptables "${vitest[@]}" "$part" ;;
+    first-byte)
+      in_lab iptables "${vitest[@]}" first-byte
+      PROXY_PAUSE=1ms in_lab iptables "${vitest[@]}" first-byte -t NodePort
+      ;;
     proxy) PATH=$newest:$PATH "${vitest[@]}" proxy ;;
     *) "${vitest[@]}" "$part" ;;
   esac
