@@ -15,7 +15,7 @@ async function clusterOf(count) {
   const replica = await k.serve(['--sweep-seconds=3600', '--leader-seconds=3600'], {
     tls: [],
     program,
-    env: { MALLOC_ARENA_MAX: '1' },
+    env: { MALLOC_ARENA_MAX: '1', MALLOC_MMAP_THRESHOLD_: '131072' },
   });
   const queue = new PQueue({ concurrency: 4 });
   await queue.addAll(

@@ -64,7 +64,7 @@ test.runIf(CAN_CAP_MEMORY).each(Object.keys(LOADS))(
     const options = {
       prefix: underMemoryCap(256),
       program: `${ROOT}/deploy/chart/charts/code/files/start.cjs`,
-      env: { MALLOC_ARENA_MAX: '1' },
+      env: { MALLOC_ARENA_MAX: '1', MALLOC_MMAP_THRESHOLD_: '131072' },
     };
     const running = await k.serve(['--leader-seconds=15'], options);
     await LOADS[load]();

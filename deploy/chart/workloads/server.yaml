@@ -35,6 +35,8 @@ spec:
             - { name: PORTLEASE_NAMESPACE, valueFrom: { fieldRef: { fieldPath: metadata.namespace } } }
             # glibc would otherwise keep a heap for each of V8's threads, which is about 5 MB in all.
             - { name: MALLOC_ARENA_MAX, value: "1" }
+            # glibc's starting value. Left to itself it raises this, and then keeps the large buffers that were freed.
+            - { name: MALLOC_MMAP_THRESHOLD_, value: "131072" }
             - { name: PORTLEASE_METRICS_PORT, value: "9464" }
           ports:
             - { name: https, containerPort: 8443 }
