@@ -2,6 +2,10 @@ import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
+import type { Api } from '../../shared/kube/api.js';
+import { ignoring } from '../../shared/kube/api-error.js';
+import type { Service } from '../../shared/kube/objects.js';
+import { pathOf } from '../../shared/kube/paths.js';
 import type { Port, Protocol } from '../../shared/model/ports.js';
 
 export const LOOPBACK = '127.0.0.1';
@@ -20,6 +24,21 @@ export async function startBackend(name: string, protocol: Protocol, port: numbe
     return startBackend(name, protocol, 0);
   }
   return (server.address() as AddressInfo).port;
+}
+
+/** Stores a ready Pod that stands for the Service's backend, so that `explain`, `list` and `probe` find one. */
+export async function addStandInPod(
+  api: Api,
+  { metadata: { name, namespace = 'default' }, spec }: Service,
+): Promise<void> {
+  // The controller that would make this does not run here.
+  await api.create(pathOf('ServiceAccount', namespace), { metadata: { name: 'default' } }).catch(ignoring(409));
+  const pod = await api.create(pathOf('Pod', namespace), {
+    metadata: { name, labels: spec.selector },
+    spec: { containers: [{ name: 'backend', image: 'none' }] },
+  });
+  const status = { phase: 'Running', podIP: LOOPBACK, conditions: [{ type: 'Ready', status: 'True' }] };
+  await api.call('PUT', `${pathOf('Pod', namespace, name)}/status`, { body: { ...pod, status } });
 }
 
 export async function callBackend({ port, protocol }: Port): Promise<string> {

@@ -31,11 +31,11 @@ import { heldPorts, listRows } from '../inspect/list.js';
 import { pathOfObject, WEBHOOK_ROUTES, webhookConfiguration } from '../installation/objects.js';
 import { isService, readManifests } from '../io/manifests.js';
 import { shellWord, table } from '../io/output.js';
-import { callBackend, LOOPBACK, startBackend } from './backends.js';
+import { addStandInPod, callBackend, LOOPBACK, startBackend } from './backends.js';
 import { findBinaries } from './binaries.js';
 import { ControlPlane } from './control-plane.js';
 
-/** There are no pods, so a backend is whatever listens on the target port here. A named one falls back to `port`. */
+/** No pod runs, so a backend is whatever listens on the target port here. A named one falls back to `port`. */
 const localBackend: BackendOf = (service, { port, protocol }) => {
   const target = portsOf(service).find((each) => each.port === port && each.protocol === protocol)?.targetPort;
   return { host: LOOPBACK, port: typeof target === 'number' ? target : port };
@@ -73,6 +73,7 @@ async function demonstrate(
     for (const port of areExamples ? portsOf(service) : []) {
       port.targetPort = await startBackend(service.metadata.name, port.protocol ?? 'TCP', Number(port.targetPort));
     }
+    if (areExamples) await addStandInPod(cluster.api, service);
     const holder = await applyService(cluster.api, service);
     // One at a time, so that the first in the list gets the first choice of what the host will give.
     const shown = async (): Promise<boolean> => (await shownBy(cluster, holder ?? '')).length > 0;

@@ -167,5 +167,6 @@ export async function list(cluster: Portlease, options: ListOptions & { output: 
   const notes = ports.flatMap(({ namespace, name, noReadyPod }) =>
     noReadyPod ? `${namespace}/${name} has no ready pod: ${noReadyPod}` : [],
   );
-  if (options.output === 'table' && notes.length > 0) console.log(`\n${[...new Set(notes)].map(printable).join('\n')}`);
+  // Not on stdout, where a script would take them for rows.
+  if (options.output === 'table') for (const note of new Set(notes)) console.error(printable(note));
 }
