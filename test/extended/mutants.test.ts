@@ -8,20 +8,22 @@ import { simulate as unchanged } from '../simulation/simulation.js';
 import { ROOT } from '../support/processes.js';
 import { numbers } from '../support/services.js';
 
-/** The simulation, with one piece of one source file replaced. */
-async function simulationWithout(file, piece, replacement) {
+/** The simulation, with pieces of the source replaced. Each edit is a file, a piece of it and its replacement. */
+async function simulationWithout(edits) {
   const folder = mkdtempSync(join(tmpdir(), 'portlease-test-'));
   onTestFinished(() => rmSync(folder, { recursive: true }));
-  const source = readFileSync(join(ROOT, file), 'utf8');
-  expect(source).toContain(piece);
-  const contents = source.replace(piece, replacement);
-  const plugin = {
-    name: 'mutate',
-    setup: ({ onLoad }) => onLoad({ filter: new RegExp(`${file}$`) }, () => ({ contents, loader: 'ts' })),
-  };
+  const plugins = edits.map(([file, piece, replacement]) => {
+    const source = readFileSync(join(ROOT, file), 'utf8');
+    expect(source).toContain(piece);
+    const contents = source.replace(piece, replacement);
+    return {
+      name: file,
+      setup: ({ onLoad }) => onLoad({ filter: new RegExp(`${file}$`) }, () => ({ contents, loader: 'ts' })),
+    };
+  });
   const outfile = join(folder, 'simulation.cjs');
   const entryPoints = [join(ROOT, 'test/simulation/simulation.ts')];
-  await build({ entryPoints, outfile, bundle: true, platform: 'node', logLevel: 'error', plugins: [plugin] });
+  await build({ entryPoints, outfile, bundle: true, platform: 'node', logLevel: 'error', plugins });
   return createRequire(import.meta.url)(outfile).simulate;
 }
 
@@ -36,68 +38,61 @@ test.each([
     "the ledger's version check",
     2,
     UNLEASED,
-    'shared/kube/config-maps.ts',
-    "api.replace(pathOf('ConfigMap', namespace, name), body, call)",
-    UNCONDITIONAL_PUT,
+    [
+      [
+        'shared/kube/config-maps.ts',
+        "api.replace(pathOf('ConfigMap', namespace, name), body, call)",
+        UNCONDITIONAL_PUT,
+      ],
+    ],
   ],
   [
     'the withdrawal before a release',
     1,
     UNLEASED,
-    'shared/reconcile/forwarding.ts',
-    'for (const forwarder of desired.withdraw) await forwarder.withdraw();',
-    '',
+    [['shared/reconcile/forwarding.ts', 'for (const forwarder of desired.withdraw) await forwarder.withdraw();', '']],
   ],
   [
     'the read of the Service after the mark',
-    1,
+    2,
     UNLEASED,
-    'shared/reconcile/reconcile.ts',
-    '!memory.marks.has(mark)',
-    'false',
+    [['shared/reconcile/reconcile.ts', '!memory.marks.has(mark)', 'false']],
   ],
   [
     'the read of the leases after a helper is created',
-    4,
+    11,
     UNLEASED,
-    'shared/reconcile/forwarding.ts',
-    'isCurrent(lease, leases)',
-    'true',
+    [['shared/reconcile/forwarding.ts', 'isCurrent(lease, leases)', 'true']],
   ],
   [
     'the check of the mark before a lease is freed',
     2,
     UNLEASED,
-    'shared/reconcile/leases.ts',
-    'releasing.filter((lease) => isCurrent(lease, leases))',
-    'releasing',
+    [['shared/reconcile/leases.ts', 'releasing.filter((lease) => isCurrent(lease, leases))', 'releasing']],
   ],
   [
     'the version check of a status or a companion',
-    2,
+    4,
     /^moved/,
-    'shared/kube/api.ts',
-    '...patch.metadata, ...preconditions(seen)',
-    '...patch.metadata',
+    [['shared/kube/api.ts', '...patch.metadata, ...preconditions(seen)', '...patch.metadata']],
   ],
   [
-    "the wait for the router's mapping",
+    "the two checks of the router's mappings",
     22,
     /^open to the Internet/,
-    'shared/reconcile/leases.ts',
-    'until[index] === undefined',
-    'true',
+    [
+      ['shared/reconcile/leases.ts', 'until[index] === undefined', 'true'],
+      ['shared/allocator/ports-in-use.ts', 'if (mappedFor)', 'if (false)'],
+    ],
   ],
   [
     'the rank of a shown port over its lease',
-    6,
+    33,
     /^moved/,
-    'shared/allocator/availability.ts',
-    'confirmed.get(portName(lease)) ?? lease.servicePort',
-    'lease.servicePort',
+    [['shared/allocator/availability.ts', 'confirmed.get(portName(lease)) ?? lease.servicePort', 'lease.servicePort']],
   ],
-])('the simulation fails without %s', async (_, firstSeed, expected, file, piece, replacement) => {
-  const simulate = await simulationWithout(file, piece, replacement);
+])('the simulation fails without %s', async (_, firstSeed, expected, edits) => {
+  const simulate = await simulationWithout(edits);
   for (const seed of numbers(firstSeed, 150)) {
     const { violations } = await simulate(seed, 500);
     expect(violations.join()).not.toContain('crash');
