@@ -21,6 +21,11 @@ const LONGEST_MOVABLE_RUN = 10;
 /** Outside ports for the whole claim, or a refusal. The rules are in docs/configuration.md. */
 export function choosePorts(availability: Availability): Choice {
   const choice = new Chooser(availability).choose();
+  if (choice.kind === 'refused' && choice.awaited) {
+    // One that would still be refused after the holds takes no turn from others.
+    const { kind, blockers } = new Chooser(availability, true).choose();
+    if (kind === 'refused') return { ...choice, blockers: [...choice.blockers, ...blockers], awaited: undefined };
+  }
   return (choice.kind === 'granted' && overNamespaceLimit(choice.grants, availability)) || choice;
 }
 
@@ -38,7 +43,10 @@ class Chooser {
   /** What uses ports of the range without a lease, with the number of such ports. */
   private readonly rangeUsers = new Map<PortUser, number>();
 
-  constructor(private readonly availability: Availability) {
+  constructor(
+    private readonly availability: Availability,
+    private readonly ignoresBriefHolds = false,
+  ) {
     this.claim = availability.claim;
     this.pool = availability.pool;
     this.inRanges = new Set(this.claim.requested.filter(({ inRange }) => inRange).map(portName));
@@ -53,9 +61,20 @@ class Chooser {
     refusal ??= this.placeRanges(kept);
     refusal ??= this.placeOthers(kept.filter((grant) => !this.inRanges.has(portName(grant))));
     const { blockers, unmet } = this;
-    if (refusal) return { kind: 'refused', refusal, blockers, unmet, awaited: this.awaited };
+    if (refusal)
+      return { kind: 'refused', refusal, blockers, unmet, awaited: this.awaited && [...this.due(), ...this.awaited] };
     const grants = this.claim.requested.flatMap((port) => this.chosen.get(portName(port)) ?? []);
     return { kind: 'granted', grants, blockers, unmet };
+  }
+
+  /** The ports for which its turn has come. It keeps that turn while it waits for the rest. */
+  private due(): Grant[] {
+    const waiter = this.availability.context.waiters?.of(this.claim.holder);
+    return (waiter?.grants ?? []).filter(
+      (grant) =>
+        this.chosen.get(portName(grant))?.outside === grant.outside &&
+        !this.availability.leaseOn(grant.outside, grant.protocol),
+    );
   }
 
   /** Places the ports that must have one certain outside port. */
@@ -398,7 +417,8 @@ class Chooser {
   }
 
   private conflict(grant: Grant): Conflict | undefined {
-    return this.used.has(outsideName(grant)) ? usedByOwnPort(grant) : this.availability.conflict(grant);
+    const conflict = this.used.has(outsideName(grant)) ? usedByOwnPort(grant) : this.availability.conflict(grant);
+    return conflict && this.ignoresBriefHolds && isBrieflyHeld(conflict) ? undefined : conflict;
   }
 
   private addBlocker(lease: Lease): void {

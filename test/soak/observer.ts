@@ -254,10 +254,12 @@ export class Observer {
         const other = users[how].get(port) ?? owner;
         if (other !== owner) this.fault(`${how} twice`, `${port} for ${owner} and ${other}`);
         const lacksLease = this.holderOf(port) !== owner;
-        if (lacksLease && this.isPuttingBack) {
+        // A reservation that comes back with the ledger has expired long ago.
+        const isForgotten = lacksLease || this.leases.get(port).state === 'reserved';
+        if (isForgotten && this.isPuttingBack) {
           this.forgotten.set(port, owner);
           this.counts.forgotten++;
-        } else if (!lacksLease) this.forgotten.delete(port);
+        } else if (!isForgotten) this.forgotten.delete(port);
         if (lacksLease && this.forgotten.get(port) !== owner)
           this.fault(`${how} without its lease`, `${port} for ${owner}`);
         if (this.rules.forbidden.includes(numberOf(port))) this.fault(`forbidden port ${how}`, `${port} for ${owner}`);
