@@ -2,7 +2,6 @@ import { symlinkSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { stringify } from 'yaml';
-import { addStandInPod } from '../../cli/dev/backends.js';
 import { PORTLEASE, run } from '../support/processes.js';
 import { assigned, pinned, service } from '../support/services.js';
 import { ADDRESS, onePool, withCluster } from '../support/test-cluster.js';
@@ -48,29 +47,6 @@ games/b     80/TCP   192.0.2.10:20000   default   bound
     .poll(() => k.cli('list -n default'))
     .toEqual({ code: 0, stdout: '', stderr: 'No ports are leased in default.\n' });
   expect((await k.cli('list -n default --all')).stdout).toContain('remembered');
-});
-
-test('explain, list and doctor say when a Service has no ready pod, and why', async () => {
-  await twoServed();
-  const says = async (args) => {
-    const { code, stdout, stderr } = await k.cli(args);
-    return { code, text: stdout + stderr };
-  };
-  const all = () => Promise.all(['explain a', 'list -n default', 'doctor'].map(says));
-  const without = await all();
-  for (const { text } of without)
-    expect(text).toMatch(/default\/a has no ready pod[\s\S]*no pod matches the selector app=a/);
-
-  await addStandInPod(k.api, service('a'));
-  const withPod = await all();
-  expect(withPod[0].text).toContain('default/a is served');
-  for (const { text } of withPod) expect(text).not.toContain('default/a has no ready pod');
-  expect(without.map(({ code }) => code)).toEqual(withPod.map(({ code }) => code));
-
-  const state = { waiting: { reason: 'ImagePullBackOff' } };
-  const status = { conditions: [], containerStatuses: [{ name: 'backend', ready: false, state }] };
-  await k.kubectl(`patch pod a --subresource=status --type=merge -p ${JSON.stringify({ status })}`);
-  for (const { text } of await all()) expect(text).toContain('pod a is not ready (ImagePullBackOff)');
 });
 
 test('pools draws how full each pool is, also as a kubectl plugin', async () => {

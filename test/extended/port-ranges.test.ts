@@ -71,7 +71,9 @@ test('explain, list and doctor say when no pod is ready, with their exit codes a
   await k.served('a');
   const all = () => Promise.all(['explain a', 'list', 'doctor'].map((command) => k.cli(command)));
   const without = await all();
-  for (const { stdout } of without) expect(stdout).toContain('no pod matches the selector app=a');
+  // A note of list is on stderr, apart from its rows.
+  const notes = ([explain, list, doctor]) => [explain.stdout, list.stderr, doctor.stdout];
+  for (const note of notes(without)) expect(note).toContain('no pod matches the selector app=a');
   expect(without[0].stdout).not.toContain('is served');
   expect(without[2].stdout).not.toMatch(/ok +services/);
 
@@ -83,7 +85,7 @@ test('explain, list and doctor say when no pod is ready, with their exit codes a
       { name: 'a', ready: false, image: '', imageID: '', state: { waiting: { reason: 'ImagePullBackOff' } } },
     ],
   });
-  for (const { stdout } of await all()) expect(stdout).toContain('pod a is not ready (ImagePullBackOff)');
+  for (const note of notes(await all())) expect(note).toContain('pod a is not ready (ImagePullBackOff)');
   await setStatus({ conditions: [{ type: 'Ready', status: 'True' }] });
   const ready = await all();
   expect(ready[0].stdout).toContain('default/a is served');
