@@ -1,27 +1,32 @@
 import { expect, test } from 'vitest';
 import { simulate } from '../simulation/simulation.js';
 
+const FEATURES = [
+  'handovers',
+  'preferred',
+  'mappings',
+  'published',
+  'distantCompanions',
+  'inherited',
+  'addedTwins',
+  'takenAfterHold',
+  'forgotten',
+  'restored',
+  'named',
+  'namesInStatus',
+  'movedRanges',
+];
+
 test('the promises hold through simulated operations under faults, and every feature is used', async () => {
-  const results = [];
-  for (const seed of [1, 2, 3, 4, 5, 6]) results.push(await simulate(seed, 400));
-  expect(results.flatMap(({ violations }) => violations)).toEqual([]);
-  for (const count of [
-    'handovers',
-    'preferred',
-    'mappings',
-    'published',
-    'distantCompanions',
-    'inherited',
-    'addedTwins',
-    'takenAfterHold',
-    'forgotten',
-    'restored',
-    'named',
-    'namesInStatus',
-    'movedRanges',
-  ])
-    expect(Math.max(...results.map((result) => result[count])), count).toBeGreaterThan(0);
-});
+  let unused = FEATURES;
+  // Any change of the code changes each seed's history, so it goes on until it has seen the rare features too.
+  for (let seed = 1; seed <= 6 || (unused.length > 0 && seed <= 30); seed++) {
+    const result = await simulate(seed, 400);
+    expect(result.violations, `seed ${seed}`).toEqual([]);
+    unused = unused.filter((feature) => !(result[feature] > 0));
+  }
+  expect(unused).toEqual([]);
+}, 300_000);
 
 test('the same seed gives the same history, and another seed another', async () => {
   const digests = [];
