@@ -26,11 +26,13 @@ webhooks:
         scope: Namespaced
     matchConditions:
       # Node ports and externalIPs can take a leased port, whatever the Service's type or class.
+      # One of portlease's annotations on a Service of another type gets a warning.
       - name: may-take-a-port
         expression: >-
           (has(object.spec.type) && object.spec.type == 'LoadBalancer'
           && (!has(object.spec.loadBalancerClass) || object.spec.loadBalancerClass == 'portlease.dev/lb'))
           || has(object.spec.externalIPs) || has(object.spec.healthCheckNodePort)
           || (has(object.spec.ports) && object.spec.ports.exists(port, has(port.nodePort)))
+          || (has(object.metadata.annotations) && object.metadata.annotations.exists(key, key.startsWith('portlease.dev/')))
       - name: is-not-a-companion
         expression: "!has(object.spec.loadBalancerClass) || object.spec.loadBalancerClass != 'portlease.dev/companion'"

@@ -137,7 +137,9 @@ export class Controller implements WatchListener {
 
   private onEndpoints(slice: EndpointSlice): void {
     const key = ownerOfHelper(slice) ?? serviceOfSlice(slice);
-    if (this.followers.has(key)) this.enqueue(key, 'its endpoints changed');
+    const concernsPlane = this.parts.dataPlanes.some((plane) => plane.onEndpoints?.(slice));
+    if (this.followers.has(key) || (concernsPlane && this.parts.ledger.cached.of(key).length > 0))
+      this.enqueue(key, 'its endpoints changed');
   }
 
   /** Its endpoints may have changed after they were read and before now, so a new follower is reconciled once more. */

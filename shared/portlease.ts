@@ -95,7 +95,7 @@ export class Portlease {
     );
 
     const dataPlanes = [
-      new KubeProxyPlane(api, namespace),
+      new KubeProxyPlane(api, namespace, isWatched),
       svclb(api, namespace),
       statusOnly,
       ...(agent?.dataPlanes ?? []),

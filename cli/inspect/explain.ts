@@ -22,7 +22,7 @@ import type { Parts, Portlease } from '../../shared/portlease.js';
 import { driftOf } from '../../shared/reconcile/drift.js';
 import type { ObserveSources } from '../../shared/reconcile/observe.js';
 import { observe } from '../../shared/reconcile/observe.js';
-import { forwardingIn } from '../../shared/reconcile/plan-types.js';
+import { decisionIn, forwardingIn } from '../../shared/reconcile/plan-types.js';
 import { InputError, printable } from '../../shared/util/errors.js';
 import type { Format } from '../io/output.js';
 import { printJson, shellWord } from '../io/output.js';
@@ -88,9 +88,8 @@ async function explanationFromPlan(
   const stale = await stalePodsOf(cluster.api, service, observed.outputs?.configMap.object);
   const notes = [
     ...stale.map(({ explanation }) => explanation.join(': ')),
-    ...(decision
-      ? decision.caveats.map(describeProblem)
-      : [whyNotOurs(service, otherStatusWriter(service, leases.cached, observed.state))]),
+    ...(decision?.caveats.map(describeProblem) ?? []),
+    ...(decisionIn(plan) ? [] : [whyNotOurs(service, otherStatusWriter(service, leases.cached, observed.state))]),
     ...[...problems, ...unannounced.filter((each) => !decision?.caveats.some((caveat) => caveat === each))].map(
       describeProblem,
     ),

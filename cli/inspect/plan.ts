@@ -10,10 +10,12 @@ import { keyOf, portsOf } from '../../shared/kube/service.js';
 import { allocate, dryRunOptions } from '../../shared/ledger/allocate.js';
 import type { DryRun } from '../../shared/ledger/dry-run.js';
 import { describeEffect } from '../../shared/messages/config-changes.js';
+import { describeProblem } from '../../shared/messages/problems.js';
 import { isLoss } from '../../shared/model/config-change.js';
 import { portName } from '../../shared/model/ports.js';
 import type { Parts, Portlease } from '../../shared/portlease.js';
 import { plan } from '../../shared/reconcile/plan.js';
+import { decisionIn } from '../../shared/reconcile/plan-types.js';
 import { noteHostName, openedByTakeOver, previewConfig } from '../../shared/sweep/preview.js';
 import { isService, readManifests, readText } from '../io/manifests.js';
 import type { Format } from '../io/output.js';
@@ -122,10 +124,18 @@ async function planAdoption(
   for (const service of (await listLoadBalancers(cluster.api)).filter(waiting).sort(byAdoptionOrder)) {
     const key = keyOf(service);
     const otherWriter = otherStatusWriter(service, dryRun.ledger.cached, state);
-    const { decision } = await allocate(cluster.services, state, dryRunOptions(dryRun.ledger), (current, leases) =>
+    const desired = await allocate(cluster.services, state, dryRunOptions(dryRun.ledger), (current, leases) =>
       plan({ key, service, state: current, forwarders: new Map() }, leases, cluster.api.serverTime()),
     );
+    const decision = decisionIn(desired);
     if (!decision || (namespace && namespace !== service.metadata.namespace)) continue;
+    if (otherWriter && decision.refusal) {
+      planned.push({
+        service: key,
+        admission: { result: 'refused', denial: describeProblem(decision.refusal), warnings: [] },
+      });
+      continue;
+    }
     noteHostName({ ...dryRun, state }, key, decision);
     const admission = admissionOf({ service }, decision, state);
     const opened = otherWriter ? openedByTakeOver(service, decision, state) : [];

@@ -10,7 +10,7 @@ import { describeProblem } from '../../shared/messages/problems.js';
 import { OUR_CLASS } from '../../shared/model/classes.js';
 import type { Lease } from '../../shared/model/lease.js';
 import { isLeased } from '../../shared/model/lease.js';
-import { isKeptFor, ownNumber, poolNamed } from '../../shared/model/pool.js';
+import { isForbidden, isKeptFor, ownNumber, poolNamed } from '../../shared/model/pool.js';
 import { runName, runsOf } from '../../shared/model/port-runs.js';
 import { formatSpans, inSpans, portName } from '../../shared/model/ports.js';
 import type { Parts } from '../../shared/portlease.js';
@@ -132,7 +132,7 @@ export async function checkBypasses(
       for (const port of vip ? portsOf(service) : servedPorts(service, leases)) {
         const holder = leases.at(pool.name, port.port, port.protocol)?.holder;
         const what = `${keyOf(service)} answers on ${portName(port)} of pool ${pool.name}`;
-        if (inSpans(pool.forbidden, port.port))
+        if (isForbidden(pool, port))
           findings.push(failure(`${what}, which is reserved`, 'remove that port from the Service'));
         else if (holder && holder !== keyOf(service))
           findings.push(failure(`${what}, which ${holder} holds`, 'change the port of one of them'));

@@ -1,9 +1,8 @@
 import type { ClusterState } from '../allocator/cluster-state.js';
 import { networkProblem, unsupportedProblem } from '../allocator/data-plane-limits.js';
 import type { Decision } from '../allocator/decide.js';
-import { isFrozen } from '../allocator/decide.js';
-import { assignedTo, assignmentOf, formatAssigned } from '../annotations/assigned.js';
-import { ASSIGNED_POOL, INHERITS, PREFER } from '../annotations/names.js';
+import { assignedTo, assignmentOf } from '../annotations/assigned.js';
+import { ASSIGNED_POOL, PREFER, WRITTEN_BY_PORTLEASE } from '../annotations/names.js';
 import { allPortsOf } from '../annotations/port-range.js';
 import type { ServiceSource } from '../cluster/services.js';
 import type { EventRecorder } from '../events/recorder.js';
@@ -17,15 +16,14 @@ import { describeProblem } from '../messages/problems.js';
 import type { Grant } from '../model/ports.js';
 import { outsideName, portName } from '../model/ports.js';
 import type { Problem } from '../model/problem.js';
-import type { Refusal } from '../model/refusal.js';
-import { isBrieflyHeld } from '../model/refusal.js';
 import type { Reconciler } from '../reconcile/reconcile.js';
 import type { StateSource } from '../state/state-source.js';
 import { within } from '../util/clock.js';
 import { reviewBypasses } from './bypasses.js';
 import type { Candidate } from './candidate.js';
-import { candidateIn, changeIn } from './candidate.js';
-import { mistakesIn } from './mistakes.js';
+import { candidateIn, changeIn, serviceIn } from './candidate.js';
+import { isDenied } from './denial.js';
+import { annotationsOnOtherType, mistakesIn } from './mistakes.js';
 import { reserve } from './reserve.js';
 import type { AdmissionRequest, Verdict } from './review.js';
 
@@ -60,12 +58,21 @@ export async function admit(
   if (admission.denial) return withMistakes(admission, request, candidate);
   const { denial, warnings } = await reviewBypasses(clients, request, admission.result === 'ignored');
   if (denial) return { result: 'refused', denial, warnings };
-  return withMistakes({ ...admission, warnings: [...admission.warnings, ...warnings] }, request, candidate);
+  const annotations =
+    admission !== IGNORED && candidate?.old
+      ? { ...storedOn(candidate.old), ...admission.annotations }
+      : admission.annotations;
+  return withMistakes(
+    { ...admission, annotations, warnings: [...admission.warnings, ...warnings] },
+    request,
+    candidate,
+  );
 }
 
 function withMistakes(admission: Admission, request: AdmissionRequest, candidate?: Candidate): Admission {
-  if (!candidate) return admission;
-  const mistakes = mistakesIn(request.object as Service, candidate.old).map(describeProblem);
+  const sent = serviceIn(request);
+  if (!sent || (!candidate && sent.service.spec.type === 'LoadBalancer')) return admission;
+  const mistakes = (candidate ? mistakesIn : annotationsOnOtherType)(sent.service, sent.old).map(describeProblem);
   return { ...admission, warnings: [...mistakes, ...admission.warnings] };
 }
 
@@ -106,14 +113,8 @@ export function admissionOf(candidate: Candidate, decision: Decision, state: Clu
   const { service, old } = candidate;
   const { pool, grants, refusal } = decision;
   if (refusal || !pool) {
-    // The owner of a Service can do nothing about the config, so such a Service is let in to wait.
-    const denied =
-      refusal &&
-      refusal.code !== 'no-pool' &&
-      !isFrozen(decision) &&
-      !waitsFor(refusal, decision) &&
-      changeIn(candidate) === 'more';
-    if (denied) return { result: 'refused', decision, denial: describeProblem(refusal), warnings: [] };
+    if (refusal && isDenied(candidate, decision))
+      return { result: 'refused', decision, denial: describeProblem(refusal), warnings: [] };
     return deferred(candidate, decision, refusal ?? { code: 'no-pool' });
   }
 
@@ -129,25 +130,8 @@ export function admissionOf(candidate: Candidate, decision: Decision, state: Clu
     warnings: [...(problem ? [problem] : []), ...decision.caveats].map(describeProblem),
     moves,
     pool,
-    annotations: {
-      ...annotationsFor(service, grants, pool.name),
-      [INHERITS]: formatAssigned(decision.inherits ?? []) || undefined,
-    },
+    annotations: annotationsFor(service, grants, pool.name),
   };
-}
-
-/**
- * Whether it is let in to wait. That is so if it is refused only for a brief hold, or for a port that it prefers or
- * inherits, as a second DNS server is.
- */
-function waitsFor(refusal: Refusal, { awaits = [], inherits = [] }: Decision): boolean {
-  if (refusal.code === 'pool-full') return awaits.length > 0;
-  if (refusal.code === 'namespace-limit') return refusal.until !== undefined;
-  if (!('conflict' in refusal) || refusal.code === 'external-ip-conflict') return false;
-  const { conflict } = refusal;
-  return (
-    isBrieflyHeld(conflict) || [...awaits, ...inherits].some((grant) => outsideName(grant) === portName(conflict.port))
-  );
 }
 
 function deferred({ service, old }: Candidate, decision: Decision, problem: Problem): Admission {
@@ -172,4 +156,9 @@ function carriedOver(service: Service, old: Service): Verdict['annotations'] {
 
 function annotationsFor(service: Service, grants: Grant[], pool: string | undefined): Verdict['annotations'] {
   return { ...assignmentOf(service, grants), [ASSIGNED_POOL]: pool };
+}
+
+/** A tool that writes its own set of annotations would otherwise remove these, and portlease add them, without end. */
+function storedOn(old: Service): Verdict['annotations'] {
+  return Object.fromEntries(WRITTEN_BY_PORTLEASE.map((key) => [key, old.metadata.annotations?.[key]]));
 }

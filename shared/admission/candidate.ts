@@ -14,7 +14,7 @@ import {
   PREFER,
   SAME_PORT,
 } from '../annotations/names.js';
-import { allPortsOf } from '../annotations/port-range.js';
+import { allPortsOf, assignedRanges } from '../annotations/port-range.js';
 import type { Service } from '../kube/objects.js';
 import { annotationOf, isLabelName, portsOf } from '../kube/service.js';
 import { OUR_CLASS } from '../model/classes.js';
@@ -89,6 +89,7 @@ function candidateOf(
     namespace,
     name: name || `${generateName}*${digest(token, 8)}`,
     uid: old?.metadata.uid,
+    creationTimestamp: old?.metadata.creationTimestamp,
     deletionTimestamp: old?.metadata.deletionTimestamp,
     managedFields: old?.metadata.managedFields,
     annotations,
@@ -116,7 +117,9 @@ export function changeIn({ service, old }: Candidate): 'same' | 'less' | 'more' 
   ];
   const before = asks(old);
   const changed = asks(service).filter((ask, index) => ask !== before[index]);
-  if (changed.some(Boolean)) return 'more';
+  // Without the annotation that let it move, a range asks for its own numbers again.
+  const hasMovedRange = assignedRanges(old).some(({ port, outside }) => port !== outside);
+  if (changed.some(Boolean) || (changed.length > 0 && hasMovedRange)) return 'more';
   const mayEarnWarning =
     [...ANNOUNCING, ...POOL_REQUESTS].some((key) => annotationOf(service, key) !== annotationOf(old, key)) ||
     (['ipFamilyPolicy', 'externalTrafficPolicy', 'sessionAffinity'] as const).some(

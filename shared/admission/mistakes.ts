@@ -4,28 +4,18 @@ import { WRITTEN_BY_USERS } from '../annotations/limits.js';
 import {
   ASSIGNED_POOL,
   ASSIGNED_PORTS,
-  ASSIGNED_RANGES,
-  ASSIGNED_URLS,
   INHERITS,
   PIN,
   POOL,
   PROBE,
-  RELEASED_DIGEST,
+  WRITTEN_BY_PORTLEASE,
 } from '../annotations/names.js';
 import type { Service } from '../kube/objects.js';
 import { annotationOf } from '../kube/service.js';
 import type { Mistake } from '../model/refusal.js';
 
-const KNOWN = [
-  ...WRITTEN_BY_USERS,
-  ASSIGNED_PORTS,
-  ASSIGNED_RANGES,
-  ASSIGNED_POOL,
-  ASSIGNED_URLS,
-  INHERITS,
-  RELEASED_DIGEST,
-  PROBE,
-];
+const KNOWN = [...WRITTEN_BY_USERS, ...WRITTEN_BY_PORTLEASE, INHERITS, PROBE];
+
 /** A few are enough to point at the cause. */
 const MAX_REPORTED = 5;
 
@@ -49,6 +39,16 @@ export function mistakesIn(service: Service, old?: Service): Mistake[] {
     .filter(([key]) => isEdited(key))
     .map(([key, instead]): Mistake => ({ code: 'assignment-edited', key, instead }));
   return [...unknown, ...misplaced, ...edited];
+}
+
+/** For a Service that is not a LoadBalancer: the first annotation that this request leaves without effect. */
+export function annotationsOnOtherType(service: Service, old?: Service): Mistake[] {
+  const { type = 'ClusterIP' } = service.spec;
+  const key = WRITTEN_BY_USERS.find((each) => {
+    const value = annotationOf(service, each);
+    return value && value !== 'false' && (old?.spec.type !== type || value !== annotationOf(old, each));
+  });
+  return key ? [{ code: 'not-a-load-balancer', key, type }] : [];
 }
 
 function isMeantForPortlease(key: string): boolean {

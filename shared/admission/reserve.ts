@@ -17,6 +17,7 @@ import type { Change, Lease, LeaseView } from '../model/lease.js';
 import { isLeased, lastHolderIn, stamped } from '../model/lease.js';
 import type { Postponement } from '../model/refusal.js';
 import type { Candidate } from './candidate.js';
+import { isDenied } from './denial.js';
 import { refuseExternalIps } from './external-ips.js';
 
 /** Admission runs before quotas and validation, so these bound what requests that then fail can take. */
@@ -51,7 +52,10 @@ export function reserve(
     const decision = refuseExternalIps(candidate, state, leases, now) ?? decide(service, state, leases, now);
     const reservations = reservationsFor(keyOf(service), decision, leases, now);
     const postponed = limitReached(service, reservations, leases, now);
-    return { decision, postponed, changes: postponed ? [] : reservations.map((put) => ({ put })) };
+    // A refused request leaves no trace, and one that is let in to wait is an heir from now on.
+    const marks = isDenied(candidate, decision) ? [] : (decision.heirMarks ?? []);
+    const gained = marks.filter(({ heir }) => heir);
+    return { decision, postponed, changes: [...gained, ...(postponed ? [] : reservations)].map((put) => ({ put })) };
   });
 }
 

@@ -27,9 +27,11 @@ export function parseReview(body: Buffer): AdmissionRequest {
 }
 
 const MAX_WARNINGS = 10;
-/** The API server passes on 4,096 characters of warnings. */
 const MAX_CONFIG_WARNINGS = 30;
-const WARNING_LENGTH = 119;
+/** The API server passes on 4,096 characters of warnings. The rest is room for the line that counts the others. */
+const ALL_WARNINGS_LENGTH = 4000;
+/** Kubernetes asks for warnings of under 120 characters. */
+const LINE_LENGTH = 119;
 
 export function warningsOf({ warnings, moves = [], pool }: Verdict): string[] {
   return [...warnings, ...warnOfMoves(moves, pool)];
@@ -40,8 +42,16 @@ export function reviewReply(request: AdmissionRequest, verdict: Verdict): object
   const warnings = warningsOf(verdict);
   const patch = annotations ? annotationPatch((request.object as Service).metadata.annotations, annotations) : [];
   const most = verdict.seeAlso ? MAX_CONFIG_WARNINGS : MAX_WARNINGS;
-  const more = warnings.length - most;
-  const listed = more > 0 ? [...warnings.slice(0, most), `and ${more} more: see ${seeAlso}`] : warnings;
+  let room = ALL_WARNINGS_LENGTH;
+  const fitting = warnings
+    .slice(0, most)
+    .map(printable)
+    .filter(({ length }) => {
+      room -= length;
+      return room >= 0;
+    });
+  const more = warnings.length - fitting.length;
+  const listed = [...fitting.flatMap(inLines), ...(more > 0 ? [`and ${more} more: see ${seeAlso}`] : [])];
   return {
     apiVersion: 'admission.k8s.io/v1',
     kind: 'AdmissionReview',
@@ -49,15 +59,22 @@ export function reviewReply(request: AdmissionRequest, verdict: Verdict): object
       uid: request.uid,
       allowed: denial === undefined,
       ...(denial !== undefined && { status: { code: 403, reason: 'Forbidden', message: printable(denial) } }),
-      ...(listed.length > 0 && { warnings: listed.map(shortened) }),
+      ...(listed.length > 0 && { warnings: listed }),
       ...(patch.length > 0 && { patchType: 'JSONPatch', patch: Buffer.from(JSON.stringify(patch)).toString('base64') }),
     },
   };
 }
 
-function shortened(warning: string): string {
-  const line = printable(warning);
-  return line.length > WARNING_LENGTH ? `${line.slice(0, WARNING_LENGTH - 3)}...` : line;
+/** A long warning goes on in another. It breaks after a colon where it can, so that the remedy is on one line. */
+function inLines(text: string): string[] {
+  if (text.length <= LINE_LENGTH) return [text];
+  const breaks = [
+    text.indexOf(': ', text.length - LINE_LENGTH - 2) + 1,
+    text.lastIndexOf(': ', LINE_LENGTH - 1) + 1,
+    text.lastIndexOf(' ', LINE_LENGTH),
+  ];
+  const end = breaks.find((index) => index > 0 && index <= LINE_LENGTH) ?? LINE_LENGTH;
+  return [text.slice(0, end), ...inLines(text.slice(end).trimStart())];
 }
 
 function annotationPatch(

@@ -3,7 +3,7 @@ import type { Claim } from '../model/claim.js';
 import type { Lease, LeaseView } from '../model/lease.js';
 import { grantIn, isLeased, lastHolderIn } from '../model/lease.js';
 import type { Pool } from '../model/pool.js';
-import { ALWAYS_RESERVED, isKeptFor, ownNumber } from '../model/pool.js';
+import { groupsIn, isBuiltInReserved, isForbidden, isKeptFor, ownNumber } from '../model/pool.js';
 import type { Grant, Port, Protocol } from '../model/ports.js';
 import { groupsOf, inSpans, outsideName, outsideOf, portName } from '../model/ports.js';
 import type { Conflict, HostRefusal, Obstacle, OutsideUse } from '../model/refusal.js';
@@ -56,6 +56,26 @@ export class Availability {
       if (!best.has(portName(grant)) && !this.eviction(grant)) best.set(portName(grant), grant);
     }
     return this.claim.requested.flatMap((port) => best.get(portName(port)) ?? []);
+  }
+
+  /**
+   * The ports that the ledger remembers for the claim. It forgets one that another Service has taken, so a neighbour
+   * that was taken after the release counts as one of them. The rest of that group is then not given back alone.
+   */
+  remembered(): Grant[] {
+    const { claim, pool, leases } = this;
+    const own = leases.of(claim.holder).filter((lease) => lease.pool === pool.name && this.isRemembered(lease));
+    const latest = new Map(own.sort((a, b) => a.since - b.since).map((lease) => [portName(grantIn(lease)), lease]));
+    return groupsIn(pool, latest.size > 0 ? claim.requested : []).flatMap((group) => {
+      const known = group.map((port) => latest.get(portName(port))).find(Boolean);
+      return group.flatMap(({ port, protocol }) => {
+        const lease = latest.get(portName({ port, protocol }));
+        if (lease || !known) return lease ? grantIn(lease) : [];
+        const outside = port + known.port - known.servicePort;
+        const since = leases.at(pool.name, outside, protocol)?.since ?? 0;
+        return since >= known.since ? { port, protocol, outside } : [];
+      });
+    });
   }
 
   /** What prevents a grant that the claim does not have yet. */
@@ -149,11 +169,11 @@ export class Availability {
   /** The obstacles that take a port away even from its holder. */
   private eviction(grant: Grant): Obstacle | undefined {
     const { pool } = this;
-    if (inSpans(pool.forbidden, grant.outside))
+    if (isForbidden(pool, outsideOf(grant)))
       return {
         code: 'forbidden',
         pool: pool.name,
-        builtIn: inSpans(ALWAYS_RESERVED, grant.outside) && !inSpans(pool.unreserved, grant.outside),
+        builtIn: isBuiltInReserved(pool, outsideOf(grant)),
       };
     if (grant.outside !== grant.port && !pool.capabilities.movesPorts) {
       return { code: 'cannot-renumber', pool, servicePort: grant.port };

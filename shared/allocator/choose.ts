@@ -3,12 +3,13 @@ import type { Claim, RequestedPort } from '../model/claim.js';
 import type { Lease } from '../model/lease.js';
 import { grantIn, isLeased, isVerifiable } from '../model/lease.js';
 import type { Pool } from '../model/pool.js';
-import { isKeptFor, ownNumber } from '../model/pool.js';
+import { groupsIn, isKeptFor, ownNumber } from '../model/pool.js';
 import type { PortUser } from '../model/port-user.js';
 import type { Grant, Port, Protocol } from '../model/ports.js';
 import { groupsOf, inSpans, isPortNumber, outsideName, outsideOf, portName } from '../model/ports.js';
 import type { Conflict, Refusal } from '../model/refusal.js';
 import { isBrieflyHeld } from '../model/refusal.js';
+import { addTo } from '../util/lists.js';
 import type { Availability } from './availability.js';
 import type { Choice, Unmet } from './choice.js';
 import { overNamespaceLimit } from './namespace-limit.js';
@@ -106,7 +107,7 @@ class Chooser {
     const open = this.claim.requested.filter((port) => port.inRange && !this.chosen.has(portName(port)));
     if (open.length === 0) return undefined;
     const has = new Map(kept.map((grant) => [portName(grant), grant.outside]));
-    const earlier = [kept, this.claim.annotated, this.remembered()].map(
+    const earlier = [kept, this.claim.annotated, this.availability.remembered()].map(
       (grants) => new Map(grants.map((grant) => [portName(grant), grant.outside - grant.port])),
     );
     for (const ports of [true, false].flatMap((moves) =>
@@ -189,7 +190,7 @@ class Chooser {
     const waiting =
       this.placeAsBefore(this.claim.inStatus) ??
       this.placeAsBefore(this.claim.annotated) ??
-      this.placeAsBefore(this.remembered().filter(staysWithTwin));
+      this.placeAsBefore(this.availability.remembered().filter(staysWithTwin));
     if (waiting) return waiting;
 
     // All own numbers are settled first, so that a moved port can't land on the number of another of its ports.
@@ -215,14 +216,14 @@ class Chooser {
   /** The groups of unplaced ports, each with the distance by which the placed ports of its group have moved. */
   private unplacedWithShifts(): { ports: RequestedPort[]; shift?: number }[] {
     const { claim, chosen, pool } = this;
-    const standsAlone = (port: number): boolean => inSpans(pool.neverMove, port);
+
     // A pinned or preferred port has left its group, and takes no other with it.
     const members = claim.requested.filter((port) => !port.inRange && !this.isPlacedByHand(port));
-    return groupsOf(members, standsAlone).flatMap((group) => {
+    return groupsIn(pool, members).flatMap((group) => {
       const placed = group.flatMap((port) => chosen.get(portName(port)) ?? []);
       const [shift, other] = new Set(placed.map(({ port, outside }) => outside - port));
       const unplaced = group.filter((port) => !chosen.has(portName(port)));
-      return groupsOf(unplaced, standsAlone).map((ports) => ({
+      return groupsIn(pool, unplaced).map((ports) => ({
         ports,
         shift: (other === undefined && shift) || undefined,
       }));
@@ -260,26 +261,18 @@ class Chooser {
     return first !== undefined && !this.refusalToMove(ports, usedByOwnPort(grantOf(first, first.port)));
   }
 
-  private remembered(): Grant[] {
-    return this.availability.leases
-      .of(this.claim.holder)
-      .filter((lease) => lease.pool === this.pool.name && this.availability.isRemembered(lease))
-      .sort((a, b) => a.since - b.since)
-      .map(grantIn);
-  }
-
-  /** Gives ports the outside numbers that they had before, where those are free and keep a group together. */
+  /** Gives ports the outside numbers that they had, where those are free. Those that were side by side go together. */
   private placeAsBefore(previous: Grant[]): Refusal | undefined {
-    const shifts = new Map(previous.map((grant) => [portName(grant), grant.outside - grant.port]));
-    for (const group of shifts.size > 0 ? this.unplacedGroups() : []) {
-      const [shift, other] = new Set(group.flatMap((port) => shifts.get(portName(port)) ?? []));
-      if (shift === undefined || other !== undefined) continue;
-      const grants = group.map((port) => grantOf(port, port.port + shift));
-      if (grants.every((grant) => this.mayHaveAgain(grant))) {
-        const conflict = this.tryToTake(grants);
-        const waiting = conflict?.obstacle.code === 'requested' && this.waitForHold(group, grants, conflict);
-        if (waiting) return waiting;
-      }
+    const had = new Map(previous.map((grant) => [portName(grant), grant.outside]));
+    const byShift = new Map<number, Grant[]>();
+    for (const port of had.size > 0 ? this.claim.requested : []) {
+      const outside = port.inRange || this.chosen.has(portName(port)) ? undefined : had.get(portName(port));
+      if (outside !== undefined) addTo(byShift, outside - port.port, grantOf(port, outside));
+    }
+    for (const grants of [...byShift.values()].flatMap((each) => groupsIn(this.pool, each))) {
+      const conflict = grants.every((grant) => this.mayHaveAgain(grant)) ? this.tryToTake(grants) : undefined;
+      const waiting = conflict?.obstacle.code === 'requested' && this.waitForHold(grants, grants, conflict);
+      if (waiting) return waiting;
     }
     return undefined;
   }
@@ -396,11 +389,6 @@ class Chooser {
     }
     const users = [...this.rangeUsers].sort((a, b) => b[1] - a[1]).map(([user]) => user);
     return { code: 'pool-full', pool, ports, users };
-  }
-
-  private unplacedGroups(): Port[][] {
-    const unplaced = this.claim.requested.filter((port) => !port.inRange && !this.chosen.has(portName(port)));
-    return groupsOf(unplaced, (port) => inSpans(this.pool.neverMove, port));
   }
 
   /** Takes all of these grants, or takes none and returns the first conflict. */

@@ -18,7 +18,6 @@ import type { Grant } from '../model/ports.js';
 import { MAX_PORTS, outsideName, outsideOf, portName } from '../model/ports.js';
 import type { Caveat, Refusal } from '../model/refusal.js';
 import { isTemporary } from '../model/refusal.js';
-import { familyOf } from '../util/ip.js';
 import { announcementCaveats, samePortRefusal } from './announcement-rules.js';
 import { Availability } from './availability.js';
 import type { Unmet } from './choice.js';
@@ -26,12 +25,12 @@ import { choosePorts } from './choose.js';
 import type { ClusterState } from './cluster-state.js';
 import { ignoredByDataPlane } from './data-plane-limits.js';
 import { chooseHostName } from './host-name.js';
-import { inheritedPorts, preferInherited } from './inherited.js';
 import { otherStatusWriter } from './ownership.js';
 import { placementsOf } from './placement.js';
 import { poolRequests } from './pool-requests.js';
 import { portCaveats } from './port-caveats.js';
 import { portsInUse } from './ports-in-use.js';
+import { addedFixedPorts, preferInherited, replacementFor } from './replacement.js';
 import { currentPool, poolByAddress, poolInStatus, selectPool } from './select-pool.js';
 import { statusGrants } from './service-status.js';
 import { Siblings } from './siblings.js';
@@ -57,6 +56,8 @@ export interface Decision {
   unread?: ServiceKey[];
   /** The ports of the Service that it replaces, as far as it does not have them yet. */
   inherits?: Grant[];
+  /** Leases, its own or others', that gain or lose their heir. */
+  heirMarks?: Lease[];
   /** Whether it is granted a port that its status does not show yet. */
   opensPorts?: boolean;
   /** Whether a port that it has or is granted is open for a Service that the ledger does not name as its holder. */
@@ -117,7 +118,8 @@ function decidePorts(service: Service, state: ClusterState, leases: LeaseView, n
   if (unfollowable) return refuse(unfollowable);
 
   const availability = availabilityFor(service, pool, state, leases, now, requested);
-  const inherited = preferInherited(requested, inheritedPorts(service, availability));
+  const replacement = replacementFor(service, availability);
+  const inherited = preferInherited(requested, replacement.inherited);
   const choice = choosePorts(availability);
   const { unmet = [] } = choice;
   const granted = choice.kind === 'granted' ? choice.grants : availability.kept();
@@ -131,15 +133,29 @@ function decidePorts(service: Service, state: ClusterState, leases: LeaseView, n
     awaits: wanted,
     hasTurn,
     inherits: inherited.filter((grant) => !has.has(outsideName(grant))),
+    heirMarks: replacement.marks,
     unread: [...(availability.context.siblings?.unread ?? [])],
     opensPorts: opened.length > 0,
     contradictsLedger: contradictsLedger(service, opened, availability, state),
   };
   if (choice.kind === 'refused') {
-    const refused = refuse(notingFamilies(choice.refusal, service, pool, state), pool, choice.blockers);
+    const refusal = notingFamilies(choice.refusal, service, state);
+    const waitsForOlder =
+      'conflict' in refusal && inherited.some((grant) => outsideName(grant) === portName(refusal.conflict.port));
+    const added = waitsForOlder ? addedFixedPorts(requested, inherited, pool) : [];
+    const refused = refuse(
+      added.length > 0 && 'conflict' in refusal
+        ? { code: 'replacement-adds-ports', conflict: refusal.conflict, ports: added }
+        : refusal,
+      pool,
+      choice.blockers,
+    );
     return { ...refused, ...waiting, caveats: hasTurn ? [] : [{ code: 'no-turn' }] };
   }
   const { grants, blockers } = choice;
+  const placements = placementsOf(grants, availability, unmet, hasTurn);
+  const loss = lossByTakeOver(service, placements, availability, state);
+  if (loss) return { ...refuse(loss, pool, blockers), unread: waiting.unread };
   const caveats = [
     ...(hasTurn ? [] : [{ code: 'no-turn' } as const]),
     ...addressCaveats(service, pool, state),
@@ -150,7 +166,7 @@ function decidePorts(service: Service, state: ClusterState, leases: LeaseView, n
   return {
     pool,
     grants,
-    placements: placementsOf(grants, availability, unmet, hasTurn),
+    placements,
     ...waiting,
     caveats,
     blockers,
@@ -229,12 +245,33 @@ function awaitedAmong(unmet: Unmet[], availability: Availability): Grant[] {
     .filter((grant) => leases.at(pool.name, grant.outside, grant.protocol) || availability.conflict(grant));
 }
 
-function notingFamilies(refusal: Refusal, { spec }: Service, pool: Pool, state: ClusterState): Refusal {
-  const singleStack = (spec.ipFamilyPolicy ?? 'SingleStack') === 'SingleStack' && (spec.ipFamilies?.length ?? 1) === 1;
-  const dualStackPool = new Set(state.addresses.coveredBy(pool).map(familyOf)).size > 1;
-  if (!('conflict' in refusal) || refusal.conflict.obstacle.code !== 'leased' || !singleStack || !dualStackPool)
-    return refusal;
-  return { ...refusal, conflict: { ...refusal.conflict, acrossFamilies: true } };
+/** Another load balancer's Service keeps each port that answers, unless its owner has chosen another. */
+function lossByTakeOver(
+  service: Service,
+  placements: Placement[],
+  availability: Availability,
+  state: ClusterState,
+): Refusal | undefined {
+  const { claim, leases } = availability;
+  if (!otherStatusWriter(service, leases, state)) return undefined;
+  const answering = new Map(statusGrants(service, leases).map((grant) => [portName(grant), grant.outside]));
+  for (const [index, { grant }] of placements.entries()) {
+    const { pin, prefer } = claim.requested[index] ?? {};
+    const outside = answering.get(portName(grant)) ?? grant.outside;
+    if (outside === grant.outside || (pin ?? prefer) !== undefined) continue;
+    return { code: 'take-over-moves-port', grant, obstacle: availability.conflict({ ...grant, outside })?.obstacle };
+  }
+  return undefined;
+}
+
+/** Notes if the port's holder uses none of the Service's IP families. */
+function notingFamilies(refusal: Refusal, { spec }: Service, state: ClusterState): Refusal {
+  if (!('conflict' in refusal) || refusal.conflict.obstacle.code !== 'leased') return refusal;
+  const [holder] = state.services?.get(refusal.conflict.obstacle.lease.holder) ?? [];
+  const isSingleStack = (spec.ipFamilyPolicy ?? 'SingleStack') === 'SingleStack';
+  const families = spec.ipFamilies ?? [state.network.defaultFamily];
+  const acrossFamilies = isSingleStack && holder?.spec.ipFamilies?.every((family) => !families.includes(family));
+  return acrossFamilies ? { ...refusal, conflict: { ...refusal.conflict, acrossFamilies } } : refusal;
 }
 
 function addressCaveats(service: Service, pool: Pool, state: ClusterState): Caveat[] {

@@ -1,9 +1,10 @@
 import { splitKey } from '../kube/service.js';
 import type { Lease } from '../model/lease.js';
-import { isLeased, isVerifiable } from '../model/lease.js';
+import { isLeased, isVerifiable, lastHolderIn } from '../model/lease.js';
+import type { Pool } from '../model/pool.js';
 import { isBriefHold } from '../model/pool.js';
 import type { Grant } from '../model/ports.js';
-import { inSpans, outsideName } from '../model/ports.js';
+import { inSpans, outsideName, portName } from '../model/ports.js';
 import type { Availability } from './availability.js';
 import type { Refused } from './choice.js';
 
@@ -26,7 +27,7 @@ export function overNamespaceLimit(grants: Grant[], availability: Availability):
   const reserved = own.flatMap((lease) => (lease?.state === 'reserved' && isLeased(lease, now) ? lease.since : []));
   const reservedAt = Math.max(...(reserved.length > 0 ? reserved : [Infinity]));
   const counts = (lease: Lease): boolean => {
-    if (!isLeased(lease, now)) return lease.state === 'remembered' && now < lease.since + pool.holdForMs;
+    if (!isLeased(lease, now)) return isOnHold(lease, pool, now);
     if (lease.holder === claim.holder || lease.state === 'foreign') return false;
     return lease.state !== 'reserved' || lease.since <= reservedAt;
   };
@@ -54,21 +55,30 @@ function overFairShare(grants: Grant[], availability: Availability): Refused | u
   const { claim, pool, leases, context } = availability;
   const size = pool.range.reduce((sum, { from, to }) => sum + to - from + 1, 0);
   if (size <= SMALL_RANGE || leases.count(pool.name) + grants.length <= 0.9 * size) return undefined;
-  const added = grants.filter(
-    ({ outside, protocol }) => inSpans(pool.range, outside) && !availability.leaseOn(outside, protocol),
-  );
-  if (added.length === 0) return undefined;
-
+  const { namespace } = splitKey(claim.holder);
+  // A port that is held for its last namespace is of no use to the others either.
   const taken = (some: Lease[]): Lease[] =>
-    some.filter((lease) => lease.pool === pool.name && inSpans(pool.range, lease.port) && isLeased(lease, context.now));
+    some.filter(
+      (lease) =>
+        lease.pool === pool.name &&
+        inSpans(pool.range, lease.port) &&
+        (isLeased(lease, context.now) || isOnHold(lease, pool, context.now)),
+    );
+  const own = taken(leases.inNamespace(pool.name, namespace));
+  const has = new Set(own.map(portName));
+  const added = grants.filter((grant) => inSpans(pool.range, grant.outside) && !has.has(outsideName(grant)));
+  if (added.length === 0) return undefined;
   const countWith = (some: Lease[]): number =>
     new Set([...some.map(({ port }) => port), ...added.map(({ outside }) => outside)]).size;
-  const { namespace } = splitKey(claim.holder);
-  const own = taken(leases.inNamespace(pool.name, namespace));
   if (countWith(own) <= size / 2 || countWith(taken(leases.all())) <= 0.9 * size) return undefined;
   return {
     kind: 'refused',
     refusal: { code: 'namespace-share', pool, namespace },
     blockers: own.filter((lease) => lease.holder !== claim.holder && isVerifiable(lease, context.now)),
   };
+}
+
+function isOnHold(lease: Lease, pool: Pool, now: number): boolean {
+  const last = lastHolderIn(lease);
+  return last !== undefined && now < last.since + pool.holdForMs;
 }

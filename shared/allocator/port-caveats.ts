@@ -1,6 +1,7 @@
 import { inSameNamespace } from '../kube/service.js';
+import { groupsIn } from '../model/pool.js';
 import type { Grant } from '../model/ports.js';
-import { groupsOf, inSpans, outsideOf, portName } from '../model/ports.js';
+import { outsideOf, portName } from '../model/ports.js';
 import type { Caveat } from '../model/refusal.js';
 import type { Availability } from './availability.js';
 
@@ -41,7 +42,7 @@ function split(grants: Grant[], { claim, pool }: Availability): Caveat[] {
   if (placed.length === 0) return [];
   const byHand = new Set(placed.map(portName));
   const ofSpec = grants.filter((_, index) => !claim.requested[index]?.inRange);
-  for (const group of groupsOf(ofSpec, (port) => inSpans(pool.neverMove, port))) {
+  for (const group of groupsIn(pool, ofSpec)) {
     for (const [index, second] of group.entries()) {
       const first = group[index - 1];
       // Naming one protocol of a number is plainly meant to part it from the other.
@@ -58,7 +59,7 @@ function apart(grants: Grant[], { claim, pool }: Availability): Caveat[] {
   if (shown.size === 0 || grants.every((grant) => shown.has(portName(grant)))) return [];
   const byHand = new Set(claim.requested.filter(({ pin, prefer, inRange }) => pin ?? prefer ?? inRange).map(portName));
   const members = grants.filter((grant) => !byHand.has(portName(grant)));
-  for (const group of groupsOf(members, (port) => inSpans(pool.neverMove, port))) {
+  for (const group of groupsIn(pool, members)) {
     const first = group.find((grant) => shown.has(portName(grant)));
     if (!first) continue;
     const shift = first.outside - first.port;

@@ -30,7 +30,6 @@ export class Siblings {
   readonly unread = new Set<ServiceKey>();
   private readonly stored = new Map<string, Set<string>>();
   private readonly ports = new Map<Service, Map<string, ServicePort>>();
-  private byServicePort?: Map<number, Lease[]>;
 
   constructor(
     private readonly service: Service,
@@ -51,18 +50,15 @@ export class Siblings {
     })?.port;
   }
 
-  /** The outside port of a sibling that has this same port and target, as when an upgrade renames a Service. */
-  replacedOn(port: ServicePort): number | undefined {
+  /** The bound lease of another Service for this same port of its own, if that Service passes the test. */
+  leaseOfTwin(port: Port, isTwin: (other: Service, its: ServicePort) => boolean): Lease | undefined {
     const all = this.leasesFor(port.port).filter(({ protocol }) => protocol === port.protocol);
     const candidates = all.length > MAX_MOVED_CANDIDATES ? all.filter((lease) => lease.port === port.port) : all;
-    const isSame = (other?: ServicePort): boolean => other !== undefined && targetOf(other) === targetOf(port);
-    return candidates.find(
-      (lease) =>
-        lease.state === 'bound' &&
-        this.holderOf(lease)?.some(
-          (each) => isSameApp(each, this.service) && isSame(this.portsByName(each).get(portName(port))),
-        ),
-    )?.port;
+    const passes = (other: Service): boolean => {
+      const its = isSameApp(other, this.service) && this.portsByName(other).get(portName(port));
+      return !!its && isTwin(other, its);
+    };
+    return candidates.find((lease) => lease.state === 'bound' && this.holderOf(lease)?.some(passes));
   }
 
   /** Whether a reservation's Service is stored with that port. It need not be a sibling, but is read in the same way. */
@@ -77,15 +73,14 @@ export class Siblings {
   /** The leases that other Services of the namespace have for this port of theirs. */
   private leasesFor(servicePort: number): Lease[] {
     if (!hasSelector(this.service)) return [];
-    if (!this.byServicePort) {
-      const key = keyOf(this.service);
-      this.byServicePort = new Map(allPortsOf(this.service).map(({ port }) => [port, []]));
-      for (const lease of this.leases.inNamespace(this.pool.name, this.service.metadata.namespace ?? '')) {
-        const isLive = lease.state === 'bound' || (lease.state === 'reserved' && isLeased(lease, this.now));
-        if (isLive && lease.holder !== key) this.byServicePort.get(lease.servicePort)?.push(lease);
-      }
-    }
-    return this.byServicePort.get(servicePort) ?? [];
+    const key = keyOf(this.service);
+    return this.leases
+      .forServicePort(this.pool.name, this.service.metadata.namespace ?? '', servicePort)
+      .filter(
+        (lease) =>
+          lease.holder !== key &&
+          (lease.state === 'bound' || (lease.state === 'reserved' && isLeased(lease, this.now))),
+      );
   }
 
   private portsByName(service: Service): Map<string, ServicePort> {
@@ -99,11 +94,6 @@ export class Siblings {
     if (!services && isServiceKey(holder)) this.unread.add(holder);
     return services;
   }
-}
-
-/** Admission may see a port before the API server has filled in its target. */
-function targetOf({ targetPort, port }: ServicePort): string | number {
-  return targetPort || port;
 }
 
 export function otherProtocol(protocol: Protocol): Protocol | undefined {

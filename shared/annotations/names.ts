@@ -8,7 +8,7 @@ export const PORT_RANGE = 'portlease.dev/port-range';
 export const ASSIGNED_RANGES = 'portlease.dev/assigned-ranges';
 export const ASSIGNED_POOL = 'portlease.dev/assigned-pool';
 
-/** Written by portlease: the outside ports that a Service takes over once the Service that it replaces is gone. */
+/** Version 0.2.0 stored this on Services. It means nothing, and is removed. */
 export const INHERITS = 'portlease.dev/inherits';
 export const PUBLISH = 'portlease.dev/publish';
 export const SAME_PORT = 'portlease.dev/same-port';
@@ -45,6 +45,9 @@ export const MOVED_PORTS = 'portlease.dev/moved-ports';
 
 /** On a companion: a UDP port was opened, and kube-proxy has not yet been made to drop its old flows. */
 export const FLUSH_PENDING = 'portlease.dev/flush-pending';
+/** All that portlease writes on a Service that it serves. */
+export const WRITTEN_BY_PORTLEASE = [ASSIGNED_PORTS, ASSIGNED_RANGES, ASSIGNED_POOL, ASSIGNED_URLS, RELEASED_DIGEST];
+
 export const NOT_IN_BACKUPS = { 'velero.io/exclude-from-backup': 'true' };
 export const TEMPLATE_DIGEST = 'portlease.dev/template';
 

@@ -33,7 +33,7 @@ function parseRanges(text: string | undefined, specPorts: Port[]): PortRange[] |
     if (range) ranges.set(range, entry);
     count += range ? range.to - range.from + 1 : 0;
   }
-  if (ranges.size > 0 && count > MAX_PORTS) return { code: 'too-many-ports', count };
+  if (ranges.size > 0 && count > MAX_PORTS) return { code: 'too-many-ports', count, hasRanges: true };
   const owners = new Map(ranges.size > 0 ? specPorts.map((port) => [portName(port), 'spec.ports']) : []);
   for (const [range, entry] of ranges) {
     for (const port of portsIn(range)) {

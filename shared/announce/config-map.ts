@@ -31,8 +31,9 @@ export const configMap: OutputKind = {
   },
   whileFrozen: (service) => (announcementsOf(service).publish ? 'keep' : undefined),
   annotations({ data }, stored, now): Record<string, string> {
+    // A range that is only widened or narrowed at its end has not moved.
     const movesPort = Object.entries(stored?.data ?? {}).some(
-      ([key, value]) => /^OUTSIDE_(PORT|RANGE)_/.test(key) && (data?.[key] ?? value) !== value,
+      ([key, value]) => /^OUTSIDE_(PORT_|RANGE_\d+_FIRST)/.test(key) && (data?.[key] ?? value) !== value,
     );
     return movesPort ? { [PORTS_CHANGED_AT]: now } : {};
   },

@@ -5,12 +5,13 @@ import { isReady } from '../kube/objects.js';
 import { pathOf } from '../kube/paths.js';
 import type { ProxyMode } from '../kube/proxy-mode.js';
 import { proxyModeOfNode, readProxyMode } from '../kube/proxy-mode.js';
+import { clearsAllUdpFlows } from '../kube/version.js';
 import type { ClusterNode, Network } from '../model/network.js';
 import { EXCLUDED_LABEL } from '../model/network.js';
 import { distributionUsers } from './distributions.js';
 
 /** All that portlease reads from a node. */
-export function summarizeNode(node: KubeNode): ClusterNode & Pick<Network, 'proxyMode' | 'ovn'> {
+export function summarizeNode(node: KubeNode): ClusterNode & Pick<Network, 'proxyMode' | 'ovn' | 'flushIsHarmful'> {
   const { metadata, status } = node;
   const addresses = (kind: string): string[] =>
     (status?.addresses ?? []).filter(({ type }) => type === kind).map(({ address }) => address);
@@ -22,6 +23,7 @@ export function summarizeNode(node: KubeNode): ClusterNode & Pick<Network, 'prox
     externalIPs: addresses('ExternalIP'),
     distribution: distributionUsers(node),
     proxyMode: proxyModeOfNode(node),
+    flushIsHarmful: clearsAllUdpFlows(status?.nodeInfo?.kubeletVersion),
     ovn: Object.keys(metadata.annotations ?? {}).some((key) => key.startsWith('k8s.ovn.org/')),
   };
 }
@@ -39,14 +41,19 @@ export function listNodes(api: Api, labelKeys: string[] = []): Promise<ReturnTyp
 export class NetworkSource {
   private readonly nodes: Cached<Awaited<ReturnType<typeof listNodes>>>;
   private readonly labelKeys = new Set<string>();
-  private readonly setup: Cached<[ProxyMode | undefined, Service | undefined]>;
+  private readonly setup: Cached<[ProxyMode | undefined, Service | undefined, { gitVersion: string }]>;
 
   constructor(api: Api, isWatched: () => boolean) {
     this.nodes = new Cached(api.clock, 2000, () => listNodes(api, [...this.labelKeys]), isWatched);
     this.setup = new Cached(
       api.clock,
       60_000,
-      () => Promise.all([readProxyMode(api), api.get(pathOf('Service', 'default', 'kubernetes'))]),
+      () =>
+        Promise.all([
+          readProxyMode(api),
+          api.get(pathOf('Service', 'default', 'kubernetes')),
+          api.call<{ gitVersion: string }>('GET', '/version'),
+        ]),
       isWatched,
     );
   }
@@ -55,12 +62,14 @@ export class NetworkSource {
   async get(labelKeys: string[] = []): Promise<Network> {
     if (labelKeys.some((key) => !this.labelKeys.has(key))) this.nodes.forget();
     for (const key of labelKeys) this.labelKeys.add(key);
-    const [nodes, [stated, apiService]] = await Promise.all([this.nodes.get(), this.setup.get()]);
+    const [nodes, [stated, apiService, { gitVersion }]] = await Promise.all([this.nodes.get(), this.setup.get()]);
     const modes = [stated, ...nodes.map((node) => node.proxyMode)];
     return {
       nodes,
       proxyMode: modes.includes('ipvs') ? 'ipvs' : modes.find(Boolean),
       ovn: nodes.some((node) => node.ovn),
+      // kube-proxy has the version of the kubelet under k3s, and of the API server under kubeadm.
+      flushIsHarmful: clearsAllUdpFlows(gitVersion) || nodes.some((node) => node.flushIsHarmful),
       defaultFamily: apiService?.spec.ipFamilies?.[0] ?? 'IPv4',
     };
   }

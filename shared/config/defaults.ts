@@ -13,7 +13,7 @@ import { annotationOf, keyOf, statusAddresses } from '../kube/service.js';
 import { isCompanion } from '../model/classes.js';
 import { isExcluded } from '../model/network.js';
 import type { Config } from '../model/pool.js';
-import { inSpans } from '../model/ports.js';
+import { isForbidden } from '../model/pool.js';
 import { familyOf } from '../util/ip.js';
 
 /**
@@ -43,7 +43,7 @@ export async function changedByDefaults(api: Api, defaults: Config): Promise<Ser
       companion !== undefined &&
       [...shown, ...forwarded].every((address) => covered.includes(address)) &&
       wanted.every((address) => forwarded.includes(address)) &&
-      statusPorts(service).every(({ port }) => !inSpans(pool.forbidden, port))
+      statusPorts(service).every((port) => !isForbidden(pool, port))
     );
   };
   const changed = running.find((service) => !isUnchanged(service));

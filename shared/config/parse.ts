@@ -2,7 +2,7 @@ import { splitKey } from '../kube/service.js';
 import { CAPABILITIES } from '../model/capabilities.js';
 import { EXTERNAL_NODES, isNodesEntry, NODES } from '../model/network.js';
 import type { Config, Pool } from '../model/pool.js';
-import { ALWAYS_RESERVED, entriesOf } from '../model/pool.js';
+import { entriesOf, isBuiltInReserved } from '../model/pool.js';
 import type { Span } from '../model/ports.js';
 import { inSpans, mergeSpans, numbersIn, parseSpans } from '../model/ports.js';
 import type { Valid } from '../schemas/validate.js';
@@ -110,13 +110,7 @@ function poolFrom(written: WrittenPool, path: FieldPath): Pool {
   const capabilities = CAPABILITIES[written.dataPlane];
   // Every data plane's settings are read, so that a mistake shows before the pool is switched to it.
   const settings = { image: written.image, staticPorts: spans('staticPorts') };
-  const reserved = mergeSpans([
-    ...[...numbersIn(ALWAYS_RESERVED)]
-      .filter((port) => !inSpans(unreserved, port))
-      .map((port) => ({ from: port, to: port })),
-    ...spans('reserved'),
-    ...(capabilities.keepsStaticPorts ? settings.staticPorts : []),
-  ]);
+  const reserved = mergeSpans([...spans('reserved'), ...(capabilities.keepsStaticPorts ? settings.staticPorts : [])]);
 
   const addressesFor = new Map<string, string[]>();
   for (const [key, entries] of Object.entries(written.addressesFor ?? {})) {
@@ -146,7 +140,7 @@ function poolFrom(written: WrittenPool, path: FieldPath): Pool {
     namespaceSelector: written.namespaceSelector,
     serviceSelector: written.serviceSelector,
     range,
-    forbidden: reserved,
+    reserved,
     unreserved,
     neverMove: spans('neverMove'),
     addresses: addressesAt([...path, 'addresses'], written.addresses),
@@ -158,7 +152,7 @@ function poolFrom(written: WrittenPool, path: FieldPath): Pool {
     ),
     hostNames: written.hostNames && hostNamesAt([...path, 'hostNames'], written.hostNames),
     router: written.router && routerAt([...path, 'router'], written.router),
-    ...keepForAt([...path, 'keepFor'], written.keepFor ?? {}, reserved),
+    ...keepForAt([...path, 'keepFor'], written.keepFor ?? {}, { reserved, unreserved }),
     rememberForMs: at([...path, 'rememberFor'], () => parseDuration(written.rememberFor)),
     holdForMs: at([...path, 'holdFor'], () => parseDuration(written.holdFor)),
     maxPortsPerNamespace: written.maxPortsPerNamespace,
@@ -200,7 +194,7 @@ function namespacesAt(path: FieldPath, names: string | string[]): string[] {
 function keepForAt(
   path: FieldPath,
   written: Record<string, Ports>,
-  reserved: Span[],
+  pool: Pick<Pool, 'reserved' | 'unreserved'>,
 ): Pick<Pool, 'keepFor' | 'namespaceRanges'> {
   const keepFor = new Map<number, string>();
   const namespaceRanges = new Map<string, Span[]>();
@@ -213,7 +207,9 @@ function keepForAt(
     for (const port of numbersIn(spans)) {
       if (keepFor.has(port))
         throw new FieldError(field, `port ${port} is kept for ${keepFor.get(port)} too: choose one`);
-      if (inSpans(reserved, port))
+      // Within a range, a built-in port is still of use for UDP.
+      const isAlone = !inSpans(spans, port - 1) && !inSpans(spans, port + 1);
+      if (inSpans(pool.reserved, port) || (isAlone && isBuiltInReserved(pool, { port, protocol: 'TCP' })))
         throw new FieldError(field, `port ${port} is reserved: open it, or take it out here`);
       keepFor.set(port, holder);
     }

@@ -1,9 +1,9 @@
 import type { ServiceCache } from '../cluster/service-cache.js';
-import type { Service } from '../kube/objects.js';
+import type { EndpointSlice, Service } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
 import type { DataPlaneName, DataPlaneSettings } from '../model/capabilities.js';
 import type { ForwardingProblem } from '../model/forwarding-problem.js';
-import type { ClusterNode } from '../model/network.js';
+import type { Network } from '../model/network.js';
 import type { Pool } from '../model/pool.js';
 import type { LeasedGrant } from '../model/ports.js';
 import type { HostRefusal } from '../model/refusal.js';
@@ -17,7 +17,7 @@ export interface ForwardingSpec {
   addresses: string[];
   /** Whether the pod must see the client's address, as under `externalTrafficPolicy: Local`. */
   local: boolean;
-  nodes: ClusterNode[];
+  network: Pick<Network, 'nodes' | 'flushIsHarmful'>;
   /** Annotations that change whenever the Service's leases do. See `helperMetadata`. */
   leaseDigests: Record<string, string>;
 }
@@ -106,6 +106,8 @@ export interface DataPlane {
   readonly inProcess?: boolean;
   /** Where its helpers are, other than LoadBalancer Services. A change to one reconciles its Service. */
   readonly watches?: { path: string; query: Record<string, string> }[];
+  /** Told of each change of an EndpointSlice. Returns whether its Service needs a reconcile for that. */
+  onEndpoints?(slice: EndpointSlice): boolean;
   /** With a `cache`, a helper that is a Service may come from there. */
   read(key: ServiceKey, cache?: ServiceCache): Promise<Forwarder>;
   /** `loadBalancers` is the sweep's list of LoadBalancer Services, so that it is not made twice. */

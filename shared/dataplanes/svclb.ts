@@ -117,7 +117,7 @@ class DaemonSetForwarder implements Forwarder {
     if (daemonSet) await api.delete(pathOf('DaemonSet', namespace, daemonSet.metadata.name), daemonSet);
   }
 
-  private status({ nodes, addresses }: ForwardingSpec, wanted: DaemonSet): ForwardingStatus {
+  private status({ network: { nodes }, addresses }: ForwardingSpec, wanted: DaemonSet): ForwardingStatus {
     const template = wanted.spec?.template.metadata?.annotations?.[TEMPLATE_DIGEST];
     // When a node stops reporting, its pods lose the condition Ready but keep this one, and may well be forwarding.
     const ready = this.pods.filter(
@@ -150,7 +150,7 @@ function daemonSetFor(
   const clusterIPs = service.spec.clusterIPs ?? [];
   const ranges = sourceRangesOf(service);
   const byFamily = (v4: string, v6: string): string[] => clusterIPs.map((ip) => (familyOf(ip) === 'IPv4' ? v4 : v6));
-  const closed = forwarding.nodes.filter(
+  const closed = forwarding.network.nodes.filter(
     (node) => isExcluded(node) && !addressesOfNode(node).some((address) => forwarding.addresses.includes(address)),
   );
   const matchFields = closed.map(({ name }) => ({ key: 'metadata.name', operator: 'NotIn', values: [name] }));

@@ -1,4 +1,5 @@
 import type { Api } from './api.js';
+import { METADATA_LIST } from './api.js';
 import type { EndpointSlice, KubeObject } from './objects.js';
 import { pathOf } from './paths.js';
 import type { ServiceKey } from './service.js';
@@ -33,4 +34,19 @@ export async function listSlices(api: Api, keys: Set<ServiceKey>): Promise<Map<S
 function trimmedSlice({ metadata, addressType, endpoints, ports }: EndpointSlice): EndpointSlice {
   const { name, namespace, uid, resourceVersion, ownerReferences } = metadata;
   return { metadata: { name, namespace, uid, resourceVersion, ownerReferences }, addressType, endpoints, ports };
+}
+
+const MANAGED_BY = 'endpointslice.kubernetes.io/managed-by';
+const USUAL_MANAGERS = ['endpointslice-controller.k8s.io', 'endpointslicemirroring-controller.k8s.io', 'portlease.dev'];
+
+/** Whether another program has added it to a Service, as tools that scale to zero do. */
+export function isAddedSlice({ metadata }: KubeObject): boolean {
+  return !USUAL_MANAGERS.includes(metadata.labels?.[MANAGED_BY] ?? '');
+}
+
+export async function servicesWithAddedSlices(api: Api): Promise<Set<ServiceKey>> {
+  const labelSelector = USUAL_MANAGERS.map((manager) => `${MANAGED_BY}!=${manager}`).join();
+  return new Set(
+    await api.list(pathOf('EndpointSlice'), { query: { labelSelector }, accept: METADATA_LIST }, serviceOfSlice),
+  );
 }

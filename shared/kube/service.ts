@@ -82,3 +82,8 @@ export function statusManagersOf(service: Service): string[] {
     .filter((entry) => (entry.fieldsV1 as FieldSet | undefined)?.['f:status']?.['f:loadBalancer']?.['f:ingress'])
     .map((entry) => entry.manager ?? 'unknown');
 }
+
+/** In ms, or 0 for an object that is not stored yet. */
+export function createdAt({ metadata }: KubeObject): number {
+  return Date.parse(metadata.creationTimestamp ?? '') || 0;
+}

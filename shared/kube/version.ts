@@ -9,6 +9,11 @@ export interface OldKubernetes {
   version: string;
 }
 
+/** kube-proxy 1.32.0 to 1.32.2 clears UDP flows by address alone, which ends every session on a shared one. */
+export function clearsAllUdpFlows(version = ''): boolean {
+  return /^v1\.32\.[0-2](?!\d)/.test(version);
+}
+
 export async function checkVersion(api: Api): Promise<OldKubernetes | undefined> {
   const { major, minor, gitVersion } = await api.call<VersionInfo>('GET', '/version');
   if (Number(major) > 1 || Number.parseInt(minor, 10) >= OLDEST_MINOR) return undefined;

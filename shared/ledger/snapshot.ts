@@ -1,12 +1,15 @@
 import type { Metadata } from '../kube/objects.js';
 import type { Change, Lease, LeaseView } from '../model/lease.js';
-import { isLeased, leasedUntil, leaseIn } from '../model/lease.js';
+import { heirOf, isLeased, leasedUntil, leaseIn } from '../model/lease.js';
 import type { Protocol } from '../model/ports.js';
+import { addTo } from '../util/lists.js';
 import { blockIndex, blockName } from './format.js';
 
 function slot(port: number, protocol: Protocol): number {
   return port * 4 + (protocol === 'TCP' ? 0 : protocol === 'UDP' ? 1 : 2);
 }
+
+const NONE: Lease[] = [];
 
 export interface BlockFault {
   kind: 'damaged' | 'unknown-format';
@@ -21,6 +24,7 @@ export class Block {
   /** Lists that every admission asks for, kept until the block changes. */
   private readonly filtered = new Map<string, Lease[]>();
   private byHolder?: Map<string, Lease[]>;
+  private byServicePort?: Map<number, Lease[]>;
   /** Every search begins at the range's low end, so the held ports there are walked only once. */
   private readonly heldRuns = new Map<Protocol, { from: number; to: number; until: number }>();
 
@@ -66,7 +70,7 @@ export class Block {
       this.byHolder = new Map();
       for (const lease of this.slots.values()) this.list(lease);
     }
-    return this.byHolder.get(holder) ?? [];
+    return this.byHolder.get(holder) ?? NONE;
   }
 
   reservations(): Lease[] {
@@ -78,6 +82,18 @@ export class Block {
     return this.filter(prefix, ({ holder }) => holder.startsWith(prefix));
   }
 
+  forServicePort(port: number): Lease[] {
+    if (!this.byServicePort) {
+      this.byServicePort = new Map();
+      for (const lease of this.slots.values()) addTo(this.byServicePort, lease.servicePort, lease);
+    }
+    return this.byServicePort.get(port) ?? NONE;
+  }
+
+  withHeirs(): Lease[] {
+    return this.filter('heirs', (lease) => heirOf(lease) !== undefined);
+  }
+
   get size(): number {
     return this.slots.size;
   }
@@ -85,6 +101,7 @@ export class Block {
   /** Only for a draft's own copy. */
   apply(change: Change): void {
     this.filtered.clear();
+    this.byServicePort = undefined;
     const lease = leaseIn(change);
     const key = slot(lease.port, lease.protocol);
     if (this.slots.delete(key)) {
@@ -103,9 +120,7 @@ export class Block {
   }
 
   private list(lease: Lease): void {
-    const listed = this.byHolder?.get(lease.holder);
-    if (listed) listed.push(lease);
-    else this.byHolder?.set(lease.holder, [lease]);
+    if (this.byHolder) addTo(this.byHolder, lease.holder, lease);
     if (lease.previous) this.list(lease.previous);
   }
 }
@@ -168,6 +183,18 @@ export class Snapshot implements LeaseView {
     const leases: Lease[] = [];
     for (const block of this.byPool.get(pool)?.values() ?? []) leases.push(...block.inNamespace(namespace));
     return leases;
+  }
+
+  forServicePort(pool: string, namespace: string, port: number): Lease[] {
+    const prefix = `${namespace}/`;
+    const leases: Lease[] = [];
+    for (const block of this.byPool.get(pool)?.values() ?? [])
+      for (const lease of block.forServicePort(port)) if (lease.holder.startsWith(prefix)) leases.push(lease);
+    return leases;
+  }
+
+  leftTo(heir: string): Lease[] {
+    return this.blocks.flatMap((block) => block.withHeirs()).filter((lease) => heirOf(lease)?.service === heir);
   }
 
   count(pool: string): number {

@@ -11,11 +11,14 @@ import { digest } from '../util/digest.js';
 import { messageOf } from '../util/errors.js';
 import {
   formatBlock,
+  formatHeirs,
+  HEIRS_KEY,
   LEDGER_KEY,
   PINNED_KEY,
   PREVIOUS_KEY,
   parseBlock,
   parseBlockName,
+  parseHeirs,
   UnknownFormat,
 } from './format.js';
 import { Block, Snapshot } from './snapshot.js';
@@ -61,8 +64,10 @@ export class BlockStore {
     const metadata = { ...stored, managedFields: stored && [{}], name, namespace: this.namespace, labels };
     const previous = leases.flatMap((lease) => lease.previous ?? []);
     const pinned = [...leases, ...previous].flatMap((lease) => (lease.pinned ? portName(lease) : [])).join(' ');
+    const heirs = formatHeirs(leases.map((lease) => lease.previous ?? lease));
     const data = {
       [LEDGER_KEY]: formatBlock(leases),
+      ...(heirs && { [HEIRS_KEY]: heirs }),
       ...(pinned && { [PINNED_KEY]: pinned }),
       ...(previous.length > 0 && { [PREVIOUS_KEY]: formatBlock(previous) }),
     };
@@ -94,13 +99,22 @@ export function blockIn(configMap: ConfigMap, { name, pool, index, leases }: Blo
     const pinned = new Set(configMap.data?.[PINNED_KEY]?.split(' '));
     const withPin = (lease: Lease): Lease =>
       pinned.size > 0 && !lease.pinned && pinned.has(portName(lease)) ? { ...lease, pinned: true } : lease;
+    const heirs = parseHeirs(configMap.data?.[HEIRS_KEY]);
+    // A lease that is known by its line may have gained or lost its heir since.
+    const withHeir = (lease: Lease): Lease =>
+      lease.heir || (heirs.size > 0 && heirs.has(portName(lease)))
+        ? { ...lease, heir: heirs.get(portName(lease)) }
+        : lease;
     const coveredText = configMap.data?.[PREVIOUS_KEY];
     const covered = new Map(
-      (coveredText ? parseBlock(coveredText, pool, index) : []).map((each) => [portName(each), withPin(each)]),
+      (coveredText ? parseBlock(coveredText, pool, index) : []).map((each) => [
+        portName(each),
+        withHeir(withPin(each)),
+      ]),
     );
     const parsed = parseBlock(text, pool, index, leases).map((lease) => {
       const previous = lease.state === 'reserved' ? covered.get(portName(lease)) : undefined;
-      if (!previous) return withPin(lease);
+      if (!previous) return withHeir(withPin(lease));
       return { ...lease, previous, pinned: previous.holder === lease.holder ? previous.pinned : undefined };
     });
     return new Block(pool, index, parsed, configMap.metadata);

@@ -23,7 +23,12 @@ export function explainAnnotationFault({ annotation, entry, why }: AnnotationFau
     case 'not-srv-name':
       return [`${subject} is not a port and an SRV name`, 'write "game=_minecraft._tcp.mc.example.org"'];
     case 'too-many':
-      return [`${annotation} may have ${MAX_ENTRIES[annotation]} entries, and has ${entry}`, 'list fewer'];
+      return annotation === ROUTER
+        ? [
+            `${ROUTER} names ${entry} ports, and a Service may have ${MAX_ENTRIES[ROUTER]} mapped`,
+            "narrow the range in the app's own settings, or name fewer ports",
+          ]
+        : [`${annotation} may have ${MAX_ENTRIES[annotation]} entries, and has ${entry}`, 'list fewer'];
     case 'sctp':
       return [`a router can't map ${entry}`, `list only TCP and UDP ports in ${annotation}`];
   }

@@ -1,7 +1,7 @@
 import type { ConfigChange, Effect } from '../model/config-change.js';
 import { isLoss } from '../model/config-change.js';
 import { numbersFrom, outsidePorts, runName } from '../model/port-runs.js';
-import { explainProblem } from './problems.js';
+import { describeProblem, explainProblem } from './problems.js';
 
 /** Completes a sentence that begins with the Service's name. */
 export function describeEffect(effect: Effect): string {
@@ -20,6 +20,8 @@ export function describeEffect(effect: Effect): string {
       return `would no longer be served at ${effect.url}`;
     case 'gains-name':
       return `would be served at ${effect.url}`;
+    case 'not-taken-over':
+      return `would not be taken over: ${describeProblem(effect.problem).replace(/^it stays with its load balancer, since /, '')}`;
     case 'loses-pool':
       return `would lose its pool ${effect.pool}, and keep its ports as they are`;
   }

@@ -184,7 +184,7 @@ function remedyOf(obstacle: Obstacle): string | undefined {
 function remedyFor({ obstacle, acrossFamilies }: Conflict, otherwise: string): string {
   const remedy = [remedyOf(obstacle) ?? [], otherwise].flat().join(', or ');
   return acrossFamilies
-    ? `${remedy}. If its holder is of the other IP family, make a pool for each with ipFamily`
+    ? `${remedy}. Its holder is of the other IP family, so you can also make a pool for each with ipFamily`
     : remedy;
 }
 
@@ -213,7 +213,7 @@ export const REFUSAL_MESSAGES: Messages<Refusal> = {
   ],
   'namespace-share': ({ pool, namespace }) => [
     `namespace ${namespace} would have over half of pool ${pool.name}, whose last tenth is kept for others`,
-    'delete a Service, widen the range, or set maxPortsPerNamespace',
+    'delete a Service and wait for holdFor to pass, widen the range, or set maxPortsPerNamespace',
   ],
   'invalid-on-conflict': ({ value }) => [`${ON_CONFLICT} is ${quote(value)}`, 'write refuse, or remove it'],
   'namespace-limit': ({ pool, namespace, count, until }) => [
@@ -246,7 +246,20 @@ export const REFUSAL_MESSAGES: Messages<Refusal> = {
         : 'widen its range, or delete a Service',
     ];
   },
-  'too-many-ports': ({ count }) => [`a Service may have ${MAX_PORTS} ports, and this one has ${count}`, 'split it'],
+  'too-many-ports': ({ count, hasRanges }) => [
+    `a Service may have ${MAX_PORTS} ports, and this one has ${count}`,
+    hasRanges ? `narrow the range in the app's own settings, and give ${PORT_RANGE} the same one` : 'split it',
+  ],
+  'replacement-adds-ports': ({ conflict, ports }) => [
+    `${describeConflict(conflict)}, which it replaces, and others could take the added ${describePorts(ports)} while it waits`,
+    'add those ports before or after the rename, or delete the older Service first',
+  ],
+  'take-over-moves-port': ({ grant, obstacle }) => [
+    `it stays with its load balancer, since ${portName(grant)} ${obstacle ? describeObstacle(obstacle) : 'would get another number'}`,
+    [(obstacle && remedyOf(obstacle)) ?? [], `move it with ${PIN}: "${portName(grant)}=${grant.outside}"`]
+      .flat()
+      .join(', or '),
+  ],
   'invalid-range': ({ entry }) => [
     `${quote(entry)} in ${PORT_RANGE} is not a range within 1-65535`,
     'write "50000-50199/UDP, 21100-21110"',
@@ -302,6 +315,7 @@ export const BYPASS_MESSAGES: Messages<Bypass> = {
 export const MISTAKE_MESSAGES: Messages<Mistake> = {
   'unknown-annotation': ({ key, meant }) => [`the annotation ${quote(key)} is unknown`, `did you mean ${meant}?`],
   'annotation-as-label': ({ key }) => [`${key} does nothing as a label`, 'move it to metadata.annotations'],
+  'not-a-load-balancer': ({ key, type }) => [`${key} does nothing on a ${type} Service`, 'set type: LoadBalancer'],
   'assignment-edited': ({ key, instead }) => [
     `${key} is portlease's to write, so this value is ignored`,
     `use ${instead}`,

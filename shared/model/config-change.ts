@@ -20,8 +20,9 @@ export type Effect =
   | { code: 'loses-addresses'; addresses: string[] }
   | { code: 'gains-addresses'; addresses: string[] }
   | { code: 'loses-name' | 'gains-name'; url: string }
-  | { code: 'loses-pool'; pool: string };
+  | { code: 'loses-pool'; pool: string }
+  | { code: 'not-taken-over'; problem: Problem };
 
 export function isLoss({ code }: Effect): boolean {
-  return code === 'port-moves' || code === 'port-closes' || code === 'loses-addresses' || code === 'loses-name';
+  return ['port-moves', 'port-closes', 'loses-addresses', 'loses-name', 'not-taken-over'].includes(code);
 }

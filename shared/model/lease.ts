@@ -15,7 +15,7 @@ export interface Lease extends Port {
   /** `namespace/name`. A Service that has no name yet is `namespace/prefix*token`. */
   holder: string;
   servicePort: number;
-  /** Empty until the lease is bound. */
+  /** Empty until the lease is bound, and once its Service has left it for another port. */
   uid: string;
   /** A pin gave it this port outside the range. It is given back like any other, even once the pin is gone. */
   pinned?: boolean;
@@ -23,6 +23,16 @@ export interface Lease extends Port {
   since: number;
   /** On a reservation: the remembered lease that it covers, which comes back if the request fails. */
   previous?: Lease;
+  /** The newer Service that takes this port over if its holder is deleted in time. */
+  heir?: Heir;
+}
+
+export interface Heir {
+  service: string;
+  /** A digest of the pods, the target port and the clients that the two Services have in common. */
+  app: string;
+  /** The holder must be deleted by this time. */
+  until: number;
 }
 
 export interface LeaseView {
@@ -31,6 +41,10 @@ export interface LeaseView {
   nextFree(pool: string, port: number, protocol: Protocol, now: number): number;
   of(holder: string): Lease[];
   inNamespace(pool: string, namespace: string): Lease[];
+  /** The pool's leases that lead to this port of a Service in the namespace. */
+  forServicePort(pool: string, namespace: string, port: number): Lease[];
+  /** The leases that name this Service as their heir. */
+  leftTo(heir: string): Lease[];
   /** The number of the pool's leases, in any state. */
   count(pool: string): number;
   all(): Lease[];
@@ -42,6 +56,8 @@ export const NO_LEASES: LeaseView = {
   nextFree: (_pool, port) => port,
   of: () => [],
   inNamespace: () => [],
+  forServicePort: () => [],
+  leftTo: () => [],
   count: () => 0,
   all: () => [],
   pools: () => [],
@@ -104,4 +120,9 @@ export function isCurrent(lease: Lease, leases: LeaseView): boolean {
 export function stamped(lease: Omit<Lease, 'since'>, leases: LeaseView, now: number): Lease {
   const previous = leases.at(lease.pool, lease.port, lease.protocol);
   return { ...lease, since: Math.max(now, (previous?.since ?? 0) + 1) };
+}
+
+/** The heir of the port, whose lease may be covered by the heir's own reservation. */
+export function heirOf(lease: Lease | undefined): Heir | undefined {
+  return lease?.heir ?? (lease?.previous?.heir?.service === lease?.holder ? lease?.previous?.heir : undefined);
 }

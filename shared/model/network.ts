@@ -22,6 +22,8 @@ export interface Network {
   /** Missing if the API does not show it. */
   proxyMode?: ProxyMode;
   ovn: boolean;
+  /** Whether making kube-proxy drop one port's stale UDP flows would drop those of all ports. */
+  flushIsHarmful?: boolean;
   /** The IP family of a Service that names none. */
   defaultFamily: string;
 }

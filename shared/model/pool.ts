@@ -4,10 +4,10 @@ import type { ServiceKey } from '../kube/service.js';
 import { splitKey } from '../kube/service.js';
 import type { Capabilities, DataPlaneName, DataPlaneSettings } from './capabilities.js';
 import { isNodesEntry } from './network.js';
-import type { Span } from './ports.js';
-import { inSpans, parseSpans } from './ports.js';
+import type { Port, Span } from './ports.js';
+import { groupsOf, inSpans, isNoNeighbour, parseSpans } from './ports.js';
 
-/** SSH, etcd, the API server, and the kubelet's and control plane's own ports. */
+/** The TCP ports of SSH, etcd, the API server, the kubelet and the control plane. */
 export const ALWAYS_RESERVED = parseSpans('22,2379-2380,6443,10248-10260');
 
 export interface Pool {
@@ -23,8 +23,8 @@ export interface Pool {
   ownPorts: boolean;
   onConflict: 'remap' | 'refuse';
   neverMove: Span[];
-  /** Every port that is never leased: the built-in ones, the config's, and the data plane's. */
-  forbidden: Span[];
+  /** The ports that the config or the data plane reserves, in every protocol. See `isForbidden`. */
+  reserved: Span[];
   /** Ports that may be leased even if they are reserved by default or the node uses them. */
   unreserved: Span[];
   /** By port: `namespace/name`, or `namespace/*`. */
@@ -62,6 +62,20 @@ export function allowsNamespace(feature: { namespaces: string[] } | undefined, n
 export function isKeptFor(pool: Pool, port: number, holder: ServiceKey): boolean {
   const keptFor = pool.keepFor.get(port);
   return keptFor !== undefined && (keptFor === holder || keptFor === `${splitKey(holder).namespace}/*`);
+}
+
+export function isBuiltInReserved({ unreserved }: Pick<Pool, 'unreserved'>, { port, protocol }: Port): boolean {
+  return protocol === 'TCP' && inSpans(ALWAYS_RESERVED, port) && !inSpans(unreserved, port);
+}
+
+/** Whether the port is never leased. */
+export function isForbidden(pool: Pool, port: Port): boolean {
+  return inSpans(pool.reserved, port.port) || isBuiltInReserved(pool, port);
+}
+
+/** Splits the ports of a Service's spec into those that move together. */
+export function groupsIn<T extends Port>(pool: Pool, ports: T[]): T[][] {
+  return groupsOf(ports, (port) => isNoNeighbour(port) || inSpans(pool.neverMove, port.port));
 }
 
 /** The outside port that a Service's port asks for first. */

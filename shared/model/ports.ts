@@ -87,13 +87,19 @@ export function* numbersIn(spans: Span[]): Generator<number> {
 }
 export const MAX_PORTS = 2000;
 
+/** Each well-known port is a protocol of its own, so 21 and 22 have nothing to do with each other. */
+export function isNoNeighbour({ port, inRange }: Port & { inRange?: boolean }): boolean {
+  return port < 1024 && !inRange;
+}
+
 /** Splits ports into those that move together: the protocols of one number, and runs of consecutive numbers. */
-export function groupsOf<T extends Port>(ports: T[], standsAlone: (port: number) => boolean = () => false): T[][] {
+export function groupsOf<T extends Port>(ports: T[], standsAlone: (port: T) => boolean = isNoNeighbour): T[][] {
   const groups: T[][] = [];
   for (const port of ports.toSorted((a, b) => a.port - b.port)) {
     const group = groups.at(-1);
-    const last = group?.at(-1)?.port ?? -1;
-    const joins = port.port === last || (port.port === last + 1 && !standsAlone(last) && !standsAlone(port.port));
+    const last = group?.at(-1);
+    const joins =
+      port.port === last?.port || (last?.port === port.port - 1 && !standsAlone(last) && !standsAlone(port));
     if (group && joins) group.push(port);
     else groups.push([port]);
   }

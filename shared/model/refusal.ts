@@ -29,7 +29,7 @@ export type Obstacle =
 export interface Conflict {
   port: Port;
   obstacle: Obstacle;
-  /** The port is held in a pool that also has another IP family than the Service's, whose Services it could share it with. */
+  /** Its holder is of the other IP family, so the two could share it. */
   acrossFamilies?: boolean;
 }
 
@@ -48,7 +48,11 @@ export type Refusal =
   | { code: 'data-plane-moves-no-port'; conflict: Conflict; pool: Pool }
   | { code: 'pool-full'; pool: Pool; ports: Port[]; users: PortUser[] }
   | { code: 'annotation-too-long'; annotation: string; limit: number }
-  | { code: 'too-many-ports'; count: number }
+  | { code: 'too-many-ports'; count: number; hasRanges?: boolean }
+  /** It would wait for the ports of the Service that it replaces, and also needs these, which nothing keeps for it. */
+  | { code: 'replacement-adds-ports'; conflict: Conflict; ports: Port[] }
+  /** Another load balancer serves it, and `grant` is where portlease would have to put one of its ports. */
+  | { code: 'take-over-moves-port'; grant: Grant; obstacle?: Obstacle }
   | { code: 'invalid-range'; entry: string }
   | { code: 'range-overlaps'; entry: string; port: Port; other: string }
   | { code: 'range-split'; annotation: string; range: string }
@@ -78,6 +82,7 @@ export type Postponement = { code: 'too-many-reserved'; limit: number } | { code
 export type Mistake =
   | { code: 'unknown-annotation'; key: string; meant: string }
   | { code: 'annotation-as-label'; key: string }
+  | { code: 'not-a-load-balancer'; key: string; type: string }
   | { code: 'assignment-edited'; key: string; instead: string };
 
 /** A way for a Service to take a port that is leased to `holder`. */

@@ -51,7 +51,7 @@ export function planForwarding(
     ...(releasing.length > 0 && { [RELEASED_DIGEST]: digestOfLeases(releasing) }),
   };
   const grants = bound.map((lease) => ({ ...grantIn(lease), since: lease.since }));
-  return { spec: { key, service, pool, grants, addresses, local, nodes: state.network.nodes, leaseDigests } };
+  return { spec: { key, service, pool, grants, addresses, local, network: state.network, leaseDigests } };
 }
 
 /** The nodes with a ready pod, if traffic reaches only a pod on the node that it arrives at. */

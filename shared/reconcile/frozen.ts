@@ -56,7 +56,7 @@ export function planFrozen(
     grants,
     addresses,
     local: current.local === true || isLocal(service),
-    nodes: observed.state.network.nodes,
+    network: observed.state.network,
     leaseDigests,
   };
   // The helper may have been read before it gained a port that the status shows. That port's lease is bound.

@@ -6,11 +6,11 @@ import type { ServiceKey } from '../kube/service.js';
 import { portsOf } from '../kube/service.js';
 import { blockIndex } from '../ledger/format.js';
 import type { Change, Lease, LeaseView } from '../model/lease.js';
-import { isLeased, lastHolderIn, slotOf, stamped } from '../model/lease.js';
+import { grantIn, heirOf, isLeased, lastHolderIn, slotOf, stamped } from '../model/lease.js';
 import type { Placement } from '../model/placement.js';
 import type { Pool } from '../model/pool.js';
 import { poolNamed } from '../model/pool.js';
-import { inSpans, outsideOf } from '../model/ports.js';
+import { inSpans, outsideOf, portName } from '../model/ports.js';
 
 type NewLease = Omit<Lease, 'since'>;
 
@@ -39,7 +39,7 @@ export class LeaseChanges {
     if (new Set(added.map(({ port }) => blockIndex(port))).size < 2) return false;
     for (const lease of added) {
       const previous = lastHolderIn(this.leases.at(lease.pool, lease.port, lease.protocol));
-      this.put({ ...lease, state: 'reserved', uid: '', previous });
+      this.put({ ...lease, state: 'reserved', uid: '', heir: undefined, previous });
     }
     return true;
   }
@@ -53,12 +53,26 @@ export class LeaseChanges {
     });
   }
 
-  /** Marks all of its leases but these, and returns the marked ones. */
-  markOthers(bound: Lease[]): Lease[] {
+  /** Stores the leases' new heirs. Their versions stay, so nothing that forwards them needs a write. */
+  noteHeirs({ heirMarks = [] }: Decision): void {
+    this.changes.push(...heirMarks.map((put) => ({ put })));
+  }
+
+  /** Marks all of its leases but these, and returns the marked ones. An heir gets only those of a Service that is gone. */
+  markOthers(bound: Lease[], isGone = false): Lease[] {
+    const served = new Set(bound.map((lease) => portName(grantIn(lease))));
     const kept = new Set(bound.map(slotOf));
     return this.leases.of(this.key).flatMap((lease) => {
       if (kept.has(slotOf(lease))) return [];
-      if (lease.state === 'bound') return this.put({ ...lease, state: 'releasing' });
+      if (lease.state === 'bound') {
+        const heir = isGone && lease.heir && this.now <= lease.heir.until ? lease.heir : undefined;
+        return this.put({
+          ...lease,
+          state: 'releasing',
+          heir,
+          uid: served.has(portName(grantIn(lease))) ? '' : lease.uid,
+        });
+      }
       return lease.state === 'releasing' ? lease : [];
     });
   }
@@ -109,6 +123,8 @@ export class LeaseChanges {
       };
       const previous = this.leases.at(lease.pool, lease.port, lease.protocol);
       if ((previous?.holder === holder && previous.pinned) || needsPin(placement, pool)) lease.pinned = true;
+      // It must go on preferring a port that it has inherited until its status shows that one.
+      if (heirOf(previous)?.service === holder) lease.heir = heirOf(previous);
       return lease;
     });
   }

@@ -1,4 +1,5 @@
 import { mayAnnounce } from '../allocator/announcement-rules.js';
+import { inheritanceEnds } from '../allocator/replacement.js';
 import { WEB_PORTS } from '../model/host-name.js';
 import { isVerifiable, leasedUntil, verifiableFrom } from '../model/lease.js';
 import { outsideName, portName } from '../model/ports.js';
@@ -6,6 +7,7 @@ import type { Problem } from '../model/problem.js';
 import type { Observed } from './observe.js';
 import { followsEndpoints } from './observe.js';
 import type { ActivePlan, Plan } from './plan-types.js';
+import { decisionIn } from './plan-types.js';
 import type { Done, ServiceState } from './result.js';
 import { ANY_PORT } from './result.js';
 
@@ -39,8 +41,8 @@ export function doneWith(observed: Observed, plan: ActivePlan, outcome: Outcome,
 }
 
 /** The ports whose change may change the plan. */
-export function awaitedIn({ decision }: Plan): string[] {
-  const { refusal, unmet = [], awaits = [] } = decision ?? {};
+export function awaitedIn(plan: Plan): string[] {
+  const { refusal, unmet = [], awaits = [] } = decisionIn(plan) ?? {};
   const conflicts = [...(refusal && 'conflict' in refusal ? [refusal] : []), ...unmet];
   const needsRoom = ['pool-full', 'waits-for-hold', 'namespace-limit', 'namespace-share'].includes(refusal?.code ?? '');
   return [
@@ -58,12 +60,14 @@ function stateOf(plan: ActivePlan, problems: Problem[]): ServiceState {
 }
 
 /** No event announces that a hold has ended or that a reservation may give way, so a Service that waits sets a timer. */
-function whenObstaclesYield({ decision }: Plan, now: number): number[] {
-  const { refusal, unmet = [] } = decision ?? {};
+function whenObstaclesYield(plan: Plan, now: number): number[] {
+  const { refusal, unmet = [] } = decisionIn(plan) ?? {};
   if (refusal?.code === 'namespace-limit' && refusal.until) return [refusal.until];
   return [...(refusal && 'conflict' in refusal ? [refusal] : []), ...unmet].flatMap(({ conflict: { obstacle } }) => {
     if (obstacle.code === 'held-for-last-owner') return obstacle.until;
-    if (!('lease' in obstacle) || obstacle.lease.state !== 'reserved') return [];
+    if (!('lease' in obstacle)) return [];
+    if (obstacle.lease.state !== 'reserved')
+      return now < inheritanceEnds(obstacle.lease) ? inheritanceEnds(obstacle.lease) : [];
     return isVerifiable(obstacle.lease, now) ? leasedUntil(obstacle.lease) : verifiableFrom(obstacle.lease);
   });
 }

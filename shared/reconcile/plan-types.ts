@@ -45,6 +45,8 @@ export interface NotOursPlan extends OtherStatus {
   kind: 'not-ours';
   ownership: 'foreign' | 'none';
   decision?: undefined;
+  /** The refusal that keeps `takeOver` from adopting it, since it would lose a port that answers. */
+  heldBack?: Decision;
   changes: Change[];
   releasing: Lease[];
   withdraw: Forwarder[];
@@ -102,4 +104,9 @@ export function releasingIn(plan: Plan): Lease[] {
 
 export function forwardingIn(plan: Plan): Forwarding | undefined {
   return 'forward' in plan ? plan.forward : undefined;
+}
+
+/** The decision, also if it is the reason that a Service is left with another load balancer. */
+export function decisionIn(plan: Plan): Decision | undefined {
+  return plan.kind === 'not-ours' ? plan.heldBack : plan.decision;
 }

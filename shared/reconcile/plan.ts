@@ -19,6 +19,7 @@ import { planFrozen } from './frozen.js';
 import { LeaseChanges } from './lease-plan.js';
 import type { Observed } from './observe.js';
 import type { OtherStatus, Plan, WaitingChange } from './plan-types.js';
+import { decisionIn } from './plan-types.js';
 
 /** Pure. The reconciler acts on its result, and the sweep and the CLI report it. */
 export function plan(observed: Observed, leases: LeaseView, now: number): Plan {
@@ -29,14 +30,17 @@ export function plan(observed: Observed, leases: LeaseView, now: number): Plan {
   const other = otherStatusOf(observed, leases);
   const ownership = service ? ownershipOf(service, state, leases) : 'none';
 
-  if (!service || ownership !== 'ours') {
-    const releasing = draft.markOthers([]);
-    if (service && ownership === 'foreign') draft.noteForeign(service, state);
+  const decision = service && ownership === 'ours' ? decide(service, state, leases, now) : undefined;
+  const heldBack = other.otherWriter && decision?.refusal && !isFrozen(decision) ? decision : undefined;
+  if (!service || !decision || heldBack) {
+    const releasing = draft.markOthers([], !service || service.metadata.deletionTimestamp !== undefined);
+    if (service && ownership !== 'none') draft.noteForeign(service, state);
     else draft.dropForeign(() => false);
     const waiting = state.usedPorts.waiters.of(key) && 'remove';
     return {
       kind: 'not-ours',
-      ownership: ownership === 'foreign' ? ownership : 'none',
+      ownership: ownership === 'none' ? ownership : 'foreign',
+      heldBack,
       changes,
       releasing,
       withdraw: existing,
@@ -44,8 +48,6 @@ export function plan(observed: Observed, leases: LeaseView, now: number): Plan {
       ...other,
     };
   }
-
-  const decision = decide(service, state, leases, now);
   if (isFrozen(decision)) {
     const { otherWriter } = other;
     return { kind: 'frozen', decision, changes: [], otherWriter, ...planFrozen(observed, service, leases.of(key)) };
@@ -61,6 +63,7 @@ export function plan(observed: Observed, leases: LeaseView, now: number): Plan {
   }
   if (draft.reserveAcrossBlocks(decision)) return { kind: 'reserve', decision, changes };
 
+  draft.noteHeirs(decision);
   const bound = draft.bind(decision);
   const releasing = draft.markOthers(bound);
   const slots = new Set(bound.map(slotOf));
@@ -113,7 +116,7 @@ function planWaiting(
 
 /** Why the Service is not served, or not on all of its ports. */
 export function problemsOf(plan: Plan, forwarding?: ForwardingStatus): Problem[] {
-  const refusal = plan.decision?.refusal;
+  const refusal = decisionIn(plan)?.refusal;
   // A broken config is the operator's to see. It is no problem for a Service that keeps running.
   if (plan.kind === 'frozen' && refusal?.code === 'config-broken' && plan.ingress.length > 0) return [];
   const ports = forwarding?.hostRefused;

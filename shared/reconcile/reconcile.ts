@@ -193,8 +193,10 @@ export class Reconciler {
 
   /** Records an Event for each problem and caveat. */
   private async report({ service }: Observed, { decision }: Plan, problems: Problem[]): Promise<void> {
-    if (service && decision)
-      await Promise.all([...problems, ...decision.caveats].map((each) => this.clients.events.problem(service, each)));
+    if (service)
+      await Promise.all(
+        [...problems, ...(decision?.caveats ?? [])].map((each) => this.clients.events.problem(service, each)),
+      );
   }
 
   private async onFailure(key: ServiceKey, error: unknown): Promise<Retry> {

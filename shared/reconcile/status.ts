@@ -1,7 +1,7 @@
 import { isIP } from 'node:net';
 import { isDeepStrictEqual } from 'node:util';
 import { answeringPorts, statusPorts } from '../allocator/service-status.js';
-import { assignmentOf, formatAssigned } from '../annotations/assigned.js';
+import { assignmentOf } from '../annotations/assigned.js';
 import { assignedUrls, formatUrls } from '../annotations/host.js';
 import {
   ASSIGNED_POOL,
@@ -123,7 +123,7 @@ export function statusPatch(
   const grants = decision?.grants ?? [];
   const assignment = assignmentOf(service, grants);
   const ranges = assignment[ASSIGNED_RANGES];
-  const inherits = formatAssigned(decision?.inherits ?? []);
+
   const addressed = plan.kind === 'serve' ? ingressFor(service, plan, forwarding) : [];
   const named = plan.kind === 'serve' && addressed.length > 0 ? plan.named : undefined;
   const urls = named && formatUrls(named.urls);
@@ -131,7 +131,7 @@ export function statusPatch(
     [ASSIGNED_PORTS]: assignment[ASSIGNED_PORTS] ?? null,
     ...((ranges || annotationOf(service, ASSIGNED_RANGES)) && { [ASSIGNED_RANGES]: ranges ?? null }),
     [ASSIGNED_POOL]: grants.length > 0 ? (decision?.pool?.name ?? null) : null,
-    ...((inherits || annotationOf(service, INHERITS)) && { [INHERITS]: inherits || null }),
+    ...(annotationOf(service, INHERITS) && { [INHERITS]: null }),
     ...((urls || hasUrls) && { [ASSIGNED_URLS]: urls || null }),
   };
   const ingress = named?.hostname ? [{ hostname: named.hostname, ports: addressed[0]?.ports }] : addressed;

@@ -23,6 +23,7 @@ import { planForwarding } from '../reconcile/forwarding-spec.js';
 import type { Observed } from '../reconcile/observe.js';
 import { plan } from '../reconcile/plan.js';
 import type { Plan } from '../reconcile/plan-types.js';
+import { decisionIn } from '../reconcile/plan-types.js';
 import { pacer } from '../util/clock.js';
 import type { ListingSources } from './listing.js';
 import { listEverything } from './listing.js';
@@ -44,17 +45,19 @@ export async function previewConfig(from: ListingSources, dryRun: DryRun): Promi
       plan({ ...observed, state }, leases, api.serverTime());
     let after = planNext(next, dryRun.ledger.cached);
     const otherWriter = otherStatusWriter(service, found.leases, current);
-    if (otherWriter && after.decision) {
-      const { pool, grants } = after.decision;
-      const effects = openedByTakeOver(service, after.decision, next);
-      if (effects.length > 0)
-        changes.push({ service: observed.key, pool: pool?.name, grants, effects, isTakenOver: true });
-    }
-    if (before.kind === 'not-ours' || otherWriter) continue;
+    if (before.kind === 'not-ours' && !otherWriter) continue;
     // Like a reconcile, this takes a second attempt for ports that span blocks.
     for (let attempts = 0; after.changes.length > 0 && attempts < 2; attempts++)
       after = await allocate(from.services, next, dryRunOptions(dryRun.ledger), planNext);
-
+    if (otherWriter) {
+      const decision = decisionIn(after);
+      const { pool, grants = [], refusal } = decision ?? {};
+      const opened = decision ? openedByTakeOver(service, decision, next) : [];
+      const effects: Effect[] = refusal ? [{ code: 'not-taken-over', problem: refusal }] : opened;
+      if (effects.length > 0)
+        changes.push({ service: observed.key, pool: pool?.name, grants, effects, isTakenOver: true });
+      continue;
+    }
     const effects = effectsOf(
       service,
       { observed, desired: before },

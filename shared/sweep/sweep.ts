@@ -135,7 +135,7 @@ export class Sweeper {
     const due = problems.filter(({ code }) => code !== 'no-agent' || age > AGENT_GRACE_MS);
     for (const problem of [...due, ...overlaps, ...unannounced]) await events.problem(service, problem);
     if (problems.length === 0 || (plan.kind === 'frozen' && plan.ingress.length > 0)) return undefined;
-    return plan.kind === 'delegate' ? 'delegated' : 'refused';
+    return plan.kind === 'delegate' ? 'delegated' : plan.kind === 'not-ours' ? undefined : 'refused';
   }
 
   private async attempt(
@@ -166,7 +166,7 @@ function tenureOf(lease: Lease): string {
 /** Whether a Service with a problem and nothing to do could still gain by a reconcile. */
 function isWorthAnotherTry({ plan, problems }: Drift, leaving: Set<string>): boolean {
   const { kind, decision } = plan;
-  if (kind === 'delegate' || kind === 'frozen' || problems.length === 0) return false;
+  if (kind === 'delegate' || kind === 'frozen' || kind === 'not-ours' || problems.length === 0) return false;
   if (problems.some((problem) => problem !== decision?.refusal)) return true;
   return isBlockedByReservation(plan) || (decision?.blockers ?? []).some((lease) => leaving.has(tenureOf(lease)));
 }

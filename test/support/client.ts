@@ -134,11 +134,11 @@ export class Client {
   }
 
   /** Gives port 80 of a Service in `default` these endpoints, on port 8080. */
-  endpoints(name, endpoints) {
+  endpoints(name, endpoints, manager = 'endpointslice-controller.k8s.io') {
     const metadata = {
       name: `${name}-endpoints`,
       namespace: 'default',
-      labels: { 'kubernetes.io/service-name': name },
+      labels: { 'kubernetes.io/service-name': name, 'endpointslice.kubernetes.io/managed-by': manager },
     };
     const slice = {
       apiVersion: 'discovery.k8s.io/v1',

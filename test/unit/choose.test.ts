@@ -8,7 +8,7 @@ import { parseConfig } from '../../shared/config/parse.js';
 import { Draft } from '../../shared/ledger/snapshot.js';
 import { describeProblem } from '../../shared/messages/problems.js';
 import { isLeased } from '../../shared/model/lease.js';
-import { inSpans, portName } from '../../shared/model/ports.js';
+import { portName } from '../../shared/model/ports.js';
 import { ledgerOf, NOW } from '../support/model.js';
 import { portsOf } from '../support/services.js';
 
@@ -88,11 +88,15 @@ test.each([
   ],
   [
     'a block of mixed protocols in the first gap that fits',
-    { ports: [10, '11/UDP'], leases: ['10 a', '20001/UDP b'] },
+    { ports: [2010, '2011/UDP'], leases: ['2010 a', '20001/UDP b'] },
     [20001, 20002],
   ],
-  ['a new port without moving a held neighbour', { ports: [80, 81], leases: ['80 me', '81 a'] }, [80, 20000]],
-  ['a neverMove port though its neighbour moves', { ports: [53, 54], leases: ['54 a'] }, [53, 20000]],
+  ['a new port without moving a held neighbour', { ports: [8080, 8081], leases: ['8080 me', '8081 a'] }, [8080, 20000]],
+  [
+    'a neverMove port though its neighbour moves',
+    { ports: [5353, 5354], leases: ['5354 a'], pool: { neverMove: [5353] } },
+    [5353, 20000],
+  ],
   ["a moved port that avoids a sibling's own number", { ports: [22, 20000] }, [20001, 20000]],
   ['only the range without ownPorts', { ports: [80], pool: { ownPorts: false } }, [20000]],
   ['not a port kept for another', { ports: [80], pool: { keepFor: { 'ns/a': 80 } } }, [20000]],
@@ -132,7 +136,7 @@ test.each([
   [{ ports: [80], leases: ['80 a 80 foreign'], pool: { dataPlane: 'status-only' } }, 'ns/a of another load balancer'],
   [{ ports: [80], pin: '80=81', pool: { dataPlane: 'status-only' } }, 'under status-only'],
   [
-    { ports: [22, 23], leases: ['20001 a'], pool: { range: '20000-20002' } },
+    { ports: [6443, 6444], leases: ['20001 a'], pool: { range: '20000-20002' } },
     'pool default has no 2 consecutive free ports',
   ],
 ])('a claim is refused: %j', (given, message) => {
@@ -169,12 +173,12 @@ test('the search for a free port agrees with a plain scan, through changes and e
 
 describe('for any sequence of claims', () => {
   const port = fc
-    .tuple(fc.constantFrom(22, 53, 80, 81, 82, 443, 100, 101), fc.constantFrom('TCP', 'UDP'))
+    .tuple(fc.constantFrom(22, 53, 8080, 8081, 8082, 443, 2100, 2101), fc.constantFrom('TCP', 'UDP'))
     .map((each) => each.join('/'));
   const claims = fc.array(fc.uniqueArray(port, { minLength: 1, maxLength: 5 }), { maxLength: 12 });
 
   test('no port is given twice or reserved, a claim is whole, neighbours stay neighbours, and asking again moves nothing', () => {
-    const pool = poolOf({ range: '100-112', reserved: [105] });
+    const pool = poolOf({ range: '2100-2112', reserved: [2105] });
     const property = fc.property(claims, (all) => {
       const ledger = new Draft();
       for (const [index, ports] of all.entries()) {
@@ -184,7 +188,7 @@ describe('for any sequence of claims', () => {
         expect(grants.map(portName)).toEqual(ports);
         for (const { port, protocol, outside } of grants) {
           expect(ledger.at('default', outside, protocol)).toBeUndefined();
-          expect(inSpans(pool.forbidden, outside)).toBe(false);
+          expect(['22/TCP', '2105/TCP', '2105/UDP']).not.toContain(`${outside}/${protocol}`);
           for (const other of grants)
             if (Math.abs(other.port - port) <= 1) expect(other.outside - outside).toBe(other.port - port);
           ledger.apply([

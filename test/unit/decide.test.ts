@@ -47,7 +47,7 @@ test('a Service that is refused a new port keeps those that it has', () => {
 test.each([
   [{}, ['own-number']],
   [pinned('80=8080'), ['pinned']],
-  [{ ports: [80, 81], leases: ['81 a'] }, ['conflict', 'conflict']],
+  [{ ports: [8080, 8081], leases: ['8081 a'] }, ['conflict', 'conflict']],
   [{ leases: ['20000 me 80'] }, ['kept']],
   [{ pools: [{ dataPlane: 'rootlesskit' }] }, ['low-port-offset']],
 ])('each port has a reason for its number: %j', (given, codes) => {

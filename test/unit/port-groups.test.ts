@@ -29,7 +29,12 @@ describe('a port that is added later', () => {
       [20000, 20000],
     ],
     ['or it once had that number', moved([443, '443/UDP']), [...leases, '443/UDP me 443 remembered'], [20000, 20000]],
-    ['follows the number before it', moved([443, 444]), leases, [20000, 20001]],
+    [
+      'follows the number before it',
+      moved([8443, 8444], { assigned: '8443/TCP=20000' }),
+      ['8443 a', '20000 me 8443'],
+      [20000, 20001],
+    ],
     [
       'avoids its own number if it has no room to follow',
       moved([443, '443/UDP']),
@@ -105,7 +110,13 @@ describe('a port that another namespace freed 10 s ago', () => {
     ['is free to its own namespace', stored('new', [80]), {}, freed, [80]],
     ['is free under holdFor: 0', asks([80]), { holdFor: 0 }, freed, [80]],
     ['is left at once under a longer hold', asks([80]), { holdFor: '61s' }, freed, [20000]],
-    ['is left at once if its group could not stay anyway', asks([80, 81]), {}, [...freed, '81 x'], [20000, 20001]],
+    [
+      'is left at once if its group could not stay anyway',
+      asks([80, '80/UDP']),
+      {},
+      [...freed, '80/UDP x'],
+      [20000, 20000],
+    ],
     ['is given after 60 s', asks([80]), {}, ['80 old 80 remembered 60'], [80]],
     [
       'is waited for if it is the last of the range',

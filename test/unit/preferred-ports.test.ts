@@ -214,12 +214,12 @@ test.each([
 
 test.each([
   ['only the first, while that is in the way', [], [], [80]],
-  ['the first and the rest, once it is first in line for that', [waiter('ns/me', 80, 0)], [], [80, 81, 82]],
+  ['the first and the rest, once it is first in line for that', [waiter('ns/me', 80, 0)], [], [80, 8081, 8082]],
   ['nothing, if another of its ports is not to be had', [], ['53 a 53'], []],
 ])('a Service whose ports others wait for waits for %s', (_, own, leases, expected) => {
-  const grants = [80, 81, 82].map((port) => ({ port, protocol: 'TCP', outside: port }));
+  const grants = [80, 8081, 8082].map((port) => ({ port, protocol: 'TCP', outside: port }));
   const state = clusterState({ pools: [{ neverMove: [53] }], waiting: [...own, { ...waiter('other/b', 80), grants }] });
-  const { refusal, awaits } = decide(stored('me', [53, 80, 81, 82], pinned('80=80')), state, ledgerOf(leases), NOW);
+  const { refusal, awaits } = decide(stored('me', [53, 80, 8081, 8082], pinned('80=80')), state, ledgerOf(leases), NOW);
   expect(refusal).toBeDefined();
   expect(awaits.map(({ outside }) => outside)).toEqual(expected);
 });

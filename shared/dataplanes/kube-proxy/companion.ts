@@ -51,6 +51,8 @@ export class CompanionForwarder implements Forwarder {
     private readonly found: Service[],
     /** The EndpointSlices of the Service and of its companion, if they are copied. */
     private readonly slices: Map<ServiceKey, EndpointSlice[]>,
+    /** The Services that have endpoints beside those of their selector. */
+    private readonly withAddedEndpoints: ReadonlySet<ServiceKey>,
   ) {
     this.api = context.api;
     this.ownNamespace = context.ownNamespace;
@@ -136,7 +138,7 @@ export class CompanionForwarder implements Forwarder {
         status: { loadBalancer: { ingress } },
       });
     if (annotationOf(companion, FLUSH_PENDING)) {
-      await flushUdpFlows(this.api, this.ownNamespace, spec.addresses);
+      if (!spec.network.flushIsHarmful) await flushUdpFlows(this.api, this.ownNamespace, spec.addresses);
       await this.api.patch(path, companion, { metadata: { annotations: { [FLUSH_PENDING]: null } } });
     }
     return applied({ addresses: spec.addresses });
@@ -163,7 +165,8 @@ export class CompanionForwarder implements Forwarder {
     const { service, key } = spec;
     const { namespace = '' } = service.metadata;
     const isFree = (place: string): boolean => !this.found.some(({ metadata }) => metadata.namespace === place);
-    const beside = hasSelector(service) && isFree(namespace) && !(await this.context.hasServiceQuota(namespace));
+    const beside =
+      this.selectorIsEnough(service) && isFree(namespace) && !(await this.context.hasServiceQuota(namespace));
     const places = [
       ...(beside ? [{ namespace, selectsPods: true }] : []),
       ...(isFree(this.ownNamespace) ? [{ namespace: this.ownNamespace, selectsPods: false }] : []),
@@ -182,7 +185,10 @@ export class CompanionForwarder implements Forwarder {
         const slices = new Map<ServiceKey, EndpointSlice[]>();
         for (const each of place.selectsPods ? [] : [key, keyOf(created)])
           slices.set(each, await listSlicesOf(this.api, each));
-        return { kind: 'created', forwarder: new CompanionForwarder(this.context, [created], slices) };
+        return {
+          kind: 'created',
+          forwarder: new CompanionForwarder(this.context, [created], slices, this.withAddedEndpoints),
+        };
       } catch (error) {
         if (!isRefusal(error)) throw error;
         if (isNamespaceTerminating(error)) return failed({ code: 'namespace-terminating' });
@@ -198,10 +204,14 @@ export class CompanionForwarder implements Forwarder {
     return sliceWrites(this.api, wanted, this.slices.get(keyOf(companion)) ?? []);
   }
 
+  private selectorIsEnough(service: Service): boolean {
+    return hasSelector(service) && !this.withAddedEndpoints.has(keyOf(service));
+  }
+
   /** The class and the first IP family are immutable, and a change of pool would briefly put new ports on old addresses. */
   private mustBeRecreated(companion: Service, { service, pool, addresses }: ForwardingSpec): boolean {
     const onOtherAddresses = statusAddresses(companion).some((ip) => !addresses.includes(ip));
-    const canSelect = hasSelector(service) && companion.metadata.namespace === service.metadata.namespace;
+    const canSelect = this.selectorIsEnough(service) && companion.metadata.namespace === service.metadata.namespace;
     return (
       !isCompanion(companion) ||
       !(canSelect || this.copiesEndpoints) ||

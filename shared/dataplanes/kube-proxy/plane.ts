@@ -1,9 +1,9 @@
 import { helperName, ownerOfHelper } from '../../annotations/helper-objects.js';
 import type { ServiceCache } from '../../cluster/service-cache.js';
 import type { Api } from '../../kube/api.js';
-import { coalescedByKey } from '../../kube/cached.js';
-import { listSlices, listSlicesOf } from '../../kube/endpoint-slices.js';
-import type { Service } from '../../kube/objects.js';
+import { Cached, coalescedByKey } from '../../kube/cached.js';
+import { isAddedSlice, listSlices, listSlicesOf, servicesWithAddedSlices } from '../../kube/endpoint-slices.js';
+import type { EndpointSlice, Service } from '../../kube/objects.js';
 import { pathOf, servicePath } from '../../kube/paths.js';
 import type { ServiceKey } from '../../kube/service.js';
 import { keyOf, splitKey } from '../../kube/service.js';
@@ -18,11 +18,14 @@ import { hasCopiedEndpoints } from './endpoints.js';
 export class KubeProxyPlane implements DataPlane {
   readonly name = 'kube-proxy';
   private readonly context: CompanionContext;
+  private readonly withAddedEndpoints: Cached<Set<ServiceKey>>;
 
   constructor(
     private readonly api: Api,
     private readonly ownNamespace: string,
+    isWatched?: () => boolean,
   ) {
+    this.withAddedEndpoints = new Cached(api.clock, 2000, () => servicesWithAddedSlices(api), isWatched);
     this.context = {
       api,
       ownNamespace,
@@ -32,15 +35,16 @@ export class KubeProxyPlane implements DataPlane {
 
   async read(key: ServiceKey, cache?: ServiceCache): Promise<Forwarder> {
     const { api } = this;
-    const found = await Promise.all(
-      this.placesOf(key).map((place) => (cache ? cache.get(place) : api.get(servicePath(place)))),
-    );
+    const [added, ...found] = await Promise.all([
+      this.withAddedEndpoints.get(),
+      ...this.placesOf(key).map((place) => (cache ? cache.get(place) : api.get(servicePath(place)))),
+    ]);
     const companions = found.filter((companion) => companion !== undefined);
     const needed = this.slicesNeeded(key, companions);
     const slices = new Map(
       await Promise.all(needed.map(async (each) => [each, await listSlicesOf(api, each)] as const)),
     );
-    return new CompanionForwarder(this.context, companions, slices);
+    return new CompanionForwarder(this.context, companions, slices, added);
   }
 
   async list(loadBalancers: Service[]): Promise<Inventory> {
@@ -49,12 +53,18 @@ export class KubeProxyPlane implements DataPlane {
       const key = ownerOfHelper(companion);
       return key ? this.slicesNeeded(key, [companion]) : [];
     });
-    const slices = await listSlices(this.api, new Set(needed));
+    this.withAddedEndpoints.forget();
+    const [slices, added] = await Promise.all([listSlices(this.api, new Set(needed)), this.withAddedEndpoints.get()]);
     return inventoryOf(
       companions,
       (key) => this.placesOf(key),
-      (found) => new CompanionForwarder(this.context, found, slices),
+      (found) => new CompanionForwarder(this.context, found, slices, added),
     );
+  }
+
+  onEndpoints(slice: EndpointSlice): boolean {
+    if (isAddedSlice(slice)) this.withAddedEndpoints.forget();
+    return isAddedSlice(slice);
   }
 
   /** A companion counts only beside its Service or in portlease's namespace. */

@@ -1,0 +1,31 @@
+import type { Decision } from '../allocator/decide.js';
+import { isFrozen } from '../allocator/decide.js';
+import { outsideName, portName } from '../model/ports.js';
+import type { Refusal } from '../model/refusal.js';
+import { isBrieflyHeld } from '../model/refusal.js';
+import type { Candidate } from './candidate.js';
+import { changeIn } from './candidate.js';
+
+/** Whether the request is turned away. Otherwise a Service that has no ports yet is let in to wait. */
+export function isDenied(candidate: Candidate, decision: Decision): boolean {
+  const { refusal } = decision;
+  // The owner of a Service can do nothing about the config.
+  if (!refusal || refusal.code === 'no-pool' || isFrozen(decision)) return false;
+  return !waitsFor(refusal, decision) && changeIn(candidate) === 'more';
+}
+
+/**
+ * Whether it is let in to wait. That is so if it is refused only for a brief hold, or for a port that it prefers or
+ * inherits, as a second DNS server is.
+ */
+function waitsFor(refusal: Refusal, { awaits = [], inherits = [] }: Decision): boolean {
+  if (refusal.code === 'pool-full') return awaits.length > 0;
+  if (refusal.code === 'namespace-limit') return refusal.until !== undefined;
+  if (refusal.code === 'take-over-moves-port') return true;
+  if (!('conflict' in refusal) || refusal.code === 'external-ip-conflict' || refusal.code === 'replacement-adds-ports')
+    return false;
+  const { conflict } = refusal;
+  return (
+    isBrieflyHeld(conflict) || [...awaits, ...inherits].some((grant) => outsideName(grant) === portName(conflict.port))
+  );
+}

@@ -1,0 +1,156 @@
+import { announcementsOf } from '../annotations/announcements.js';
+import { ROUTER } from '../annotations/names.js';
+import { allPortsOf, rangePortsOf } from '../annotations/port-range.js';
+import type { Service, ServicePort } from '../kube/objects.js';
+import { annotationOf, createdAt, hasSelector, keyOf, sourceRangesOf } from '../kube/service.js';
+import type { RequestedPort } from '../model/claim.js';
+import type { Lease } from '../model/lease.js';
+import { grantIn, heirOf, isLeased } from '../model/lease.js';
+import type { Pool } from '../model/pool.js';
+import { entriesFor } from '../model/pool.js';
+import type { Grant, Port } from '../model/ports.js';
+import { groupsOf, inSpans, isPortNumber, outsideName, portName } from '../model/ports.js';
+import { digest } from '../util/digest.js';
+import { canonicalRange } from '../util/ip.js';
+import type { Availability } from './availability.js';
+
+// An upgrade that renames a Service makes the new one first, and then deletes the old. The old one's leases name the
+// new one as their heir meanwhile. That is kept in the ledger, where no manifest can copy it.
+
+/** The older Service must be deleted within this time after the newer was made. */
+const REPLACEMENT_MS = 300_000;
+
+/** How much longer its heir has to take a port, which a router's mapping can keep for 150 s. */
+const HANDOVER_MS = 180_000;
+
+export interface Replacement {
+  /** The outside ports that the Service takes over, as far as its status does not show them yet. */
+  inherited: Grant[];
+  /** The leases that gain or lose their heir. */
+  marks: Lease[];
+}
+
+/** When the lease's heir stops waiting for it. */
+export function inheritanceEnds(lease: Lease): number {
+  const heir = heirOf(lease);
+  if (!heir) return 0;
+  return lease.state === 'bound' && lease.holder !== heir.service ? heir.until : heir.until + HANDOVER_MS;
+}
+
+export function replacementFor(service: Service, availability: Availability): Replacement {
+  const { claim, pool, leases, context } = availability;
+  const ports = new Map(allPortsOf(service).map((port) => [portName(port), port]));
+  const isSameApp = (lease: Lease): boolean => {
+    const port = ports.get(portName(grantIn(lease)));
+    return port !== undefined && heirOf(lease)?.app === appOf(service, port, pool);
+  };
+  const own = leases.of(claim.holder).filter((lease) => lease.pool === pool.name);
+  // Its owner has since made it differ from the Service that would replace it.
+  const disowned = own.filter((lease) => lease.state === 'bound' && lease.heir && !isSameApp(lease));
+  const gained = newlyReplaced(service, availability, own);
+  const shown = new Set(claim.inStatus.map(outsideName));
+  const inherited = [...leases.leftTo(claim.holder), ...gained].filter(
+    (lease) =>
+      lease.pool === pool.name &&
+      context.now < inheritanceEnds(lease) &&
+      isSameApp(lease) &&
+      !shown.has(portName(lease)),
+  );
+  return {
+    inherited: overWholeRanges(service, inherited.map(grantIn)),
+    marks: [...disowned.map((lease) => ({ ...lease, heir: undefined })), ...gained],
+  };
+}
+
+/** The leases of older Services that a new one would replace, each with the new one as its heir. */
+function newlyReplaced(service: Service, availability: Availability, own: Lease[]): Lease[] {
+  const { claim, pool, context } = availability;
+  const { now, siblings } = context;
+  const isStored = service.metadata.uid !== undefined;
+  const created = (isStored && createdAt(service)) || now;
+  if (!hasSelector(service) || now >= created + REPLACEMENT_MS) return [];
+
+  // A port that can have what it had replaces nothing.
+  const earlier = [
+    ...claim.annotated,
+    ...own.filter((lease) => lease.uid && availability.isRemembered(lease)).map(grantIn),
+  ];
+  const settled = new Set(
+    [
+      ...claim.inStatus,
+      ...own.filter((lease) => isStored && isLeased(lease, now)).map(grantIn),
+      ...earlier.filter((grant) => availability.couldGrant(grant) && !availability.conflict(grant)),
+    ].map(portName),
+  );
+  return allPortsOf(service).flatMap((port) => {
+    if (settled.has(portName(port))) return [];
+    const lease = siblings?.leaseOfTwin(
+      port,
+      (other, its) => createdAt(other) <= created && appOf(other, its, pool) === appOf(service, port, pool),
+    );
+    // Only a new request takes another's place as heir, or two reconciles would take turns for ever.
+    if (!lease || (isStored && lease.heir && lease.heir.service !== lease.holder && now < lease.heir.until)) return [];
+    return {
+      ...lease,
+      heir: { service: claim.holder, app: appOf(service, port, pool), until: created + REPLACEMENT_MS },
+    };
+  });
+}
+
+/** Equal for two ports that lead to the same place and let in the same clients. */
+function appOf(service: Service, { port, targetPort }: ServicePort, pool: Pool): string {
+  const parts = [
+    Object.entries(service.spec.selector ?? {}).sort(),
+    // Admission may see a port before the API server has filled in its target.
+    targetPort || port,
+    [...new Set(sourceRangesOf(service).map(canonicalRange))].sort(),
+    annotationOf(service, ROUTER)?.toLowerCase() ?? 'false',
+    entriesFor(pool, keyOf(service)),
+  ];
+  return digest(JSON.stringify(parts), 12);
+}
+
+/** A range moves only as a block, so the ports that were added to one go where the others do. */
+function overWholeRanges(service: Service, inherited: Grant[]): Grant[] {
+  const byName = new Map(inherited.map((grant) => [portName(grant), grant]));
+  const { samePort } = announcementsOf(service);
+  const moving = byName.size > 0 ? rangePortsOf(service).filter((port) => samePort.has(portName(port))) : [];
+  for (const ports of groupsOf(moving, () => false)) {
+    const known = ports.map((port) => byName.get(portName(port))).find(Boolean);
+    if (!known) continue;
+    const block = ports.map((port) => ({ ...port, outside: port.port + known.outside - known.port }));
+    const fits = block.every(({ outside }) => isPortNumber(outside));
+    for (const grant of block) {
+      if (fits) byName.set(portName(grant), grant);
+      else byName.delete(portName(grant));
+    }
+  }
+  return [...byName.values()];
+}
+
+/** A replacement prefers the ports that it inherits, unless its owner has chosen others. Returns those that count. */
+export function preferInherited(requested: RequestedPort[], inherited: Grant[]): Grant[] {
+  const byName = new Map(inherited.map((grant) => [portName(grant), grant]));
+  return requested.flatMap((port) => {
+    const grant = byName.get(portName(port));
+    if (!grant || (port.pin ?? port.prefer ?? grant.outside) !== grant.outside) return [];
+    if (port.pin === undefined) port.prefer = grant.outside;
+    return grant;
+  });
+}
+
+/**
+ * For a replacement that has no ports until the older Service is gone: those that it can't do without, and that
+ * nothing would keep for it meanwhile.
+ */
+export function addedFixedPorts(requested: RequestedPort[], inherited: Grant[], pool: Pool): Port[] {
+  const kept = new Set(inherited.map(portName));
+  const isFixed = ({ port, pin, staysPut, inRange, samePort }: RequestedPort): boolean =>
+    pin !== undefined ||
+    staysPut ||
+    (inRange && !samePort) ||
+    inSpans(pool.neverMove, port) ||
+    pool.onConflict === 'refuse' ||
+    !pool.capabilities.movesPorts;
+  return requested.filter((port) => !kept.has(portName(port)) && isFixed(port));
+}
