@@ -35,6 +35,7 @@ program
   .command('dev')
   .description('run a real control plane and portlease on this machine')
   .addOption(filename())
+  .option('-R, --recursive', 'also read the subfolders of each folder')
   .addHelpText('after', examples('portlease dev', 'portlease dev -f my-service.yaml'))
   .action(async (options) => (await import('./dev/dev.js')).dev(options));
 
@@ -72,6 +73,7 @@ program
   .command('plan')
   .description("show what manifests, or the cluster's unadopted Services, would get")
   .addOption(filename())
+  .option('-R, --recursive', 'also read the subfolders of each folder')
   .option('--config <file>', 'plan with this config, and list what it would change for running Services')
   .option('-n, --namespace <name>', 'the namespace of manifests that name none')
   .addOption(output())
@@ -112,10 +114,18 @@ program
 program
   .command('probe')
   .description('connect to a Service from here, and name the first hop that fails')
-  .argument('[service]', 'NAMESPACE/NAME, or NAME (default: every Service)')
+  .argument('[service]', 'NAMESPACE/NAME, NAME, a URL or a host name (default: every Service)')
   .option('-n, --namespace <name>', 'the namespace of a bare NAME, or of all Services to probe')
   .addOption(output())
-  .addHelpText('after', examples('portlease probe default/shop', 'portlease probe -n games', 'portlease probe -o json'))
+  .addHelpText(
+    'after',
+    examples(
+      'portlease probe default/shop',
+      'portlease probe http://shop.local',
+      'portlease probe -n games',
+      'portlease probe -o json',
+    ),
+  )
   .action(
     onCluster(async (cluster, options: never, name?: string) =>
       (await import('./probe/probe.js')).probe(cluster, name, options, program.opts()),

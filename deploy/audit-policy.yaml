@@ -9,5 +9,7 @@ rules:
       - { group: "", resources: [services, services/status, nodes] }
       - { group: "", resources: [configmaps], resourceNames: [portlease-config] }
       - { group: apps, resources: [daemonsets, daemonsets/status] }
-      - { group: networking.k8s.io, resources: [ingresses/status] }
+      - { group: networking.k8s.io, resources: [ingresses, ingresses/status] }
+      - { group: gateway.networking.k8s.io, resources: [httproutes, grpcroutes, tlsroutes] }
+      - { group: traefik.io, resources: [ingressroutes, ingressroutetcps, traefikservices] }
   - level: None

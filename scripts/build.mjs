@@ -19,12 +19,12 @@ const [pod, node, mdns, cli, functions, googleAuth, library] = await Promise.all
     plugins: [stubs(UNUSED_IN_PODS)],
   }),
   bundle('server/node/pod.ts', {
-    alias: { '@homebridge/ciao': './mdns.cjs' },
+    alias: { 'multicast-dns': './mdns.cjs' },
     external: ['./mdns.cjs'],
     plugins: [onlyValidators(['usedPorts', 'routerRequest', 'mdnsRequest'])],
   }),
   // A file of its own, which a node with no .local name never reads.
-  bundle('@homebridge/ciao'),
+  bundle('multicast-dns'),
   bundle('cli/main.ts', { banner: { js: '#!/usr/bin/env node' } }),
   // The framework stays outside, or the functions would register with a second copy of it.
   bundle('functions/index.ts', {

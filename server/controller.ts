@@ -7,7 +7,7 @@ import { serviceOfOutput } from '../shared/announce/outputs.js';
 import { externalPortsOf, trimmed } from '../shared/cluster/trim.js';
 import { serviceOfSlice } from '../shared/kube/endpoint-slices.js';
 import type { EndpointSlice, KubeObject, Pod, Service } from '../shared/kube/objects.js';
-import { pathOf } from '../shared/kube/paths.js';
+import { pathOf, UNFINISHED_PODS } from '../shared/kube/paths.js';
 import type { ServiceKey } from '../shared/kube/service.js';
 import { annotationOf, ingressOf, isServiceKey, keyOf, splitKey } from '../shared/kube/service.js';
 import { isCompanion } from '../shared/model/classes.js';
@@ -17,7 +17,7 @@ import { awaitedIn } from '../shared/reconcile/outcome.js';
 import type { TaskOptions } from '../shared/reconcile/queue.js';
 import type { ServiceState } from '../shared/reconcile/result.js';
 import { ROUTER_REQUEST_LABEL } from '../shared/records/router-request.js';
-import { podUser, UNFINISHED_PODS } from '../shared/records/scan.js';
+import { podUser } from '../shared/records/scan.js';
 import type { DriftReport } from '../shared/sweep/listing.js';
 import { delay, pacer } from '../shared/util/clock.js';
 import { logError } from '../shared/util/log.js';
@@ -47,7 +47,7 @@ export class Controller implements WatchListener {
 
   constructor(
     private readonly parts: Parts<
-      'api' | 'namespace' | 'log' | 'dataPlanes' | 'ledger' | 'queue' | 'reconciler' | 'sweeper'
+      'api' | 'namespace' | 'log' | 'dataPlanes' | 'outputs' | 'ledger' | 'queue' | 'reconciler' | 'sweeper'
     >,
     readonly watches: Watches,
     private readonly sweepSeconds: number,
@@ -95,7 +95,7 @@ export class Controller implements WatchListener {
     const onPod = (pod: Pod, deleted: boolean): void => {
       if (pods.changed(pod, podUser(pod, namespace), deleted)) this.sweep('host ports changed');
     };
-    const onOutput = (output: Output): void => this.onOutput(output);
+    const onOutput = (output: Output, deleted: boolean): void => this.onOutput(output, deleted);
     const onHelper = (helper: KubeObject): void => this.onHelper(helper);
     const requests = { path: pathOf('ConfigMap', namespace), query: { labelSelector: ROUTER_REQUEST_LABEL } };
     // An installation may leave out the right to other namespaces' ConfigMaps.
@@ -148,7 +148,8 @@ export class Controller implements WatchListener {
     this.followers.add(key);
   }
 
-  onOutput(output: Output): void {
+  onOutput(output: Output, deleted: boolean): void {
+    this.parts.outputs.note(output, deleted);
     const key = serviceOfOutput(output);
     if (!key) return;
     this.announcers.add(key);

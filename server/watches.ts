@@ -2,12 +2,12 @@ import { setMaxListeners } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
 import { LEDGER_LABEL } from '../shared/annotations/names.js';
 import type { Output } from '../shared/announce/output.js';
-import { summarizeIngressService } from '../shared/cluster/ingress-controller.js';
 import { summarizeNode } from '../shared/cluster/network.js';
 import { CONFIG_NAME } from '../shared/config/source.js';
 import { hasCode } from '../shared/kube/api-error.js';
-import type { KubeIngress, Service } from '../shared/kube/objects.js';
+import type { ConfigMap, Service } from '../shared/kube/objects.js';
 import { pathOf } from '../shared/kube/paths.js';
+import type { ServiceKey } from '../shared/kube/service.js';
 import { keyOf } from '../shared/kube/service.js';
 import type { Followed } from '../shared/kube/watch.js';
 import { watch } from '../shared/kube/watch.js';
@@ -17,12 +17,11 @@ import { outsideName, portName } from '../shared/model/ports.js';
 import type { Waiter } from '../shared/model/waiters.js';
 import type { Parts, WatchState } from '../shared/portlease.js';
 import { ANY_PORT } from '../shared/reconcile/result.js';
-import { NAMES_RECORD, parseNames } from '../shared/records/names.js';
-import { summarizeRecord, USED_PORTS_LABEL } from '../shared/records/used-ports.js';
+import { NAMES_RECORD, parseRecord, summarizeRecord, USED_PORTS_LABEL } from '../shared/records/used-ports.js';
 import { parseWaiting, WAITING_RECORD } from '../shared/records/waiting.js';
 import { delay } from '../shared/util/clock.js';
 import { messageOf } from '../shared/util/errors.js';
-import { watchIngresses } from './ingress-watches.js';
+import { RouteWatches } from './route-watches.js';
 import { Summaries } from './summaries.js';
 
 const FORBIDDEN_RETRY_MS = 600_000;
@@ -32,7 +31,8 @@ export interface WatchListener {
   sweep(cause: string): void;
   /** `ports` are `portName`s, or `ANY_PORT`. */
   retryWaiting(ports: string[], cause: string): void;
-  onOutput(output: Output): void;
+  enqueue(key: ServiceKey, cause: string): void;
+  onOutput(output: Output, deleted: boolean): void;
   /** `before` is the version that the cache had. */
   onService(service: Service, deleted: boolean, before?: Service): void;
 }
@@ -44,12 +44,23 @@ export class Watches implements WatchState {
   private down = 1;
   private signal?: AbortSignal;
   private followsServices = false;
-  private ingressWatches?: AbortController;
-  private readonly ingressServices = new Summaries();
+  /** By node's record: whether another device has each of its `.local` names. */
+  private readonly localNames = new Map<string, Map<string, boolean>>();
+  private routeWatches?: { watches: RouteWatches; stop: AbortController };
 
   constructor(
     private readonly parts: Parts<
-      'api' | 'namespace' | 'log' | 'ledger' | 'config' | 'network' | 'records' | 'services' | 'ingresses' | 'watches'
+      | 'api'
+      | 'namespace'
+      | 'log'
+      | 'ledger'
+      | 'config'
+      | 'network'
+      | 'records'
+      | 'services'
+      | 'names'
+      | 'routes'
+      | 'watches'
     >,
   ) {}
 
@@ -60,7 +71,7 @@ export class Watches implements WatchState {
   async run(signal: AbortSignal): Promise<void> {
     const { parts } = this;
     const [summaries, nodes] = [new Summaries(), new Summaries()];
-    const { namespace, ledger, config, network, records } = parts;
+    const { namespace, ledger, config, network, records, names } = parts;
     // Each watch listens to it, and Node would warn of a leak past ten.
     setMaxListeners(0, signal);
     this.signal = signal;
@@ -68,7 +79,7 @@ export class Watches implements WatchState {
     ledger.cache.onLost = () => this.listener?.sweep('a ledger block was lost');
     ledger.cache.onChange = (freed, bound) => {
       const ports = [...freed, ...bound].map(portName);
-      if (this.ingressWatches && [...freed, ...bound].some(({ port }) => Object.values(WEB_PORTS).includes(port)))
+      if (this.routeWatches && [...freed, ...bound].some(({ port }) => Object.values(WEB_PORTS).includes(port)))
         this.listener?.sweep('the port of host names changed hands');
       this.listener?.retryWaiting(freed.length > 0 ? [...ports, ANY_PORT] : ports, 'a port changed hands');
     };
@@ -118,13 +129,16 @@ export class Watches implements WatchState {
           onWaiters((await records.get()).waiting ?? []);
         },
         onEvent: (record, deleted) => {
+          if (record.metadata.name === NAMES_RECORD) {
+            names.note(record, deleted);
+            if (summaries.changed(record, names.current().held, deleted)) this.listener?.sweep('a DNS name was freed');
+            return;
+          }
           records.forget();
-          if (record.metadata.name === WAITING_RECORD) onWaiters(deleted ? [] : parseWaiting(record));
-          else if (record.metadata.name === NAMES_RECORD) {
-            const freed = parseNames(record).all.filter(({ heldUntil }) => heldUntil);
-            if (summaries.changed(record, freed, deleted)) this.listener?.sweep('a DNS name was freed');
-          } else if (summaries.changed(record, summarizeRecord(record), deleted))
+          if (record.metadata.name === WAITING_RECORD) return onWaiters(deleted ? [] : parseWaiting(record));
+          if (summaries.changed(record, summarizeRecord(record), deleted))
             this.listener?.sweep('the used ports or the mappings changed');
+          this.onLocalNames(record, deleted);
         },
       }),
       feed({
@@ -162,40 +176,42 @@ export class Watches implements WatchState {
         const before = serviceCache.get(keyOf(service));
         serviceCache.note(service, deleted);
         this.listener?.onService(service, deleted, before);
-        if (this.ingressWatches) this.noteIngressService(service, deleted);
+        this.routeWatches?.watches.onService(service, deleted, before);
       },
     };
     void this.follow(watcher, signal);
   }
 
-  followIngresses(isOn: boolean): void {
-    if (!this.signal || isOn === (this.ingressWatches !== undefined)) return;
-    this.ingressWatches?.abort();
-    this.ingressWatches = isOn ? new AbortController() : undefined;
-    if (!this.ingressWatches) return;
+  followRoutes(isOn: boolean): void {
+    if (!this.signal || isOn === (this.routeWatches !== undefined)) return;
+    this.routeWatches?.stop.abort();
+    this.routeWatches = isOn
+      ? { watches: new RouteWatches(this.parts, () => this.listener), stop: new AbortController() }
+      : undefined;
+    if (!this.routeWatches) return;
     this.followServices();
-    const reactions = {
-      onChange: (cause: string): void => this.listener?.sweep(cause),
-      onOwn: (ingress: KubeIngress): void => this.listener?.onOutput(ingress),
-    };
-    void watchIngresses(
-      this.follow.bind(this),
-      this.parts.ingresses,
-      reactions,
-      AbortSignal.any([this.signal, this.ingressWatches.signal]),
-    );
+    const signal = AbortSignal.any([this.signal, this.routeWatches.stop.signal]);
+    setMaxListeners(0, signal);
+    void this.routeWatches.watches.run((watcher) => this.follow(watcher, signal), signal);
   }
 
-  private noteIngressService(service: Service, deleted: boolean): void {
-    const { ingresses } = this.parts;
-    const summary = ingresses.concerns(service) ? summarizeIngressService(service) : undefined;
-    if (!this.ingressServices.changed(service, summary, deleted)) return;
-    ingresses.forget();
-    this.listener?.sweep("the ingress controller's Service changed");
+  /** A node's answer for a `.local` name concerns only that name's holder. */
+  private onLocalNames(record: ConfigMap, deleted: boolean): void {
+    const reports = deleted ? [] : (parseRecord(record)?.localNames ?? []);
+    const before = this.localNames.get(record.metadata.name) ?? new Map<string, boolean>();
+    const after = new Map(reports.map(({ name, taken }) => [name, taken === true]));
+    this.localNames.set(record.metadata.name, after);
+    for (const name of new Set([...before.keys(), ...after.keys()])) {
+      const holder = before.get(name) === after.get(name) ? undefined : this.parts.names.current().holderOf(name);
+      if (holder) this.listener?.enqueue(holder, 'a node reported on its name');
+    }
   }
 
   /** One watch. Each start of it asks for a sweep, since events may have been missed. */
-  async follow<T>({ onStart, onStop, mayBeForbidden, ...watcher }: Followed<T>, signal: AbortSignal): Promise<void> {
+  async follow<T>(
+    { onStart, onStop, mayBeForbidden, whenInstalled, ...watcher }: Followed<T>,
+    signal: AbortSignal,
+  ): Promise<void> {
     const { api, log } = this.parts;
     const start = async (): Promise<void> => {
       await onStart?.();
@@ -203,6 +219,7 @@ export class Watches implements WatchState {
     };
     const onError = (error: unknown): void | Promise<void> => {
       onStop?.();
+      if (whenInstalled && hasCode(error, 404)) return whenInstalled();
       if (mayBeForbidden && hasCode(error, 403)) return delay(api.clock, FORBIDDEN_RETRY_MS, signal);
       log.warn({ path: watcher.path, error: messageOf(error) }, 'the watch failed, and restarts');
     };

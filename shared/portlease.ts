@@ -1,6 +1,5 @@
 import type { AdmissionResult } from './admission/admit.js';
 import { OutputStore } from './announce/outputs.js';
-import { IngressSource } from './cluster/ingresses.js';
 import { NetworkSource } from './cluster/network.js';
 import { ServiceSource } from './cluster/services.js';
 import { ConfigSource } from './config/source.js';
@@ -15,9 +14,11 @@ import type { DryRunLedger } from './ledger/dry-run.js';
 import { Ledger } from './ledger/ledger.js';
 import { BlockStore } from './ledger/store.js';
 import type { Config } from './model/pool.js';
+import { NameStore } from './names/record.js';
 import { WorkQueue } from './reconcile/queue.js';
 import { Reconciler } from './reconcile/reconcile.js';
 import { RecordSource } from './records/source.js';
+import { RouteSource } from './routes/source.js';
 import { copyLedger, LeaseRecovery } from './state/recovery.js';
 import type { AgentHost } from './state/state-source.js';
 import { StateSource } from './state/state-source.js';
@@ -43,7 +44,7 @@ export interface WatchState {
   /** Starts the watch that fills the cache of Services, unless it runs already. */
   followServices(): void;
   /** Starts or stops the watches that only host names need. */
-  followIngresses(isOn: boolean): void;
+  followRoutes(isOn: boolean): void;
 }
 
 /**
@@ -55,7 +56,8 @@ export class Portlease {
   readonly network: NetworkSource;
   readonly records: RecordSource;
   readonly services: ServiceSource;
-  readonly ingresses: IngressSource;
+  readonly names: NameStore;
+  readonly routes: RouteSource;
   readonly state: StateSource;
   readonly ledger: Ledger;
   readonly dataPlanes: DataPlane[];
@@ -79,8 +81,9 @@ export class Portlease {
     const network = new NetworkSource(api, isWatched);
     const records = new RecordSource(api, namespace, isWatched);
     const services = new ServiceSource(api, () => this.watches?.followServices());
-    const ingresses = new IngressSource(api, (isOn) => this.watches?.followIngresses(isOn));
-    const state = new StateSource(api, namespace, config, network, records, ingresses, agent);
+    const names = new NameStore(api, namespace);
+    const routes = new RouteSource(api, services, (isOn) => this.watches?.followRoutes(isOn));
+    const state = new StateSource(api, namespace, config, network, records, names, routes, agent);
 
     const cache = new LedgerCache(api.clock, isWatched);
     const recovery = new LeaseRecovery(api, state, network, services.cache, cache);
@@ -102,14 +105,15 @@ export class Portlease {
     ];
     const outputs = new OutputStore(api, namespace);
     const events = new EventRecorder(api, log);
-    const clients = { api, log, config, records, services, state, ledger, dataPlanes, outputs, events };
+    const clients = { api, log, config, records, names, services, state, ledger, dataPlanes, outputs, events };
     const reconciler = new Reconciler(clients);
 
     this.config = config;
     this.network = network;
     this.records = records;
     this.services = services;
-    this.ingresses = ingresses;
+    this.names = names;
+    this.routes = routes;
     this.state = state;
     this.ledger = ledger;
     this.dataPlanes = dataPlanes;

@@ -41,8 +41,10 @@ const localBackend: BackendOf = (service, { port, protocol }) => {
   return { host: LOOPBACK, port: typeof target === 'number' ? target : port };
 };
 
-export async function dev({ filename }: { filename?: string[] }): Promise<void> {
-  const services = (await readManifests(filename ?? [packaged('examples')])).filter(isService);
+export async function dev({ filename, recursive }: { filename?: string[]; recursive?: boolean }): Promise<void> {
+  const services = (await readManifests(filename ?? [packaged('examples')], filename ? recursive : false)).filter(
+    isService,
+  );
   if (services.length === 0)
     throw new InputError('these files hold no Service: pass one that does, or none for the examples');
   const binaries = await findBinaries(console.error);

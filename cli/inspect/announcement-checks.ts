@@ -19,7 +19,9 @@ export async function checkAnnouncements(
   const findings = drifts.flatMap(({ key, unannounced }) =>
     unannounced
       // These describe a choice that the Service's owner made.
-      .filter(({ code }) => !['host-may-differ', 'partly-mapped', 'host-needs-consent'].includes(code))
+      .filter(
+        ({ code }) => !['host-may-differ', 'partly-mapped', 'host-needs-consent', 'host-has-own-route'].includes(code),
+      )
       .map((problem) => {
         const [cause, remedy] = explainProblem(problem);
         return warning(`${key}: ${cause}`, remedy);

@@ -1,13 +1,12 @@
 import type { Api } from '../../shared/kube/api.js';
 import { ignoring } from '../../shared/kube/api-error.js';
 import { serviceOfSlice } from '../../shared/kube/endpoint-slices.js';
-import type { EndpointSlice, Pod, Service } from '../../shared/kube/objects.js';
+import type { Deployment, EndpointSlice, ObjectOfKind, Pod, Service } from '../../shared/kube/objects.js';
 import { isReady } from '../../shared/kube/objects.js';
-import { pathOf } from '../../shared/kube/paths.js';
+import { pathOf, UNFINISHED_PODS } from '../../shared/kube/paths.js';
 import { hasSelector, keyOf } from '../../shared/kube/service.js';
 import type { Explanation } from '../../shared/messages/explanation.js';
 import { matches } from '../../shared/model/pool.js';
-import { UNFINISHED_PODS } from '../../shared/records/scan.js';
 
 /** What stands behind one Service. */
 export interface Backends {
@@ -18,6 +17,12 @@ export interface Backends {
   fault?: Explanation;
 }
 
+interface IdleWorkload {
+  name: string;
+  namespace?: string;
+  labels?: Record<string, string>;
+}
+
 /** Tells the backends of any Service in a namespace, or in the cluster. Nothing, if the user may not read pods. */
 export async function readBackends(
   api: Api,
@@ -25,7 +30,15 @@ export async function readBackends(
 ): Promise<((service: Service) => Backends) | undefined> {
   const hasReadyEndpoint = ({ endpoints }: EndpointSlice): boolean =>
     (endpoints ?? []).some(({ conditions }) => conditions?.ready !== false);
-  const [pods, withEndpoints] = await Promise.all([
+  const ifScaledDown =
+    (kind: string) =>
+    ({ metadata, spec }: Deployment | ObjectOfKind['StatefulSet']): IdleWorkload | [] =>
+      spec?.replicas === 0
+        ? { name: `${kind}/${metadata.name}`, namespace: metadata.namespace, labels: spec.template.metadata?.labels }
+        : [];
+  const [deployments = [], statefulSets = [], pods, withEndpoints] = await Promise.all([
+    api.list(pathOf('Deployment', namespace), {}, ifScaledDown('deployment')).catch(ignoring(403)),
+    api.list(pathOf('StatefulSet', namespace), {}, ifScaledDown('statefulset')).catch(ignoring(403)),
     api.list(pathOf('Pod', namespace), { query: UNFINISHED_PODS }, trimmedPod).catch(ignoring(403)),
     api
       .list(pathOf('EndpointSlice', namespace), {}, (slice) => (hasReadyEndpoint(slice) ? serviceOfSlice(slice) : ''))
@@ -43,7 +56,11 @@ export async function readBackends(
     );
     const ready = own.filter((pod) => isReady(pod) || spec.publishNotReadyAddresses);
     const isBacked = ready.length > 0 || (withEndpoints?.has(keyOf(service)) ?? !hasSelector(service));
-    return { pods: own, ready, fault: isBacked ? undefined : faultOf(service, own) };
+    return {
+      pods: own,
+      ready,
+      fault: isBacked ? undefined : faultOf(service, own, [...deployments, ...statefulSets].flat()),
+    };
   };
 }
 
@@ -59,13 +76,18 @@ function trimmedPod({ metadata: { name, namespace, labels, deletionTimestamp }, 
   };
 }
 
-function faultOf(service: Service, [pod]: Pod[]): Explanation {
+function faultOf(service: Service, [pod]: Pod[], idle: IdleWorkload[]): Explanation {
   const { namespace } = service.metadata;
   if (!hasSelector(service))
     return ['it has no selector and no ready endpoint', 'give it a selector, or an EndpointSlice'];
   const selector = Object.entries(service.spec.selector ?? {})
     .map((label) => label.join('='))
     .join();
+  const workload = idle.find(
+    (each) => each.namespace === namespace && matches({ matchLabels: service.spec.selector }, each.labels),
+  );
+  if (!pod && workload)
+    return [`${workload.name} has 0 replicas`, `run kubectl -n ${namespace} scale ${workload.name} --replicas=1`];
   if (!pod)
     return [
       `no pod matches the selector ${selector}`,

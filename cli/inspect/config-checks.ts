@@ -1,7 +1,9 @@
 import { CONFIG_WEBHOOK_PATH } from '../../server/webhook.js';
 import { CONFIG_NAME } from '../../shared/config/source.js';
+import { unknownNamespaces } from '../../shared/config/unknown-namespaces.js';
 import { isRefusal } from '../../shared/kube/api-error.js';
 import { pathOf } from '../../shared/kube/paths.js';
+import { explainProblem } from '../../shared/messages/problems.js';
 import type { Parts } from '../../shared/portlease.js';
 import { helmReleaseOf } from '../installation/from-helm.js';
 import type { CheckResult } from './check.js';
@@ -20,6 +22,8 @@ export async function checkConfigText({
   const byHelm = release && `change the config value of the Helm release ${release}, not the ConfigMap`;
   if (read.configError)
     return [failure(read.configError.message, byHelm ?? `kubectl -n ${namespace} edit configmap ${CONFIG_NAME}`)];
+  const mistakes = await unknownNamespaces(api, read.config);
+  if (mistakes.length > 0) return mistakes.map((mistake) => warning(...explainProblem(mistake)));
   return `pools: ${read.config.pools.map(({ name }) => name).join(', ')}${byHelm ? `. To edit it, ${byHelm}` : ''}`;
 }
 

@@ -13,20 +13,23 @@ import { describeUrls } from '../../shared/messages/host-names.js';
 import { describeMoves, describePlacement, webAdvice } from '../../shared/messages/ports.js';
 import { describeProblem } from '../../shared/messages/problems.js';
 import { isCompanion, OUR_CLASS } from '../../shared/model/classes.js';
+import { urlsOf } from '../../shared/model/host-name.js';
 import { mappingsIn } from '../../shared/model/mapping.js';
 import type { Placement } from '../../shared/model/placement.js';
 import type { Pool } from '../../shared/model/pool.js';
 import { needsAgent, ownNumber } from '../../shared/model/pool.js';
 import { describePorts, grantRuns, outsidePorts, runName, runsOf } from '../../shared/model/port-runs.js';
+import { withUrls } from '../../shared/names/choose.js';
 import type { Parts, Portlease } from '../../shared/portlease.js';
 import { driftOf } from '../../shared/reconcile/drift.js';
 import type { ObserveSources } from '../../shared/reconcile/observe.js';
 import { observe } from '../../shared/reconcile/observe.js';
-import { decisionIn, forwardingIn } from '../../shared/reconcile/plan-types.js';
+import { decisionIn, forwardingIn, namingIn } from '../../shared/reconcile/plan-types.js';
 import { InputError, printable } from '../../shared/util/errors.js';
 import type { Format } from '../io/output.js';
 import { printJson, shellWord } from '../io/output.js';
 import { announcedFor } from './announced.js';
+import { readAnswering } from './answering.js';
 import type { RecordedEvent, ServiceExplanation } from './explanation.js';
 import { eventsOf, explainedPorts, printExplanation, withBackends } from './explanation.js';
 import { leftoverFinalizer } from './finalizer.js';
@@ -78,10 +81,12 @@ async function explanationFromPlan(
     cluster.api.serverTime(),
   );
   const { decision } = plan;
-  const { pool, placements = [] } = decision ?? {};
+  const { pool } = decision ?? {};
+  const placements = withUrls(decision?.placements ?? [], urlsOf(namingIn(plan).hostName));
   const ports = explainedPorts(
     service,
     placements.map(({ grant, why }) => ({ grant, why: describePlacement(why) })),
+    await readAnswering(cluster.api, observed.state, [service]),
   );
   const served = decision !== undefined && problems.length === 0 && ports.every((port) => port.shown);
   const leftover = leftoverFinalizer(service, plan.kind === 'not-ours' ? plan.ownership : 'ours');
@@ -107,6 +112,7 @@ async function explanationFromPlan(
     [
       ...notes,
       ...describeMoves(placements),
+      ...describeMoves(decision?.placements ?? []),
       ...webAdvice(placements, [443], pool),
       describeUrls([...assignedUrls(service).values()]),
     ].map(printable),
@@ -130,7 +136,7 @@ async function explanationFromPlan(
         : 'not served by portlease',
     pool: pool?.name,
     dataPlane: pool?.dataPlane,
-    addresses: statusAddresses(service),
+    addresses: [...new Set([...statusAddresses(service), ...ports.flatMap(({ addresses }) => addresses)])],
     ports,
     announced: announcedFor(
       key,

@@ -1,4 +1,4 @@
-import { answeringPorts } from '../../shared/allocator/service-status.js';
+import { addressesShownFor, answeringPorts } from '../../shared/allocator/service-status.js';
 import { assignedUrls } from '../../shared/annotations/host.js';
 import type { Api } from '../../shared/kube/api.js';
 import type { Service } from '../../shared/kube/objects.js';
@@ -7,16 +7,19 @@ import type { ServiceKey } from '../../shared/kube/service.js';
 import { splitKey } from '../../shared/kube/service.js';
 import { numbersFrom, runName, runsOf } from '../../shared/model/port-runs.js';
 import type { Grant, Port } from '../../shared/model/ports.js';
-import { outsideName, portName } from '../../shared/model/ports.js';
+import { outsideName, outsideOf, portName } from '../../shared/model/ports.js';
 import { printable } from '../../shared/util/errors.js';
 import { endpoints, table } from '../io/output.js';
 import type { Announced } from './announced.js';
 import { announcedRows } from './announced.js';
+import type { Answering } from './answering.js';
 import { readBackends } from './backends.js';
 
 export interface ExplainedPort extends Port {
   outsidePort: number;
   shown: boolean;
+  /** Where it answers, which may be more than the status shows. */
+  addresses: string[];
   url?: string;
   why: string;
 }
@@ -43,13 +46,18 @@ export interface ServiceExplanation {
   events: (RecordedEvent & { current: boolean })[];
 }
 
-export function explainedPorts(service: Service, reasons: { grant: Grant; why: string }[]): ExplainedPort[] {
+export function explainedPorts(
+  service: Service,
+  reasons: { grant: Grant; why: string }[],
+  answeringOn: Answering = (_service, _port, shown) => shown,
+): ExplainedPort[] {
   const [answering, urls] = [answeringPorts(service), assignedUrls(service)];
   return reasons.map(({ grant, why }) => ({
     port: grant.port,
     protocol: grant.protocol,
     outsidePort: grant.outside,
     shown: answering.has(outsideName(grant)),
+    addresses: answeringOn(service, outsideOf(grant), addressesShownFor(service, outsideOf(grant), answering)),
     url: urls.get(portName(grant)),
     why,
   }));
@@ -76,7 +84,7 @@ export async function eventsOf(api: Api, { metadata }: Service): Promise<Recorde
 }
 
 export function printExplanation(explanation: ServiceExplanation): void {
-  const { service, state, pool, dataPlane, addresses, ports, announced, notes, events } = explanation;
+  const { service, state, pool, dataPlane, ports, announced, notes, events } = explanation;
   const printTable = (header: string[], rows: string[][]): void => {
     if (rows.length > 0) console.log(`\n${table([header, ...rows])}`);
   };
@@ -90,9 +98,9 @@ export function printExplanation(explanation: ServiceExplanation): void {
     runsOf(
       ports,
       ({ outsidePort }) => outsidePort,
-      ({ shown, url, why }) => `${shown} ${url} ${why.replace(/\d+\/[A-Z]+/, '')}`,
+      ({ addresses, url, why }) => `${addresses} ${url} ${why.replace(/\d+\/[A-Z]+/, '')}`,
     ).map((run) => {
-      const [{ shown, url, why, outsidePort }] = run;
+      const [{ shown, addresses, url, why, outsidePort }] = run;
       const numbers = numbersFrom(outsidePort, run.length);
       return [runName(run), shown ? endpoints(addresses, numbers, url) : `${numbers} (pending)`, why];
     }),

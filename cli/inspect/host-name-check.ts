@@ -1,16 +1,23 @@
-import { entranceFor } from '../../shared/allocator/host-name.js';
+import dns, { Resolver } from 'node:dns/promises';
+import { isIP } from 'node:net';
 import { assignedName } from '../../shared/annotations/host.js';
+import type { Service } from '../../shared/kube/objects.js';
 import { explainProblem } from '../../shared/messages/problems.js';
 import type { HostNameProblem } from '../../shared/model/host-name.js';
+import { LOCAL_DOMAIN } from '../../shared/model/host-name.js';
+import type { Pool } from '../../shared/model/pool.js';
+import { entranceFor } from '../../shared/names/choose.js';
+import type { NamingState } from '../../shared/names/state.js';
 import type { DriftReport } from '../../shared/sweep/listing.js';
-import type { CheckResult } from './check.js';
+import { familyOf } from '../../shared/util/ip.js';
+import type { CheckResult, Finding } from './check.js';
 import { orElse, warning } from './check.js';
 
 /** Whether each pool's names have an ingress controller to lead to. `checkAnnouncements` reports on each Service. */
-export function checkHostNames({ state, leases, services }: DriftReport): CheckResult {
-  if (!state.ingresses) return 'no pool has hostNames';
+export async function checkHostNames({ state, leases, services }: DriftReport): Promise<CheckResult> {
+  if (!state.routing) return 'no pool has hostNames';
   const problems = state.config.pools.flatMap((pool): HostNameProblem | [] => {
-    const controller = state.ingresses?.controllers.get(pool.name);
+    const controller = state.routing?.controllers.get(pool.name);
     if (!controller) return [];
     const entrance = 'code' in controller ? controller : entranceFor('http', controller, pool, leases);
     return 'code' in entrance ? entrance : [];
@@ -19,5 +26,32 @@ export function checkHostNames({ state, leases, services }: DriftReport): CheckR
     const [cause, remedy] = explainProblem(problem);
     return warning(cause.replace(/^it gets no host name/, 'no Service gets a host name'), remedy);
   });
+  for (const pool of state.config.pools) findings.push(...(await checkDnsRecord(pool, state, services)));
   return orElse(findings, `Services with a host name: ${services.filter(assignedName).length}`);
+}
+
+const DNS_TIMEOUT_MS = 2000;
+
+/** Only a note, since this host's DNS server may not be the one that the clients use. */
+async function checkDnsRecord(
+  { name: pool, hostNames }: Pool,
+  { routing }: NamingState,
+  services: Service[],
+): Promise<Finding[]> {
+  const controller = routing?.controllers.get(pool);
+  const [target] = controller && 'services' in controller ? controller.services.flatMap(({ shown }) => shown) : [];
+  if (!hostNames || hostNames.domain === LOCAL_DOMAIN || !target) return [];
+  const { domain } = hostNames;
+  const name = services.map(assignedName).find((each) => each?.endsWith(`.${domain}`)) ?? `any-app.${domain}`;
+  const resolver = new Resolver({ timeout: DNS_TIMEOUT_MS, tries: 1 });
+  resolver.setServers(dns.getServers());
+  if (await Promise.any([resolver.resolve4(name), resolver.resolve6(name)]).catch(() => false)) return [];
+  const type = !isIP(target) ? 'CNAME' : familyOf(target) === 'IPv4' ? 'A' : 'AAAA';
+  return [
+    {
+      level: 'note',
+      message: `${name} does not resolve here`,
+      remedy: `add the DNS record *.${domain} ${type} ${target}`,
+    },
+  ];
 }

@@ -21,6 +21,7 @@ import type { Format } from '../io/output.js';
 import { endpoints, printData } from '../io/output.js';
 import type { Announced } from './announced.js';
 import { announcedFor, announcedOn } from './announced.js';
+import { readAnswering } from './answering.js';
 import { readBackends } from './backends.js';
 import type { HeldPort } from './held-port.js';
 import { portsInNamespace } from './tenant-view.js';
@@ -54,6 +55,7 @@ export async function heldPorts(
     ]),
   );
   const now = cluster.api.serverTime();
+  const answeringOn = clusterState ? await readAnswering(cluster.api, clusterState, services) : undefined;
   const announced = await announcements(cluster, services.filter(asksToAnnounce));
   const leased = leases
     .all()
@@ -69,8 +71,9 @@ export async function heldPorts(
       const live = state === 'bound' || state === 'foreign';
       const service = byKey.get(holder);
       const { answering, urls, noReadyPod } = details.get(holder) ?? {};
+      const shown = service ? addressesShownFor(service, { port, protocol }, answering) : [];
       const addresses = live
-        ? service && addressesShownFor(service, { port, protocol }, answering)
+        ? ((service && answeringOn?.(service, { port, protocol }, shown)) ?? shown)
         : configured && clusterState?.addresses.forwardedFor(configured, holder);
       return {
         ...splitKey(holder),

@@ -26,8 +26,8 @@ interface PlannedJson {
 }
 
 export function toJson({ service, admission }: Planned): PlannedJson {
-  const { result, denial, annotations, decision } = admission;
-  const urls = urlsOf(decision?.hostName);
+  const { result, denial, annotations, hostName } = admission;
+  const urls = urlsOf(hostName);
   const assigned: Service = { metadata: { name: '', annotations: annotations as Record<string, string> }, spec: {} };
   const ports = assignedTo(assigned).map(({ port, protocol, outside }) => ({
     port,

@@ -4,18 +4,22 @@ import { byAdoptionOrder, otherStatusWriter, ownershipOf } from '../../shared/al
 import { assignedTo } from '../../shared/annotations/assigned.js';
 import { listLoadBalancers, listNodePorts } from '../../shared/cluster/list-services.js';
 import { CONFIG_NAME, textIn } from '../../shared/config/source.js';
+import { unknownNamespaces } from '../../shared/config/unknown-namespaces.js';
 import type { ConfigMap, KubeObject, Service } from '../../shared/kube/objects.js';
 import type { ServiceKey } from '../../shared/kube/service.js';
 import { keyOf, portsOf } from '../../shared/kube/service.js';
 import { allocate, dryRunOptions } from '../../shared/ledger/allocate.js';
-import type { DryRun } from '../../shared/ledger/dry-run.js';
 import { describeEffect } from '../../shared/messages/config-changes.js';
 import { describeProblem } from '../../shared/messages/problems.js';
 import { isLoss } from '../../shared/model/config-change.js';
 import { portName } from '../../shared/model/ports.js';
+import type { NamingState } from '../../shared/names/state.js';
 import type { Parts, Portlease } from '../../shared/portlease.js';
 import { plan } from '../../shared/reconcile/plan.js';
-import { decisionIn } from '../../shared/reconcile/plan-types.js';
+import { decisionIn, namingIn } from '../../shared/reconcile/plan-types.js';
+import { routeKindOf } from '../../shared/routes/kinds.js';
+import { routeIn } from '../../shared/routes/route.js';
+import type { DryRun } from '../../shared/state/recovery.js';
 import { noteHostName, openedByTakeOver, previewConfig } from '../../shared/sweep/preview.js';
 import { isService, readManifests, readText } from '../io/manifests.js';
 import type { Format } from '../io/output.js';
@@ -26,6 +30,7 @@ import { changeToJson, changeToRows, toJson, toRows } from './plan-output.js';
 
 export interface PlanOptions {
   filename?: string[];
+  recursive?: boolean;
   config?: string;
   namespace?: string;
   output: Format;
@@ -33,7 +38,7 @@ export interface PlanOptions {
 
 /** Runs admission, or the reconciler's plan, on a copy of the ledger. Returns whether nothing is refused or lost. */
 export async function planCommand(cluster: Portlease, options: PlanOptions): Promise<boolean> {
-  const objects = options.filename ? await readManifests(options.filename) : [];
+  const objects = options.filename ? await readManifests(options.filename, options.recursive) : [];
   const inline = objects.find(
     (object): object is ConfigMap => object.kind === 'ConfigMap' && object.metadata?.name === CONFIG_NAME,
   );
@@ -52,6 +57,8 @@ export async function planCommand(cluster: Portlease, options: PlanOptions): Pro
   const previewed = assumed ? await previewConfig(cluster, dryRun) : [];
   // The plan of adoption has a row for each Service that is taken over.
   const changes = previewed.filter(({ isTakenOver }) => options.filename || !isTakenOver);
+  for (const problem of assumed ? await unknownNamespaces(cluster.api, assumed, objects) : [])
+    console.error(`Warning: ${describeProblem(problem)}`);
   const namespace = options.namespace ?? cluster.api.transport.defaultNamespace;
   const planned = options.filename
     ? await planManifests(cluster, objects, namespace, dryRun)
@@ -74,6 +81,7 @@ async function planManifests(
   fallback: string,
   dryRun: DryRun & { nodePorts: Map<string, ServiceKey> },
 ): Promise<Planned[]> {
+  await addRoutes(cluster, objects, fallback, dryRun.state);
   const planned: Planned[] = [];
   const admitted = new Set<ServiceKey>();
   for (const [index, object] of objects.entries()) {
@@ -100,7 +108,7 @@ async function planManifests(
         oldObject: old,
       };
       const admission = await admit(cluster, request, Date.now() + 60_000, dryRun);
-      noteHostName(dryRun, holder, admission.decision);
+      noteHostName(dryRun, holder, admission.hostName);
       dryRun.state.planned = admitted.add(holder);
       planned.push({ service: holder, admission });
     } else dryRun.ledger.drop(dryRun.ledger.cached.of(holder));
@@ -109,6 +117,30 @@ async function planManifests(
     }
   }
   return planned;
+}
+
+/** The manifests' routes count from the start, since a Service loses its name to one that is applied after it. */
+async function addRoutes(
+  { services }: Pick<AdmissionClients, 'services'>,
+  objects: KubeObject[],
+  fallback: string,
+  { routing }: NamingState,
+): Promise<void> {
+  if (!routing) return;
+  const placed = objects.map((object) => ({
+    ...object,
+    metadata: { ...object.metadata, namespace: object.metadata?.namespace || fallback },
+  }));
+  for (const object of placed) {
+    const kind = routeKindOf(object);
+    if (kind) routing.routes.set(routeIn(kind, object));
+  }
+  if (!routing.routes.hasBackends) return;
+  routing.services ??= await services.directory();
+  const resourceVersion = `${Number.MAX_SAFE_INTEGER}`;
+  for (const object of placed as KubeObject[])
+    if (isService(object))
+      routing.services.note({ ...object, metadata: { ...object.metadata, resourceVersion } }, false);
 }
 
 async function planAdoption(
@@ -136,8 +168,8 @@ async function planAdoption(
       });
       continue;
     }
-    noteHostName({ ...dryRun, state }, key, decision);
-    const admission = admissionOf({ service }, decision, state);
+    noteHostName({ ...dryRun, state }, key, namingIn(desired).hostName);
+    const admission = admissionOf({ service }, decision, state, namingIn(desired));
     const opened = otherWriter ? openedByTakeOver(service, decision, state) : [];
     admission.warnings.push(...opened.map(describeEffect));
     planned.push({ service: key, admission });

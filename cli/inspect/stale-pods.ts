@@ -2,11 +2,10 @@ import { announcementsOf } from '../../shared/annotations/announcements.js';
 import { PORTS_CHANGED_AT } from '../../shared/annotations/names.js';
 import type { Api } from '../../shared/kube/api.js';
 import type { KubeObject, Pod, Service } from '../../shared/kube/objects.js';
-import { pathOf } from '../../shared/kube/paths.js';
+import { pathOf, UNFINISHED_PODS } from '../../shared/kube/paths.js';
 import { annotationOf, hasSelector } from '../../shared/kube/service.js';
 import type { Explanation } from '../../shared/messages/explanation.js';
 import { matches } from '../../shared/model/pool.js';
-import { UNFINISHED_PODS } from '../../shared/records/scan.js';
 import { shellWord } from '../io/output.js';
 
 /** Pods that still have a port's old number from the published ConfigMap. */

@@ -1,7 +1,8 @@
 import { mistakesIn } from '../../shared/admission/mistakes.js';
 import { addressesShownFor, answeringPorts } from '../../shared/allocator/service-status.js';
 import { assignedTo } from '../../shared/annotations/assigned.js';
-import { assignedUrls } from '../../shared/annotations/host.js';
+import { helperName, ownerOfHelper } from '../../shared/annotations/helper-objects.js';
+import { assignedName, assignedUrls } from '../../shared/annotations/host.js';
 import { ASSIGNED_POOL, ASSIGNED_PORTS } from '../../shared/annotations/names.js';
 import { allPortsOf } from '../../shared/annotations/port-range.js';
 import { LOAD_BALANCERS } from '../../shared/cluster/list-services.js';
@@ -10,13 +11,14 @@ import { ignoring } from '../../shared/kube/api-error.js';
 import type { Service } from '../../shared/kube/objects.js';
 import { pathOf, servicePath } from '../../shared/kube/paths.js';
 import type { ServiceKey } from '../../shared/kube/service.js';
-import { annotationOf, ingressOf, splitKey, statusAddresses } from '../../shared/kube/service.js';
+import { annotationOf, ingressOf, keyOf, splitKey, statusAddresses } from '../../shared/kube/service.js';
 import { describePlacement } from '../../shared/messages/ports.js';
 import { describeProblem } from '../../shared/messages/problems.js';
-import { OUR_CLASS } from '../../shared/model/classes.js';
+import { isCompanion, OUR_CLASS } from '../../shared/model/classes.js';
 import type { Grant } from '../../shared/model/ports.js';
 import { outsideOf, portName } from '../../shared/model/ports.js';
 import { InputError } from '../../shared/util/errors.js';
+import type { Answering } from './answering.js';
 import { readBackends } from './backends.js';
 import type { ServiceExplanation } from './explanation.js';
 import { eventsOf, explainedPorts, withBackends } from './explanation.js';
@@ -32,6 +34,7 @@ export async function portsInNamespace(api: Api, namespace: string | undefined):
   const services = await api.list(pathOf('Service', namespace), { query: LOAD_BALANCERS });
   console.error(`Warning: ${NO_LEDGER}, so this is what the Services of ${namespace} show.`);
   const backendsOf = await readBackends(api, namespace);
+  const answeringOn = behindName(services);
   return services.flatMap((service) => {
     const [answering, urls, noReadyPod] = [
       answeringPorts(service),
@@ -44,13 +47,22 @@ export async function portsInNamespace(api: Api, namespace: string | undefined):
       port: grant.port,
       protocol: grant.protocol,
       outsidePort: grant.outside,
-      addresses: addressesShownFor(service, outsideOf(grant), answering),
+      addresses: answeringOn(service, outsideOf(grant), addressesShownFor(service, outsideOf(grant), answering)),
       pool: annotationOf(service, ASSIGNED_POOL) ?? '',
       state: 'bound' as const,
       url: urls.get(portName(grant)),
       noReadyPod,
     }));
   });
+}
+
+/** Where a status shows only a host name, the companion beside it has the addresses. */
+function behindName(services: Service[]): Answering {
+  const companions = new Map(services.filter(isCompanion).map((companion) => [ownerOfHelper(companion), companion]));
+  return (service, _port, shown) => {
+    const companion = companions.get(keyOf(service));
+    return companion && shown.includes(assignedName(service) ?? '') ? statusAddresses(companion) : shown;
+  };
 }
 
 /** As far as the Service alone tells. */
@@ -84,7 +96,8 @@ export async function explanationFromService(api: Api, key: ServiceKey): Promise
     const otherwise = grant.outside === grant.port ? describePlacement({ code: 'own-number' }) : 'no Event says why';
     return { grant, why: reason ? `when it was moved, ${reason}` : otherwise };
   });
-  const ports = explainedPorts(service, reasons);
+  const companion = await api.get(pathOf('Service', service.metadata.namespace, helperName(key))).catch(ignoring(403));
+  const ports = explainedPorts(service, reasons, behindName(companion ? [companion] : []));
   const served = ports.length > 0 && ports.length === allPortsOf(service).length && ports.every(({ shown }) => shown);
 
   const latest = recorded.findLast(({ reason }) => reason !== 'PortMoved' && reason !== 'NameAssigned');

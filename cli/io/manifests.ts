@@ -8,7 +8,7 @@ import type { KubeObject, Service } from '../../shared/kube/objects.js';
 import { isLabelName } from '../../shared/kube/service.js';
 import { isPortNumber, PROTOCOLS } from '../../shared/model/ports.js';
 import { schemaError } from '../../shared/schemas/validate.js';
-import { InputError, quote } from '../../shared/util/errors.js';
+import { InputError, printable, quote } from '../../shared/util/errors.js';
 import { decodeText } from '../../shared/util/text.js';
 
 const MAX_BYTES = 32 * 1024 * 1024;
@@ -36,19 +36,29 @@ export async function readText(file: string): Promise<string> {
   }
 }
 
-/** The objects in these files and folders, in the order in which kubectl would apply them. */
-export async function readManifests(paths: string[]): Promise<KubeObject[]> {
+/** The objects in these files and folders, in the order in which kubectl would apply them. Unless `recursive` is given, skipped subfolders get a warning. */
+export async function readManifests(paths: string[], recursive?: boolean): Promise<KubeObject[]> {
   const objects: KubeObject[] = [];
   for (const path of paths) {
-    const names = path === '-' ? undefined : await readdir(path).catch(() => undefined);
-    const files = names
-      ?.filter((name) => /\.(ya?ml|json)$/i.test(name))
-      .sort()
-      .map((name) => join(path, name));
-    for (const file of files ?? [path])
+    for (const file of (path === '-' ? undefined : await filesIn(path, recursive)) ?? [path])
       objects.push(...parseManifests(await readText(file), file === '-' ? 'standard input' : file));
   }
   return objects;
+}
+
+/** Nothing, if it is not a folder. Like kubectl, this follows no link to a folder. */
+async function filesIn(folder: string, recursive?: boolean): Promise<string[] | undefined> {
+  const entries = await readdir(folder, { withFileTypes: true }).catch(() => undefined);
+  if (!entries) return undefined;
+  if (recursive === undefined && entries.some((entry) => entry.isDirectory() && !entry.name.startsWith('.')))
+    console.error(printable(`Warning: the subfolders of ${folder} were skipped: pass -R to read them too.`));
+  const files: string[] = [];
+  for (const entry of entries.sort((a, b) => (a.name < b.name ? -1 : 1))) {
+    const path = join(folder, entry.name);
+    if (entry.isDirectory()) files.push(...((recursive && (await filesIn(path, true))) || []));
+    else if (/\.(ya?ml|json)$/i.test(entry.name)) files.push(path);
+  }
+  return files;
 }
 
 export function parseManifests(text: string, source: string): KubeObject[] {

@@ -14,7 +14,7 @@ import { quote } from '../../shared/util/errors.js';
 import { isPublicIPv4 } from '../../shared/util/ip.js';
 import { endpoints } from '../io/output.js';
 import type { Hop, Subject } from './hop.js';
-import { failed, passed, targetIn, undecided } from './hop.js';
+import { failed, passed, targetIn, undecided, wrongProtocol } from './hop.js';
 
 // The hops that can be judged from the cluster's objects alone.
 
@@ -50,6 +50,8 @@ export function podHops({ service, backends }: Subject): Hop[] {
   const unknownTarget = inSpec.find((grant) => pods.every((pod) => targetIn(pod, service, grant) === undefined));
   if (!unknownTarget)
     return [passed('pods', `${ready.length} of ${pods.length} ${ready.length === 1 ? 'is' : 'are'} ready`)];
+  const mismatch = wrongProtocol(pods[0], service, unknownTarget);
+  if (mismatch) return [failed('pods', mismatch)];
   const name = portsOf(service).find((port) => portName(port) === portName(unknownTarget))?.targetPort;
   return [
     failed('pods', [

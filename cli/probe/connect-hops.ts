@@ -10,7 +10,7 @@ import { outsideName } from '../../shared/model/ports.js';
 import { inRanges } from '../../shared/util/ip.js';
 import { endpoint } from '../io/output.js';
 import type { Hop, Subject } from './hop.js';
-import { failed, passed, targetIn, undecided } from './hop.js';
+import { failed, passed, targetIn, undecided, wrongProtocol } from './hop.js';
 import type { Attempt } from './sockets.js';
 import { tryTcp, tryUdp } from './sockets.js';
 
@@ -80,7 +80,7 @@ function whyDropped(service: Service, where: string, { outcome, from }: Attempt)
 
 /** A pod that does not listen and a node that does not forward refuse alike, so the pod is asked by another way. */
 async function whyRefused(
-  { service, backends, podListens }: Subject,
+  { service, backends, podListens, podListensOutside }: Subject,
   grant: Grant,
   forwardsOthers: boolean,
 ): Promise<Explanation> {
@@ -96,6 +96,8 @@ async function whyRefused(
   const target = `targetPort ${targetIn(pod, service, grant) ?? ''}`.trim();
   const fixTarget = 'set targetPort to the port that the app listens on';
   const fixProxy = 'check that kube-proxy runs on the node';
+  const mismatch = answers.includes(true) ? undefined : wrongProtocol(pod, service, grant);
+  if (mismatch) return mismatch;
   if (answers.includes(false)) return [`${subject} does not listen on ${target}`, fixTarget];
   if (!answers.includes(true))
     return forwardsOthers
@@ -104,8 +106,13 @@ async function whyRefused(
           `either ${subject} does not listen on ${target}, or the node does not forward`,
           `${fixTarget}, or ${fixProxy}`,
         ];
+  const port = targetIn(pod, service, grant);
+  const listensOutside = pod && port ? await podListensOutside(pod, port) : undefined;
+  const fixAddress = 'have the app listen on 0.0.0.0, and not on 127.0.0.1';
+  if (listensOutside === false) return [`${subject} listens on ${target} only on localhost`, fixAddress];
+  if (listensOutside) return [`${subject} answers on ${target}, but the node does not forward to it`, fixProxy];
   return [
-    `${subject} answers on ${target}, but the node does not forward to it`,
-    `${fixProxy}, and that the app listens on more than localhost`,
+    `${subject} answers on ${target}, but only on localhost, or the node does not forward to it`,
+    `${fixAddress}, or ${fixProxy}`,
   ];
 }

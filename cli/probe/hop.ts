@@ -38,6 +38,8 @@ export interface Subject {
   events(): Promise<RecordedEvent[]>;
   /** Whether the pod takes a connection on this TCP port, if the user may find out. */
   podListens(pod: Pod, port: number): Promise<boolean | undefined>;
+  /** The same on the pod's own address, where `podListens` asks on its loopback. */
+  podListensOutside(pod: Pod, port: number): Promise<boolean | undefined>;
 }
 
 /** The pod's port that this outside port leads to. */
@@ -48,4 +50,20 @@ export function targetIn(pod: Pod | undefined, service: Service, grant: Grant): 
   return pod?.spec?.containers
     .flatMap(({ ports = [] }) => ports)
     .find(({ name, protocol = 'TCP' }) => name === target && protocol === grant.protocol)?.containerPort;
+}
+
+/** Set if the pod declares the port's target only in another protocol, as when `protocol: UDP` was forgotten. */
+export function wrongProtocol(pod: Pod | undefined, service: Service, grant: Grant): Explanation | undefined {
+  const target = portsOf(service).find((port) => portName(port) === portName(grant))?.targetPort ?? grant.port;
+  const protocols = (pod?.spec?.containers ?? [])
+    .flatMap(({ ports = [] }) => ports)
+    .flatMap(({ name, containerPort, protocol = 'TCP' }) =>
+      name === target || containerPort === target ? protocol : [],
+    );
+  const [other] = protocols;
+  if (!other || protocols.includes(grant.protocol)) return undefined;
+  return [
+    `the Service has ${portName(grant)}, and pod ${pod?.metadata.name} declares its targetPort ${target} as ${other}`,
+    `set protocol: ${other} on that port of the Service`,
+  ];
 }

@@ -1,7 +1,10 @@
 import WebSocket from 'ws';
+import type { Api } from '../../shared/kube/api.js';
+import { hasCode } from '../../shared/kube/api-error.js';
 import type { Pod } from '../../shared/kube/objects.js';
 import { pathOf } from '../../shared/kube/paths.js';
 import type { Credentials } from '../../shared/kube/transport.js';
+import { messageOf } from '../../shared/util/errors.js';
 import { TIMEOUT_MS } from './sockets.js';
 
 /** A refusal within the pod comes back at once, so this much quiet means that the connection stands. */
@@ -35,4 +38,18 @@ export async function podListens(
       resolve(message[0] !== ERROR_CHANNEL || (/refused/i.test(`${message}`) ? false : undefined));
     });
   }).finally(() => socket.terminate());
+}
+
+/** Has the API server call the pod's own address. Nothing, if it may not or can't reach the pod. */
+export async function podListensOutside(api: Api, { metadata }: Pod, port: number): Promise<boolean | undefined> {
+  const path = `${pathOf('Pod', metadata.namespace, metadata.name)}:${port}/proxy/`;
+  try {
+    await api.call('GET', path, { attempts: 1, timeoutMs: TIMEOUT_MS, maxBytes: 4096 });
+    return true;
+  } catch (error) {
+    const message = messageOf(error);
+    if (/connection refused/.test(message)) return false;
+    // Any other answer than these has come from the app, whatever it speaks.
+    return hasCode(error, 0, 401, 403) || /dial|proxy error|no agent/i.test(message) ? undefined : true;
+  }
 }

@@ -1,5 +1,8 @@
+import { isIP } from 'node:net';
 import { styleText } from 'node:util';
 import PQueue from 'p-queue';
+import { assignedTo } from '../../shared/annotations/assigned.js';
+import { assignedName } from '../../shared/annotations/host.js';
 import { ROUTER } from '../../shared/annotations/names.js';
 import { LOAD_BALANCERS } from '../../shared/cluster/list-services.js';
 import { parseNamespace, serviceKeyIn } from '../../shared/config/values.js';
@@ -11,8 +14,9 @@ import type { Service } from '../../shared/kube/objects.js';
 import { pathOf, servicePath } from '../../shared/kube/paths.js';
 import type { ServiceKey } from '../../shared/kube/service.js';
 import { annotationOf, keyOf, splitKey, statusAddresses } from '../../shared/kube/service.js';
+import { WEB_PORTS } from '../../shared/model/host-name.js';
 import type { Parts } from '../../shared/portlease.js';
-import { InputError, printable } from '../../shared/util/errors.js';
+import { InputError, printable, quote } from '../../shared/util/errors.js';
 import { readBackends } from '../inspect/backends.js';
 import { eventsOf } from '../inspect/explanation.js';
 import { mayBeOurs } from '../inspect/tenant-view.js';
@@ -21,8 +25,9 @@ import { printJson } from '../io/output.js';
 import { leaseHops, missingNameHops, podHops, routerHops } from './cluster-hops.js';
 import { connectHops } from './connect-hops.js';
 import type { Hop, Subject } from './hop.js';
-import { ingressHops, nameHops } from './name-hops.js';
-import { podListens } from './port-forward.js';
+import { ingressHops } from './ingress-hops.js';
+import { nameHops } from './name-hops.js';
+import { podListens, podListensOutside } from './port-forward.js';
 
 export interface ProbeOptions {
   namespace?: string;
@@ -47,7 +52,7 @@ export async function probe(
   options: ProbeOptions,
   choice: ClusterChoice,
 ): Promise<boolean> {
-  const key = name === undefined ? undefined : serviceKeyIn(name, options.namespace ?? api.transport.defaultNamespace);
+  const key = name === undefined ? undefined : await serviceMeantBy(api, name, options.namespace);
   const namespace = key ? splitKey(key).namespace : options.namespace && parseNamespace(options.namespace);
   const services = key ? [await serviceNamed(api, key)] : await servicesIn(api, namespace);
   const asksRouter = services.some((service) => annotationOf(service, ROUTER));
@@ -65,6 +70,7 @@ export async function probe(
       backends: backendsOf?.(service),
       events: async () => (await eventsOf(api, service).catch(ignoring(403))) ?? [],
       podListens: (pod, port) => podListens(credentials, pod, port),
+      podListensOutside: (pod, port) => podListensOutside(api, pod, port),
     });
     if (!key) showProgress(++done, services.length);
     const worst = (['fail', 'unknown'] as const).find((result) => hops.some((hop) => hop.result === result));
@@ -103,6 +109,25 @@ async function hopsOf(subject: Subject): Promise<Hop[]> {
   const hops: Hop[] = [];
   for (const stage of stages) if (hops.every(({ result }) => result !== 'fail')) hops.push(...(await stage()));
   return hops;
+}
+
+/** A Service's name has neither a dot nor a colon, so any other text is a URL, a host name or an address. */
+async function serviceMeantBy(api: Api, text: string, namespace: string | undefined): Promise<ServiceKey> {
+  const written = text.includes('://') ? text : `http://${text}`;
+  if (!/^[^/]*[.:]/.test(text) || !URL.canParse(written))
+    return serviceKeyIn(text, namespace ?? api.transport.defaultNamespace);
+  const url = new URL(written);
+  const host = url.hostname.toLowerCase().replace(/^\[|[\].]$/g, '');
+  const port = Number(url.port) || WEB_PORTS[url.protocol === 'https:' ? 'https' : 'http'];
+  const services = await servicesIn(api, namespace && parseNamespace(namespace));
+  const onPort = services.filter((service) => assignedTo(service).some(({ outside }) => outside === port));
+  const service =
+    services.find((each) => assignedName(each) === host) ??
+    onPort.find((each) => statusAddresses(each).includes(host)) ??
+    // Its status shows a name or the router's address in place of this one.
+    onPort.find((each) => isIP(host) && (assignedName(each) || annotationOf(each, ROUTER)));
+  if (!service) throw new InputError(`portlease serves no Service at ${quote(text)}: see portlease list`);
+  return keyOf(service);
 }
 
 async function serviceNamed(api: Api, key: ServiceKey): Promise<Service> {

@@ -4,6 +4,7 @@ import { request as httpsRequest } from 'node:https';
 import { isIPv6, Socket } from 'node:net';
 import type { TLSSocket } from 'node:tls';
 import PQueue from 'p-queue';
+import { isHostName } from '../../shared/kube/service.js';
 
 /** Long enough for a lost SYN to be sent again. */
 export const TIMEOUT_MS = 3000;
@@ -66,6 +67,7 @@ export function tryUdp(address: string, port: number): Promise<Attempt> {
 
 export interface HeadReply {
   status: number;
+  location?: string;
   /** The fingerprint of the server's certificate. */
   certificate?: string;
 }
@@ -77,6 +79,7 @@ export function head(url: URL, address: string, port: number): Promise<HeadReply
       method: 'HEAD',
       host: address,
       port,
+      path: url.pathname + url.search,
       headers: { host: url.host },
       agent: false,
       signal: AbortSignal.timeout(TIMEOUT_MS),
@@ -84,12 +87,17 @@ export function head(url: URL, address: string, port: number): Promise<HeadReply
     // It sends no secret, and an app at home seldom has a certificate that this host trusts.
     const request =
       url.protocol === 'https:'
-        ? httpsRequest({ ...options, servername: url.hostname, rejectUnauthorized: false })
+        ? httpsRequest({
+            ...options,
+            servername: isHostName(url.hostname) ? url.hostname : '',
+            rejectUnauthorized: false,
+          })
         : httpRequest(options);
     request.on('error', () => resolve(undefined));
-    request.on('response', ({ statusCode = 0, socket }) => {
+    request.on('response', ({ statusCode = 0, headers, socket }) => {
       resolve({
         status: statusCode,
+        location: headers.location,
         certificate: (socket as Partial<TLSSocket>).getPeerCertificate?.().fingerprint256,
       });
       request.destroy();

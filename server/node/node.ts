@@ -29,7 +29,6 @@ export async function runNode(api: Api, node: string): Promise<void> {
   let before = readListeners();
   let stored: ConfigMap | undefined;
   let verifiedAt = 0;
-  let lastError = '';
 
   const save = async (change: Partial<UsedPortsRecord>): Promise<boolean> => {
     const { users = [], mappings, localNames } = { ...parseRecord(stored), ...change };
@@ -55,8 +54,7 @@ export async function runNode(api: Api, node: string): Promise<void> {
 
   const names = new LocalNames(log);
 
-  // One loop does it all, so that the record has one writer, and the mapper's own sockets are never seen as listeners.
-  const report = async (): Promise<void> => {
+  const recordListeners = async (): Promise<void> => {
     if (Date.now() - verifiedAt > VERIFY_EVERY_MS) {
       stored = await api.get(pathOf('ConfigMap', namespace, name));
       verifiedAt = Date.now();
@@ -66,18 +64,29 @@ export async function runNode(api: Api, node: string): Promise<void> {
     const users = withLingering(lastingListeners(sockets, before, recorded), recorded, api.serverTime());
     before = sockets;
     if (await save({ users })) log.info({ node, ports: users.length }, 'recorded the listening ports');
-    const { router, mdns } = await requests();
-    await save({ localNames: await names.step(mdns, parseRecord(stored)?.localNames ?? []) });
-    await mapper.step(router, parseRecord(stored)?.mappings ?? []);
-    lastError = '';
   };
-  const onError = (error: unknown): void => {
+  const answerNames = async (): Promise<void> =>
+    void (await save({ localNames: await names.step((await requests()).mdns, parseRecord(stored)?.localNames ?? []) }));
+  const keepMappings = async (): Promise<void> => {
+    // With no record read, the mapper would take its own mappings for another program's.
+    if (stored) await mapper.step((await requests()).router, parseRecord(stored)?.mappings ?? []);
+  };
+  const lastErrors = new Map<unknown, string>();
+  const onError = (error: unknown, job?: unknown): void => {
     verifiedAt = 0;
-    if (messageOf(error) !== lastError) logError(log, error);
-    lastError = messageOf(error);
+    if (messageOf(error) !== lastErrors.get(job)) logError(log, error);
+    lastErrors.set(job, messageOf(error));
   };
-
+  // One loop does it all, so that the record has one writer, and the mapper's own sockets are never seen as listeners.
+  // A job that fails stops no other.
+  const report = async (): Promise<void> => {
+    for (const job of [recordListeners, answerNames, keepMappings])
+      await job().then(
+        () => lastErrors.delete(job),
+        (error: unknown) => onError(error, job),
+      );
+  };
   await pause(READ_EVERY_MS, stop);
   await repeat(READ_EVERY_MS, stop, report, onError);
-  await names.stop();
+  names.stop();
 }

@@ -10,13 +10,18 @@ import type { Api } from '../kube/api.js';
 import type { Service } from '../kube/objects.js';
 import { annotationOf } from '../kube/service.js';
 import { dryRunOptions } from '../ledger/allocate.js';
-import type { DryRun, DryRunLedger } from '../ledger/dry-run.js';
+import type { DryRunLedger } from '../ledger/dry-run.js';
 import type { Ledger } from '../ledger/ledger.js';
 import { describeProblem } from '../messages/problems.js';
+import type { HostName } from '../model/host-name.js';
+import { urlsOf } from '../model/host-name.js';
 import type { Grant } from '../model/ports.js';
 import { outsideName, portName } from '../model/ports.js';
 import type { Problem } from '../model/problem.js';
+import type { Naming } from '../names/choose.js';
+import { NO_NAME, withUrls } from '../names/choose.js';
 import type { Reconciler } from '../reconcile/reconcile.js';
+import type { DryRun } from '../state/recovery.js';
 import type { StateSource } from '../state/state-source.js';
 import { within } from '../util/clock.js';
 import { reviewBypasses } from './bypasses.js';
@@ -33,6 +38,7 @@ export interface Admission extends Verdict {
   result: AdmissionResult;
   /** Missing if there was nothing to decide. */
   decision?: Decision;
+  hostName?: HostName;
 }
 
 const IGNORED: Admission = { result: 'ignored', warnings: [] };
@@ -97,10 +103,10 @@ async function admitCandidate(
         releaseStale: clients.reconciler.releaseStale,
         mayGuess: clients.ledger.cache.isCurrent ? () => true : undefined,
       };
-  const { decision, postponed } = await reserve(clients, candidate, state, options);
+  const { decision, naming, postponed } = await reserve(clients, candidate, state, options);
   if (!decision) return IGNORED;
   if (postponed) return deferred(candidate, decision, postponed);
-  const admission = admissionOf(candidate, decision, state);
+  const admission = admissionOf(candidate, decision, state, naming);
   if (admission.denial && decision.refusal && !request.dryRun) {
     // A slow Event must not turn a refusal into a timeout, since a timeout admits the request.
     const { clock } = clients.api;
@@ -109,7 +115,12 @@ async function admitCandidate(
   return admission;
 }
 
-export function admissionOf(candidate: Candidate, decision: Decision, state: ClusterState): Admission {
+export function admissionOf(
+  candidate: Candidate,
+  decision: Decision,
+  state: ClusterState,
+  { hostName, problems }: Naming = NO_NAME,
+): Admission {
   const { service, old } = candidate;
   const { pool, grants, refusal } = decision;
   if (refusal || !pool) {
@@ -120,14 +131,15 @@ export function admissionOf(candidate: Candidate, decision: Decision, state: Clu
 
   const had = new Set(old?.spec.type === 'LoadBalancer' ? assignedTo(old).map(outsideName) : []);
   const prefersAnew = old !== undefined && annotationOf(old, PREFER) !== annotationOf(service, PREFER);
-  const moves = decision.placements.filter(
+  const moves = withUrls(decision.placements, urlsOf(hostName)).filter(
     ({ moved, grant, why }) => moved && (!had.has(outsideName(grant)) || (why.code === 'waiting' && prefersAnew)),
   );
   const problem = networkProblem(pool, state.network) ?? unsupportedProblem(service, pool);
   return {
     result: moves.length > 0 ? 'moved' : 'granted',
     decision,
-    warnings: [...(problem ? [problem] : []), ...decision.caveats].map(describeProblem),
+    warnings: [...(problem ? [problem] : []), ...decision.caveats, ...problems].map(describeProblem),
+    hostName,
     moves,
     pool,
     annotations: annotationsFor(service, grants, pool.name),

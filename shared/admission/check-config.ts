@@ -1,8 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
 import { CONFIG_NAME, type ConfigSource, textIn } from '../config/source.js';
+import { unknownNamespaces } from '../config/unknown-namespaces.js';
 import type { ConfigMap } from '../kube/objects.js';
 import type { DryRunLedger } from '../ledger/dry-run.js';
 import { describeChanges } from '../messages/config-changes.js';
+import { describeProblem } from '../messages/problems.js';
 import type { Config } from '../model/pool.js';
 import type { WorkQueue } from '../reconcile/queue.js';
 import { schemaError } from '../schemas/validate.js';
@@ -41,5 +43,6 @@ export async function reviewConfig(clients: ReviewClients, request: AdmissionReq
     const [ledger, state] = await Promise.all([clients.dryRunLedger(assumed), clients.state.get({ assumed })]);
     return previewConfig(clients, { ledger, state });
   });
-  return { warnings: describeChanges(changes), seeAlso: 'portlease plan --config' };
+  const mistakes = (await unknownNamespaces(clients.api, assumed)).slice(0, 5).map(describeProblem);
+  return { warnings: [...mistakes, ...describeChanges(changes)], seeAlso: 'portlease plan --config' };
 }

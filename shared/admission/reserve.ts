@@ -1,4 +1,3 @@
-import type { ClusterState } from '../allocator/cluster-state.js';
 import type { Decision } from '../allocator/decide.js';
 import { decide } from '../allocator/decide.js';
 import { ownershipOf } from '../allocator/ownership.js';
@@ -16,6 +15,9 @@ import type { Snapshot } from '../ledger/snapshot.js';
 import type { Change, Lease, LeaseView } from '../model/lease.js';
 import { isLeased, lastHolderIn, stamped } from '../model/lease.js';
 import type { Postponement } from '../model/refusal.js';
+import type { Naming } from '../names/choose.js';
+import { chooseHostName } from '../names/choose.js';
+import type { NamingState } from '../names/state.js';
 import type { Candidate } from './candidate.js';
 import { isDenied } from './denial.js';
 import { refuseExternalIps } from './external-ips.js';
@@ -27,6 +29,7 @@ const MAX_NEW_BLOCKS = 10;
 interface Reserved {
   /** Missing if the Service is another load balancer's. */
   decision?: Decision;
+  naming?: Naming;
   changes: Change[];
   /** The limit that kept the ports from being reserved. The reconciler assigns them once the Service is stored. */
   postponed?: Postponement;
@@ -36,7 +39,7 @@ interface Reserved {
 export function reserve(
   { api, services }: { api: Api; services: ServiceSource },
   candidate: Candidate,
-  given: ClusterState,
+  given: NamingState,
   options: AllocateOptions,
 ): Promise<Reserved> {
   const { service } = candidate;
@@ -55,7 +58,12 @@ export function reserve(
     // A refused request leaves no trace, and one that is let in to wait is an heir from now on.
     const marks = isDenied(candidate, decision) ? [] : (decision.heirMarks ?? []);
     const gained = marks.filter(({ heir }) => heir);
-    return { decision, postponed, changes: [...gained, ...(postponed ? [] : reservations)].map((put) => ({ put })) };
+    return {
+      decision,
+      naming: chooseHostName(service, decision, state, leases, now),
+      postponed,
+      changes: [...gained, ...(postponed ? [] : reservations)].map((put) => ({ put })),
+    };
   });
 }
 

@@ -1,6 +1,5 @@
 import type { Announcements, SrvRequest } from '../annotations/announcements.js';
-import { announcementsOf, asksToAnnounce } from '../annotations/announcements.js';
-import { assignedName, hostRequestOf } from '../annotations/host.js';
+import { announcementsOf } from '../annotations/announcements.js';
 import { SAME_PORT } from '../annotations/names.js';
 import type { Service } from '../kube/objects.js';
 import { isLocal } from '../kube/service.js';
@@ -8,19 +7,13 @@ import type { AnnouncementProblem } from '../model/announcement-problem.js';
 import type { Pool } from '../model/pool.js';
 import { allowsNamespace } from '../model/pool.js';
 import type { Refusal } from '../model/refusal.js';
-import type { ClusterState } from './cluster-state.js';
 
-export function mayWriteSrv({ srvDomains }: Pool, { host }: SrvRequest): boolean {
+export function mayWriteSrv({ srvDomains }: Pool, { host }: Pick<SrvRequest, 'host'>): boolean {
   return srvDomains.some((domain) => host === domain || host.endsWith(`.${domain}`));
 }
 
 export function mayUseRouter({ router }: Pool, { metadata }: Service): boolean {
   return allowsNamespace(router, metadata.namespace);
-}
-
-/** Whether the Service may want any of the objects that announce it. */
-export function mayAnnounce(service: Service, { ingresses }: ClusterState): boolean {
-  return asksToAnnounce(service) || assignedName(service) !== undefined || (!!ingresses && !!hostRequestOf(service));
 }
 
 /** Under `Cluster` a visitor from the Internet would reach the pod from a private address, which many apps trust. */

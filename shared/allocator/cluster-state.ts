@@ -1,6 +1,5 @@
 import type { Addresses } from '../addresses/addresses.js';
 import type { ServiceKey } from '../kube/service.js';
-import type { Ingresses } from '../model/host-name.js';
 import type { Network } from '../model/network.js';
 import type { Config, Pool } from '../model/pool.js';
 import type { Port } from '../model/ports.js';
@@ -17,8 +16,7 @@ export interface ClusterState {
   configError?: Error;
   network: Network;
   usedPorts: UsedPorts;
-  /** Missing unless a pool has `hostNames`. */
-  ingresses?: Ingresses;
+
   /** Other Services, read only when a decision asks for them. */
   services?: ReadServices;
   /** In a dry run of several manifests: the earlier ones, which count as stored. */

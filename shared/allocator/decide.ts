@@ -8,8 +8,6 @@ import type { ServiceKey } from '../kube/service.js';
 import { keyOf, namelessPrefix, portsOf } from '../kube/service.js';
 import type { AnnouncementProblem } from '../model/announcement-problem.js';
 import type { RequestedPort } from '../model/claim.js';
-import type { HostName } from '../model/host-name.js';
-import { urlsOf } from '../model/host-name.js';
 import type { Lease, LeaseView } from '../model/lease.js';
 import type { Placement } from '../model/placement.js';
 import type { Pool } from '../model/pool.js';
@@ -24,7 +22,6 @@ import type { Unmet } from './choice.js';
 import { choosePorts } from './choose.js';
 import type { ClusterState } from './cluster-state.js';
 import { ignoredByDataPlane } from './data-plane-limits.js';
-import { chooseHostName } from './host-name.js';
 import { otherStatusWriter } from './ownership.js';
 import { placementsOf } from './placement.js';
 import { poolRequests } from './pool-requests.js';
@@ -44,7 +41,7 @@ export interface Decision {
   placements: Placement[];
   refusal?: Refusal;
   caveats: (Caveat | AnnouncementProblem)[];
-  hostName?: HostName;
+
   /** See `Choice`. */
   blockers: Lease[];
   /** The ports that it waits for, and whether the waiting list has room for it. */
@@ -64,22 +61,8 @@ export interface Decision {
   contradictsLedger?: boolean;
 }
 
-/** The pool, the ports and the host name for a Service that portlease serves. Admission and the reconciler both decide here. */
+/** The pool and the ports for a Service that portlease serves. Admission and the reconciler both decide here. */
 export function decide(service: Service, state: ClusterState, leases: LeaseView, now: number): Decision {
-  const decision = decidePorts(service, state, leases, now);
-  const { pool, grants, placements, caveats } = decision;
-  if (!pool || grants.length === 0) return decision;
-  const { hostName, problems } = chooseHostName({ service, pool, state, now }, grants, leases);
-  const urls = urlsOf(hostName);
-  return {
-    ...decision,
-    hostName,
-    placements: hostName ? placements.map((each) => ({ ...each, url: urls.get(portName(each.grant)) })) : placements,
-    caveats: [...caveats, ...problems],
-  };
-}
-
-function decidePorts(service: Service, state: ClusterState, leases: LeaseView, now: number): Decision {
   const { config, configError } = state;
   const nothing = { grants: [], placements: [], caveats: [], blockers: [] };
   if (configError) return { ...nothing, refusal: { code: 'config-broken', reason: configError.message } };

@@ -1,6 +1,6 @@
-import type { Service } from '../kube/objects.js';
+import type { Service, ServicePort } from '../kube/objects.js';
 import { isHostName, isLabelName, portsOf } from '../kube/service.js';
-import type { HostName, HostNameProblem } from '../model/host-name.js';
+import type { HostName, HostNameProblem, Scheme } from '../model/host-name.js';
 import { SCHEMES, WEB_PORTS } from '../model/host-name.js';
 import { withinLimit } from './limits.js';
 import { ASSIGNED_URLS, HOST } from './names.js';
@@ -15,31 +15,60 @@ export interface HostRequest {
   ports: HostName['ports'];
 }
 
+// YAML's words, and those that people write in their place. None of them is ever a name.
+const YES = ['true', 'yes', 'y', 'on', '1', 'enable', 'enabled', 'auto', 'always'];
+const NO = ['false', 'no', 'n', 'off', '0', 'disable', 'disabled', 'none', 'never', 'null'];
+
+/** As a service mesh tells it: by `appProtocol`, or else by the first word of the port's name. */
+function schemeOf({ port, name = '', appProtocol }: ServicePort): Scheme {
+  const protocol = (appProtocol ?? name).toLowerCase();
+  return port === WEB_PORTS.https || /^(https|tls|(kubernetes\.io\/)?wss)(-|$)/.test(protocol) ? 'https' : 'http';
+}
+
+/** Where both speak TLS, 443 is the one that is served. */
+function bySchemes(ports: ServicePort[]): HostName['ports'] {
+  return Object.fromEntries(ports.toSorted((a, b) => a.port - b.port).map((port) => [schemeOf(port), port.port]));
+}
+
 /** Nothing if it opts out, or has no web port and does not ask. */
 export function hostRequestOf(service: Service): HostRequest | HostNameProblem | undefined {
   const value = withinLimit(service, HOST)?.toLowerCase();
-  if (value === 'false') return undefined;
   const tcp = portsOf(service).filter(({ protocol }) => protocol === 'TCP');
-  const ports: HostName['ports'] = {};
-  for (const scheme of SCHEMES)
-    if (tcp.some(({ port }) => port === WEB_PORTS[scheme])) ports[scheme] = WEB_PORTS[scheme];
-  if (value === undefined) return ports.http || ports.https ? { isExplicit: false, ports } : undefined;
+  const usual = tcp.filter(({ port }) => port === WEB_PORTS.http || port === WEB_PORTS.https);
+  if (value === undefined) return usual.length > 0 ? { isExplicit: false, ports: bySchemes(usual) } : undefined;
 
-  const [written = '', key, ...rest] = value
-    .split('=')
-    .map((side) => side.trim())
-    .reverse();
-  const name = written.replace(/\.$/, '');
-  if (rest.length > 0 || !name.split('.').every(isLabelName) || name.length > 253)
-    return { code: 'bad-host', value, why: 'not-a-name' };
-  if (key !== undefined) {
-    const [named, other] = new PortList(tcp).select(key).ports;
-    const port = tcp.find((each) => each === named);
-    if (!port || other) return { code: 'bad-host', value, why: 'unknown-port' };
-    const speaksTls = port.port === WEB_PORTS.https || [port.name, port.appProtocol].includes('https');
-    ports[speaksTls ? 'https' : 'http'] = port.port;
+  const bad = (why: Extract<HostNameProblem, { code: 'bad-host' }>['why']): HostNameProblem => ({
+    code: 'bad-host',
+    value,
+    why,
+  });
+  const entries = entriesIn(value).map((entry) =>
+    entry
+      .split('=')
+      .map((side) => side.trim())
+      .reverse(),
+  );
+  const asking = entries.filter(([written = '']) => !NO.includes(written));
+  if (asking.length === 0) return entries.length > 0 ? undefined : bad('not-a-name');
+  const [name = '', other] = new Set(
+    asking.map(([written = '']) => (YES.includes(written) ? 'true' : written.replace(/\.$/, ''))),
+  );
+  if (entries.some(({ length }) => length > 2) || !name.split('.').every(isLabelName) || name.length > 253)
+    return bad('not-a-name');
+  if (other !== undefined) return bad('two-names');
+
+  const named = new Set<ServicePort>();
+  for (const [, key] of asking) {
+    if (key === undefined) continue;
+    const [selected, second] = new PortList(tcp).select(key).ports;
+    const port = tcp.find((each) => each === selected);
+    if (!port || second) return bad('unknown-port');
+    named.add(port);
   }
-  if (!ports.http && !ports.https) return { code: 'bad-host', value, why: 'no-web-port' };
+  const isAnyPort = asking.some(({ length }) => length === 1);
+  const ports = { ...(isAnyPort && bySchemes(tcp.length === 1 ? tcp : usual)), ...bySchemes([...named]) };
+  if (Object.keys(bySchemes([...named])).length < named.size) return bad('two-ports');
+  if (!ports.http && !ports.https) return bad('no-web-port');
   return { isExplicit: true, name: name === 'true' ? undefined : name, ports };
 }
 

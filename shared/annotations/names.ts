@@ -54,6 +54,8 @@ export const TEMPLATE_DIGEST = 'portlease.dev/template';
 /** On the objects that portlease makes to announce a Service, beside it. The admission policy requires it. */
 export const PUBLISHED_LABEL = 'portlease.dev/published';
 
+/** On a route that portlease writes, if its name may answer visitors from the Internet. */
+export const PUBLIC_LABEL = 'portlease.dev/public';
 /** On a request to `portlease node`: when its content was last written. */
 export const CHANGED_AT = 'portlease.dev/changed-at';
 
@@ -76,3 +78,6 @@ export const POOL_REQUESTS = [...ADDRESS_ANNOTATIONS, ...POOL_ANNOTATIONS];
 
 /** An object that announces a Service, and is beside it, has the Service's name and this. */
 export const OUTPUT_SUFFIX = '-outside';
+
+/** Which controller is to serve a route that has no field for its class. */
+export const INGRESS_CLASS = 'kubernetes.io/ingress.class';

@@ -1,5 +1,4 @@
 import { isIP } from 'node:net';
-import { keepsHostName } from '../allocator/host-name.js';
 import type { SrvRequest } from '../annotations/announcements.js';
 import { announcementsOf } from '../annotations/announcements.js';
 import { PUBLISHED_LABEL } from '../annotations/names.js';
@@ -8,6 +7,7 @@ import type { HostName } from '../model/host-name.js';
 import { isLocalName } from '../model/host-name.js';
 import type { Grant } from '../model/ports.js';
 import { portName } from '../model/ports.js';
+import { keepsHostName } from '../names/choose.js';
 import { familyOf } from '../util/ip.js';
 import type { Content, OutputKind } from './output.js';
 import { mustWait } from './output.js';

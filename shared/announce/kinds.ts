@@ -1,6 +1,6 @@
-import type { ClusterState } from '../allocator/cluster-state.js';
 import { assignedName } from '../annotations/host.js';
 import type { Service } from '../kube/objects.js';
+import type { NamingState } from '../names/state.js';
 import { configMap } from './config-map.js';
 import { dnsEndpoint } from './dns-endpoint.js';
 import { ingress } from './ingress.js';
@@ -20,6 +20,9 @@ export const OUTPUT_NAMES = Object.keys(OUTPUTS) as OutputName[];
 export type Outputs = Record<OutputName, Found>;
 
 /** Whether these Services may have, or want, the outputs that only host names need. */
-export function usesHostNames({ ingresses, usedPorts }: ClusterState, services: Service[]): boolean {
-  return ingresses !== undefined || usedPorts.names.all.some(({ route }) => route) || services.some(assignedName);
+export function usesHostNames(
+  { routing, names }: Pick<NamingState, 'routing' | 'names'>,
+  services: Service[],
+): boolean {
+  return routing !== undefined || names.all.some(({ route }) => route) || services.some(assignedName);
 }

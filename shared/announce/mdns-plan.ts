@@ -1,10 +1,9 @@
 import { nodeWith } from '../addresses/shown-addresses.js';
 import type { ClusterState } from '../allocator/cluster-state.js';
-import type { Decision } from '../allocator/decide.js';
 import { CHANGED_AT } from '../annotations/names.js';
 import type { ConfigMap } from '../kube/objects.js';
 import type { AnnouncementProblem } from '../model/announcement-problem.js';
-import type { IngressService } from '../model/host-name.js';
+import type { HostName, IngressService } from '../model/host-name.js';
 import { isLocalName } from '../model/host-name.js';
 import { addressesOfNode, isExcluded } from '../model/network.js';
 import type { Pool } from '../model/pool.js';
@@ -28,7 +27,8 @@ export interface MdnsPlan {
 /** Which node answers for a `.local` name, and what has come of it. Only one may, or they would see a conflict. Pure. */
 export function planMdns(
   state: ClusterState,
-  { pool, hostName }: Decision,
+  pool: Pool | undefined,
+  hostName: HostName | undefined,
   stored: ConfigMap | undefined,
   now: number,
 ): MdnsPlan {

@@ -1,17 +1,19 @@
-import type { ClusterState } from '../allocator/cluster-state.js';
-import type { Decision } from '../allocator/decide.js';
 import { announcementsOf } from '../annotations/announcements.js';
+import { assignedName } from '../annotations/host.js';
 import { EXTERNAL_DNS_HOSTNAMES } from '../annotations/names.js';
 import { allPortsOf } from '../annotations/port-range.js';
+import { satisfiesPatch } from '../kube/merge-patch.js';
 import type { KubeIngress, Service } from '../kube/objects.js';
 import { annotationOf, keyOf } from '../kube/service.js';
 import { routed, urlsOf } from '../model/host-name.js';
+import type { Pool } from '../model/pool.js';
 import { portName } from '../model/ports.js';
+import type { Naming } from '../names/choose.js';
+import type { NamingState } from '../names/state.js';
 import { ingressContent } from './ingress.js';
 import type { OutputName, Outputs } from './kinds.js';
 import { planMdns } from './mdns-plan.js';
 import type { Content } from './output.js';
-import { hasContent } from './output.js';
 import { isOwnOutput } from './outputs.js';
 import { tlsRouteContent } from './tls-route.js';
 
@@ -21,21 +23,30 @@ export interface NamedStatus {
   urls: Map<string, string>;
   /** What its status shows in place of addresses. */
   hostname?: string;
+  /** Set while its annotation alone tells which name it had, as after a restore. */
+  keepsAnnotation?: boolean;
 }
 
 /** Pure. It goes by what is stored, so a Service never shows a name that does not lead to it yet. */
 export function namedStatus(
   service: Service,
-  { state, outputs }: { state: ClusterState; outputs?: Outputs },
-  decision: Decision,
+  { state, outputs }: { state: NamingState; outputs?: Outputs },
+  pool: Pool | undefined,
+  naming: Naming,
   now: number,
 ): NamedStatus {
-  const hostName = routed(decision.hostName);
-  if (!hostName || !outputs || !state.usedPorts.names.of(keyOf(service)).includes(hostName.name))
-    return { urls: new Map() };
+  const hostName = routed(naming.hostName);
+  if (naming.name && state.names.holderOf(naming.name) !== keyOf(service))
+    return { urls: new Map(), keepsAnnotation: naming.name === assignedName(service) };
+  if (!hostName || !outputs) return { urls: new Map() };
   const isStored = (name: OutputName, content: Content | undefined): boolean => {
     const stored = outputs[name].object;
-    return stored !== undefined && content !== undefined && isOwnOutput(name, stored) && hasContent(stored, content);
+    return (
+      stored !== undefined &&
+      content !== undefined &&
+      isOwnOutput(name, stored) &&
+      satisfiesPatch(stored.spec, content.spec)
+    );
   };
   const urls = urlsOf({
     ...hostName,
@@ -44,13 +55,14 @@ export function namedStatus(
       https: isStored('tlsRoute', tlsRouteContent(service, hostName)) ? hostName.ports.https : undefined,
     },
   });
-  if (planMdns(state, decision, outputs.mdnsRequest.object, now).isAwaited) return { urls: new Map() };
+  if (planMdns(state, pool, hostName, outputs.mdnsRequest.object, now).isAwaited) return { urls: new Map() };
 
   // A controller writes its address in each Ingress that it has taken. An IngressRouteTCP has no status.
   const status = outputs.ingress.object?.status as KubeIngress['status'];
   const isLive = !hostName.ports.http || (status?.loadBalancer?.ingress?.length ?? 0) > 0;
   const needsAddresses =
-    !decision.pool?.capabilities.movesPorts ||
+    !pool?.capabilities.movesPorts ||
+    hostName.isOfController ||
     allPortsOf(service).some((port) => !urls.has(portName(port))) ||
     announcementsOf(service).router.size > 0 ||
     EXTERNAL_DNS_HOSTNAMES.some((key) => annotationOf(service, key));

@@ -5,6 +5,7 @@ import { splitGrants } from '../annotations/port-range.js';
 import type { Ingress, Service } from '../kube/objects.js';
 import type { AnnouncementProblem } from '../model/announcement-problem.js';
 import { outsideName, portName } from '../model/ports.js';
+import type { Naming } from '../names/choose.js';
 import type { OutputName, Outputs } from './kinds.js';
 import { OUTPUT_NAMES, OUTPUTS } from './kinds.js';
 import { planMdns } from './mdns-plan.js';
@@ -37,7 +38,14 @@ export interface OutputPlan {
 
 /** What there is to announce. */
 export type Served =
-  | { kind: 'serve'; decision: Decision; ingress: Ingress[]; forwarded: string[]; hostRefused?: Facts['hostRefused'] }
+  | {
+      kind: 'serve';
+      decision: Decision;
+      naming: Naming;
+      ingress: Ingress[];
+      forwarded: string[];
+      hostRefused?: Facts['hostRefused'];
+    }
   | { kind: 'frozen'; ingress: Ingress[] }
   | { kind: 'not-ours' };
 
@@ -50,11 +58,14 @@ export function planOutputs(inputs: Inputs, served: Served, now: number): Output
   const plan: OutputPlan = { changes: [], names: [], releasedNames: [], problems: [] };
   if (!outputs) return plan;
   const isShown = served.kind === 'serve' && served.ingress.length > 0;
-  const mdns = isShown ? planMdns(state, served.decision, outputs.mdnsRequest.object, now) : {};
+  const mdns = isShown
+    ? planMdns(state, served.decision.pool, served.naming.hostName, outputs.mdnsRequest.object, now)
+    : {};
   const facts =
     service && served.kind === 'serve' ? { ...factsOf(inputs, service, served, now), mdns: mdns.request } : undefined;
-  const held = state.usedPorts.names.of(key);
-  const names = new Set<string>();
+  const held = state.names.of(key);
+  const hostName = served.kind === 'serve' ? served.naming.name : undefined;
+  const names = new Set(hostName ? [hostName] : []);
 
   for (const name of OUTPUT_NAMES) {
     const { kind, wanted, whileFrozen, namesIn, noCrd } = OUTPUTS[name];
@@ -77,12 +88,12 @@ export function planOutputs(inputs: Inputs, served: Served, now: number): Output
         plan.changes.push({ name, stored, content });
     }
   }
-  const { router, srv, hostName } = facts ?? {};
+  const { router, srv } = facts ?? {};
   const waits = [router?.waitMs, mdns.waitMs].filter((ms) => ms !== undefined);
   return {
     changes: plan.changes,
     names: [...names],
-    hostName: hostName?.name,
+    hostName,
     releasedNames: held.filter((name) => !names.has(name)),
     problems: [router?.problem ?? [], mdns.problem ?? [], srv?.problems ?? [], plan.problems].flat(),
     waitMs: waits.length > 0 ? Math.min(...waits) : undefined,
@@ -90,7 +101,7 @@ export function planOutputs(inputs: Inputs, served: Served, now: number): Output
 }
 
 function factsOf(inputs: Inputs, service: Service, served: Serving, now: number): Facts {
-  const { decision, ingress, forwarded, hostRefused } = served;
+  const { decision, naming, ingress, forwarded, hostRefused } = served;
   const { pool } = decision;
   const asked = announcementsOf(service);
   const shownPorts = new Set(ingress[0]?.ports?.map(portName));
@@ -103,9 +114,9 @@ function factsOf(inputs: Inputs, service: Service, served: Serving, now: number)
     grants: [...ofSpec.filter((grant) => shownPorts.has(outsideName(grant))), ...(ingress.length > 0 ? ofRanges : [])],
     hasLeases: decision.grants.length > 0,
     hostRefused,
-    hostName: ingress.length > 0 ? decision.hostName : undefined,
+    hostName: ingress.length > 0 ? naming.hostName : undefined,
     router: planRouter(inputs, decision, forwarded, now),
-    srv: planSrvNames(inputs.key, allowed, inputs.state.usedPorts.names, now),
+    srv: planSrvNames(inputs.key, allowed, inputs.state.names, now),
   };
 }
 

@@ -12,7 +12,11 @@ import type { SrvPlan } from './srv-names.js';
 
 /** An object that tells the app, DNS, the ingress controller or `portlease node` about one Service. */
 export type Output = ConfigMap & { spec?: object; status?: object };
-export type Content = Pick<Output, 'data' | 'spec'> & { annotations?: Record<string, string> };
+export type Content = Pick<Output, 'data' | 'spec'> & {
+  /** In both, `null` means that it must be absent. */
+  annotations?: Record<string, string | null>;
+  labels?: Record<string, string | null>;
+};
 
 /** What is stored under an output's name. It may be someone else's. */
 export interface Found {
@@ -70,10 +74,10 @@ export function mustWait({ shown, router }: Facts, stored: Output | undefined): 
   return shown.length === 0 || (router.waitMs !== undefined && !stored);
 }
 
-export function hasContent(stored: Output, { data, spec, annotations }: Content): boolean {
+export function hasContent(stored: Output, { data, spec, annotations, labels }: Content): boolean {
   return (
     isDeepStrictEqual(stored.data, data) &&
     satisfiesPatch(stored.spec, spec) &&
-    satisfiesPatch(stored.metadata.annotations, annotations)
+    satisfiesPatch(stored.metadata, { annotations, labels })
   );
 }

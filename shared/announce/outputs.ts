@@ -4,10 +4,14 @@ import { HELPER_FOR, NOT_IN_BACKUPS, OUTPUT_SUFFIX } from '../annotations/names.
 import type { Api } from '../kube/api.js';
 import { hasCode } from '../kube/api-error.js';
 import type { Service } from '../kube/objects.js';
+import { versionNumber } from '../kube/objects.js';
 import { pathOf } from '../kube/paths.js';
 import type { ServiceKey } from '../kube/service.js';
-import { isServiceKey, keyOf, splitKey } from '../kube/service.js';
+import { createdAt, isServiceKey, keyOf, splitKey } from '../kube/service.js';
+import type { Publishers } from '../names/record.js';
 import { digest } from '../util/digest.js';
+import { ExpiringMap } from '../util/expiring-map.js';
+import { addTo } from '../util/lists.js';
 import type { OutputName, Outputs } from './kinds.js';
 import { OUTPUT_NAMES, OUTPUTS } from './kinds.js';
 import type { Content, Found, Output } from './output.js';
@@ -25,15 +29,48 @@ export function serviceOfOutput(output: Output): ServiceKey | undefined {
   return key && isServiceKey(key) ? key : undefined;
 }
 
+/** Long enough for a new Service's routes to be taken, and short enough that a lost event matters little. */
+const RECENT_MS = 30_000;
+/** Others can make an output as large as they like. */
+const MAX_RECENT_BYTES = 8192;
+
 /** Reads and writes the outputs. */
 export class OutputStore {
+  /** The outputs of Services that had none a moment ago, as this process's writes and watches have shown them since. */
+  private readonly recent: ExpiringMap<Outputs>;
+  /** What the last read of each kind found of its CRD and of portlease's rights. */
+  private readonly access = new Map<OutputName, Found>();
   constructor(
     private readonly api: Api,
     private readonly ownNamespace: string,
-  ) {}
+  ) {
+    this.recent = new ExpiringMap(api.clock, RECENT_MS);
+  }
+
+  /** For a process that watches: the outputs of a new Service, with no read. A wrong guess fails its conditional write. */
+  recall(key: ServiceKey, hasNone: boolean): Outputs | undefined {
+    if (hasNone && !this.recent.get(key) && this.access.size === OUTPUT_NAMES.length)
+      this.recent.set(key, Object.fromEntries(this.access) as Outputs);
+    const known = this.recent.get(key);
+    return known && { ...known };
+  }
+
+  /** Takes in an event, or the reply to a write. */
+  note(output: Output, deleted: boolean): void {
+    const key = serviceOfOutput(output);
+    const known = key && this.recent.get(key);
+    if (!key || !known) return;
+    const name = OUTPUT_NAMES.find(
+      (each) => OUTPUTS[each].kind === output.kind && this.placeOf(each, key).name === output.metadata.name,
+    );
+    const object = { ...output, metadata: { ...output.metadata, managedFields: undefined } };
+    if (!name || deleted || JSON.stringify(object).length > MAX_RECENT_BYTES) this.recent.delete(key);
+    else if (versionNumber(output.metadata) > versionNumber(known[name].object?.metadata)) known[name] = { object };
+  }
 
   /** Without `withHostNames`, here and below, the kinds that only host names need count as absent. */
   read(key: ServiceKey, withHostNames: boolean): Promise<Outputs> {
+    this.recent.delete(key);
     return forEachKind(async (name) => (isRead(name, withHostNames) ? this.readOne(name, key) : {}));
   }
 
@@ -73,8 +110,8 @@ export class OutputStore {
     return { ...found, items: found.items.filter(({ metadata }) => metadata.name.startsWith(namePrefix ?? '')) };
   }
 
-  /** Who publishes each DNS name now. Where two do, it is the one that began first. */
-  async publishers(withHostNames: boolean): Promise<Map<string, ServiceKey>> {
+  /** Who publishes each DNS name now. */
+  async publishers(withHostNames: boolean): Promise<Publishers> {
     const lists = await forEachKind(async (name) => {
       const { namesIn } = OUTPUTS[name];
       if (!namesIn || !isRead(name, withHostNames)) return [];
@@ -85,40 +122,48 @@ export class OutputStore {
       }));
       return items.map((item) => ({ item, names: namesIn(item) }));
     });
-    const age = ({ metadata }: Output): number => Date.parse(metadata.creationTimestamp ?? '');
-    const byName = new Map<string, ServiceKey>();
+    const byName: Publishers = new Map();
     for (const { item, names } of Object.values(lists)
       .flat()
-      .sort((a, b) => age(b.item) - age(a.item))) {
+      .sort((a, b) => createdAt(a.item) - createdAt(b.item))) {
       const key = serviceOfOutput(item);
-      if (key) for (const name of names) byName.set(name, key);
+      if (key) for (const name of names) addTo(byName, name, key);
     }
     return byName;
   }
 
   /** Creates it, or replaces `stored` on the condition that it is unchanged. */
-  async write(name: OutputName, service: Service, content: Content, stored?: Output): Promise<void> {
+  async write(name: OutputName, service: Service, content: Content, stored?: Output): Promise<Output> {
     const { apiVersion, kind, label, namePrefix, annotations } = OUTPUTS[name];
     const place = this.placeOf(name, keyOf(service));
     const owner = { apiVersion: 'v1', kind: 'Service', name: service.metadata.name, uid: service.metadata.uid ?? '' };
     const metadata = {
       ...stored?.metadata,
       ...place,
-      labels: { ...stored?.metadata.labels, ...NOT_IN_BACKUPS, [label]: 'true' },
-      annotations: {
+      labels: withoutNulls({ ...stored?.metadata.labels, ...NOT_IN_BACKUPS, ...content.labels, [label]: 'true' }),
+      annotations: withoutNulls({
         ...stored?.metadata.annotations,
         ...annotations?.(content, stored, new Date(this.api.serverTime()).toISOString()),
         ...content.annotations,
         ...(namePrefix && { [HELPER_FOR]: keyOf(service) }),
-      },
+      }),
       ownerReferences: namePrefix ? undefined : [owner],
     };
     const object = { apiVersion, kind, metadata, data: content.data, spec: content.spec };
-    if (stored) await this.api.replace<Output>(pathOf(kind, place.namespace, place.name) as string, object);
-    else await this.api.create<Output>(pathOf(kind, place.namespace) as string, object);
+    try {
+      const written = stored
+        ? await this.api.replace<Output>(pathOf(kind, place.namespace, place.name) as string, object)
+        : await this.api.create<Output>(pathOf(kind, place.namespace) as string, object);
+      this.note(written, false);
+      return written;
+    } catch (error) {
+      this.recent.delete(keyOf(service));
+      throw error;
+    }
   }
 
   remove(name: OutputName, stored: Output): Promise<void> {
+    this.note(stored, true);
     return this.api.delete(pathOf(OUTPUTS[name].kind, stored.metadata.namespace, stored.metadata.name), stored);
   }
 
@@ -146,12 +191,20 @@ export class OutputStore {
     keep?: (item: Output) => Output,
   ): ReturnType<OutputStore['listOwn']> {
     try {
-      return { items: await this.api.list<Output>(pathOf(OUTPUTS[name].kind, namespace) as string, { query }, keep) };
+      const items = await this.api.list<Output>(pathOf(OUTPUTS[name].kind, namespace) as string, { query }, keep);
+      this.access.set(name, {});
+      return { items };
     } catch (error) {
       if (!hasCode(error, 403, 404)) throw error;
-      return { items: [], unavailable: error.code === 403 ? 'forbidden' : 'no-crd' };
+      const unavailable = error.code === 403 ? 'forbidden' : 'no-crd';
+      this.access.set(name, { unavailable });
+      return { items: [], unavailable };
     }
   }
+}
+
+function withoutNulls(map: Record<string, string | null>): Record<string, string> {
+  return Object.fromEntries(Object.entries(map).filter((entry): entry is [string, string] => entry[1] !== null));
 }
 
 function isRead(name: OutputName, withHostNames: boolean): boolean {

@@ -6,6 +6,7 @@ import type { AnnouncementProblem, MappingFailure } from '../model/announcement-
 import type { Mapping } from '../model/mapping.js';
 import { isMapped, MAX_MAPPED_PER_ROUTER, mappingsIn } from '../model/mapping.js';
 import { portName } from '../model/ports.js';
+import { privateNameBehind } from '../names/exposure.js';
 import type { RouterRequest } from '../records/router-request.js';
 import { ROUTER_REQUEST_KEY } from '../records/router-request.js';
 import { isPublicIPv4 } from '../util/ip.js';
@@ -14,6 +15,9 @@ import { portsToMap, routerTarget, withoutGatewayAddress } from './router-target
 
 /** How long the first ConfigMap and SRV record wait for the router, so that they name its address. */
 const FIRST_ANSWER_MS = 20_000;
+
+/** How soon to look again whether the names that must not become public have ended. */
+const NAMES_END_MS = 500;
 
 export interface RouterPlan {
   /** Missing if nothing is to be mapped. */
@@ -40,6 +44,8 @@ export function planRouter(
   if (!decision || !pool?.router || ports.length === 0) return {};
 
   const stored = outputs?.routerRequest.object;
+  // Once the controller is public, any visitor can send it any name.
+  if (!stored && service && privateNameBehind(service, state)) return { waitMs: NAMES_END_MS };
   const target = routerTarget(observed, pool, withoutGatewayAddress(forwarded, observed, pool));
   if (!target || !forwarded.includes(target.address)) return { problem: { code: 'router-no-address' } };
   const { address, link } = target;

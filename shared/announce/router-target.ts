@@ -2,7 +2,6 @@ import { isIPv4 } from 'node:net';
 import { gatewayAddresses } from '../addresses/gateway-addresses.js';
 import { nodeWith } from '../addresses/shown-addresses.js';
 import { hidesVisitors, mayUseRouter } from '../allocator/announcement-rules.js';
-import type { ClusterState } from '../allocator/cluster-state.js';
 import type { Decision } from '../allocator/decide.js';
 import { announcementsOf } from '../annotations/announcements.js';
 import type { ConfigMap, Service } from '../kube/objects.js';
@@ -11,6 +10,7 @@ import type { ClusterNode } from '../model/network.js';
 import type { Pool } from '../model/pool.js';
 import type { Port } from '../model/ports.js';
 import { outsideOf, portName } from '../model/ports.js';
+import type { NamingState } from '../names/state.js';
 import type { RouterRequest } from '../records/router-request.js';
 import { parseRouterRequest } from '../records/router-request.js';
 import { rankOf } from '../util/rank.js';
@@ -26,7 +26,7 @@ export interface RouterTarget {
 export interface RouterInputs {
   key: ServiceKey;
   service?: Service;
-  state: ClusterState;
+  state: NamingState;
   /** The nodes that have a ready pod of the Service. */
   podNodes?: Set<string>;
   outputs?: { routerRequest: { object?: ConfigMap } };

@@ -7,8 +7,9 @@ import type { ServiceKey } from '../kube/service.js';
 import { annotationOf, ingressOf, keyOf, portsOf } from '../kube/service.js';
 import { isCompanion } from '../model/classes.js';
 import { portName } from '../model/ports.js';
+import { addTo, removeFrom } from '../util/lists.js';
 import { nodePortsOf } from './list-services.js';
-import { isLoadBalancer, trimmed } from './trim.js';
+import { isLoadBalancer, podsOf, trimmed } from './trim.js';
 
 /** A deletion is remembered only so that a reply or an event that is already on its way can't undo it. */
 const MAX_DELETIONS = 2000;
@@ -25,6 +26,7 @@ export interface ServiceDirectory {
 export class ServiceCache implements ServiceDirectory {
   readonly nodePorts = new Map<string, ServiceKey>();
   private readonly open = new Map<string, Service[]>();
+  private readonly byPods = new Map<string, ServiceKey[]>();
   /** Whether a watch has filled it and keeps it current. */
   isLive = false;
   private readonly services = new Map<ServiceKey, Service>();
@@ -42,6 +44,11 @@ export class ServiceCache implements ServiceDirectory {
 
   openOn(port: string): Service[] {
     return this.open.get(port) ?? [];
+  }
+
+  /** The Services that select the same pods as this one, which is among them once it is stored. */
+  withSelectorOf(service: Service): ServiceKey[] {
+    return this.byPods.get(podsOf(service) ?? '') ?? [];
   }
 
   /** Takes in one version of a Service, unless it has a later one. */
@@ -84,15 +91,14 @@ export class ServiceCache implements ServiceDirectory {
     const { services, nodePorts, open } = this;
     const old = services.get(key);
     for (const [port] of old ? nodePortsOf(old) : []) if (nodePorts.get(port) === key) nodePorts.delete(port);
-    for (const port of old ? openPortsOf(old) : []) {
-      const others = this.openOn(port).filter((each) => each !== old);
-      if (others.length > 0) open.set(port, others);
-      else open.delete(port);
-    }
+    if (old) for (const port of openPortsOf(old)) removeFrom(open, port, old);
+    const [hadPods, hasPods] = [old && podsOf(old), service && podsOf(service)];
+    if (hadPods && hadPods !== hasPods) removeFrom(this.byPods, hadPods, key);
+    if (hasPods && hadPods !== hasPods) addTo(this.byPods, hasPods, key);
     if (!service) return void services.delete(key);
     services.set(key, service);
     for (const [port] of nodePortsOf(service)) nodePorts.set(port, key);
-    for (const port of openPortsOf(service)) open.set(port, [...this.openOn(port), service]);
+    for (const port of openPortsOf(service)) addTo(open, port, service);
   }
 }
 

@@ -3,7 +3,6 @@ import { coalesced, coalescedByKey } from '../kube/cached.js';
 import type { Service } from '../kube/objects.js';
 import { servicePath } from '../kube/paths.js';
 import { listLoadBalancers, listServices } from './list-services.js';
-import type { ServiceDirectory } from './service-cache.js';
 import { ServiceCache } from './service-cache.js';
 
 /** Reads Services: from a watch's cache where that is safe, and otherwise from the API server. */
@@ -36,7 +35,7 @@ export class ServiceSource {
   }
 
   /** Every Service. A replica that does not lead begins to watch them only once it needs this. */
-  async directory(): Promise<ServiceDirectory> {
+  async directory(): Promise<ServiceCache> {
     this.follow();
     return this.cache.isLive ? this.cache : this.listAll();
   }

@@ -1,10 +1,11 @@
 import { ANNOTATION_LIMITS, SHORT_VALUE } from '../annotations/limits.js';
 import { HELPER_LABEL } from '../annotations/names.js';
 import type { Service } from '../kube/objects.js';
-import { externalIpsOf, ingressOf, portsOf, SOURCE_RANGES, statusManagersOf } from '../kube/service.js';
+import { externalIpsOf, hasSelector, ingressOf, portsOf, SOURCE_RANGES, statusManagersOf } from '../kube/service.js';
 import { FIELD_MANAGER } from '../kube/transport.js';
 import { COMPANION_CLASS, isCompanion, OUR_CLASS } from '../model/classes.js';
 import { portName } from '../model/ports.js';
+import { digest } from '../util/digest.js';
 
 // Anyone who may create a Service chooses its size, so portlease keeps only the fields that it reads.
 
@@ -20,7 +21,13 @@ interface ExternalPorts {
   ports: string;
 }
 
-type Trimmed = Service & { external?: ExternalPorts };
+type Trimmed = Service & { external?: ExternalPorts; pods?: string };
+
+/** Equal for Services that select the same pods. */
+export function podsOf(service: Trimmed): string | undefined {
+  if (service.pods || !hasSelector(service) || isCompanion(service)) return service.pods;
+  return digest(JSON.stringify([service.metadata.namespace, Object.entries(service.spec.selector ?? {}).sort()]), 12);
+}
 
 export function externalPortsOf(service: Trimmed): ExternalPorts | undefined {
   if (service.external || !service.spec.externalIPs?.length) return service.external;
@@ -53,7 +60,9 @@ export function trimmed(service: Service): Service {
   const mayBeOurs = isLoadBalancer(service) && [undefined, OUR_CLASS, COMPANION_CLASS].includes(spec.loadBalancerClass);
   const annotations = annotationsOf(service, mayBeOurs);
   if (mayBeOurs) {
-    const ownerReferences = isCompanion(service) ? metadata.ownerReferences : undefined;
+    const ownerReferences = isCompanion(service)
+      ? metadata.ownerReferences
+      : metadata.ownerReferences?.filter(({ kind }) => kind === 'Gateway').slice(0, 1);
     return { metadata: { ...common, labels: metadata.labels, annotations, ownerReferences }, spec, status };
   }
 
@@ -69,6 +78,7 @@ export function trimmed(service: Service): Service {
     spec: { type, loadBalancerClass, healthCheckNodePort, ports },
     status: isServed ? { loadBalancer: { ingress: ingressOf(service) } } : undefined,
     external: externalPortsOf(service),
+    pods: podsOf(service),
   };
   return kept;
 }

@@ -39,13 +39,14 @@ const EVENT_REASONS: Partial<Record<Problem['code'], string>> = {
   'router-hides-visitors': 'NotMapped',
   'waits-for-hold': 'PortAwaited',
   'name-taken': 'NameTaken',
-  'host-in-ingress': 'NameTaken',
+  'host-in-route': 'NameTaken',
   'host-taken-on-lan': 'NameTaken',
   'host-contested': 'NameContested',
   'router-no-address': 'NotMapped',
   'router-unreported': 'NotMapped',
   'router-failed': 'NotMapped',
   'router-full': 'NotMapped',
+
   'no-tunnel': 'NotMapped',
   'vps-silent': 'NotMapped',
   'vps-uses-port': 'NotMapped',
@@ -58,7 +59,10 @@ export function eventFor(problem: Problem): ServiceEvent {
   const reason =
     EVENT_REASONS[code] ?? REASONS_BY_KIND.find(([messages]) => code in messages)?.[1] ?? 'ForwardingFailed';
   return {
-    type: reason === 'ForwardingPending' || reason === 'PartlyMapped' ? 'Normal' : 'Warning',
+    type:
+      reason === 'ForwardingPending' || reason === 'PartlyMapped' || code === 'host-has-own-route'
+        ? 'Normal'
+        : 'Warning',
     reason,
     message: printable(describeProblem(problem)),
   };

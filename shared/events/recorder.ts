@@ -5,10 +5,9 @@ import type { ConfigMap, Service } from '../kube/objects.js';
 import { pathOf } from '../kube/paths.js';
 import { isServiceKey, keyOf, portsOf } from '../kube/service.js';
 import { describeUrls } from '../messages/host-names.js';
-import { describeMoves, REFUSAL_MESSAGES, webAdvice } from '../messages/ports.js';
+import { describeMoves, REFUSAL_MESSAGES } from '../messages/ports.js';
 import { describeProblem } from '../messages/problems.js';
 import type { Placement } from '../model/placement.js';
-import type { Pool } from '../model/pool.js';
 import { portName } from '../model/ports.js';
 import type { Problem } from '../model/problem.js';
 import type { Refusal } from '../model/refusal.js';
@@ -51,8 +50,8 @@ export class EventRecorder {
   }
 
   /** For ports that a status has just shown on another number for the first time. */
-  async moves(service: Service, moves: Placement[], pool?: Pool): Promise<void> {
-    const message = [...describeMoves(moves), ...webAdvice(moves, [443], pool)].join('; ');
+  async moves(service: Service, moves: Placement[], advice: string[]): Promise<void> {
+    const message = [...describeMoves(moves), ...advice].join('; ');
     if (moves.length > 0) await this.create(service, { type: 'Normal', reason: 'PortMoved', message });
   }
 

@@ -51,7 +51,14 @@ export interface ObjectOfKind {
   DNSEndpoint: DnsEndpoint;
   Ingress: KubeIngress;
   IngressClass: IngressClass;
+  IngressRoute: KubeObject;
   IngressRouteTCP: KubeObject;
+  TraefikService: KubeObject;
+  HTTPRoute: KubeObject;
+  GRPCRoute: KubeObject;
+  TLSRoute: KubeObject;
+  CustomResourceDefinition: KubeObject;
+  StatefulSet: Stored<k8s.V1StatefulSet>;
   ConfigMap: ConfigMap;
   EndpointSlice: EndpointSlice;
   ReplicaSet: Stored<k8s.V1ReplicaSet>;

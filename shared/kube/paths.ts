@@ -11,6 +11,9 @@ export type Path<T> = string & { readonly objectType?: T };
 const RBAC = '/apis/rbac.authorization.k8s.io/v1';
 const ADMISSION = '/apis/admissionregistration.k8s.io/v1';
 
+const GATEWAY = '/apis/gateway.networking.k8s.io/v1';
+const TRAEFIK = '/apis/traefik.io/v1alpha1';
+
 const RESOURCES = {
   ConfigMap: ['/api/v1', 'configmaps'],
   Event: ['/api/v1', 'events'],
@@ -28,7 +31,14 @@ const RESOURCES = {
   DNSEndpoint: ['/apis/externaldns.k8s.io/v1alpha1', 'dnsendpoints'],
   Ingress: ['/apis/networking.k8s.io/v1', 'ingresses'],
   IngressClass: ['/apis/networking.k8s.io/v1', 'ingressclasses'],
-  IngressRouteTCP: ['/apis/traefik.io/v1alpha1', 'ingressroutetcps'],
+  IngressRoute: [TRAEFIK, 'ingressroutes'],
+  IngressRouteTCP: [TRAEFIK, 'ingressroutetcps'],
+  TraefikService: [TRAEFIK, 'traefikservices'],
+  HTTPRoute: [GATEWAY, 'httproutes'],
+  GRPCRoute: [GATEWAY, 'grpcroutes'],
+  TLSRoute: [GATEWAY, 'tlsroutes'],
+  CustomResourceDefinition: ['/apis/apiextensions.k8s.io/v1', 'customresourcedefinitions'],
+  StatefulSet: ['/apis/apps/v1', 'statefulsets'],
   Lease: ['/apis/coordination.k8s.io/v1', 'leases'],
   PodDisruptionBudget: ['/apis/policy/v1', 'poddisruptionbudgets'],
   SubjectAccessReview: ['/apis/authorization.k8s.io/v1', 'subjectaccessreviews'],
@@ -65,3 +75,5 @@ export function namespaceFromEnv(): string {
     throw new InputError(`PORTLEASE_NAMESPACE is ${quote(namespace)}: set it to a namespace's name`);
   return namespace;
 }
+
+export const UNFINISHED_PODS = { fieldSelector: 'status.phase!=Succeeded,status.phase!=Failed' };

@@ -7,6 +7,8 @@ import type { Path } from './paths.js';
 export interface Watcher<T> {
   path: Path<T>;
   query?: Record<string, string>;
+  /** As in a request, to get only the objects' metadata. */
+  accept?: string;
   onEvent(object: T, deleted: boolean): void;
   /** The watch has started or restarted, so earlier events may have been missed. Events come once this has returned. */
   onStart(): void | Promise<void>;
@@ -23,7 +25,7 @@ interface WatchEvent {
 
 /** Watches until `signal` aborts, through restarts, expired versions and dead connections. */
 export async function watch<T>(api: Api, watcher: Watcher<T>, signal: AbortSignal): Promise<void> {
-  const { path, query, seconds = 30 } = watcher;
+  const { path, query, accept, seconds = 30 } = watcher;
   const { clock } = api;
   let resourceVersion: string | undefined;
   let failures = 0;
@@ -38,6 +40,7 @@ export async function watch<T>(api: Api, watcher: Watcher<T>, signal: AbortSigna
       const events = api.transport.stream(path, {
         query: { ...query, watch: 'true', allowWatchBookmarks: 'true', resourceVersion, timeoutSeconds: `${seconds}` },
         timeoutMs: seconds * 1500,
+        accept,
         signal,
       });
       for await (const event of events) {
@@ -58,6 +61,12 @@ export async function watch<T>(api: Api, watcher: Watcher<T>, signal: AbortSigna
   }
 }
 
-/** A watch whose errors its owner reports. `mayBeForbidden` makes a 403 a reason to wait long, and quietly. */
-export type Followed<T> = Pick<Watcher<T>, 'path' | 'query' | 'onEvent'> &
-  Partial<Pick<Watcher<T>, 'onStart'>> & { onStop?(): void; mayBeForbidden?: boolean };
+/** A watch whose errors its owner reports. */
+export type Followed<T> = Pick<Watcher<T>, 'path' | 'query' | 'accept' | 'onEvent'> &
+  Partial<Pick<Watcher<T>, 'onStart'>> & {
+    onStop?(): void;
+    /** Makes a 403 a reason to wait long, and quietly. */
+    mayBeForbidden?: boolean;
+    /** For a custom resource. After a 404 the watch waits for this, quietly. */
+    whenInstalled?(): Promise<void>;
+  };

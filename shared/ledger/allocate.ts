@@ -10,6 +10,7 @@ import { annotationOf, keyOf } from '../kube/service.js';
 import { isCompanion } from '../model/classes.js';
 import type { Change, Lease, LeaseView } from '../model/lease.js';
 import { leaseIn, versionOf } from '../model/lease.js';
+import type { Port } from '../model/ports.js';
 import { portName } from '../model/ports.js';
 import type { DryRunLedger } from './dry-run.js';
 import { blockIndex, blockName } from './format.js';
@@ -53,11 +54,11 @@ interface Proposal<Result> {
 }
 
 /** Runs `decideOn` in a ledger transaction, and stores its changes once all that they depend on has been read. */
-export function allocate<Result extends Decided>(
+export function allocate<Result extends Decided, State extends ClusterState>(
   services: ServiceSource,
-  state: ClusterState,
+  state: State,
   options: AllocateOptions,
-  decideOn: (state: ClusterState, leases: Snapshot) => Result,
+  decideOn: (state: State, leases: Snapshot) => Result,
 ): Promise<Result> {
   return new Allocation(services, state, options, decideOn).run();
 }
@@ -67,9 +68,9 @@ export function dryRunOptions(ledger: DryRunLedger): AllocateOptions {
   return { ledger, releaseStale: async (stale) => ledger.drop(stale) };
 }
 
-class Allocation<Result extends Decided> {
+class Allocation<Result extends Decided, State extends ClusterState> {
   private readonly holders: Holders;
-  private state: ClusterState;
+  private state: State;
   /** Leases that were offered for release. If one is still there afterwards, its holder has kept it. */
   private readonly offered = new Set<string>();
   private isRefilled = false;
@@ -77,9 +78,9 @@ class Allocation<Result extends Decided> {
 
   constructor(
     private readonly services: ServiceSource,
-    given: ClusterState,
+    given: State,
     private readonly options: AllocateOptions,
-    private readonly decideOn: (state: ClusterState, leases: Snapshot) => Result,
+    private readonly decideOn: (state: State, leases: Snapshot) => Result,
   ) {
     this.holders = new Holders(services);
     this.state = { ...given, services: this.holders.services };
@@ -201,7 +202,7 @@ function touchesNodePorts({ placements, pool }: Decision, leases: LeaseView, { u
 }
 
 /** The state, with what the directory knows of other Services. A Service that was read afresh outranks it. */
-function withDirectory(state: ClusterState, directory: ServiceDirectory): ClusterState {
+function withDirectory<State extends ClusterState>(state: State, directory: ServiceDirectory): State {
   const listed = (key: string): Service[] | undefined => {
     const service = directory.get(key);
     return service && [service];
@@ -209,8 +210,9 @@ function withDirectory(state: ClusterState, directory: ServiceDirectory): Cluste
   return {
     ...state,
     nodePorts: state.nodePorts ?? directory.nodePorts,
-    services: { get: (key) => state.services?.get(key) ?? listed(key) },
-    openFor: (pool, port) => directory.openOn(portName(port)).flatMap((service) => servedIn(pool, service)),
+    services: { get: (key: string) => state.services?.get(key) ?? listed(key) },
+    openFor: (pool: string, port: Port) =>
+      directory.openOn(portName(port)).flatMap((service) => servedIn(pool, service)),
   };
 }
 

@@ -1,4 +1,3 @@
-import type { ClusterState } from '../allocator/cluster-state.js';
 import type { Lease } from '../model/lease.js';
 import type { LedgerAccess, Transaction } from './ledger.js';
 import { assertWritable } from './ledger.js';
@@ -30,10 +29,4 @@ export class DryRunLedger implements LedgerAccess {
     this.cached.apply(changes);
     return result;
   }
-}
-
-/** For dry runs that build on each other. */
-export interface DryRun {
-  ledger: DryRunLedger;
-  state: ClusterState;
 }

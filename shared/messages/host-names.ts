@@ -1,4 +1,4 @@
-import { HOST } from '../annotations/names.js';
+import { HOST, ROUTER } from '../annotations/names.js';
 import type { HostNameProblem } from '../model/host-name.js';
 import { LOCAL_DOMAIN } from '../model/host-name.js';
 import { quote } from '../util/errors.js';
@@ -15,9 +15,16 @@ export const HOST_NAME_MESSAGES: Messages<HostNameProblem> = {
     const subject = `${quote(value)} in ${HOST}`;
     if (why === 'not-a-name')
       return [`${subject} is not a host name`, 'write one name of letters, digits and dashes, like "photos"'];
+    if (why === 'two-names')
+      return [`${subject} has more than one name`, 'give each port the same, like "http=photos, https=photos"'];
+    if (why === 'two-ports')
+      return [`${subject} names two ports of one scheme`, 'name at most one HTTP port and one TLS port'];
     if (why === 'unknown-port')
       return [`${subject} does not name one TCP port of this Service`, 'write it like "http=photos"'];
-    return [`${HOST} needs a web port, and this Service has neither 80 nor 443`, 'name the port, like "8096=photos"'];
+    return [
+      `${HOST} needs a web port, and this Service has neither 80, 443 nor a single TCP port`,
+      'name the port, like "8096=photos"',
+    ];
   },
   'host-outside-domain': ({ name, domain }) => [
     `${name} is not ${domain === LOCAL_DOMAIN ? 'directly ' : ''}under the pool's domain ${domain}`,
@@ -39,13 +46,25 @@ export const HOST_NAME_MESSAGES: Messages<HostNameProblem> = {
     `it gets no host name, since ${port}/TCP is ${holder ? `held by ${holder}, not` : 'not held'} by the ingress ${ingress}`,
     'pin that port to the ingress',
   ],
+  'local-name-on-public-ingress': ({ name, ingress }) => [
+    `${name} is not routed, since ${ingress} is open to the Internet and any visitor could send that name`,
+    `give the public apps a controller of their own, remove ${ROUTER} there, or use a domain of your own`,
+  ],
+  'host-has-own-route': ({ route }) => [
+    `it gets no host name unasked, since the ${route} leads to it and may have a login`,
+    `for a second way in, set ${HOST}`,
+  ],
+  'too-many-routes': ({ namespace, limit }) => [
+    `it gets no host name unasked, since the routes of ${namespace} have over ${limit} hosts and backends, and one may lead to it`,
+    `set ${HOST}`,
+  ],
   'no-tls-passthrough': () => [
-    "it gets no host name for TLS, which needs Traefik's IngressRouteTCP",
+    "it gets no host name for TLS, which needs an IngressRouteTCP that only the pool's Traefik serves",
     'use its leased port, or name an HTTP port',
   ],
-  'ingress-forbidden': () => [
-    'portlease may not list Ingresses, so it gives no host names',
-    'run portlease install again',
+  'routes-unreadable': ({ kind }) => [
+    `portlease can't list the kind ${kind}, so it gives no new host names`,
+    "run portlease install again for the rights, and check that kind's CRD",
   ],
   'no-ingress-class': ({ asked, known }) => [
     `host names need an IngressClass, and there is ${asked ? `none named ${asked}` : known.length > 0 ? 'no single default one' : 'none'}`,
@@ -57,17 +76,14 @@ export const HOST_NAME_MESSAGES: Messages<HostNameProblem> = {
       : `no LoadBalancer Service has the Helm labels of the IngressClass ${className}`,
     "name the ingress controller's in hostNames.ingressService",
   ],
-  'host-in-ingress': ({ name, ingress }) => [`the name ${name} is held by the Ingress ${ingress}`, CHOOSE_ANOTHER],
-  'host-contested': ({ name, ingress }) => [
-    `the Ingress ${ingress} also claims ${name}, and may get its traffic`,
+  'host-in-route': ({ name, route }) => [`the name ${name} is held by the ${route}`, CHOOSE_ANOTHER],
+  'host-contested': ({ name, route }) => [
+    `the ${route} also claims ${name}, and may get its traffic`,
     `remove it there, or set ${HOST} to "false"`,
   ],
   'host-taken-on-lan': ({ name }) => [`another device on the network answers for ${name}`, CHOOSE_ANOTHER],
   'host-unanswered': ({ name, address }) =>
     address
-      ? [
-          `no node answers multicast DNS for ${name}`,
-          `run portlease node where ${address} is an interface's first address`,
-        ]
+      ? [`no node answers multicast DNS for ${name}`, `run portlease node on the node that has ${address}`]
       : [`the ingress has no address to give for ${name}`, 'see portlease explain for its Service'],
 };

@@ -316,6 +316,10 @@ export const MISTAKE_MESSAGES: Messages<Mistake> = {
   'unknown-annotation': ({ key, meant }) => [`the annotation ${quote(key)} is unknown`, `did you mean ${meant}?`],
   'annotation-as-label': ({ key }) => [`${key} does nothing as a label`, 'move it to metadata.annotations'],
   'not-a-load-balancer': ({ key, type }) => [`${key} does nothing on a ${type} Service`, 'set type: LoadBalancer'],
+  'unknown-namespace': ({ pool, key, namespace }) => [
+    `${key} of pool ${pool} has ${quote(namespace)}, and there is no such namespace`,
+    `correct it, or create it. For every namespace, ${key === 'namespaces' ? 'leave the key out' : 'write "*"'}`,
+  ],
   'assignment-edited': ({ key, instead }) => [
     `${key} is portlease's to write, so this value is ignored`,
     `use ${instead}`,

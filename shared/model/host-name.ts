@@ -13,30 +13,26 @@ export interface IngressService {
   /** The addresses and host names in its status. */
   shown: string[];
   families: string[];
+  selector?: Record<string, string>;
   asksForRouter: boolean;
 }
 
 export interface IngressController {
   className: string;
   isTraefik: boolean;
-  /** Whether it can pass TLS through by SNI, which needs Traefik's CRD. */
-  passesTls: boolean;
+  /** Set if it, and no other controller, can pass TLS through by SNI: the class of such a route, or `''` for none. */
+  tlsRouteClass?: string;
   services: IngressService[];
+  pods: { namespace?: string; labels: Record<string, string> }[];
+  /** Every LoadBalancer Service that leads to its pods. A mapping of any of them makes it public. */
+  fronts: IngressService[];
 }
 
 /** Why a pool's names have no ingress controller to lead to. */
 export type IngressFault =
-  | { code: 'ingress-forbidden' }
+  | { code: 'routes-unreadable'; kind: string }
   | { code: 'no-ingress-class'; asked?: string; known: string[] }
   | { code: 'no-ingress-service'; className: string; asked?: ServiceKey };
-
-/** What the cluster's IngressClasses and Ingresses say. */
-export interface Ingresses {
-  /** By pool. */
-  controllers: Map<string, IngressController | IngressFault>;
-  /** By host or wildcard: an Ingress that is not portlease's and has it, as `namespace/name`. */
-  claims: Map<string, string>;
-}
 
 /** A Service's name, and how the ingress controller sends it there. */
 export interface HostName {
@@ -47,19 +43,26 @@ export interface HostName {
   ingress: IngressService;
   /** Another device answers for it. The Service keeps its claim, and has no route meanwhile. */
   isTakenOnLan: boolean;
+  /** Whether it may answer visitors from the Internet, should the controller become public. */
+  mayBePublic: boolean;
+  /** It is a controller's own Service, whose addresses others copy from its status. */
+  isOfController: boolean;
 }
 
 export type HostNameProblem =
   | IngressFault
-  | { code: 'bad-host'; value: string; why: 'not-a-name' | 'unknown-port' | 'no-web-port' }
+  | { code: 'bad-host'; value: string; why: 'not-a-name' | 'two-names' | 'unknown-port' | 'two-ports' | 'no-web-port' }
   | { code: 'host-outside-domain'; name: string; domain: string }
   | { code: 'host-not-allowed'; pool: string; namespace: string }
   | { code: 'host-has-source-ranges' }
   | { code: 'host-needs-consent'; ingress: ServiceKey }
   | { code: 'web-port-not-ingress'; port: number; holder?: ServiceKey; ingress: ServiceKey }
   | { code: 'no-tls-passthrough' }
-  | { code: 'host-in-ingress'; name: string; ingress: string }
-  | { code: 'host-contested'; name: string; ingress: string }
+  | { code: 'local-name-on-public-ingress'; name: string; ingress: ServiceKey }
+  | { code: 'host-has-own-route'; route: string }
+  | { code: 'too-many-routes'; namespace: string; limit: number }
+  | { code: 'host-in-route'; name: string; route: string }
+  | { code: 'host-contested'; name: string; route: string }
   | { code: 'host-taken-on-lan'; name: string }
   | { code: 'host-unanswered'; name: string; address?: string };
 

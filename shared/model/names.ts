@@ -1,6 +1,7 @@
 import type { ServiceKey } from '../kube/service.js';
-import { inSameNamespace } from '../kube/service.js';
+import { inSameNamespace, splitKey } from '../kube/service.js';
 import type { Valid } from '../schemas/validate.js';
+import { addTo } from '../util/lists.js';
 
 /** So that the record fits in a ConfigMap, and one namespace can't fill it. */
 export const MAX_NAMES_PER_NAMESPACE = 256;
@@ -14,15 +15,28 @@ export type NameEntry = Valid<'names'>[number];
 
 /** Which Service has which DNS name. */
 export class Names {
-  private readonly byName: Map<string, NameEntry>;
+  private readonly byName = new Map<string, NameEntry>();
+  private readonly byHolder = new Map<ServiceKey, string[]>();
+  /** Those that were given up. */
+  readonly held: NameEntry[] = [];
 
   constructor(readonly all: NameEntry[] = []) {
-    this.byName = new Map(all.map((entry) => [entry.name, entry]));
+    for (const entry of all) {
+      this.byName.set(entry.name, entry);
+      if (entry.heldUntil === undefined) addTo(this.byHolder, entry.holder, entry.name);
+      else this.held.push(entry);
+    }
   }
 
   /** The names that the Service has now. */
   of(holder: ServiceKey): string[] {
-    return this.all.flatMap((entry) => (entry.holder === holder && entry.heldUntil === undefined ? entry.name : []));
+    return this.byHolder.get(holder) ?? [];
+  }
+
+  /** The Service that has this name now. */
+  holderOf(name: string): ServiceKey | undefined {
+    const entry = this.byName.get(name);
+    return entry?.heldUntil === undefined ? entry?.holder : undefined;
   }
 
   /** Whether the Service has this name, or was the last to have it. */
@@ -39,15 +53,20 @@ export class Names {
 
   /** How many names the Service may have, those that it has included. */
   roomFor(asker: ServiceKey, now: number): number {
-    const others = this.all.filter(({ holder, heldUntil }) => (heldUntil ? now < heldUntil : holder !== asker));
-    const ofNamespace = others.filter(({ holder }) => inSameNamespace(holder, asker));
-    const room = Math.min(MAX_NAMES - others.length, MAX_NAMES_PER_NAMESPACE - ofNamespace.length);
+    const prefix = `${splitKey(asker).namespace}/`;
+    let [inAll, inNamespace] = [0, 0];
+    for (const { holder, heldUntil } of this.all) {
+      if (heldUntil ? now >= heldUntil : holder === asker) continue;
+      inAll++;
+      if (holder.startsWith(prefix)) inNamespace++;
+    }
+    const room = Math.min(MAX_NAMES - inAll, MAX_NAMES_PER_NAMESPACE - inNamespace);
     return Math.max(room, this.of(asker).length);
   }
 
   /** How long until the next hold ends. No event reports that. */
   nextChangeMs(now: number): number | undefined {
-    const left = this.all.flatMap(({ heldUntil = 0 }) => (heldUntil > now ? heldUntil - now : []));
+    const left = this.held.flatMap(({ heldUntil = 0 }) => (heldUntil > now ? heldUntil - now : []));
     return left.length > 0 ? Math.min(...left) : undefined;
   }
 }

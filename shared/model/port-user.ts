@@ -1,5 +1,5 @@
+import type { ConfigMap } from '../kube/objects.js';
 import type { Valid } from '../schemas/validate.js';
-import type { Names } from './names.js';
 import type { Waiter } from './waiters.js';
 
 /** A port stays counted for this long after its user is gone, so that a restart does not lose it. */
@@ -20,5 +20,6 @@ export interface UsedPortsRecords {
   /** By node name. */
   nodes: Map<string, UsedPortsRecord>;
   waiting?: Waiter[];
-  names?: Names;
+  /** The record of names as it is stored, and when the list began that brought it. */
+  names?: { stored?: ConfigMap; readAt: number };
 }

@@ -78,10 +78,11 @@ export type PinFault =
 /** Why admission left the ports for the reconciler to assign. */
 export type Postponement = { code: 'too-many-reserved'; limit: number } | { code: 'too-many-blocks'; limit: number };
 
-/** Something in a manifest that portlease ignores, and that its writer would not expect it to. */
+/** Something in a manifest or the config that portlease ignores, and that its writer would not expect it to. */
 export type Mistake =
   | { code: 'unknown-annotation'; key: string; meant: string }
   | { code: 'annotation-as-label'; key: string }
+  | { code: 'unknown-namespace'; pool: string; key: string; namespace: string }
   | { code: 'not-a-load-balancer'; key: string; type: string }
   | { code: 'assignment-edited'; key: string; instead: string };
 

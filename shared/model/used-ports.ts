@@ -1,5 +1,3 @@
-import type { ServiceKey } from '../kube/service.js';
-import { Names } from './names.js';
 import type { ClusterNode } from './network.js';
 import { addressesOfNode } from './network.js';
 import type { PortUser, UsedPortsRecords } from './port-user.js';
@@ -18,7 +16,7 @@ export interface UsedPort extends Port {
 /** Every recorded user of a port, and each node's distribution, by port. */
 export class UsedPorts {
   readonly waiters: Waiters;
-  readonly names: Names;
+  private readonly localNames = new Map<string, 'answered' | 'taken'>();
   private readonly byPort = new Map<string, UsedPort[]>();
 
   constructor(
@@ -26,7 +24,9 @@ export class UsedPorts {
     readonly nodes: ClusterNode[],
   ) {
     this.waiters = new Waiters(records.waiting);
-    this.names = records.names ?? new Names();
+    // A node that has just taken a name over may still hear the one before it.
+    for (const { name, taken } of [...records.nodes.values()].flatMap(({ localNames = [] }) => localNames))
+      if (!taken || !this.localNames.has(name)) this.localNames.set(name, taken ? 'taken' : 'answered');
     // Pods come first, since a pod's name says more than "a program" does.
     for (const user of records.cluster?.users ?? []) this.add(user);
     for (const node of nodes) for (const user of node.distribution) this.add(user);
@@ -44,18 +44,9 @@ export class UsedPorts {
     return [...this.byPort.values()].flat();
   }
 
-  /** What the nodes say of a `.local` name. A node that has just taken it over may still hear the one before it. */
+  /** What the nodes say of a `.local` name. */
   onLan(name: string): 'answered' | 'taken' | undefined {
-    const reports = [...this.records.nodes.values()].flatMap(({ localNames = [] }) =>
-      localNames.filter((each) => each.name === name),
-    );
-    if (reports.length === 0) return undefined;
-    return reports.every(({ taken }) => taken) ? 'taken' : 'answered';
-  }
-
-  /** For a dry run: as it would be once the Service has this name. */
-  withName(name: string, holder: ServiceKey): UsedPorts {
-    return new UsedPorts({ ...this.records, names: new Names([...this.names.all, { name, holder }]) }, this.nodes);
+    return this.localNames.get(name);
   }
 
   /** Whether the API server may give out this number as a node port. */

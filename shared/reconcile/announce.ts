@@ -1,17 +1,24 @@
-import { OUTPUTS } from '../announce/kinds.js';
-import type { OutputPlan } from '../announce/output-plan.js';
+import { mayWriteSrv } from '../allocator/announcement-rules.js';
+import { assignedName } from '../annotations/host.js';
+import { OUTPUT_NAMES, OUTPUTS } from '../announce/kinds.js';
+import type { Output } from '../announce/output.js';
+import type { OutputChange, OutputPlan } from '../announce/output-plan.js';
 import { describeOutputChange, planOutputs } from '../announce/output-plan.js';
 import type { OutputStore } from '../announce/outputs.js';
+import { isOwnOutput } from '../announce/outputs.js';
 import type { ForwardingStatus } from '../dataplanes/data-plane.js';
 import type { EventRecorder } from '../events/recorder.js';
 import type { Api } from '../kube/api.js';
 import { isNamespaceTerminating, isRefusal } from '../kube/api-error.js';
-import { COME_BACK_MS } from '../model/pool.js';
-import type { RecordSource } from '../records/source.js';
+import { satisfiesPatch } from '../kube/merge-patch.js';
+import { ingressOf } from '../kube/service.js';
+import { COME_BACK_MS, poolNamed } from '../model/pool.js';
+import type { NameStore, Publishers } from '../names/record.js';
 import { messageOf } from '../util/errors.js';
 import type { Log } from '../util/log.js';
 import type { Observed } from './observe.js';
 import type { ActivePlan } from './plan-types.js';
+import { namingIn, releasingIn } from './plan-types.js';
 import type { Retry } from './result.js';
 import { retry } from './result.js';
 import { ingressFor } from './status.js';
@@ -20,7 +27,7 @@ interface AnnounceTargets {
   api: Api;
   log: Log;
   outputs: OutputStore;
-  records: RecordSource;
+  names: NameStore;
   events: EventRecorder;
 }
 
@@ -35,56 +42,113 @@ export function outputsFor(
     return planOutputs(observed, plan.kind === 'frozen' ? plan : { kind: 'not-ours' }, now);
   const { addresses: forwarded = [], hostRefused } = forwarding ?? {};
   const ingress = ingressFor(observed.service, plan, forwarding);
-  return planOutputs(observed, { kind: 'serve', decision: plan.decision, ingress, forwarded, hostRefused }, now);
+  return planOutputs(
+    observed,
+    { kind: 'serve', decision: plan.decision, naming: plan.naming, ingress, forwarded, hostRefused },
+    now,
+  );
+}
+
+/** Live routes and records outrank the record of names, which may be an old copy. Returns whether that changes anything. */
+export async function reclaimNames({ names, outputs }: AnnounceTargets, observed: Observed): Promise<boolean> {
+  const { key, service, state } = observed;
+  const lost = OUTPUT_NAMES.flatMap((name) => {
+    const object = observed.outputs?.[name].object;
+    const isLive = object && isOwnOutput(name, object) && !object.metadata.deletionTimestamp;
+    return isLive ? (OUTPUTS[name].namesIn?.(object) ?? []) : [];
+  }).filter((name) => (state.names.holderOf(name) ?? key) !== key);
+  if (!service || lost.length === 0) return false;
+  await names.claim(key, [...new Set(lost)], assignedName(service), () => outputs.publishers(true));
+  return lost.some((name) => names.current().holderOf(name) === key);
+}
+
+/**
+ * Routes the name of a Service that has no status yet, so that its first status can show that name too. Returns what
+ * is stored afterwards. A failure is left for `announce` to meet again, since it must not hold up the address.
+ */
+export async function routeNewService(
+  targets: AnnounceTargets,
+  observed: Observed,
+  plan: ActivePlan,
+  forwarding: ForwardingStatus | undefined,
+): Promise<Observed> {
+  const { service, outputs, state } = observed;
+  if (!service || !outputs || ingressOf(service).length > 0 || !namingIn(plan).hostName) return observed;
+  const wanted = outputsFor(observed, plan, forwarding, targets.api.serverTime());
+  const changes = wanted.changes.filter(({ name, stored }) => OUTPUTS[name].namesIn && !stored);
+  const stored = { ...outputs };
+  try {
+    const hasNames = await holdNames(targets, observed, { ...wanted, changes });
+    for (const change of hasNames ? changes : [])
+      stored[change.name] = { object: await apply(targets, observed, change) };
+  } catch (error) {
+    targets.log.debug({ service: observed.key, error: messageOf(error) }, 'its name waits for its status');
+  }
+  return { ...observed, outputs: stored, state: { ...state, names: targets.names.current() } };
 }
 
 /** Writes the outputs, and holds a DNS name for as long as one of them has it. A refusal leaves the Service served. */
 export async function announce(
-  { api, log, outputs, records, events }: AnnounceTargets,
+  targets: AnnounceTargets,
   observed: Observed,
   plan: ActivePlan,
   forwarding: ForwardingStatus | undefined,
 ): Promise<({ kind: 'announced' } & Pick<OutputPlan, 'problems' | 'waitMs'>) | Retry> {
-  const { key, service, state } = observed;
-  const { changes, names, hostName, releasedNames, problems, waitMs } = outputsFor(
-    observed,
-    plan,
-    forwarding,
-    api.serverTime(),
-  );
-  // The cached record may be behind, so a write always checks its names against the stored one.
-  const held = state.usedPorts.names.of(key);
-  if (names.some((name) => changes.length > 0 || !held.includes(name))) {
-    const hasAll = await records.claimNames(key, { names, hostName }, () =>
-      outputs.publishers(state.ingresses !== undefined),
-    );
-    if (!hasAll) return retry('another Service has one of its DNS names');
-  }
-
+  const { key, state } = observed;
+  const wanted = outputsFor(observed, plan, forwarding, targets.api.serverTime());
+  const { changes, hostName, releasedNames, problems, waitMs } = wanted;
+  if (releasedNames.length > 0 && observed.outputsAreRecalled) return retry('its routes must be seen to be gone');
+  if (!(await holdNames(targets, observed, wanted))) return retry('another Service has one of its DNS names');
   let isRefused = false;
   for (const change of changes) {
-    const { name, stored, content } = change;
     try {
-      if (content && service) await outputs.write(name, service, content, stored);
-      else if (stored) await outputs.remove(name, stored);
+      await apply(targets, observed, change);
     } catch (error) {
       if (!isRefusal(error)) throw error;
       isRefused = true;
       if (!isNamespaceTerminating(error))
-        problems.push({ code: 'output-refused', kind: OUTPUTS[name].kind, reason: messageOf(error) });
-      continue;
+        problems.push({ code: 'output-refused', kind: OUTPUTS[change.name].kind, reason: messageOf(error) });
     }
-    log.info({ service: key, action: describeOutputChange(change) }, 'announced');
-    if (name === 'configMap' && service && stored && content?.data)
-      await events.newValues(service, stored, content.data);
   }
-
   if (releasedNames.length > 0 && !isRefused) {
-    const holdMs = Math.max(COME_BACK_MS, ...state.config.pools.map(({ holdForMs }) => holdForMs));
-    await records.releaseNames(key, releasedNames, holdMs);
+    const pool = poolNamed(state.config, releasingIn(plan)[0]?.pool) ?? plan.decision?.pool;
+    await targets.names.release(key, releasedNames, Math.max(COME_BACK_MS, pool?.holdForMs ?? 0));
   }
-  const hasNewRoute = changes.some(({ name, stored }) => OUTPUTS[name].isForHostNames && !stored);
-  const hasNewName = hostName !== undefined && names.includes(hostName) && !held.includes(hostName);
-  if ((hasNewRoute || hasNewName) && !isRefused) return retry('it may show its host name now');
+  const changesRoute = changes.some(
+    ({ name, stored, content }) =>
+      OUTPUTS[name].isForHostNames && content && !(stored && satisfiesPatch(stored.spec, content.spec)),
+  );
+  const hasNewName = hostName !== undefined && state.names.holderOf(hostName) !== key;
+  if ((changesRoute || hasNewName) && !isRefused) return retry('it may show its host name now');
   return { kind: 'announced', problems, waitMs };
+}
+
+/** Returns whether the Service has all of the names. The cached record may be behind, so every write checks them. */
+async function holdNames(
+  { names: record, outputs }: AnnounceTargets,
+  { key, state }: Observed,
+  { names, hostName, changes }: OutputPlan,
+): Promise<boolean> {
+  const isNew = names.some((name) => state.names.holderOf(name) !== key);
+  if (names.length === 0 || (!isNew && changes.length === 0)) return true;
+  // The index of routes tells of host names at no cost. Only a list tells of SRV records.
+  const mayBePublished = (name: string): boolean =>
+    state.config.pools.some((pool) => mayWriteSrv(pool, { host: name })) ||
+    (state.routing?.routes.withHost(name).some(({ writtenFor = key }) => writtenFor !== key) ?? true);
+  const opens = isNew || changes.some(({ name, content }) => OUTPUTS[name].namesIn && content);
+  const publishers = (): Promise<Publishers> => outputs.publishers(state.routing !== undefined);
+  return record.claim(key, names, hostName, opens && names.some(mayBePublished) ? publishers : undefined);
+}
+
+async function apply(
+  { log, outputs, events }: AnnounceTargets,
+  { key, service }: Observed,
+  change: OutputChange,
+): Promise<Output | undefined> {
+  const { name, stored, content } = change;
+  const written = content && service ? await outputs.write(name, service, content, stored) : undefined;
+  if (!written && stored) await outputs.remove(name, stored);
+  log.info({ service: key, action: describeOutputChange(change) }, 'announced');
+  if (name === 'configMap' && service && stored && content?.data) await events.newValues(service, stored, content.data);
+  return written;
 }

@@ -13,7 +13,7 @@ import { outputsFor } from './announce.js';
 import type { Observed } from './observe.js';
 import { plan, problemsOf } from './plan.js';
 import type { Plan } from './plan-types.js';
-import { forwardingIn, isActive, releasingIn } from './plan-types.js';
+import { caveatsIn, forwardingIn, isActive, releasingIn } from './plan-types.js';
 import { statusPatch } from './status.js';
 
 /** How one Service, or what a deleted one left behind, differs from its plan. */
@@ -31,6 +31,8 @@ export interface Drift {
   unannounced: Problem[];
 }
 
+export const WRITE_STATUS = 'write status';
+
 export function driftOf(observed: Observed, leases: LeaseView, now: number): Drift {
   const { key, service } = observed;
   const desired = plan(observed, leases, now);
@@ -45,13 +47,16 @@ export function driftOf(observed: Observed, leases: LeaseView, now: number): Dri
   if (forward && !forwarding) actions.push('set up forwarding');
   // The status and the outputs follow from the forwarding, so they can be planned only once that is right.
   const isForwarded = isActive(desired) && !(forward && !forwarding);
-  if (isForwarded && service && statusPatch(service, desired, forwarding)) actions.push('write status');
+  if (isForwarded && statusPatch(observed, desired, forwarding, now)) actions.push(WRITE_STATUS);
   const outputs = isForwarded ? outputsFor(observed, desired, forwarding, now) : undefined;
   actions.push(...(outputs?.changes ?? []).map(describeOutputChange));
-  const { names, records } = observed.state.usedPorts;
+  const { names, usedPorts } = observed.state;
   if (outputs?.names.some((name) => !names.of(key).includes(name))) actions.push('record its DNS names');
   if (outputs?.releasedNames.length) actions.push('release its DNS names');
-  if (actions.length === 0 && releasingIn(desired).some((lease) => !mappedUntil(lease, mappingsIn(records), now)))
+  if (
+    actions.length === 0 &&
+    releasingIn(desired).some((lease) => !mappedUntil(lease, mappingsIn(usedPorts.records), now))
+  )
     actions.push('finish a release');
 
   const problems = problemsOf(desired, forwarding);
@@ -60,7 +65,7 @@ export function driftOf(observed: Observed, leases: LeaseView, now: number): Dri
     problems.push({ code: 'no-agent', pool: pool.name });
   const overlaps = (decision?.caveats ?? []).filter(({ code }) => code === 'port-also-used');
   const unannounced = [
-    ...(decision?.caveats ?? []).filter(({ code }) => code in ANNOUNCEMENT_MESSAGES),
+    ...caveatsIn(desired).filter(({ code }) => code in ANNOUNCEMENT_MESSAGES),
     ...(outputs?.problems ?? []),
   ];
   return { key, service, plan: desired, actions, problems, overlaps, unannounced };

@@ -1,7 +1,6 @@
 import { isIP } from 'node:net';
 import { openFamilies } from '../addresses/addresses.js';
 import { unsupportedProblem } from '../allocator/data-plane-limits.js';
-import { keepsHostName } from '../allocator/host-name.js';
 import { statusPorts } from '../allocator/service-status.js';
 import { announcementsOf } from '../annotations/announcements.js';
 import { assignedTo } from '../annotations/assigned.js';
@@ -14,6 +13,7 @@ import type { Lease } from '../model/lease.js';
 import { grantIn } from '../model/lease.js';
 import type { Grant, Port } from '../model/ports.js';
 import { outsideName, portName } from '../model/ports.js';
+import { keepsHostName } from '../names/choose.js';
 import { parseRouterRequest } from '../records/router-request.js';
 import { familyOf } from '../util/ip.js';
 import type { Observed } from './observe.js';

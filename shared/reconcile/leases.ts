@@ -11,7 +11,7 @@ import { portName } from '../model/ports.js';
 import type { HostRefusal } from '../model/refusal.js';
 import type { RecordSource } from '../records/source.js';
 import type { Log } from '../util/log.js';
-import { driftOf, isBlockedByReservation } from './drift.js';
+import { driftOf, isBlockedByReservation, WRITE_STATUS } from './drift.js';
 import type { Observed, Reading } from './observe.js';
 import { plan } from './plan.js';
 import type { Plan } from './plan-types.js';
@@ -59,15 +59,20 @@ export async function settleLeases(
   return { plan: settled, wroteLeases: written.size > 0, keepsRefusedPorts };
 }
 
-/** The plan by the cached ledger, in the two cases that need no better one. */
+/** The plan by the cached ledger, in the cases that need no better one. */
 function planFromCache(observed: Observed, reading: Reading, cached: LeaseView, now: number): Plan | undefined {
   const isGone = reading === 'in-order' && !observed.service;
   if (reading !== 'cache' && !isGone) return undefined;
   const { plan, actions } = driftOf(observed, cached, now);
   // A deleted Service's helpers must go whatever the ledger says, and the write that frees its leases checks them.
   if (isGone) return plan.changes.length === 0 ? plan : undefined;
+  // A status that keeps its ports can't show a freed one, since a release writes the Service and so fails this write.
+  const showsName =
+    plan.kind === 'serve' && plan.naming.hostName && !plan.decision.opensPorts && plan.releasing.length === 0;
   // If there is something to do after all, another event or the sweep brings it up.
-  return actions.length === 0 && !isBlockedByReservation(plan) ? plan : undefined;
+  return actions.every((action) => showsName && action === WRITE_STATUS) && !isBlockedByReservation(plan)
+    ? plan
+    : undefined;
 }
 
 /** Whether each change binds a reservation or marks a bound lease, so that no port is chosen from the cache. */

@@ -1,7 +1,6 @@
 import { nodesWithReadyPods } from '../addresses/shown-addresses.js';
-import { mayAnnounce } from '../allocator/announcement-rules.js';
-import type { ClusterState } from '../allocator/cluster-state.js';
 import { mayBeLocal } from '../annotations/announcements.js';
+import { ANNOUNCING, HOST } from '../annotations/names.js';
 import type { Outputs } from '../announce/kinds.js';
 import { usesHostNames } from '../announce/kinds.js';
 import type { OutputStore } from '../announce/outputs.js';
@@ -13,8 +12,10 @@ import { listSlicesOf } from '../kube/endpoint-slices.js';
 import type { Service } from '../kube/objects.js';
 import { pathOf } from '../kube/paths.js';
 import type { ServiceKey } from '../kube/service.js';
-import { ingressOf, splitKey } from '../kube/service.js';
+import { annotationOf, ingressOf, splitKey } from '../kube/service.js';
 import type { DataPlaneName } from '../model/capabilities.js';
+import type { NamingState } from '../names/state.js';
+import { mayAnnounce } from '../names/state.js';
 import type { RecordSource } from '../records/source.js';
 import type { StateSource } from '../state/state-source.js';
 
@@ -23,12 +24,14 @@ export interface Observed {
   key: ServiceKey;
   /** Missing if it was deleted. */
   service?: Service;
-  state: ClusterState;
+  state: NamingState;
   forwarders: Map<DataPlaneName, Forwarder>;
   /** Under `externalTrafficPolicy: Local`, the nodes that have a ready pod of the Service. */
   podNodes?: Set<string>;
   /** Missing if it asks for none and is known to have none. */
   outputs?: Outputs;
+  /** Whether they were not read, and so can't prove that one is gone. */
+  outputsAreRecalled?: boolean;
   /** Its namespace is being deleted, and has lost the Service's helper before the Service itself. */
   terminating?: boolean;
 }
@@ -64,8 +67,8 @@ export async function observe(from: ObserveSources, key: ServiceKey, options: Ob
   const forwarders = new Map<DataPlaneName, Forwarder>();
   const read = (planes: DataPlane[]): Promise<unknown> =>
     Promise.all(planes.map(async (plane) => forwarders.set(plane.name, await plane.read(key, cache))));
-  const readConfigured = async (): Promise<ClusterState> => {
-    const readState = (): Promise<ClusterState> => from.state.get({ namespace, readOnly, evenIfBroken: !readOnly });
+  const readConfigured = async (): Promise<NamingState> => {
+    const readState = (): Promise<NamingState> => from.state.get({ namespace, readOnly, evenIfBroken: !readOnly });
     let state = await readState();
     if (!state.usedPorts.records.cluster && !readOnly)
       state = await from.records.scanFirst(() => from.state.poolAddresses()).then(readState);
@@ -78,13 +81,15 @@ export async function observe(from: ObserveSources, key: ServiceKey, options: Ob
   const [service, state] = await Promise.all([cache ? cache.get(key) : from.services.get(key), configured]);
 
   const slices = service && mayBeLocal(service) ? await listSlicesOf(from.api, key) : undefined;
-  const hasNames = state.usedPorts.names.of(key).length > 0;
+  const hasNone = hasNoOutputs === true && state.names.of(key).length === 0;
+  const needsOutputs = !hasNone || (service !== undefined && mayAnnounce(service, state));
+  const asksOnlyName = service && ANNOUNCING.every((each) => each === HOST || !annotationOf(service, each));
+  const recalled = needsOutputs && cache && asksOnlyName ? from.outputs.recall(key, hasNone) : undefined;
   const outputs =
-    hasNoOutputs && !hasNames && !(service && mayAnnounce(service, state))
-      ? undefined
-      : await from.outputs.read(key, usesHostNames(state, service ? [service] : []));
-  const observed = { key, service, state, forwarders, outputs, podNodes: slices && nodesWithReadyPods(slices) };
-
+    recalled ??
+    (needsOutputs ? await from.outputs.read(key, usesHostNames(state, service ? [service] : [])) : undefined);
+  const podNodes = slices && nodesWithReadyPods(slices);
+  const observed = { key, service, state, forwarders, outputs, outputsAreRecalled: recalled !== undefined, podNodes };
   const lostHelper =
     service &&
     ingressOf(service).some(({ ipMode }) => ipMode !== 'VIP') &&

@@ -1,9 +1,10 @@
-import { mayAnnounce } from '../allocator/announcement-rules.js';
 import { inheritanceEnds } from '../allocator/replacement.js';
 import { WEB_PORTS } from '../model/host-name.js';
 import { isVerifiable, leasedUntil, verifiableFrom } from '../model/lease.js';
 import { outsideName, portName } from '../model/ports.js';
 import type { Problem } from '../model/problem.js';
+import { controllersBehind } from '../names/exposure.js';
+import { mayAnnounce } from '../names/state.js';
 import type { Observed } from './observe.js';
 import { followsEndpoints } from './observe.js';
 import type { ActivePlan, Plan } from './plan-types.js';
@@ -31,8 +32,9 @@ export function doneWith(observed: Observed, plan: ActivePlan, outcome: Outcome,
     state: stateOf(plan, problems),
     freed: marked > mappedUntil.length || leavesWaitingList || plan.changes.some((change) => 'drop' in change),
     affectsNames:
-      observed.state.ingresses &&
-      plan.decision?.grants.some(({ outside }) => Object.values(WEB_PORTS).includes(outside)),
+      observed.state.routing &&
+      (plan.decision?.grants.some(({ outside }) => Object.values(WEB_PORTS).includes(outside)) ||
+        (observed.service && controllersBehind(observed.service, observed.state.routing).length > 0)),
     waitsFor: awaitedIn(plan),
     followsEndpoints: followsEndpoints(observed),
     announces: observed.service && mayAnnounce(observed.service, observed.state),

@@ -1,10 +1,12 @@
 import type { Decision } from '../allocator/decide.js';
-import type { NamedStatus } from '../announce/named-status.js';
 import type { Forwarder, ForwardingSpec } from '../dataplanes/data-plane.js';
 import type { Ingress } from '../kube/objects.js';
 import type { ForwardingProblem } from '../model/forwarding-problem.js';
 import type { Change, Lease } from '../model/lease.js';
+import type { Problem } from '../model/problem.js';
 import type { Waiter } from '../model/waiters.js';
+import type { Naming } from '../names/choose.js';
+import { NO_NAME } from '../names/choose.js';
 
 /** What to forward, and through which data plane. */
 export interface Forwarding {
@@ -36,7 +38,7 @@ export interface ServePlan extends OtherStatus {
   withdraw: Forwarder[];
   /** The addresses and host names to show, given the addresses that are forwarded. */
   show(forwarded: string[]): string[];
-  named: NamedStatus;
+  naming: Naming;
   waiting?: WaitingChange;
 }
 
@@ -109,4 +111,13 @@ export function forwardingIn(plan: Plan): Forwarding | undefined {
 /** The decision, also if it is the reason that a Service is left with another load balancer. */
 export function decisionIn(plan: Plan): Decision | undefined {
   return plan.kind === 'not-ours' ? plan.heldBack : plan.decision;
+}
+
+export function namingIn(plan: Plan): Naming {
+  return plan.kind === 'serve' ? plan.naming : NO_NAME;
+}
+
+/** What its owner should know although it is served. */
+export function caveatsIn(plan: Plan): Problem[] {
+  return [...(plan.decision?.caveats ?? []), ...namingIn(plan).problems];
 }

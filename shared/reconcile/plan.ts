@@ -3,7 +3,6 @@ import { shownAddresses } from '../addresses/shown-addresses.js';
 import type { Decision } from '../allocator/decide.js';
 import { decide, isFrozen } from '../allocator/decide.js';
 import { isOurEntry, otherStatusWriter, ownershipOf } from '../allocator/ownership.js';
-import { namedStatus } from '../announce/named-status.js';
 import { planRouter } from '../announce/router-plan.js';
 import { withoutGatewayAddress } from '../announce/router-target.js';
 import type { ForwardingStatus } from '../dataplanes/data-plane.js';
@@ -13,6 +12,7 @@ import type { LeaseView } from '../model/lease.js';
 import { slotOf } from '../model/lease.js';
 import type { Problem } from '../model/problem.js';
 import type { Waiters } from '../model/waiters.js';
+import { chooseHostName } from '../names/choose.js';
 import { waiterFor } from '../records/waiting.js';
 import { planForwarding, podNodesFor } from './forwarding-spec.js';
 import { planFrozen } from './frozen.js';
@@ -92,7 +92,7 @@ export function plan(observed: Observed, leases: LeaseView, now: number): Plan {
         podNodesFor(observed, pool),
       );
     },
-    named: namedStatus(service, observed, decision, now),
+    naming: chooseHostName(service, decision, state, leases, now),
     waiting: planWaiting(service, decision, state.usedPorts.waiters),
     ...other,
   };

@@ -7,10 +7,11 @@ import type { Ledger } from '../ledger/ledger.js';
 import type { Lease } from '../model/lease.js';
 import { isCurrent, lapsed, versionOf } from '../model/lease.js';
 import type { Problem } from '../model/problem.js';
+import type { NameStore } from '../names/record.js';
 import { mapLimited } from '../util/concurrency.js';
 import { messageOf } from '../util/errors.js';
 import type { Log } from '../util/log.js';
-import { announce } from './announce.js';
+import { announce, reclaimNames, routeNewService } from './announce.js';
 import { StatusContention } from './contention.js';
 import { applyForwarding, configChanged, portsToReplace } from './forwarding.js';
 import type { Settled } from './leases.js';
@@ -20,7 +21,7 @@ import { observe } from './observe.js';
 import { doneWith } from './outcome.js';
 import { problemsOf } from './plan.js';
 import type { ActivePlan, AwaitNodesPlan, DelegatePlan, FrozenPlan, Plan } from './plan-types.js';
-import { isActive, releasingIn } from './plan-types.js';
+import { caveatsIn, isActive, releasingIn } from './plan-types.js';
 import type { Done, Memory, Retry } from './result.js';
 import { retry } from './result.js';
 import { statusCut, writeStatus } from './status.js';
@@ -46,6 +47,7 @@ interface Clients extends ObserveSources {
   log: Log;
   config: ConfigSource;
   ledger: Ledger;
+  names: NameStore;
   events: EventRecorder;
 }
 
@@ -99,8 +101,10 @@ export class Reconciler {
     const { clients } = this;
 
     // 1. Read the Service and its helpers.
-    const observed = await observe(clients, key, { ...options, reading: memory.reading });
+    let observed = await observe(clients, key, { ...options, reading: memory.reading });
     if (observed.terminating) return { kind: 'done', state: 'unserved', freed: false };
+
+    if (await reclaimNames(clients, observed)) return retry('the record had given one of its names to another Service');
 
     // 2. Bind the leases that it should have, and mark the rest as releasing.
     const settled = await settleLeases(clients, observed, memory, options.nested ? undefined : this.releaseStale);
@@ -119,6 +123,7 @@ export class Reconciler {
 
     // 4. Write its status, and announce what that shows. The write is conditional, so it also proves that the steps
     // above acted on the current Service. For a deleted one step 5 proves it, since a new Service changes the marks.
+    observed = await routeNewService(clients, observed, plan, forwarding.status);
     const { patch, problem, backoffMs } = await writeStatus(
       { ...clients, contention: this.contention },
       observed,
@@ -192,11 +197,9 @@ export class Reconciler {
   }
 
   /** Records an Event for each problem and caveat. */
-  private async report({ service }: Observed, { decision }: Plan, problems: Problem[]): Promise<void> {
+  private async report({ service }: Observed, plan: Plan, problems: Problem[]): Promise<void> {
     if (service)
-      await Promise.all(
-        [...problems, ...(decision?.caveats ?? [])].map((each) => this.clients.events.problem(service, each)),
-      );
+      await Promise.all([...problems, ...caveatsIn(plan)].map((each) => this.clients.events.problem(service, each)));
   }
 
   private async onFailure(key: ServiceKey, error: unknown): Promise<Retry> {

@@ -11,7 +11,7 @@ export interface Done {
   state: ServiceState;
   /** Whether ports became free, so that refused Services are worth another try. */
   freed: boolean;
-  /** Whether it has the port on which host names arrive, so that they may have changed with it. */
+  /** Whether host names arrive on its ports or at its pods, so that they may have changed with it. */
   affectsNames?: boolean;
   /** What it waits for: ports by `portName`, or `ANY_PORT`. Empty if it has all that it asks for. */
   waitsFor?: string[];

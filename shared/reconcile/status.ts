@@ -13,6 +13,7 @@ import {
 } from '../annotations/names.js';
 import { splitGrants } from '../annotations/port-range.js';
 import { keepRoute } from '../announce/ingress.js';
+import { namedStatus } from '../announce/named-status.js';
 import type { ForwardingStatus } from '../dataplanes/data-plane.js';
 import { digestOfLeases } from '../dataplanes/helpers.js';
 import type { EventRecorder } from '../events/recorder.js';
@@ -22,14 +23,17 @@ import { satisfiesPatch } from '../kube/merge-patch.js';
 import type { Ingress, Service } from '../kube/objects.js';
 import { servicePath, statusPath } from '../kube/paths.js';
 import { annotationOf, ingressOf, portsOf, statusAddresses, statusManagersOf } from '../kube/service.js';
+import { webAdvice } from '../messages/ports.js';
 import type { ForwardingProblem } from '../model/forwarding-problem.js';
+import { urlsOf } from '../model/host-name.js';
 import { ipModeOf } from '../model/pool.js';
 import { outsideName, outsideOf, portName } from '../model/ports.js';
+import { withUrls } from '../names/choose.js';
 import type { Log } from '../util/log.js';
 import type { StatusContention } from './contention.js';
 import type { Observed } from './observe.js';
 import type { ActivePlan, ServePlan } from './plan-types.js';
-import { releasingIn } from './plan-types.js';
+import { namingIn, releasingIn } from './plan-types.js';
 
 export type StatusPatch = {
   metadata?: { annotations: Record<string, string | null> };
@@ -46,11 +50,12 @@ interface StatusWrite {
 
 export async function writeStatus(
   { api, log, events, contention }: { api: Api; log: Log; events: EventRecorder; contention: StatusContention },
-  { key, service }: Observed,
+  observed: Observed,
   plan: ActivePlan,
   forwarding: ForwardingStatus | undefined,
 ): Promise<StatusWrite> {
-  const patch = service && statusPatch(service, plan, forwarding);
+  const { key, service } = observed;
+  const patch = statusPatch(observed, plan, forwarding, api.serverTime());
   if (!service || !patch) return {};
   // A write that closes something is never put off.
   const mayWait = patch.status?.loadBalancer.ingress && plan.kind !== 'frozen' && plan.releasing.length === 0;
@@ -87,10 +92,14 @@ export async function writeStatus(
   // Record the Events now. A retry would see the ports in the status and not know that they moved.
   if (plan.decision && patch.status?.loadBalancer.ingress) {
     const shown = plan.otherWriter ? new Set<string>() : answeringPorts(service);
+    const moves = plan.decision.placements.filter(({ moved, grant }) => moved && !shown.has(outsideName(grant)));
+    // The Event gives only a URL that is routed already. Its advice is for a port that will get none.
+    const planned = urlsOf(namingIn(plan).hostName);
+    const routed = patch.metadata?.annotations[ASSIGNED_URLS] ? assignedUrls(written) : new Map<string, string>();
     await events.moves(
       service,
-      plan.decision.placements.filter(({ moved, grant }) => moved && !shown.has(outsideName(grant))),
-      plan.decision.pool,
+      withUrls(moves, routed),
+      webAdvice(withUrls(moves, planned), [443], plan.decision.pool),
     );
   }
   const urls = [...assignedUrls(written).values()];
@@ -100,10 +109,13 @@ export async function writeStatus(
 
 /** The patch that brings a Service's annotations and status up to date, if they aren't. */
 export function statusPatch(
-  service: Service,
+  observed: Observed,
   plan: ActivePlan,
   forwarding: ForwardingStatus | undefined,
+  now: number,
 ): StatusPatch | undefined {
+  const { service } = observed;
+  if (!service) return undefined;
   const statusFor = (ingress: Ingress[]): StatusPatch | undefined =>
     isDeepStrictEqual(ingressOf(service), ingress)
       ? undefined
@@ -125,16 +137,16 @@ export function statusPatch(
   const ranges = assignment[ASSIGNED_RANGES];
 
   const addressed = plan.kind === 'serve' ? ingressFor(service, plan, forwarding) : [];
-  const named = plan.kind === 'serve' && addressed.length > 0 ? plan.named : undefined;
-  const urls = named && formatUrls(named.urls);
+  const named = plan.kind === 'serve' ? namedStatus(service, observed, decision?.pool, plan.naming, now) : undefined;
+  const urls = named && addressed.length > 0 && formatUrls(named.urls);
   const annotations = {
     [ASSIGNED_PORTS]: assignment[ASSIGNED_PORTS] ?? null,
     ...((ranges || annotationOf(service, ASSIGNED_RANGES)) && { [ASSIGNED_RANGES]: ranges ?? null }),
     [ASSIGNED_POOL]: grants.length > 0 ? (decision?.pool?.name ?? null) : null,
     ...(annotationOf(service, INHERITS) && { [INHERITS]: null }),
-    ...((urls || hasUrls) && { [ASSIGNED_URLS]: urls || null }),
+    ...((urls || hasUrls) && !named?.keepsAnnotation && { [ASSIGNED_URLS]: urls || null }),
   };
-  const ingress = named?.hostname ? [{ hostname: named.hostname, ports: addressed[0]?.ports }] : addressed;
+  const ingress = named?.hostname && urls ? [{ hostname: named.hostname, ports: addressed[0]?.ports }] : addressed;
   // Another load balancer's entries stay until there are some of ours to put in their place.
   const status = statusFor(ingress.length > 0 ? ingress : otherEntries);
   const fence = annotationOf(service, RELEASED_DIGEST);

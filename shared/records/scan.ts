@@ -3,7 +3,7 @@ import { nodePortsOf } from '../cluster/list-services.js';
 import { externalPortsOf } from '../cluster/trim.js';
 import type { Api } from '../kube/api.js';
 import type { Pod, Service } from '../kube/objects.js';
-import { pathOf } from '../kube/paths.js';
+import { pathOf, UNFINISHED_PODS } from '../kube/paths.js';
 import { keyOf } from '../kube/service.js';
 import type { PortUser } from '../model/port-user.js';
 import type { Span } from '../model/ports.js';
@@ -14,8 +14,6 @@ import { canonicalAddress } from '../util/ip.js';
 import { FairUsers } from './fair-users.js';
 
 const MAX_LABEL_BYTES = 4096;
-
-export const UNFINISHED_PODS = { fieldSelector: 'status.phase!=Succeeded,status.phase!=Failed' };
 
 /** The host ports of a scheduled pod's containers and sidecars. The pods of portlease's own DaemonSets have leases. */
 export function podUser({ metadata, spec }: Pod, ownNamespace: string): PortUser | undefined {

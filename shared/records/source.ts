@@ -11,10 +11,10 @@ import { mappingsIn, mayExist } from '../model/mapping.js';
 import type { ClusterNode } from '../model/network.js';
 import type { UsedPortsRecord, UsedPortsRecords } from '../model/port-user.js';
 import type { Waiter } from '../model/waiters.js';
-import { NAMES_RECORD, NameStore, parseNames } from './names.js';
 import { scanCluster, widened } from './scan.js';
 import {
   CLUSTER_RECORD,
+  NAMES_RECORD,
   NODE_DAEMONSET,
   NODE_RECORD_PREFIX,
   parseRecord,
@@ -27,7 +27,7 @@ import { parseWaiting, saveWaiter, WAITING_RECORD } from './waiting.js';
 /** How long after the first start pending Services wait for `portlease node` to report from each node. */
 const FIRST_REPORT_MS = 60_000;
 
-/** Reads and writes the records: of used ports, of waiting Services and of DNS names. */
+/** Reads and writes the records of used ports and of waiting Services. Its list also brings the record of names. */
 export class RecordSource {
   private readonly records: Cached<UsedPortsRecords>;
   /** One at a time, since they would only lose races to each other. */
@@ -114,17 +114,6 @@ export class RecordSource {
     this.forget();
   }
 
-  /** See `NameStore`. */
-  claimNames(...args: Parameters<NameStore['claim']>): Promise<boolean> {
-    const claim = (): Promise<boolean> => new NameStore(this.api, this.namespace).claim(...args);
-    return this.waitingWrites.add(claim).finally(() => this.forget());
-  }
-
-  releaseNames(...args: Parameters<NameStore['release']>): Promise<void> {
-    const release = (): Promise<void> => new NameStore(this.api, this.namespace).release(...args);
-    return this.waitingWrites.add(release).finally(() => this.forget());
-  }
-
   async hasNodeDaemonSet(): Promise<boolean> {
     return (
       (await this.api.get(pathOf('DaemonSet', this.namespace, NODE_DAEMONSET), { accept: METADATA_ONLY })) !== undefined
@@ -132,16 +121,17 @@ export class RecordSource {
   }
 
   private async read(): Promise<UsedPortsRecords> {
+    const readAt = this.api.clock.now();
     const configMaps = await this.api.list(pathOf('ConfigMap', this.namespace), {
       query: { labelSelector: USED_PORTS_LABEL },
     });
-    const records: UsedPortsRecords = { cluster: this.preview, nodes: new Map() };
+    const records: UsedPortsRecords = { cluster: this.preview, nodes: new Map(), names: { readAt } };
     for (const configMap of configMaps) {
       const { name } = configMap.metadata;
       const record = parseRecord(configMap);
       if (name === CLUSTER_RECORD) records.cluster ??= record;
       else if (name === WAITING_RECORD) records.waiting = parseWaiting(configMap);
-      else if (name === NAMES_RECORD) records.names = parseNames(configMap);
+      else if (name === NAMES_RECORD) records.names = { stored: configMap, readAt };
       else if (record && name.startsWith(NODE_RECORD_PREFIX))
         records.nodes.set(name.slice(NODE_RECORD_PREFIX.length), record);
     }

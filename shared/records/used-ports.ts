@@ -9,6 +9,7 @@ import { FairUsers } from './fair-users.js';
 /** Its value is `cluster` on the sweep's record, `node` on those of `portlease node`, and `waiting` on the waiters'. */
 export const USED_PORTS_LABEL = 'portlease.dev/used-ports';
 export const CLUSTER_RECORD = 'portlease-used-ports';
+export const NAMES_RECORD = 'portlease-names';
 export const NODE_RECORD_PREFIX = 'portlease-node-';
 export const NODE_DAEMONSET = 'portlease-node';
 const KEY = 'used-ports.v1.json';
@@ -55,8 +56,12 @@ export async function saveRecord(
   return { ...(await writeConfigMap(api, { metadata, data })), data };
 }
 
-/** What a sweep reads from a record. The renewal of a mapping leaves it the same. */
+/** What a sweep reads from a record. The renewal of a mapping leaves it the same, and so does a `.local` name. */
 export function summarizeRecord(configMap: ConfigMap): object {
   const record = parseRecord(configMap);
-  return { ...record, mappings: record?.mappings?.map((mapping) => ({ ...mapping, until: mapping.until > 0 })) };
+  return {
+    ...record,
+    localNames: undefined,
+    mappings: record?.mappings?.map((mapping) => ({ ...mapping, until: mapping.until > 0 })),
+  };
 }

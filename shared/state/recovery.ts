@@ -11,6 +11,7 @@ import { confirmedGrants, openLeases, recoverLeases } from '../ledger/recover.js
 import { isCompanion } from '../model/classes.js';
 import type { Lease } from '../model/lease.js';
 import type { Config } from '../model/pool.js';
+import type { NamingState } from '../names/state.js';
 import type { StateSource } from './state-source.js';
 
 /** Reads what is needed to work out leases from the Services. */
@@ -63,4 +64,10 @@ export async function copyLedger(
     stored,
     pools.flatMap(({ name }) => leasesOf(name)),
   );
+}
+
+/** For dry runs that build on each other. */
+export interface DryRun {
+  ledger: DryRunLedger;
+  state: NamingState;
 }

@@ -1,6 +1,5 @@
 import { Addresses } from '../addresses/addresses.js';
 import type { ClusterState } from '../allocator/cluster-state.js';
-import type { IngressSource } from '../cluster/ingresses.js';
 import type { NetworkSource } from '../cluster/network.js';
 import type { ConfigSource } from '../config/source.js';
 import type { Api } from '../kube/api.js';
@@ -12,7 +11,10 @@ import type { Config } from '../model/pool.js';
 import { namesInterfaces, needsAgent } from '../model/pool.js';
 import type { HostRefusal } from '../model/refusal.js';
 import { UsedPorts } from '../model/used-ports.js';
+import type { NameStore } from '../names/record.js';
+import type { NamingState } from '../names/state.js';
 import type { RecordSource } from '../records/source.js';
+import type { RouteSource } from '../routes/source.js';
 import { ExpiringMap } from '../util/expiring-map.js';
 
 export interface StateOptions {
@@ -46,13 +48,14 @@ export class StateSource {
     private readonly config: ConfigSource,
     private readonly network: NetworkSource,
     private readonly records: RecordSource,
-    private readonly ingresses: IngressSource,
+    private readonly names: NameStore,
+    private readonly routes: RouteSource,
     private readonly host?: AgentHost,
   ) {
     this.hostRefusals = new ExpiringMap(api.clock, HOST_REFUSAL_MS);
   }
 
-  async get({ namespace, readOnly, evenIfBroken, assumed }: StateOptions = {}): Promise<ClusterState> {
+  async get({ namespace, readOnly, evenIfBroken, assumed }: StateOptions = {}): Promise<NamingState> {
     const [{ config, configError }, , records] = await Promise.all([
       assumed ? { config: assumed, configError: undefined } : this.config.getOrNone(readOnly),
       this.network.get(),
@@ -63,6 +66,7 @@ export class StateSource {
     if (this.indexed?.records !== records || this.indexed.nodes !== network.nodes)
       this.indexed = new UsedPorts(records, network.nodes);
     const usedPorts = this.indexed;
+    const routing = await (assumed ? this.routes.preview(config) : this.routes.get(config));
     const selects = config.pools.some((pool) => pool.namespaceSelector);
     return {
       namespace: this.namespace,
@@ -70,7 +74,8 @@ export class StateSource {
       configError,
       network,
       usedPorts,
-      ingresses: await (assumed ? this.ingresses.preview(config) : this.ingresses.get(config)),
+      names: this.names.current(records.names),
+      routing,
       addresses: new Addresses(config, network.nodes, this.host?.interfaces()),
       namespaceLabels: selects ? await this.namespaceLabels(namespace) : undefined,
       manages: this.host?.manages ?? ((pool) => pool === undefined || !needsAgent(pool)),
@@ -91,7 +96,7 @@ export class StateSource {
     this.config.forget();
     this.network.forget();
     this.records.forget();
-    this.ingresses.forget();
+    this.routes.forget();
   }
 
   private async namespaceLabels(name?: string): Promise<ClusterState['namespaceLabels']> {

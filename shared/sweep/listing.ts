@@ -1,6 +1,4 @@
 import { nodesWithReadyPods } from '../addresses/shown-addresses.js';
-import { mayAnnounce } from '../allocator/announcement-rules.js';
-import type { ClusterState } from '../allocator/cluster-state.js';
 import { byAdoptionOrder } from '../allocator/ownership.js';
 import { mayBeLocal } from '../annotations/announcements.js';
 import { usesHostNames } from '../announce/kinds.js';
@@ -13,6 +11,8 @@ import { keyOf } from '../kube/service.js';
 import type { Ledger } from '../ledger/ledger.js';
 import type { Snapshot } from '../ledger/snapshot.js';
 import { isCompanion } from '../model/classes.js';
+import type { NamingState } from '../names/state.js';
+import { mayAnnounce } from '../names/state.js';
 import type { Drift } from '../reconcile/drift.js';
 import { driftOf } from '../reconcile/drift.js';
 import type { Observed, ObserveSources } from '../reconcile/observe.js';
@@ -21,7 +21,7 @@ import { pacer } from '../util/clock.js';
 
 /** Every Service and its helpers, from a few lists. */
 export interface Listing {
-  state: ClusterState;
+  state: NamingState;
   leases: Snapshot;
   /** All LoadBalancer Services but companions, in the order of adoption. */
   services: Service[];
@@ -87,7 +87,7 @@ export async function listEverything(from: ListingSources, listed: Service[]): P
     ...inventories.flatMap(([, inventory]) => inventory.keys),
     ...stored.keys,
     ...state.usedPorts.waiters.all.map(({ holder }) => holder),
-    ...state.usedPorts.names.all.flatMap(({ holder, heldUntil }) => (heldUntil ? [] : holder)),
+    ...state.names.all.flatMap(({ holder, heldUntil }) => (heldUntil ? [] : holder)),
   ];
   const keys = [...new Set(mentioned.filter((key) => !live.has(key))), ...live.keys()];
   const observed = async (key: ServiceKey): Promise<Observed> => {

@@ -11,19 +11,23 @@ import type { Service } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
 import { ingressOf, keyOf, statusAddresses } from '../kube/service.js';
 import { allocate, dryRunOptions } from '../ledger/allocate.js';
-import type { DryRun } from '../ledger/dry-run.js';
 import type { ConfigChange, Effect } from '../model/config-change.js';
+import type { HostName } from '../model/host-name.js';
 import { urlsOf } from '../model/host-name.js';
 import type { LeaseView } from '../model/lease.js';
+import { Names } from '../model/names.js';
 import { addressesOfNode, isNodesEntry } from '../model/network.js';
 import { entriesFor } from '../model/pool.js';
 import { grantRuns } from '../model/port-runs.js';
 import { portName } from '../model/ports.js';
+import type { Naming } from '../names/choose.js';
+import type { NamingState } from '../names/state.js';
 import { planForwarding } from '../reconcile/forwarding-spec.js';
 import type { Observed } from '../reconcile/observe.js';
 import { plan } from '../reconcile/plan.js';
 import type { Plan } from '../reconcile/plan-types.js';
-import { decisionIn } from '../reconcile/plan-types.js';
+import { decisionIn, namingIn } from '../reconcile/plan-types.js';
+import type { DryRun } from '../state/recovery.js';
 import { pacer } from '../util/clock.js';
 import type { ListingSources } from './listing.js';
 import { listEverything } from './listing.js';
@@ -41,7 +45,7 @@ export async function previewConfig(from: ListingSources, dryRun: DryRun): Promi
     await pace();
     const observed = { ...(await found.observed(keyOf(service))), state: current };
     const before = plan(observed, found.leases, api.serverTime());
-    const planNext = (state: ClusterState, leases: LeaseView): Plan =>
+    const planNext = (state: NamingState, leases: LeaseView): Plan =>
       plan({ ...observed, state }, leases, api.serverTime());
     let after = planNext(next, dryRun.ledger.cached);
     const otherWriter = otherStatusWriter(service, found.leases, current);
@@ -63,9 +67,9 @@ export async function previewConfig(from: ListingSources, dryRun: DryRun): Promi
       { observed, desired: before },
       { observed: { ...observed, state: next }, desired: after },
     );
-    if (!isFrozen(after.decision)) effects.push(...nameEffects(before.decision, after.decision));
-    noteHostName(dryRun, observed.key, after.decision);
-    next = { ...next, usedPorts: dryRun.state.usedPorts };
+    if (!isFrozen(after.decision)) effects.push(...nameEffects(namingIn(before), namingIn(after)));
+    noteHostName(dryRun, observed.key, namingIn(after).hostName);
+    next = { ...next, names: dryRun.state.names };
     const { pool, grants = [] } = after.decision ?? {};
     if (effects.length > 0) changes.push({ service: observed.key, pool: pool?.name, grants, effects });
   }
@@ -86,15 +90,13 @@ export function openedByTakeOver(service: Service, { pool, grants }: Decision, s
 }
 
 /** Keeps a dry run from giving one name to two Services. */
-export function noteHostName(dryRun: DryRun, holder: ServiceKey, decision: Decision | undefined): void {
-  const { state } = dryRun;
-  const name = decision?.hostName?.name;
-  if (name && !state.usedPorts.names.of(holder).includes(name))
-    state.usedPorts = state.usedPorts.withName(name, holder);
+export function noteHostName({ state }: DryRun, holder: ServiceKey, hostName: HostName | undefined): void {
+  const { name } = hostName ?? {};
+  if (name && state.names.holderOf(name) !== holder) state.names = new Names([...state.names.all, { name, holder }]);
 }
 
-function nameEffects(before: Decision | undefined, after: Decision | undefined): Effect[] {
-  const [had, has] = [[...urlsOf(before?.hostName).values()], [...urlsOf(after?.hostName).values()]];
+function nameEffects(before: Naming, after: Naming): Effect[] {
+  const [had, has] = [[...urlsOf(before.hostName).values()], [...urlsOf(after.hostName).values()]];
   return [
     ...had.filter((url) => !has.includes(url)).map((url): Effect => ({ code: 'loses-name', url })),
     ...has.filter((url) => !had.includes(url)).map((url): Effect => ({ code: 'gains-name', url })),

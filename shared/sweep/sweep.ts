@@ -83,7 +83,7 @@ export class Sweeper {
     }));
     await ledger.dropEmptyBlocks();
     await records.dropAbandoned(network.nodes);
-    report.requeueAfterMs = usedPorts.waitMs(api.serverTime()) ?? usedPorts.names.nextChangeMs(api.serverTime());
+    report.requeueAfterMs = usedPorts.waitMs(api.serverTime()) ?? found.state.names.nextChangeMs(api.serverTime());
     for (const { subject, action } of report.repairs) log.info({ subject, action }, 'the sweep found drift');
     if (report.failures.length === 0 && !signal?.aborted) this.onSuccess();
     return report;

@@ -1,3 +1,4 @@
+import { ROUTE_KINDS } from '../routes/kinds.js';
 import { validate } from '../schemas/validate.js';
 import type { ObjectRef } from './targets.js';
 
@@ -14,7 +15,8 @@ export function auditObjects(body: unknown): ObjectRef[] {
         WRITE_VERBS.includes(verb) &&
         stage !== 'RequestReceived' &&
         !refused &&
-        ['', 'apps', 'networking.k8s.io'].includes(apiGroup ?? '');
+        (['', 'apps'].includes(apiGroup ?? '') ||
+          ROUTE_KINDS.some(({ path }) => path.startsWith(`/apis/${apiGroup}/`)));
       return counts && resource ? [{ resource, namespace, name }] : [];
     },
   );

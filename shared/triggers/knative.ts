@@ -1,3 +1,4 @@
+import { resourceOf, routeKindOf } from '../routes/kinds.js';
 import { validate } from '../schemas/validate.js';
 import type { ObjectRef } from './targets.js';
 
@@ -8,7 +9,8 @@ export function knativeObjects(data: unknown): ObjectRef[] {
   const object = validate('knativeData', data, 'an object or a reference to one');
   const { apiVersion = 'v1', kind = 'Service' } = object;
   const { namespace, name } = object.metadata ?? object;
-  if (apiVersion === 'networking.k8s.io/v1' && kind === 'Ingress') return [{ resource: 'ingresses', namespace, name }];
+  const route = routeKindOf({ apiVersion, kind });
+  if (route) return [{ resource: resourceOf(route), namespace, name }];
   // Knative has a kind named Service too.
   return apiVersion === 'v1' || apiVersion === 'apps/v1'
     ? [{ resource: `${kind.toLowerCase()}s`, namespace, name }]

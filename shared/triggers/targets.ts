@@ -4,6 +4,7 @@ import { CONFIG_NAME } from '../config/source.js';
 import type { ServiceKey } from '../kube/service.js';
 import { isServiceKey } from '../kube/service.js';
 import { NODE_RECORD_PREFIX } from '../records/used-ports.js';
+import { ROUTE_KINDS, resourceOf } from '../routes/kinds.js';
 import { InputError, quote } from '../util/errors.js';
 
 /** An object that an event is about. `resource` is the lower-case plural. */
@@ -44,6 +45,7 @@ export function targetsOf(objects: ObjectRef[], ownNamespace: string): Targets {
       everything ||=
         resource === 'services' ||
         resource === 'nodes' ||
+        ROUTE_KINDS.some((kind) => resourceOf(kind) === resource) ||
         (ours && resource === 'configmaps' && (name === CONFIG_NAME || name?.startsWith(NODE_RECORD_PREFIX) === true));
     }
   }

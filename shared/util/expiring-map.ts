@@ -21,6 +21,10 @@ export class ExpiringMap<Value> {
     this.items.set(key, { value, at: this.clock.now() });
   }
 
+  delete(key: string): void {
+    this.items.delete(key);
+  }
+
   toMap(): Map<string, Value> {
     this.expire();
     return new Map([...this.items].map(([key, { value }]) => [key, value]));

@@ -2,6 +2,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import PQueue from 'p-queue';
 import { expect, test } from 'vitest';
 import { pathOf } from '../../shared/kube/paths.js';
+import { installDnsCrd } from '../support/dns-endpoints.js';
+import { installTraefikClass, takeRoute, traefikService } from '../support/ingress.js';
 import { assigned, numbers, service, shown } from '../support/services.js';
 import { onePool, withCluster } from '../support/test-cluster.js';
 
@@ -45,6 +47,20 @@ test('a lone create takes at most 10 calls, a lone delete 8, and each create in 
   const burst = await callsOf(() => createAll(numbers(0, 200).map((index) => plain(`s${index}`))));
   expectAtMost(burst, 6 * 200);
   expect((await k.api.list(pathOf('Service'))).filter((each) => shown(each).length > 0)).toHaveLength(202);
+});
+
+test('a Service with a name takes at most 15 calls, and reads no more with 200 others', async () => {
+  await Promise.all([installTraefikClass(k), installDnsCrd(k)]);
+  const callsOf = await metered(onePool({ hostNames: { domain: 'example.org', namespaces: '*' } }));
+  await callsOf(() => k.create(traefikService()).then(() => k.served('kube-system/traefik')));
+  await callsOf(() => createAll(numbers(0, 200).map((index) => plain(`s${index}`))));
+  const calls = await callsOf(async () => {
+    await k.create(plain('lone'));
+    await takeRoute(k, 'lone');
+    await k.showsOn('lone', [undefined]);
+  });
+  expectAtMost(calls, 15);
+  expect(calls.bytes).toBeLessThan(50_000);
 });
 
 test('with 300 Services waiting, a delete costs calls only for the one that it helps, and a sweep for none', async () => {

@@ -2,14 +2,16 @@ import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { pathOf } from '../../shared/kube/paths.js';
-import { MERGE, NAMESPACE } from '../support/client.js';
+import { NAMESPACE } from '../support/client.js';
 import { installDnsCrd, recordsOf } from '../support/dns-endpoints.js';
 import {
   asking,
   HELM_LABELS,
   ingressClaiming,
   installTraefikClass,
+  routeOf,
   routes,
+  takeRoute,
   traefikService,
 } from '../support/ingress.js';
 import { ingress, knativeEvent, service, shown } from '../support/services.js';
@@ -37,12 +39,6 @@ async function start(config = withNames()) {
   return replica;
 }
 
-/** What the controller does once it has taken an Ingress. */
-function takeRoute(name) {
-  const body = { status: { loadBalancer: { ingress: [{ ip: ADDRESS }] } } };
-  return k.api.call('PATCH', `${pathOf('Ingress', 'default', `${name}-outside`)}/status`, { body, contentType: MERGE });
-}
-
 test('a web app gets a name, its routes, a record and its URL, and the commands tell of it', async () => {
   await installDnsCrd(k);
   await start();
@@ -61,7 +57,7 @@ test('a web app gets a name, its routes, a record and its URL, and the commands 
     OUTSIDE_URL: 'http://shop.home.example.org',
   });
   await k.showsOn('shop', [ADDRESS]);
-  await takeRoute('shop');
+  await takeRoute(k, 'shop');
   await expect.poll(async () => ingress(await k.get('shop'))).toMatchObject([{ hostname: 'shop.home.example.org' }]);
   for (const command of ['list', 'explain shop'])
     expect((await k.cli(command)).stdout).toContain('https://shop.home.example.org');
@@ -86,7 +82,7 @@ test('a web app gets a name, its routes, a record and its URL, and the commands 
   await expect.poll(() => Promise.all([urlsOn('shop'), recordsOf(k, 'shop')])).toEqual([undefined, undefined]);
 });
 
-test('a name stays with its holder through re-creation, and a later Ingress is reported', async () => {
+test("a name stays with its holder through re-creation, and a stranger's later Ingress is reported", async () => {
   await start();
   await k.namespace('red');
   await k.create(service('shop'));
@@ -96,9 +92,9 @@ test('a name stays with its holder through re-creation, and a later Ingress is r
   await k.create(service('shop', [80], { namespace: 'red' }));
   await k.create(service('shop'));
   await hasRoutes(SHOP, 'red/shop-outside shop-red.home.example.org');
-  await k.apply(ingressClaiming('late', 'shop.home.example.org'));
-  await k.told('shop', /NameContested: the Ingress default\/late also claims/);
-  expect((await k.cli('doctor')).stdout).toContain('default/late also claims');
+  await k.apply(routeOf('Ingress', 'red/late', 'shop.home.example.org', 'late'));
+  await k.told('shop', /NameContested: the Ingress red\/late also claims/);
+  expect((await k.cli('doctor')).stdout).toContain('red/late also claims');
 });
 
 test('source ranges end a name with the config broken, and a public ingress ends those that nobody asked for', async () => {
@@ -106,7 +102,7 @@ test('source ranges end a name with the config broken, and a public ingress ends
   for (const object of [service('shop'), service('blog'), service('open', [80], asking('open'))])
     await k.create(object);
   await expect.poll(() => Promise.all(['shop', 'blog', 'open'].map(urlsOn))).not.toContain(undefined);
-  await takeRoute('shop');
+  await takeRoute(k, 'shop');
   await k.showsOn('shop', [undefined]);
   await k.configure('pools: broken');
   await sleep(500);
@@ -149,7 +145,7 @@ test("it works with no watch, leaves another's Ingress alone, and uninstall remo
     undefined,
   ]);
   await k.told('blog', /the Ingress blog-outside is not portlease's/);
-  await takeRoute('shop');
+  await takeRoute(k, 'shop');
   await send('shop');
   expect(ingress(await k.get('shop'))).toMatchObject([{ hostname: 'shop.home.example.org' }]);
   expect(await k.cli('uninstall --yes')).toMatchObject({

@@ -73,7 +73,8 @@ export class ApiModel {
   async request(method, path, { query, body }) {
     if (path === '/version') return { major: '1', minor: '34', gitVersion: 'v1.34.0' };
     const [, namespace, plural, name, subresource] = PATH.exec(path);
-    if (plural === 'dnsendpoints') throw new ApiError(404, 'the server could not find the requested resource');
+    if (/^\/apis\/(externaldns|gateway|traefik)/.test(path))
+      throw new ApiError(404, 'the server could not find the requested resource');
     if (!this.collections.has(plural)) this.collections.set(plural, new Map());
     const objects = this.collections.get(plural);
     if (method === 'GET' && !name) {

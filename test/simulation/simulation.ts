@@ -230,7 +230,7 @@ class Simulation {
     if (plural === 'services') this.lastServiceChange = version;
     this.hash.update(`${this.scheduler.now} ${version} ${object.metadata.name} ${object.data?.leases} ${gone}`);
     this.trace?.({ time: this.scheduler.now, version, gone, object });
-    this.observer.see(change);
+    this.observer.see(change, this.scheduler.now);
   }
 
   /** Any other error than these is a bug in portlease. */

@@ -1,4 +1,6 @@
+import { Heirs } from './heirs.js';
 import { NameObserver } from './name-observer.js';
+import { Returns } from './returns.js';
 
 // Judges a cluster's whole history by the promises. It imports nothing of portlease's, so it can't share its mistakes.
 
@@ -41,9 +43,6 @@ function summaryOf(object) {
     open: entries(object).length === 0 ? [] : isCompanion ? own : (entries(object)[0].ports ?? []).map(key),
     pin: note(object, 'pin')?.split('=').map(Number),
     prefer: note(object, 'prefer')?.split('=').map(Number),
-    inherits: note(object, 'inherits')
-      ?.split(',')
-      .map((pair) => pair.split('=')),
   };
 }
 
@@ -58,6 +57,7 @@ export class Observer {
     published: 0,
     distantCompanions: 0,
     inherited: 0,
+    returnedApart: 0,
     addedTwins: 0,
     takenAfterHold: 0,
     forgotten: 0,
@@ -68,6 +68,9 @@ export class Observer {
     movedRanges: 0,
   };
   names = new NameObserver((...fault) => this.fault(...fault), this.counts);
+  now = 0;
+  heirs = new Heirs();
+  returns = new Returns((...fault) => this.fault(...fault), this.counts);
   /** By outside port: the remembered lease that a reservation covers. */
   covered = new Map();
   /** Each preference that a Service has had: the port, and the versions at which it began and ended. */
@@ -95,7 +98,9 @@ export class Observer {
   /** `rules` are those of the workload. */
   constructor(public rules) {}
 
-  see({ gone, object, version }) {
+  /** `now` is the API server's time. A stored history has none, so there the latest lease's time stands for it. */
+  see({ gone, object, version }, now = this.now) {
+    this.now = now;
     this.version = version;
     this.counts.changes++;
     if (object.kind === 'Service') this.seeService(object, gone);
@@ -116,8 +121,10 @@ export class Observer {
 
   seeService(object, gone) {
     const name = nameOf(object);
+    this.heirs.see(object, gone, this.leasesOf(name), this.now);
     this.notePreference(object, gone);
     this.names.seeService(object, gone);
+    this.returns.see(object, gone, this.promised.get(object.metadata.uid)?.ports, this.version);
     if (gone || object.spec.type !== 'LoadBalancer') {
       this.services.delete(name);
       this.promised.delete(object.metadata.uid);
@@ -125,6 +132,7 @@ export class Observer {
       return;
     }
     const service = summaryOf(object);
+    if (!service.isCompanion) service.inherits = this.heirs.portsFor(object);
     if (service.isCompanion && !this.services.has(name) && namespaceOf(service.owner) !== namespaceOf(name))
       this.counts.distantCompanions++;
     this.services.set(name, service);
@@ -138,8 +146,10 @@ export class Observer {
 
   notePreference(object, gone) {
     const owner = nameOf(object);
-    const text = gone ? '' : `${note(object, 'prefer') ?? ''},${note(object, 'inherits') ?? ''}`;
-    const ports = [...text.matchAll(/=(\d+)/g)].map(([, port]) => Number(port));
+    const preferred = [...(note(object, 'prefer') ?? '').matchAll(/=(\d+)/g)].map(([, port]) => Number(port));
+    const ports = gone
+      ? []
+      : [...preferred, ...(this.heirs.portsFor(object) ?? []).map(([, outside]) => numberOf(outside))];
     const open = this.preferences.filter((each) => each.owner === owner && !each.until);
     for (const each of open) if (!ports.includes(each.port)) each.until = this.version;
     for (const port of ports)
@@ -212,9 +222,12 @@ export class Observer {
         block.set(port, last);
         continue;
       }
-      const [, state, holder, , uid, time] = line.split(' ');
-      const lease = { line, port, state, holder, uid, time: Date.parse(time) };
+      const [, state, holder, own, uid, time] = line.split(' ');
+      const lease = { line, port, own: `${own}/${port.split('/')[1]}`, state, holder, uid, time: Date.parse(time) };
       block.set(port, lease);
+      this.now = Math.max(this.now, lease.time);
+      if (state === 'bound') this.heirs.seeLease(lease);
+      this.returns.seeLease(lease, this.isPuttingBack);
       const isTaken =
         last?.state === 'remembered' && state !== 'remembered' && namespaceOf(last.holder) !== namespaceOf(holder);
       if (isTaken && state === 'bound') this.counts.takenAfterHold++;
@@ -241,6 +254,17 @@ export class Observer {
     }
   }
 
+  /** Each port that the Service holds, with its outside port. */
+  leasesOf(holder) {
+    return [...this.leases.values()].flatMap(({ port, own, state, holder: its }) =>
+      its === holder && state !== 'remembered' ? [[own, port]] : [],
+    );
+  }
+
+  isForbidden(port) {
+    return [numberOf(port), port].some((each) => this.rules.forbidden.includes(each));
+  }
+
   holderOf(port) {
     const lease = this.leases.get(port);
     return lease?.state === 'remembered' ? undefined : lease?.holder;
@@ -262,7 +286,7 @@ export class Observer {
         } else if (!isForgotten) this.forgotten.delete(port);
         if (lacksLease && this.forgotten.get(port) !== owner)
           this.fault(`${how} without its lease`, `${port} for ${owner}`);
-        if (this.rules.forbidden.includes(numberOf(port))) this.fault(`forbidden port ${how}`, `${port} for ${owner}`);
+        if (this.isForbidden(port)) this.fault(`forbidden port ${how}`, `${port} for ${owner}`);
         users[how].set(port, owner);
       }
     }
@@ -276,14 +300,20 @@ export class Observer {
 
   checkUnmoved({ object, owner, own, assigned, open, pin, prefer, inherits, range }) {
     const before = this.promised.get(object.metadata.uid);
-    const wishes = `${pin} ${prefer} ${inherits} ${range}`;
-    if (before?.inherits?.some(([port, outside]) => !inherits && numberOf(assigned.get(port)) === Number(outside)))
-      this.counts.inherited++;
+    const wishes = `${pin} ${prefer} ${range}`;
     // A promise ends when its owner drops the port. A new pin, preference or range may displace any of the Service's ports.
     const ports = new Map(before?.wishes === wishes ? [...before.ports].filter(([port]) => own.includes(port)) : []);
-    for (const [port, outside] of ports)
-      if (!open.includes(outside) || assigned.get(port) !== outside)
+    const due = this.heirs.portsFor(object, { onlyOfDeleted: true }) ?? [];
+    for (const [port, outside] of ports) {
+      if (open.includes(outside) && assigned.get(port) === outside) continue;
+      // It goes to the port of the Service that it replaces, or makes way for another of its ports that does.
+      if (due.some(([each, its]) => (each === port ? assigned.get(port) === its : its === outside)))
+        this.counts.inherited++;
+      // A waiting Service may step aside in a ring.
+      else if (!inherits || !this.preferences.some((each) => each.owner !== owner && each.port === numberOf(outside)))
         this.fault('moved', `${port} of ${owner} left ${outside}`);
+      ports.delete(port);
+    }
     // An edit can leave the old status looking right for a new port, so only a write of the status promises anything.
     const status = JSON.stringify(entries(object));
     const written = new Map(
@@ -296,11 +326,11 @@ export class Observer {
         assigned.has(`${wish[0]}/TCP`));
     // So will one whose range needs a number that another of its ports is on.
     const inRangesWay = range?.startsWith('20232') && open.some((port) => /^2023[23]\/TCP/.test(port));
-    if (isMet(pin) && isMet(prefer) && !inherits && !inRangesWay && `${[...assigned.values()]}` === `${open}`) {
+    if (isMet(pin) && isMet(prefer) && !inRangesWay && `${[...assigned.values()]}` === `${open}`) {
       for (const [port, outside] of assigned) {
         const isNew = own.includes(port) && !ports.has(port) && written.get(port) === outside;
         if (!isNew || this.rules.sometimesReserved.includes(numberOf(outside))) continue;
-        const twin = !pin && !prefer && before?.wishes === wishes && before.ports.get(twinOf(port));
+        const twin = !pin && !prefer && !inherits && before?.wishes === wishes && before.ports.get(twinOf(port));
         if (twin && own.includes(twinOf(port)) && numberOf(twin) !== numberOf(port)) {
           this.counts.addedTwins++;
           const isReturning = before.hadOwnNumber.has(port);
@@ -311,9 +341,14 @@ export class Observer {
         if (prefer?.[0] === numberOf(port)) this.counts.preferred++;
       }
     }
+    const isUncontested = (port, since) =>
+      ![...this.rules.sometimesUsed, ...this.rules.sometimesReserved].includes(numberOf(port)) &&
+      !this.preferences.some(
+        ({ port: wanted, until = this.version }) => wanted === numberOf(port) && until > since - 200,
+      );
+    this.returns.check(object, ports, isUncontested);
     this.promised.set(object.metadata.uid, {
       wishes,
-      inherits,
       ports,
       status,
       written,
@@ -387,40 +422,37 @@ export class Observer {
 
   /** Errs toward no. */
   isFreeFor({ owner }, port, now) {
-    const { forbidden, sometimesUsed, holdMs } = this.rules;
+    const { sometimesUsed, holdMs } = this.rules;
     const lease = this.leases.get(port);
     const isRecent =
       lease &&
       namespaceOf(lease.holder) !== namespaceOf(owner) &&
       now - lease.time < Math.max(holdMs, COME_BACK_MS) + 5000;
     const isAwaited = [...this.services.values()].some(
-      (other) =>
-        other.owner !== owner &&
-        (other.prefer?.[1] === numberOf(port) ||
-          other.inherits?.some(([, outside]) => Number(outside) === numberOf(port))),
+      (other) => other.owner !== owner && other.prefer?.[1] === numberOf(port),
     );
     return (
-      ![...forbidden, ...sometimesUsed].includes(numberOf(port)) && !this.holderOf(port) && !isRecent && !isAwaited
+      !this.isForbidden(port) &&
+      !sometimesUsed.includes(numberOf(port)) &&
+      !this.holderOf(port) &&
+      !isRecent &&
+      !isAwaited
     );
   }
 
-  couldHavePreferred({ own, open, pin, prefer, inherits }, isFree) {
-    if (inherits) {
-      const isReady = ([port, outside]) => own.includes(port) && isFree(`${outside}/${port.split('/')[1]}`);
-      return !pin && !prefer && open.length === own.length && inherits.every(isReady);
-    }
+  couldHavePreferred({ own, open, pin, prefer }, isFree) {
     return (
       prefer && !pin && open.length === own.length && own.includes(`${prefer[0]}/TCP`) && isFree(`${prefer[1]}/TCP`)
     );
   }
 
   /** Errs toward no: it wants room in the range for all of the missing ports side by side. */
-  couldBeServed({ own, assigned, open, pin, prefer, inherits }, isFree) {
+  couldBeServed({ own, assigned, open, pin, prefer }, isFree) {
     const { range, neverMove } = this.rules;
     const has = (port) => open.includes(assigned.get(port));
     const pinned = pin && `${pin[0]}/TCP`;
     const hasPin = () => (has(pinned) && assigned.get(pinned) === `${pin[1]}/TCP`) || isFree(`${pin[1]}/TCP`);
-    if (prefer || inherits || (pin && !(own.includes(pinned) && hasPin()))) return false;
+    if (prefer || (pin && !(own.includes(pinned) && hasPin()))) return false;
     // A pin displaces the Service's own port that is in its way.
     const missing = own.filter((port) => port !== pinned && (!has(port) || numberOf(assigned.get(port)) === pin?.[1]));
     const mayHaveOwnNumber = (port) => !has(twinOf(port)) && numberOf(port) !== pin?.[1] && isFree(port);

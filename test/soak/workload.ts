@@ -1,5 +1,6 @@
 import { ignoring } from '../../shared/kube/api-error.js';
 import { pathOf } from '../../shared/kube/paths.js';
+import { delay } from '../../shared/util/clock.js';
 import { numbers, portsOf, service } from '../support/services.js';
 
 // What users do to a cluster, in the storm and in the simulation alike.
@@ -23,6 +24,8 @@ const PORT_SETS = [
   [7777],
   [80, '80/UDP'],
   [80, 81, 82],
+  [2456, 2457, 2458],
+
   [81],
   [443, 6443],
   [20222],
@@ -44,7 +47,7 @@ const PLACEMENTS = ['80=80', '80=8080', '80=20223', '443=443', '81=80', '80=22',
 /** What the observer must know of the pool. */
 export const rulesFor = (holdSeconds) => ({
   range: RANGE,
-  forbidden: [22, 6443, 20226, 9100, 20229],
+  forbidden: ['22/TCP', '6443/TCP', 20226, 9100, 20229],
   sometimesReserved: [20220],
   sometimesUsed: [81, 20231],
   neverMove: [53],
@@ -108,6 +111,7 @@ export class Workload {
   draw() {
     const { random } = this;
     if (this.hasIngress && random() < 0.05) return { perform: () => this.takeRoutes() };
+    if (random() < 0.03) return { perform: () => this.comeBack() };
     if (random() < 0.12) return { perform: this.drawMischief() };
     return random() < 0.02 ? { perform: this.drawClusterChange() } : this.drawServiceChange();
   }
@@ -200,23 +204,80 @@ export class Workload {
       ['delete', () => api.delete(path)],
       ['delete', () => api.delete(path).then(create)],
       ['delete', () => this.rename(key, labels)],
+      ['add', () => this.copy(key, labels, { loadBalancerSourceRanges: random.pick([['192.0.2.0/24'], undefined]) })],
+      ['delete', () => this.reapply(key, labels)],
     ]);
     return { key, verb, perform };
   }
 
   /** As Helm does when an upgrade renames a Service: the new one first, then the old one goes. */
   private async rename(key, labels) {
+    if (await this.copy(key, labels)) await this.api.delete(pathOf('Service', ...key.split('/')));
+  }
+
+  /** Makes another Service for the same pods. It lets in the same clients, unless `changes` says otherwise. */
+  private async copy(key, labels, changes = {}) {
     const [namespace, name] = key.split('/');
     const next = this.random
       .pick(KEYS.filter((each) => each !== key && each.startsWith(`${namespace}/`)))
       .split('/')[1];
     const old = await this.api.get(pathOf('Service', namespace, name));
-    if (!old) return;
-    const { selector, ports } = old.spec;
+    if (!old) return undefined;
+    const { selector, ports, loadBalancerSourceRanges } = old.spec;
     await this.api.delete(pathOf('Service', namespace, next));
-    const renamed = service(next, ports, { namespace, labels, selector, allocateLoadBalancerNodePorts: false });
-    await this.api.create(pathOf('Service', namespace), renamed, { attempts: 1 });
+    const renamed = service(next, ports, {
+      namespace,
+      labels,
+      selector,
+      loadBalancerSourceRanges,
+      allocateLoadBalancerNodePorts: false,
+      ...changes,
+    });
+    return this.api.create(pathOf('Service', namespace), renamed, { attempts: 1 });
+  }
+
+  /** Deletes a Service, and applies the same manifest a little later. */
+  private async reapply(key, labels) {
+    const [namespace, name] = key.split('/');
+    const old = await this.api.get(pathOf('Service', namespace, name));
+    if (!old) return;
+    const { selector, ports, loadBalancerSourceRanges } = old.spec;
     await this.api.delete(pathOf('Service', namespace, name));
+    await delay(this.api.clock, this.random() * 300);
+    const again = service(name, ports, {
+      namespace,
+      labels,
+      selector,
+      loadBalancerSourceRanges,
+      allocateLoadBalancerNodePorts: false,
+    });
+    await this.api.create(pathOf('Service', namespace), again, { attempts: 1 });
+  }
+
+  /** A Service gains a port that can't be beside its first, and is then deleted and applied again. */
+  private async comeBack() {
+    const { api, random } = this;
+    const [first, added] = random.pick([
+      [9099, 9100],
+      ['22/UDP', 22],
+      [6443, '6443/UDP'],
+    ]);
+    const name = `back-${Number.parseInt(first, 10)}`;
+    const path = pathOf('Service', 'default', name);
+    const options = { labels: { replica: random.pick(['0', '1', '2']) }, allocateLoadBalancerNodePorts: false };
+    const create = (ports) => () =>
+      api.create(pathOf('Service', 'default'), service(name, ports, options), { attempts: 1 });
+    const grow = () =>
+      api.call('PATCH', path, {
+        body: { spec: { ports: portsOf([first, added]) } },
+        contentType: MERGE_PATCH,
+        query: { fieldManager: 'user' },
+      });
+    for (const step of [create([first]), grow, () => api.delete(path), create([first, added])]) {
+      await step();
+      await delay(api.clock, 100 + random() * 300);
+    }
+    await api.delete(path);
   }
 
   private config(reserved) {

@@ -11,6 +11,7 @@ import { ingress, shown } from './services.js';
 
 export const NAMESPACE = 'portlease-system';
 export const MERGE = 'application/merge-patch+json';
+const LOOPBACK_DNS = new URL('loopback-dns.cjs', import.meta.url).pathname;
 const holder = (name) => (name.includes('/') ? name : `default/${name}`);
 
 /** What a user does to a cluster, and sees of it. */
@@ -43,7 +44,7 @@ export class Client {
   }
 
   cli(args, input = undefined) {
-    return run([process.execPath, PORTLEASE, ...args.split(' ')], { env: this.env, input });
+    return run([process.execPath, '--require', LOOPBACK_DNS, PORTLEASE, ...args.split(' ')], { env: this.env, input });
   }
 
   async cliJson(args, input = undefined) {

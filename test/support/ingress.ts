@@ -17,21 +17,60 @@ const KINDS = [
 ];
 export const HELM_LABELS = { 'app.kubernetes.io/name': 'traefik', 'app.kubernetes.io/instance': 'traefik-kube-system' };
 
+/** A CRD with no schema. */
+export function crdOf(group, version, kind) {
+  const plural = `${kind.toLowerCase()}${kind.endsWith('Class') ? 'es' : 's'}`.replace(/cys$/, 'cies');
+  const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
+  const isGatewayApi = group.endsWith('.k8s.io');
+  const annotations = isGatewayApi ? { 'api-approved.kubernetes.io': 'unapproved, made for a test' } : undefined;
+  return {
+    apiVersion: 'apiextensions.k8s.io/v1',
+    kind: 'CustomResourceDefinition',
+    metadata: { name: `${plural}.${group}`, annotations },
+    spec: {
+      group,
+      scope: kind.endsWith('Class') ? 'Cluster' : 'Namespaced',
+      names: { kind, plural },
+      versions: [
+        { name: version, served: true, storage: true, schema, subresources: isGatewayApi ? { status: {} } : undefined },
+      ],
+    },
+  };
+}
+
+/** Applies these objects until the test ends. */
+export async function applyForTest(k, ...items) {
+  await k.apply(...items);
+  onTestFinished(() => k.kubectl('delete --ignore-not-found -f -', { apiVersion: 'v1', kind: 'List', items }));
+  for (const { kind, metadata } of items)
+    if (kind === 'CustomResourceDefinition') await k.kubectl(`wait --for=condition=Established crd/${metadata.name}`);
+}
+
+export const ROUTE_KINDS = ['Ingress', 'HTTPRoute', 'GRPCRoute', 'TLSRoute', 'IngressRoute', 'IngressRouteTCP'];
+
+/** A route of any kind that someone else wrote, from a host to port 80 of a Service. */
+export function routeOf(kind, key, host, backend) {
+  const [namespace, name] = key.split('/');
+  const about = { kind, metadata: { name, namespace } };
+  const services = [{ name: backend, port: 80 }];
+  if (kind.startsWith('IngressRoute')) {
+    const match = `Host${kind.endsWith('TCP') ? 'SNI' : ''}(\`${host}\`)`;
+    return { apiVersion: 'traefik.io/v1alpha1', ...about, spec: { routes: [{ match, services }] } };
+  }
+  if (kind !== 'Ingress')
+    return {
+      apiVersion: 'gateway.networking.k8s.io/v1',
+      ...about,
+      spec: { hostnames: [host], rules: [{ backendRefs: services }] },
+    };
+  const paths = [{ path: '/', pathType: 'Prefix', backend: { service: { name: backend, port: { number: 80 } } } }];
+  return { apiVersion: 'networking.k8s.io/v1', ...about, spec: { rules: [{ host, http: { paths } }] } };
+}
+
 /** Traefik's IngressClass as k3s has it, and its CRDs with no schema, until the test ends. */
 export async function installTraefikClass(k) {
-  const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
   const items = [
-    ...KINDS.map((kind) => ({
-      apiVersion: 'apiextensions.k8s.io/v1',
-      kind: 'CustomResourceDefinition',
-      metadata: { name: `${kind.toLowerCase()}s.traefik.io` },
-      spec: {
-        group: 'traefik.io',
-        scope: 'Namespaced',
-        names: { kind, plural: `${kind.toLowerCase()}s` },
-        versions: [{ name: 'v1alpha1', served: true, storage: true, schema }],
-      },
-    })),
+    ...KINDS.map((kind) => crdOf('traefik.io', 'v1alpha1', kind)),
     {
       apiVersion: 'networking.k8s.io/v1',
       kind: 'IngressClass',
@@ -61,14 +100,7 @@ export function traefikService(annotations = undefined) {
 
 /** An Ingress that someone else wrote. */
 export function ingressClaiming(name, host) {
-  const backend = { service: { name, port: { number: 80 } } };
-  const rules = [{ host, http: { paths: [{ path: '/', pathType: 'Prefix', backend }] } }];
-  return {
-    apiVersion: 'networking.k8s.io/v1',
-    kind: 'Ingress',
-    metadata: { name, namespace: 'default' },
-    spec: { rules },
-  };
+  return routeOf('Ingress', `default/${name}`, host, name);
 }
 
 /** Each route in the cluster, as `namespace/name host`. */
@@ -80,3 +112,12 @@ export async function routes(k) {
 }
 
 export const asking = (host, more = {}) => ({ annotations: { 'portlease.dev/host': host, ...more } });
+
+/** What the controller does once it has taken portlease's Ingress for a Service in `default`. */
+export async function takeRoute(k, name) {
+  const path = `${pathOf('Ingress', 'default', `${name}-outside`)}/status`;
+  const body = { status: { loadBalancer: { ingress: [{ ip: '192.0.2.10' }] } } };
+  await expect
+    .poll(() => k.api.call('PATCH', path, { body, contentType: 'application/merge-patch+json' }))
+    .toBeDefined();
+}

@@ -33,21 +33,21 @@ export function clusterState({
   waiting = [],
   names = [],
   reports = {},
-  ingresses = undefined,
+  routing = undefined,
   ...rest
 } = {}) {
   const withAddresses = pools.map((pool, index) => ({ addresses: [`192.0.2.${10 + index}`], ...pool }));
   const config = parseConfig(JSON.stringify({ pools: withAddresses, ...rest }));
   return {
     config,
-    ingresses,
+    routing,
+    names: new Names(names),
     namespace: 'portlease-system',
     network: { nodes, ovn: false, defaultFamily: 'IPv4', ...network },
     usedPorts: new UsedPorts(
       {
         cluster: { users, waitUntil },
         waiting,
-        names: new Names(names),
         nodes: new Map([
           ...Object.entries(listeners).map(([node, users]) => [node, { users }]),
           ...Object.entries(reports).map(([node, report]) => [node, { users: [], ...report }]),

@@ -4,7 +4,10 @@ import { decide } from '../../shared/allocator/decide.js';
 import { tlsRouteContent } from '../../shared/announce/tls-route.js';
 import { parseConfig } from '../../shared/config/parse.js';
 import { urlsOf } from '../../shared/model/host-name.js';
+import { chooseHostName } from '../../shared/names/choose.js';
+import { ROUTE_KINDS, routeOf } from '../support/ingress.js';
 import { clusterState, HOST, ledgerOf, NOW, stored } from '../support/model.js';
+import { indexOf } from '../support/route-index.js';
 
 const INGRESS = { key: 'ns/ingress', shown: [HOST], families: ['IPv4'], asksForRouter: false };
 
@@ -16,39 +19,40 @@ function decision({
   hostNames = {},
   controller = {},
   ingress = {},
-  claims = {},
+  routes = [],
   names = {},
   takenOnLan = [],
   annotations = {},
   ...options
 }) {
+  const services = [{ ...INGRESS, ...ingress }];
+  const traefik = {
+    className: 'traefik',
+    isTraefik: true,
+    tlsRouteClass: '',
+    services,
+    fronts: services,
+    pods: [],
+    ...controller,
+  };
   const state = clusterState({
     pools: [{ hostNames: { namespaces: '*', ...hostNames } }],
     names: Object.entries(names).map(([each, holder]) => ({ name: each, ...(holder.holder ? holder : { holder }) })),
     reports: { node: { localNames: takenOnLan.map((each) => ({ name: each, taken: true })) } },
-    ingresses: {
-      controllers: new Map([
-        [
-          'default',
-          {
-            className: 'traefik',
-            isTraefik: true,
-            passesTls: true,
-            services: [{ ...INGRESS, ...ingress }],
-            ...controller,
-          },
-        ],
-      ]),
-      claims: new Map(Object.entries(claims)),
-    },
+    routing: { controllers: new Map([['default', traefik]]), classes: [], routes: indexOf(routes) },
   });
   const object = stored(name, ports, {
     ...options,
     annotations: { ...annotations, ...(host && { 'portlease.dev/host': host }) },
   });
-  return { object, ...decide(object, state, ledgerOf(leases), NOW) };
+  const ledger = ledgerOf(leases);
+  const decided = decide(object, state, ledger, NOW);
+  return { object, ...decided, ...chooseHostName(object, decided, state, ledger, NOW) };
 }
 
+const strangers = (host, kind = 'Ingress') => [routeOf(kind, 'a/b', host, 'b')];
+const PUBLIC = { ingress: { asksForRouter: true }, hostNames: { domain: 'example.org' } };
+const tcp = (name, port, more = {}) => ({ name, port, protocol: 'TCP', ...more });
 const JELLYFIN = [{ name: 'http', port: 8096, protocol: 'TCP' }];
 
 test.each([
@@ -56,7 +60,7 @@ test.each([
   ['and so does 443 under Traefik', { ports: [80, 443] }, ['80/TCP=http://shop.local', '443/TCP=https://shop.local']],
   [
     'elsewhere 443 has only its port',
-    { ports: [80, 443], controller: { passesTls: false } },
+    { ports: [80, 443], controller: { tlsRouteClass: undefined } },
     ['80/TCP=http://shop.local'],
   ],
   ['a port that was not moved gets none', { leases: [] }, []],
@@ -86,21 +90,77 @@ test.each([
   ['a port by name', { ports: JELLYFIN, host: 'http = tv' }, ['8096/TCP=http://tv.local']],
   ['a port by number', { ports: JELLYFIN, host: '8096=tv' }, ['8096/TCP=http://tv.local']],
   ['a port that it lacks', { ports: JELLYFIN, host: '81=tv' }, ['bad-host']],
-  ['no web port', { ports: JELLYFIN, host: 'tv' }, ['bad-host']],
+  ['the only TCP port is the web port', { ports: [...JELLYFIN, '7359/UDP'], host: 'tv' }, ['8096/TCP=http://tv.local']],
+  ['no web port', { ports: [8096, 8920], host: 'tv' }, ['bad-host']],
+  ...['off', 'No', 'none', '0', 'disabled', 'http=off'].map((host) => [`${host} means no`, { host }, []]),
+  ...['on', 'YES', '1', 'enabled'].map((host) => [`${host} means yes`, { host }, ['80/TCP=http://shop.local']]),
+  ['only the port that is named', { ports: [8096, 443], host: '8096=tv' }, ['8096/TCP=http://tv.local']],
+  [
+    'also if that is the TLS one',
+    { ports: [tcp('http', 80), tcp('https', 443)], host: 'https=tv' },
+    ['443/TCP=https://tv.local'],
+  ],
+  [
+    'two ports by name',
+    { ports: [tcp('http', 8080), tcp('https', 8443)], host: 'http=tv, https=tv' },
+    ['8080/TCP=http://tv.local', '8443/TCP=https://tv.local'],
+  ],
+  ['but not two of one scheme', { ports: [8080, 8090], host: '8080=tv, 8090=tv' }, ['bad-host']],
+  ...[{ name: 'https-gui' }, { name: 'tls-gui' }, { appProtocol: 'HTTPS' }, { appProtocol: 'kubernetes.io/wss' }].map(
+    (port) => [
+      `${JSON.stringify(port)} means TLS`,
+      { ports: [tcp('gui', 8443, port)], host: '8443=tv' },
+      ['8443/TCP=https://tv.local'],
+    ],
+  ),
+  [
+    'appProtocol outranks the name',
+    { ports: [tcp('tls-off', 8080, { appProtocol: 'http' })], host: 'tv' },
+    ['8080/TCP=http://tv.local'],
+  ],
+  ...ROUTE_KINDS.flatMap((kind) => [
+    [
+      `an app with its own ${kind} gets no name unasked`,
+      { routes: [routeOf(kind, 'ns/login', 'a.example.net', 'shop')] },
+      ['host-has-own-route'],
+    ],
+    [
+      `the host of a stranger's ${kind} is taken`,
+      { routes: strangers('shop.local', kind) },
+      ['80/TCP=http://shop-ns.local'],
+    ],
+  ]),
+  [
+    'it gets one that it asks for',
+    { host: 'tv', routes: [routeOf('Ingress', 'ns/login', 'a.example.net', 'shop')] },
+    ['80/TCP=http://tv.local'],
+  ],
+  [
+    'but not the host of its own route',
+    { host: 'tv', names: { 'tv.local': 'ns/shop' }, routes: [routeOf('Ingress', 'ns/login', 'tv.local', 'shop')] },
+    ['host-in-route'],
+  ],
+  [
+    "someone else's Ingress has its route's name",
+    { routes: [routeOf('Ingress', 'ns/shop-outside', 'a.example.net', 'b')] },
+    ['output-name-taken'],
+  ],
+  ["a Gateway's Service is no web app", { labels: { 'gateway.networking.k8s.io/gateway-name': 'edge' } }, []],
   ['two names', { host: 'a, b' }, ['bad-host']],
   ['a wildcard', { host: '*.local' }, ['bad-host']],
   ['source ranges', { loadBalancerSourceRanges: ['192.0.2.0/24'] }, []],
   ['source ranges, if it asks', { host: 'a', loadBalancerSourceRanges: ['192.0.2.0/24'] }, ['host-has-source-ranges']],
-  ['a public ingress needs consent', { ingress: { asksForRouter: true } }, ['host-needs-consent']],
-  ['which the annotation gives', { ingress: { asksForRouter: true }, host: 'true' }, ['80/TCP=http://shop.local']],
+  ['a public ingress needs consent', PUBLIC, ['host-needs-consent']],
+  ['which the annotation gives', { ...PUBLIC, host: 'true' }, ['80/TCP=http://shop.example.org']],
+  ['and routes no .local name', { ...PUBLIC, hostNames: {}, host: 'tv' }, ['local-name-on-public-ingress']],
   ["another Service's name", { names: { 'shop.local': 'other/shop' } }, ['80/TCP=http://shop-ns.local']],
   [
     'one that it has just freed',
     { names: { 'shop.local': { holder: 'other/shop', heldUntil: NOW + 1 } } },
     ['80/TCP=http://shop-ns.local'],
   ],
-  ["an Ingress's name", { claims: { 'shop.local': 'a/b' } }, ['80/TCP=http://shop-ns.local']],
-  ["an Ingress's wildcard", { claims: { '*.local': 'a/b' } }, ['host-in-ingress']],
+  ["an Ingress's name", { routes: strangers('shop.local') }, ['80/TCP=http://shop-ns.local']],
+  ["an Ingress's wildcard", { routes: strangers('*.local') }, ['host-in-route']],
   ["a device's name", { takenOnLan: ['shop.local'] }, ['80/TCP=http://shop-ns.local']],
   ['a name that was asked for has no second choice', { host: 'a', names: { 'a.local': 'other/x' } }, ['name-taken']],
   ['not at a device either', { host: 'a', takenOnLan: ['a.local'] }, ['host-taken-on-lan']],
@@ -112,12 +172,12 @@ test.each([
   ],
   [
     'an Ingress that comes later is reported',
-    { names: { 'shop.local': 'ns/shop' }, claims: { 'shop.local': 'a/b' } },
+    { names: { 'shop.local': 'ns/shop' }, routes: strangers('shop.local') },
     ['80/TCP=http://shop.local', 'host-contested'],
   ],
 ])('%s', (_, given, expected) => {
-  const { hostName, caveats, refusal } = decision(given);
-  expect([...[...urlsOf(hostName)].map((entry) => entry.join('=')), ...caveats.map(({ code }) => code)]).toEqual(
+  const { hostName, problems, refusal } = decision(given);
+  expect([...[...urlsOf(hostName)].map((entry) => entry.join('=')), ...problems.map(({ code }) => code)]).toEqual(
     expected,
   );
   expect(refusal).toBeUndefined();

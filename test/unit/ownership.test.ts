@@ -37,7 +37,7 @@ test.each([
 
 function patchFor(service, leases) {
   const observed = { key: 'ns/me', service, state: clusterState({ pools: STATUS_ONLY }), forwarders: new Map() };
-  return statusPatch(service, plan(observed, ledgerOf(leases), NOW), undefined);
+  return statusPatch(observed, plan(observed, ledgerOf(leases), NOW), undefined, NOW);
 }
 
 test('a Service that a finalizer keeps loses its VIP with its leases, even with every mark of ours removed', () => {

@@ -7,9 +7,14 @@ const me = (ports = [80], options = {}) => stored('me', ports, options);
 const SERVED = { assigned: '80/TCP=80', shows: [80] };
 const THEIRS = { shows: [], writer: 'k3s', ipMode: 'VIP' };
 
-function planned({ service, leases = [], ...config }) {
-  return plan({ key: 'ns/me', service, state: clusterState(config), forwarders: new Map() }, ledgerOf(leases), NOW);
-}
+const observedIn = ({ service, leases: _, ...config }) => ({
+  key: 'ns/me',
+  service,
+  state: clusterState(config),
+  forwarders: new Map(),
+});
+
+const planned = (given) => plan(observedIn(given), ledgerOf(given.leases ?? []), NOW);
 
 describe('the lease plan', () => {
   test.each([
@@ -57,7 +62,7 @@ describe('the lease plan', () => {
 });
 
 describe('the status patch', () => {
-  const patchFor = (given, forwarding) => statusPatch(given.service, planned(given), forwarding);
+  const patchFor = (given, forwarding) => statusPatch(observedIn(given), planned(given), forwarding, NOW);
   const ingressFor = (...args) => patchFor(...args).status.loadBalancer.ingress;
   const FORWARDED = { addresses: [HOST] };
   const tcp = (port) => ({ port, protocol: 'TCP' });

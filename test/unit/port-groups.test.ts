@@ -88,6 +88,27 @@ describe('a Service with the selector and target of a holder', () => {
     const state = { ...clusterState(), services: new Map([['ns/old', [web('old')]]]) };
     return formatAssigned(decide(service, state, ledgerOf([lease, '81 other']), NOW).inherits);
   };
+  test('inherits nothing once it is five minutes old', () => {
+    const made = (seconds) => {
+      const service = web('new');
+      service.metadata.creationTimestamp = new Date(NOW - seconds * 1000).toISOString();
+      return service;
+    };
+    expect([inherits(made(299), '80 old'), inherits(made(300), '80 old')]).toEqual(['80/TCP=80', '']);
+  });
+  test.each([
+    ['bound', 1, 1],
+    ['bound', 0, 0],
+    ['remembered', -60_000, 1],
+    ['remembered', -180_000, 0],
+  ])('with a %s lease whose time ends in %i ms, it inherits %i', (state, left, count) => {
+    const config = { ...clusterState(), services: new Map([['ns/old', [web('old')]]]) };
+    const [lease] = decide(web('new'), config, ledgerOf(['80 old']), NOW).heirMarks;
+    const ledger = ledgerOf(['20000 new 80']);
+    ledger.apply([{ put: { ...lease, state, heir: { ...lease.heir, until: NOW + left } } }]);
+    const { grants, inherits } = decide(web('new'), config, ledger, NOW);
+    expect(inherits.length + grants.filter(({ outside }) => outside === 80).length).toBe(count);
+  });
   test.each([
     ['inherits its port', web('new'), '80 old', '80/TCP=80'],
     ['inherits a port that was moved', web('new'), '20007 old 80', '80/TCP=20007'],
@@ -166,4 +187,31 @@ test.each([
   expect(faults).toEqual([]);
   for (const names of [samePort, router, parsePins(text, service.spec.ports).keys()])
     expect([...names].sort()).toEqual(expected);
+});
+
+test('a Service that lost one of two consecutive ports while it was gone gets two that are side by side', () => {
+  const both = stored('me', [2456, 2457]);
+  const leases = (age) => [`2456 other 2456 bound ${age}`, '2457 me 2457 remembered 100'];
+  expect([outcome(both, leases(50)), outcome(both, leases(500))]).toEqual([
+    [20000, 20001],
+    [20000, 2457],
+  ]);
+});
+
+test("a decision does not look at the leases of its namespace's other ports", () => {
+  const ledger = ledgerOf(numbers(30000, 2000).map((port) => `${port} s${port}`));
+  let looks = 0;
+  for (const lease of ledger.all()) {
+    const { state } = lease;
+    Object.defineProperty(lease, 'state', {
+      get() {
+        looks++;
+        return state;
+      },
+    });
+  }
+  const service = stored('me', [7000], { annotations: { 'portlease.dev/port-range': '50000-50009' } });
+  service.metadata.creationTimestamp = new Date(NOW).toISOString();
+  expect(decide(service, clusterState(), ledger, NOW).grants).toHaveLength(11);
+  expect(looks).toBe(0);
 });

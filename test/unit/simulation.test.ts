@@ -8,6 +8,7 @@ const FEATURES = [
   'published',
   'distantCompanions',
   'inherited',
+  'returnedApart',
   'addedTwins',
   'takenAfterHold',
   'forgotten',

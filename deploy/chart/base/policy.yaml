@@ -196,10 +196,10 @@ spec:
       message: portlease may write only the routes that it publishes
     - expression: >-
         object == null || object.metadata.?annotations.orValue({}).all(key,
-        key == 'traefik.ingress.kubernetes.io/router.entrypoints'
+        key in ['traefik.ingress.kubernetes.io/router.entrypoints', 'kubernetes.io/ingress.class']
         || (oldObject != null && oldObject.metadata.?annotations[?key] == object.metadata.?annotations[?key]))
       reason: Forbidden
-      message: portlease may set no annotation of a route but its entry point
+      message: portlease may set no annotation of a route but its entry points and its class
     - expression: >-
         object == null || request.resource.resource != 'ingresses'
         || (variables.spec.all(field, field in ['ingressClassName', 'rules'])
@@ -226,6 +226,48 @@ metadata:
     app.kubernetes.io/name: portlease
 spec:
   policyName: portlease-routes
+  validationActions: [Deny]
+---
+# portlease makes a route again from its Service alone, so a login that was added to one would vanish without a word.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: portlease-route-edits
+  labels:
+    app.kubernetes.io/name: portlease
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    objectSelector:
+      matchExpressions: [{ key: portlease.dev/published, operator: Exists }]
+    resourceRules:
+      - { apiGroups: [networking.k8s.io], apiVersions: [v1], operations: [UPDATE], resources: [ingresses] }
+      - { apiGroups: [traefik.io], apiVersions: ["*"], operations: [UPDATE], resources: [ingressroutetcps] }
+  matchConditions:
+    - name: by-others
+      expression: "!(request.userInfo.username in ['system:serviceaccount:portlease-system:portlease'])"
+    - name: stays-portleases
+      expression: >-
+        object.metadata.name.endsWith('-outside') && object.metadata.?labels[?'portlease.dev/published'].hasValue()
+  validations:
+    # kubectl and Rancher keep notes of their own in annotations, which no controller reads.
+    - expression: >-
+        dyn(object).spec == dyn(oldObject).spec && [object, oldObject].all(version,
+        version.metadata.?annotations.orValue({}).all(key, key.matches('^(kubectl.kubernetes.io|field.cattle.io)/')
+        || oldObject.metadata.?annotations[?key] == object.metadata.?annotations[?key]))
+      reason: Forbidden
+      message: >-
+        portlease writes this route, and would lose your edit. Write a route of your own that leads to the Service:
+        portlease then removes this one, unless the Service has portlease.dev/host with another name
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: portlease-route-edits
+  labels:
+    app.kubernetes.io/name: portlease
+spec:
+  policyName: portlease-route-edits
   validationActions: [Deny]
 ---
 # portlease keeps the caBundle and the path up to date. Any other change could send every request in the cluster to it.

@@ -28,7 +28,11 @@ rules:
   # For host names. The policy portlease-routes narrows the writes to a Service's own route.
   - { apiGroups: [networking.k8s.io], resources: [ingressclasses], verbs: [list, watch] }
   - { apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list, watch, create, update, delete] }
-  - { apiGroups: [traefik.io], resources: [ingressroutetcps], verbs: [list, create, update, delete] }
+  - { apiGroups: [traefik.io], resources: [ingressroutetcps], verbs: [list, watch, create, update, delete] }
+  # A host in any of these is taken, and a Service that one leads to gets no name unasked.
+  - { apiGroups: [traefik.io], resources: [ingressroutes, traefikservices], verbs: [list, watch] }
+  - { apiGroups: [gateway.networking.k8s.io], resources: [httproutes, grpcroutes, tlsroutes], verbs: [list, watch] }
+  - { apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch] }
   - { apiGroups: [""], resources: [events], verbs: [get, create] }
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]

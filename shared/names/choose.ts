@@ -1,0 +1,161 @@
+import type { Decision } from '../allocator/decide.js';
+import type { HostRequest } from '../annotations/host.js';
+import { assignedName, assignedUrls, hostRequestOf } from '../annotations/host.js';
+import { HOST, OUTPUT_SUFFIX } from '../annotations/names.js';
+import type { Service } from '../kube/objects.js';
+import { annotationOf, keyOf, sourceRangesOf, splitKey } from '../kube/service.js';
+import type { AnnouncementProblem } from '../model/announcement-problem.js';
+import type { HostName, HostNameProblem, IngressController, IngressService, Scheme } from '../model/host-name.js';
+import { LOCAL_DOMAIN, SCHEMES, WEB_PORTS } from '../model/host-name.js';
+import type { LeaseView } from '../model/lease.js';
+import type { Placement } from '../model/placement.js';
+import type { Pool } from '../model/pool.js';
+import { allowsNamespace, ownNumber } from '../model/pool.js';
+import type { Grant } from '../model/ports.js';
+import { portName } from '../model/ports.js';
+import { describeRoute } from '../routes/route.js';
+import { MAX_ENTRIES_PER_NAMESPACE } from '../routes/route-index.js';
+import type { Routing } from '../routes/source.js';
+import { isControllerService, ownRouteTo, publicFrontOf } from './exposure.js';
+import { candidatesFor, earlierName, pickName } from './pick.js';
+import type { NamingState } from './state.js';
+
+/** A Service's host name, or why it gets none. */
+export interface Naming {
+  hostName?: HostName;
+  /** The name that it holds. It keeps one with no `hostName` while its ports or the controller are missing. */
+  name?: string;
+  problems: AnnouncementProblem[];
+}
+
+export const NO_NAME: Naming = { problems: [] };
+
+/** The kind of route that portlease writes for each scheme. */
+const ROUTE_OF = { http: 'Ingress', https: 'IngressRouteTCP' } as const;
+
+/** Names a Service by the ports that it was granted. Pure. The rules are in docs/host-names.md. */
+export function chooseHostName(
+  service: Service,
+  { pool, grants }: Pick<Decision, 'pool' | 'grants'>,
+  state: NamingState,
+  leases: LeaseView,
+  now: number,
+): Naming {
+  const refuse = (problem: AnnouncementProblem): Naming => ({ problems: [problem] });
+  const request = pool?.hostNames || annotationOf(service, HOST) ? hostRequestOf(service) : undefined;
+  if (!pool || !request) return NO_NAME;
+  if ('code' in request) return refuse(request);
+  const refuseIfAsked = (problem: AnnouncementProblem): Naming => (request.isExplicit ? refuse(problem) : NO_NAME);
+  const { namespace = '' } = service.metadata;
+  const { routing, names, usedPorts } = state;
+  const controller = routing?.controllers.get(pool.name);
+  if (!pool.hostNames || !routing || !controller || !allowsNamespace(pool.hostNames, namespace))
+    return refuseIfAsked({ code: 'host-not-allowed', pool: pool.name, namespace });
+  const wanted = wantedSchemes(request, grants, pool);
+  if (wanted.length === 0 && grants.length > 0) return NO_NAME;
+
+  // The ingress controller would let in everyone who reaches it.
+  if (sourceRangesOf(service).length > 0) return refuseIfAsked({ code: 'host-has-source-ranges' });
+  const isOfController = isControllerService(service, state.config.pools, routing);
+  if (isOfController && !request.isExplicit) return NO_NAME;
+  const ownRoute = request.isExplicit ? undefined : ownRouteTo(service, routing);
+  if (ownRoute) return refuse({ code: 'host-has-own-route', route: describeRoute(ownRoute) });
+  if (!routing.routes.isWhole(namespace) && !request.isExplicit)
+    return refuse({ code: 'too-many-routes', namespace, limit: MAX_ENTRIES_PER_NAMESPACE });
+
+  const candidates = candidatesFor(service, request, pool.hostNames.domain);
+  if ('code' in candidates) return refuse(candidates);
+  const asker = { service, names, routes: routing.routes, usedPorts, now };
+  const earlier = earlierName(asker, candidates);
+  // In a restore the apps may come before the controller, and each must still get the name that it had.
+  const waiting = (problems: AnnouncementProblem[]): Naming => ({ name: earlier, problems });
+  if (wanted.length === 0) return waiting([]);
+  if ('code' in controller) return waiting([controller]);
+  if (routing.unreadable && !earlier) return refuse({ code: 'routes-unreadable', kind: routing.unreadable });
+
+  const entrances = wanted.map(
+    (scheme) => routeObstacle(service, scheme, controller, routing) ?? entranceFor(scheme, controller, pool, leases),
+  );
+  const open = entrances.flatMap((each) => ('code' in each ? [] : each));
+  const closed = entrances
+    .filter((each) => 'code' in each)
+    .filter(({ code }) => request.isExplicit || code !== 'no-tls-passthrough');
+  const ingress = open[0]?.ingress;
+  if (!ingress) return waiting(closed.slice(0, 1));
+
+  const front = publicFrontOf(controller, usedPorts);
+  const isLocal = pool.hostNames.domain === LOCAL_DOMAIN;
+  if (front && isLocal)
+    return refuse({ code: 'local-name-on-public-ingress', name: earlier ?? candidates[0] ?? '', ingress: front });
+  if (front && !request.isExplicit) return refuse({ code: 'host-needs-consent', ingress: front });
+
+  const { name, problems } = pickName(asker, candidates);
+  if (!name) return { problems };
+  const ports = Object.fromEntries(open.map(({ scheme }) => [scheme, request.ports[scheme]]));
+  const isTakenOnLan = usedPorts.onLan(name) === 'taken';
+  const mayBePublic = request.isExplicit && !isLocal;
+  return {
+    name,
+    hostName: { name, ports, controller, ingress, isTakenOnLan, mayBePublic, isOfController },
+    problems: isTakenOnLan
+      ? [{ code: 'host-taken-on-lan', name }]
+      : [...problems, ...closed.filter(({ code }) => code === 'output-name-taken')],
+  };
+}
+
+/** A name that nobody asked for stands in only for a port that was moved. */
+function wantedSchemes({ ports, isExplicit }: HostRequest, grants: Grant[], pool: Pool): Scheme[] {
+  return SCHEMES.filter((scheme) =>
+    grants.some(
+      ({ port, protocol, outside }) =>
+        protocol === 'TCP' && port === ports[scheme] && (isExplicit || outside !== ownNumber(pool, port)),
+    ),
+  );
+}
+
+/** Why the route for this scheme could not be written. */
+function routeObstacle(
+  service: Service,
+  scheme: Scheme,
+  controller: IngressController,
+  { routes }: Routing,
+): AnnouncementProblem | undefined {
+  if (scheme === 'https' && controller.tlsRouteClass === undefined) return { code: 'no-tls-passthrough' };
+  const route = routes.named(ROUTE_OF[scheme], keyOf(service) + OUTPUT_SUFFIX);
+  return route && !route.writtenFor
+    ? { code: 'output-name-taken', kind: route.of.kind, name: splitKey(route.key).name }
+    : undefined;
+}
+
+/** A browser calls the scheme's own port, so a name leads to the right app only if the ingress controller has that. */
+export function entranceFor(
+  scheme: Scheme,
+  { services }: IngressController,
+  pool: Pool,
+  leases: LeaseView,
+): { scheme: Scheme; ingress: IngressService } | HostNameProblem {
+  const port = WEB_PORTS[scheme];
+  const lease = leases.at(pool.name, port, 'TCP');
+  const holder = lease?.state === 'bound' || lease?.state === 'foreign' ? lease.holder : undefined;
+  const ingress = services.find(({ key }) => key === holder);
+  return ingress
+    ? { scheme, ingress }
+    : { code: 'web-port-not-ingress', port, holder, ingress: services[0]?.key ?? '' };
+}
+
+/** For a Service whose pool is unknown: whether nothing that its owner has changed ends its route. */
+export function keepsHostName(service: Service): boolean {
+  const request = hostRequestOf(service);
+  const name = assignedName(service);
+  if (!request || 'code' in request || !name || sourceRangesOf(service).length > 0) return false;
+  const ports = Object.values(request.ports).map((port) => `${port}/TCP`);
+  return (
+    `${name}.`.startsWith(request.name ? `${request.name}.` : service.metadata.name) &&
+    [...assignedUrls(service).keys()].every((port) => ports.includes(port))
+  );
+}
+
+/** The placements, each with the URL at which its port is served too. `urls` are by `portName`. */
+export function withUrls(placements: Placement[], urls: Map<string, string>): Placement[] {
+  return urls.size > 0 ? placements.map((each) => ({ ...each, url: urls.get(portName(each.grant)) })) : placements;
+}

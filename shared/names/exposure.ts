@@ -1,0 +1,72 @@
+import type { Service } from '../kube/objects.js';
+import type { ServiceKey } from '../kube/service.js';
+import { keyOf } from '../kube/service.js';
+import type { IngressController } from '../model/host-name.js';
+import { mappingsIn } from '../model/mapping.js';
+import type { Pool } from '../model/pool.js';
+import type { UsedPorts } from '../model/used-ports.js';
+import { isFrontOf, leadsTo } from '../routes/controller.js';
+import type { Route } from '../routes/route.js';
+import type { Routing } from '../routes/source.js';
+import type { NamingState } from './state.js';
+
+// Who would get in through a name, beside those who reach the Service already.
+
+/** The labels that the controllers of Gateway API put on the Services that they make. */
+const GATEWAY_LABELS = [
+  'gateway.networking.k8s.io/gateway-name',
+  'gateway.envoyproxy.io/owning-gateway-name',
+  'gateway.envoyproxy.io/owning-gatewayclass',
+  'io.cilium.gateway/owning-gateway',
+  'cilium.io/ingress',
+];
+
+/** For a controller that has no IngressClass, or whose class lacks its Helm labels. */
+const CONTROLLER_APPS =
+  /^(traefik|ingress-nginx|nginx-ingress|haproxy-ingress|kubernetes-ingress|contour|kong|istio-ingress(gateway)?)$/;
+
+/** Whether it is the way into an ingress controller or a Gateway, and so no web app. */
+export function isControllerService(service: Service, pools: Pool[], routing: Routing): boolean {
+  const { labels = {}, ownerReferences = [] } = service.metadata;
+  return (
+    GATEWAY_LABELS.some((label) => labels[label] !== undefined) ||
+    ownerReferences.some(({ kind }) => kind === 'Gateway') ||
+    CONTROLLER_APPS.test(labels['app.kubernetes.io/name'] ?? labels.app ?? '') ||
+    isFrontOf(service, pools, routing)
+  );
+}
+
+/** A route of its owner's that leads to the Service's pods. It may have a login, which a second route would bypass. */
+export function ownRouteTo(service: Service, { routes, services }: Routing): Route | undefined {
+  const keys = [keyOf(service), ...(routes.hasBackends ? (services?.withSelectorOf(service) ?? []) : [])];
+  return keys.flatMap((key) => routes.leadingTo(key))[0];
+}
+
+/** The Service through which the Internet reaches the controller. A mapping may outlast its annotation for a while. */
+export function publicFrontOf({ fronts }: IngressController, { records }: UsedPorts): ServiceKey | undefined {
+  const mapped = new Set(mappingsIn(records).flatMap(({ holder, until }) => (until > 0 ? holder : [])));
+  return fronts.find(({ key, asksForRouter }) => asksForRouter || mapped.has(key))?.key;
+}
+
+/** The controllers that this Service leads to. */
+export function controllersBehind(service: Service, routing: Routing | undefined): IngressController[] {
+  const front = { key: keyOf(service), selector: service.spec.selector };
+  return [...(routing?.controllers.values() ?? [])].flatMap((each) =>
+    !('code' in each) && leadsTo(front, each) ? each : [],
+  );
+}
+
+/** A name that is still routed, and that must end before the router may send visitors to this Service. */
+export function privateNameBehind(
+  service: Service,
+  { routing, names }: Pick<NamingState, 'routing' | 'names'>,
+): string | undefined {
+  const controllers = controllersBehind(service, routing);
+  const isBehind = ({ of, className }: Route): boolean =>
+    controllers.some(
+      (each) => (of.kind === 'Ingress' ? each.className : each.tlsRouteClass || undefined) === className,
+    );
+  return (controllers.length > 0 ? (routing?.routes.all() ?? []) : [])
+    .filter((route) => route.writtenFor && !route.mayBePublic && isBehind(route))
+    .flatMap(({ hosts, writtenFor }) => hosts.filter((host) => names.holderOf(host) === writtenFor))[0];
+}

@@ -1,0 +1,79 @@
+import type { HostRequest } from '../annotations/host.js';
+import { assignedName } from '../annotations/host.js';
+import type { Service } from '../kube/objects.js';
+import { inSameNamespace, isLabelName, keyOf } from '../kube/service.js';
+import type { AnnouncementProblem } from '../model/announcement-problem.js';
+import type { HostNameProblem } from '../model/host-name.js';
+import { LOCAL_DOMAIN } from '../model/host-name.js';
+import type { Names } from '../model/names.js';
+import type { UsedPorts } from '../model/used-ports.js';
+import { describeRoute } from '../routes/route.js';
+import type { RouteIndex } from '../routes/route-index.js';
+
+export interface Asker {
+  service: Service;
+  names: Names;
+  routes: RouteIndex;
+  usedPorts: Pick<UsedPorts, 'onLan'>;
+  now: number;
+}
+
+/** The names that the Service would take, the best first. */
+export function candidatesFor(
+  { metadata }: Service,
+  { name }: HostRequest,
+  domain: string,
+): string[] | HostNameProblem {
+  if (name === undefined)
+    return [metadata.name, `${metadata.name}-${metadata.namespace}`]
+      .filter(isLabelName)
+      .map((label) => `${label}.${domain}`);
+  if (!name.includes('.')) return [`${name}.${domain}`];
+  const isUnder = name.endsWith(`.${domain}`) && (domain !== LOCAL_DOMAIN || name.split('.').length === 2);
+  return isUnder ? [name] : { code: 'host-outside-domain', name, domain };
+}
+
+/** The candidate that the Service has or had, if nothing is in its way. After a restore, only the annotation may tell. */
+export function earlierName(asker: Asker, candidates: string[]): string | undefined {
+  const { service, names } = asker;
+  const key = keyOf(service);
+  const hadIt = (name: string): boolean => names.isOrWasOf(name, key) || name === assignedName(service);
+  // What it shows outranks the record, which may be an old copy.
+  const name =
+    candidates.find((each) => each === assignedName(service) && isRoutedFor(asker, each)) ??
+    candidates.findLast((each) => names.holderOf(each) === key) ??
+    candidates.findLast(hadIt);
+  return name && !obstacleTo(asker, name) ? name : undefined;
+}
+
+/** The first candidate that is free. Like a port, a name never moves back. */
+export function pickName(asker: Asker, candidates: string[]): { name?: string; problems: AnnouncementProblem[] } {
+  const from = Math.max(candidates.indexOf(earlierName(asker, candidates) ?? ''), 0);
+  const isFree = (name: string): boolean => !obstacleTo(asker, name);
+  const rest = candidates.slice(from);
+  const name = rest.find((each) => asker.usedPorts.onLan(each) !== 'taken' && isFree(each)) ?? rest.findLast(isFree);
+  if (!name) return { problems: candidates.slice(0, 1).flatMap((each) => obstacleTo(asker, each) ?? []) };
+  const later = asker.routes.withHost(name).find(({ writtenFor, hosts }) => !writtenFor && hosts.includes(name));
+  return { name, problems: later ? [{ code: 'host-contested', name, route: describeRoute(later) }] : [] };
+}
+
+function isRoutedFor({ service, routes }: Asker, name: string): boolean {
+  return routes.withHost(name).some(({ writtenFor }) => writtenFor === keyOf(service));
+}
+
+function obstacleTo(asker: Asker, name: string): AnnouncementProblem | undefined {
+  const { service, names, routes, now } = asker;
+  const key = keyOf(service);
+  const all = routes.withHost(name);
+  const hasIt = names.holderOf(name) === key;
+  const holder = names.otherHolder(name, key, now);
+  if (holder) return { code: 'name-taken', name, holder };
+  // A name gives way to a route of its own namespace at any time. A stranger's must come first to take it.
+  const isOlder = hasIt || isRoutedFor(asker, name);
+  const route = all.find((each) => !each.writtenFor && (!isOlder || inSameNamespace(each.key, key)));
+  if (route) return { code: 'host-in-route', name, route: describeRoute(route) };
+  if (isOlder) return undefined;
+  const publisher = all.find(({ writtenFor }) => writtenFor && !inSameNamespace(writtenFor, key))?.writtenFor;
+  if (publisher) return { code: 'name-taken', name, holder: publisher };
+  return names.roomFor(key, now) > names.of(key).length ? undefined : { code: 'too-many-names', name };
+}

@@ -1,0 +1,118 @@
+import type { KubeObject } from '../kube/objects.js';
+import type { Kind } from '../kube/paths.js';
+import { pathOf } from '../kube/paths.js';
+import type { ServiceKey } from '../kube/service.js';
+
+/** What a route of any kind says. A backend is a Service, as `namespace/name`. */
+export interface RouteContent {
+  hosts: string[];
+  backends: ServiceKey[];
+}
+
+/** One kind of object that sends requests to Services. To read another, add it to `ROUTE_KINDS`. */
+export interface RouteKind {
+  kind: Kind;
+  path: string;
+  /** Whether `*.example.org` matches at any depth, and not only one label. */
+  hasDeepWildcards?: boolean;
+  read(object: KubeObject): RouteContent;
+}
+
+// A custom resource may be installed with no schema, so nothing here trusts its shape.
+type Fields = Record<string, unknown>;
+
+function fieldsIn(value: unknown): Fields[] {
+  return [value].flat().filter((each): each is Fields => typeof each === 'object' && each !== null);
+}
+
+/** The objects at the end of this path of fields. Each step may be an object or a list of them. */
+function objectsAt(object: unknown, ...path: string[]): Fields[] {
+  return path.reduce((found, field) => found.flatMap((each) => fieldsIn(each[field])), fieldsIn(object));
+}
+
+function textsIn(objects: Fields[], field: string): string[] {
+  return objects.flatMap((each) => each[field]).filter((value) => typeof value === 'string');
+}
+
+/** A stranger's route must not take a Service's name away, so another namespace counts only if it has agreed. */
+function servicesIn(references: Fields[], { metadata }: KubeObject, othersHaveAgreed = false): ServiceKey[] {
+  return references.flatMap(({ kind = 'Service', name, namespace = metadata.namespace }) =>
+    kind === 'Service' && (namespace === metadata.namespace || othersHaveAgreed) ? `${namespace}/${name}` : [],
+  );
+}
+
+function readIngress(ingress: KubeObject): RouteContent {
+  const backends = [
+    ...objectsAt(ingress, 'spec', 'rules', 'http', 'paths', 'backend', 'service'),
+    ...objectsAt(ingress, 'spec', 'defaultBackend', 'service'),
+  ];
+  // A certificate's wildcard says nothing of which names are in use.
+  const certified = textsIn(objectsAt(ingress, 'spec', 'tls'), 'hosts').filter((host) => !host.startsWith('*'));
+  return {
+    hosts: [...textsIn(objectsAt(ingress, 'spec', 'rules'), 'host'), ...certified],
+    backends: servicesIn(backends, ingress),
+  };
+}
+
+function readGatewayRoute(route: KubeObject): RouteContent {
+  // A reference to another namespace resolves only with a ReferenceGrant there.
+  const isResolved = objectsAt(route, 'status', 'parents', 'conditions').some(
+    ({ type, status }) => type === 'ResolvedRefs' && status === 'True',
+  );
+  return {
+    hosts: textsIn(objectsAt(route, 'spec'), 'hostnames'),
+    backends: servicesIn(objectsAt(route, 'spec', 'rules', 'backendRefs'), route, isResolved),
+  };
+}
+
+/** A regular expression for a host is never run, since its writer would choose how long that takes. */
+function readTraefikRoute(route: KubeObject): RouteContent {
+  const lists = textsIn(objectsAt(route, 'spec', 'routes'), 'match').flatMap((rule) =>
+    [...rule.matchAll(/\bHost(?:SNI|Header)?\(([^()]*)\)/gi)].map(([, list = '']) => list),
+  );
+  return {
+    hosts: lists.flatMap((list) => list.split(/[`",\s]+/)),
+    backends: servicesIn(objectsAt(route, 'spec', 'routes', 'services'), route),
+  };
+}
+
+/** It has no host. An IngressRoute leads through it to the Services that it lists. */
+function readTraefikService(object: KubeObject): RouteContent {
+  const references = [['weighted', 'services'], ['mirroring'], ['failover', 'service'], ['failover', 'fallback']];
+  return {
+    hosts: [],
+    backends: servicesIn(
+      references.flatMap((path) => objectsAt(object, 'spec', ...path)),
+      object,
+    ),
+  };
+}
+
+const ofGatewayApi = (kind: Kind, path: string = pathOf(kind)): RouteKind => ({
+  kind,
+  path,
+  hasDeepWildcards: true,
+  read: readGatewayRoute,
+});
+
+export const ROUTE_KINDS: RouteKind[] = [
+  { kind: 'Ingress', path: pathOf('Ingress'), read: readIngress },
+  ofGatewayApi('HTTPRoute'),
+  ofGatewayApi('GRPCRoute'),
+  ofGatewayApi('TLSRoute'),
+  // Gateway API 1.4 and earlier have only this version.
+  ofGatewayApi('TLSRoute', pathOf('TLSRoute').replace('/v1/', '/v1alpha2/')),
+  { kind: 'IngressRoute', path: pathOf('IngressRoute'), read: readTraefikRoute },
+  { kind: 'IngressRouteTCP', path: pathOf('IngressRouteTCP'), read: readTraefikRoute },
+  { kind: 'TraefikService', path: pathOf('TraefikService'), read: readTraefikService },
+];
+
+/** For an object of a manifest, which may have any version of its group. */
+export function routeKindOf({ apiVersion = '', kind }: Pick<KubeObject, 'apiVersion' | 'kind'>): RouteKind | undefined {
+  return ROUTE_KINDS.find((each) => each.kind === kind && each.path.startsWith(`/apis/${apiVersion.split('/')[0]}/`));
+}
+
+/** The lower-case plural, by which events name it. */
+export function resourceOf({ path }: RouteKind): string {
+  return path.slice(path.lastIndexOf('/') + 1);
+}

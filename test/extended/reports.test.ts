@@ -1,0 +1,149 @@
+import { createSocket } from 'node:dgram';
+import { once } from 'node:events';
+import { mkdirSync } from 'node:fs';
+import { join } from 'node:path';
+import multicastDns from 'multicast-dns';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { pathOf } from '../../shared/kube/paths.js';
+import { NAMESPACE } from '../support/client.js';
+import { applyForTest, asking, installTraefikClass, routeOf, takeRoute, traefikService } from '../support/ingress.js';
+import { service } from '../support/services.js';
+import { ADDRESS, onePool, withCluster } from '../support/test-cluster.js';
+
+let k;
+withCluster((cluster) => {
+  k = cluster;
+});
+
+const ranged = (range, more = {}) => ({ annotations: { 'portlease.dev/port-range': range, ...more } });
+const manifests = (...objects) => objects.map((object) => JSON.stringify(object)).join('\n---\n');
+
+async function startWithNames(pool = {}) {
+  await installTraefikClass(k);
+  await k.run(onePool({ hostNames: { domain: 'example.org', namespaces: '*' }, ...pool }));
+  await k.create(traefikService());
+  await k.served('kube-system/traefik');
+}
+
+test('plan reads subfolders with -R, and says so when it skips them', async () => {
+  await k.configure(onePool());
+  const folder = join(k.plane.folder, 'apps');
+  mkdirSync(join(folder, 'shop'), { recursive: true });
+  k.file('apps/shop/service.yaml', JSON.stringify(service('shop')));
+  expect((await k.cli(`plan -f ${folder}`)).stderr).toContain('were skipped: pass -R');
+  expect(await k.cli(`plan -R -f ${folder}`)).toMatchObject({
+    stdout: expect.stringContaining('default/shop'),
+    stderr: '',
+  });
+});
+
+test('plan counts the routes in its files', async () => {
+  await startWithNames();
+  const input = manifests(
+    service('shop'),
+    service('blog'),
+    routeOf('Ingress', 'default/login', 'a.example.net', 'shop'),
+    routeOf('HTTPRoute', 'red/x', 'blog.example.org', 'x'),
+  );
+  expect((await k.cliJson('plan -f -', input)).map(({ ports }) => ports[0].url)).toEqual([
+    undefined,
+    'http://blog-default.example.org',
+  ]);
+});
+
+test('a namespace that does not exist is reported when the config is planned, saved and checked', async () => {
+  await k.registerConfigCheck(await k.run());
+  const config = onePool({ hostNames: { namespaces: ['all', 'default'] } });
+  const message = 'hostNames.namespaces of pool default has "all", and there is no such namespace';
+  expect((await k.cli('plan --config -', JSON.stringify(config))).stderr).toContain(message);
+  expect((await k.configure(config)).join('\n')).toMatch(new RegExp(`^${message}.*write "\\*"$`, 's'));
+  expect((await k.cli('doctor')).stdout).toContain(message);
+});
+
+test('a message about a range or a name gives only what applies, and its whole remedy', async () => {
+  await k.run(
+    onePool({ addresses: [ADDRESS, '2001:db8::10'], router: { namespaces: '*' }, hostNames: { namespaces: '*' } }),
+  );
+  await expect(k.create(service('turn', [3478], ranged('49152-65535/UDP')))).rejects.toThrow(
+    "narrow the range in the app's own settings",
+  );
+  await k.create(service('holder', ['50005/UDP']));
+  await k.served('holder');
+  await expect(k.create(service('turn', [3478], ranged('50000-50009/UDP')))).rejects.toThrow(
+    /add it to portlease.dev\/same-port$/,
+  );
+  const { warnings } = await k.create(
+    service('wide', [3478], ranged('40000-40299/UDP', { 'portlease.dev/router': 'true' })),
+  );
+  expect(warnings).toMatch(/names 301 ports, and a Service may have 256 mapped.*narrow the range/);
+  expect((await k.create(service('shop', [80], asking('my photos at the old house by the lake')))).warnings).toContain(
+    'write one name of letters, digits and dashes, like \\"photos\\"',
+  );
+});
+
+test('list and explain show the addresses behind a name and beside a mapping', async () => {
+  await k.node('node', [ADDRESS]);
+  await startWithNames({ router: { namespaces: 'default' } });
+  await k.create(service('shop'));
+  await takeRoute(k, 'shop');
+  await k.create(service('whole', [7000], { annotations: { 'portlease.dev/router': '7000' } }));
+  await k.create(service('part', [7100, 7200], { annotations: { 'portlease.dev/router': '7100' } }));
+  const wanAddress = '192.0.3.1';
+  const mappings = [
+    ['whole', 7000],
+    ['part', 7100],
+  ].map(([name, port]) => ({
+    port,
+    protocol: 'TCP',
+    holder: `default/${name}`,
+    pool: 'default',
+    address: ADDRESS,
+    gateway: '192.0.2.1',
+    nonce: '0',
+    via: 'PCP',
+    until: Date.now() + 600_000,
+    wanAddress,
+  }));
+  await k.api.create(pathOf('ConfigMap', NAMESPACE), {
+    metadata: { name: 'portlease-node-node', labels: { 'portlease.dev/used-ports': 'node' } },
+    data: { 'used-ports.v1.json': JSON.stringify({ users: [], mappings }) },
+  });
+  await Promise.all([k.showsOn('shop', [undefined]), k.showsOn('whole', [wanAddress])]);
+  const { stdout } = await k.cli('list');
+  for (const [name, where] of [
+    ['shop', `http://shop.example.org,${ADDRESS}:20000`],
+    ['whole', `${wanAddress}:7000,${ADDRESS}:7000`],
+    ['part', `${ADDRESS}:7100,${wanAddress}:7100`],
+  ])
+    for (const output of [stdout, (await k.cli(`explain ${name}`)).stdout]) expect(output).toContain(where);
+  expect(stdout).not.toContain(`${wanAddress}:7200`);
+});
+
+test('doctor gives the DNS record to make, until there is one', async () => {
+  await startWithNames();
+  const remedy = `add the DNS record *.example.org A ${ADDRESS}`;
+  expect((await k.cli('doctor')).stdout).toContain(remedy);
+
+  const socket = createSocket('udp4').bind(0, '127.0.0.1');
+  await once(socket, 'listening');
+  const server = multicastDns({ socket, bind: false, multicast: false });
+  onTestFinished(() => server.destroy());
+  server.on('query', ({ id, questions }, client) =>
+    server.respond({ id, questions, answers: [{ name: questions[0].name, type: 'A', data: ADDRESS }] }, client),
+  );
+  vi.stubEnv('TEST_DNS_PORT', `${socket.address().port}`);
+  onTestFinished(() => vi.unstubAllEnvs());
+  expect((await k.cli('doctor')).stdout).not.toContain(remedy);
+});
+
+test('a workload with no replicas is named as the reason that there is no pod', async () => {
+  await k.run();
+  const template = { metadata: { labels: { app: 'shop' } }, spec: { containers: [{ name: 'shop', image: 'none' }] } };
+  const spec = { replicas: 0, selector: { matchLabels: { app: 'shop' } }, template };
+  await applyForTest(k, { apiVersion: 'apps/v1', kind: 'Deployment', metadata: { name: 'shop' }, spec });
+  await k.create(service('shop'));
+  await k.served('shop');
+  expect((await k.cli('probe shop')).stdout).toMatch(
+    /FAIL +pods +deployment\/shop has 0 replicas\s+-> run kubectl -n default scale/,
+  );
+});
