@@ -2,7 +2,7 @@ import { certificatesIn, clientConfigOf, TLS_SECRET, WEBHOOK_PATH } from '../../
 import { probeWebhook } from '../../shared/admission/probe.js';
 import type { Role } from '../../shared/kube/objects.js';
 import { pathOf } from '../../shared/kube/paths.js';
-import { checkVersion, OLDEST_MINOR } from '../../shared/kube/version.js';
+import { checkVersion, clearsAllUdpFlows, OLDEST_MINOR } from '../../shared/kube/version.js';
 import { explainProblem } from '../../shared/messages/problems.js';
 import type { Parts } from '../../shared/portlease.js';
 import {
@@ -21,8 +21,8 @@ export async function checkKubernetes({ api }: Parts<'api'>): Promise<CheckResul
   const problem = await checkVersion(api);
   if (problem) return [failure(...explainProblem(problem))];
   const { gitVersion } = await api.call<{ gitVersion: string }>('GET', '/version');
-  const note = ". Before 1.32, a UDP client that never pauses may stay with a port's last holder";
-  return `1.${OLDEST_MINOR} or later${gitVersion.startsWith('v1.31.') ? note : ''}`;
+  const note = ". Before 1.32.3, a UDP client that never pauses may stay with a port's last holder";
+  return `1.${OLDEST_MINOR} or later${gitVersion.startsWith('v1.31.') || clearsAllUdpFlows(gitVersion) ? note : ''}`;
 }
 
 export async function checkWebhook({ api, namespace }: Parts<'api' | 'namespace'>): Promise<CheckResult> {

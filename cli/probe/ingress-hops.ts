@@ -78,7 +78,7 @@ function likelyCause(
       `${differs}, so the app does not accept that name`,
       `add ${url.hostname} to the app's allowed hosts, or make it its base URL`,
     ];
-  if (status === 404 && url.protocol === 'http:' && byName.url.protocol === 'https:')
+  if (status === 404 && url.protocol === 'http:' && byName.url.protocol === 'https:' && byName.redirects === 1)
     return [
       `${differs}, so the ingress has no HTTPS route for it`,
       "turn off the redirect to HTTPS, or check the controller's entry point websecure",

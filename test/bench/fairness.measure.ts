@@ -1,11 +1,10 @@
-import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import PQueue from 'p-queue';
 import { expect, test } from 'vitest';
 import { pathOf } from '../../shared/kube/paths.js';
 import { numbers, pinned, preferring, service, shown } from '../support/services.js';
 import { onePool, withCluster } from '../support/test-cluster.js';
-import { interleaved, median, record, timed } from './method.js';
+import { cpuMsWhenQuiet, interleaved, median, record, timed } from './method.js';
 
 let k;
 withCluster((cluster) => {
@@ -86,20 +85,14 @@ test("one namespace's address while another floods portlease", async () => {
 test('the CPU time of 2,000 waiting Services beside that of 200', async () => {
   const cpuSeconds = async (count) => {
     await k.reset();
-    const { child } = await k.run(onePool(), ['--leader-seconds=15']);
-    const ticks = () =>
-      readFileSync(`/proc/${child.pid}/stat`, 'utf8')
-        .split(' ')
-        .slice(13, 15)
-        .reduce((sum, each) => sum + Number(each), 0);
+    const replica = await k.run(onePool(), ['--leader-seconds=15']);
     await k.create(plain('holder', [80]));
     await k.served('holder');
-    const before = ticks();
+    const before = await cpuMsWhenQuiet(replica);
     await new PQueue({ concurrency: 8 }).addAll(
       numbers(0, count).map((index) => () => k.create(plain(`w${index}`, [80], preferring('80')))),
     );
-    for (let last = 0; ticks() - last > 5; await sleep(2000)) last = ticks();
-    const used = (ticks() - before) / 100;
+    const used = ((await cpuMsWhenQuiet(replica)) - before) / 1000;
     expect((await k.api.list(pathOf('Service'))).filter((each) => shown(each).length > 0)).toHaveLength(count + 1);
     return used;
   };

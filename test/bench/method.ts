@@ -1,5 +1,6 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { ROOT, succeed } from '../support/processes.js';
 
 const RESULTS = join(ROOT, 'docs/benchmark.json');
@@ -49,4 +50,15 @@ export async function wrk(url, ...flags) {
   const output = await succeed(['wrk', '-t1', '-c16', '-d2s', ...flags, url]);
   if (/Non-2xx|connect [1-9]|timeout [1-9]/.test(output)) throw new Error(output);
   return Number(/Requests\/sec:\s+([\d.]+)/.exec(output)[1]);
+}
+
+/** The CPU time that a process has used, once it has been all but idle for two seconds. */
+export async function cpuMsWhenQuiet({ child }) {
+  const read = () =>
+    readFileSync(`/proc/${child.pid}/stat`, 'utf8')
+      .split(' ')
+      .slice(13, 15)
+      .reduce((sum, ticks) => sum + 10 * ticks, 0);
+  for (let last = Number.NEGATIVE_INFINITY; read() - last > 50; await sleep(2000)) last = read();
+  return read();
 }

@@ -1,16 +1,21 @@
-import { readFileSync } from 'node:fs';
+import { cpSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
 import { beforeEach, expect, test } from 'vitest';
 import { baseObjects, pathOfObject } from '../../cli/installation/objects.js';
 import { pathOf } from '../../shared/kube/paths.js';
 import { BindingRecord } from '../../shared/records/rootlesskit.js';
 import { parseRecord } from '../../shared/records/used-ports.js';
 import { MERGE, NAMESPACE } from '../support/client.js';
+import { installDnsCrd } from '../support/dns-endpoints.js';
+import { installTraefikClass } from '../support/ingress.js';
 import { publicInterface } from '../support/public-interface.js';
 import { ingress } from '../support/services.js';
 import { ADDRESS, withCluster } from '../support/test-cluster.js';
 
-const fixture = (name) =>
-  JSON.parse(readFileSync(new URL(`../fixtures/release-0.1.0/${name}`, import.meta.url), 'utf8'));
+const fixturePath = (name, release) =>
+  fileURLToPath(new URL(`../fixtures/release-${release}/${name}`, import.meta.url));
+const fixture = (name, release = '0.1.0') => JSON.parse(readFileSync(fixturePath(name, release), 'utf8'));
 const OBJECTS = fixture('objects.json');
 
 let k;
@@ -108,15 +113,78 @@ test('the records, pins and companions that commit 5a5151e stored open whole, an
   expect(before[2]).toHaveLength(3);
 });
 
-test('every command, flag, route, JSON field, exit code, metric, Helm value and export of 0.1.0 is still there', async () => {
+test('all that 0.2.0 stored opens whole. No port moves, and only the names end that let a visitor past a login or say no', async () => {
+  await k.reset();
+  await Promise.all([installTraefikClass(k), installDnsCrd(k)]);
+  const objects = fixture('objects.json', '0.2.0');
+  const named = (name) => objects.find(({ metadata }) => metadata.name === name);
+  // The node goes on renewing its mapping.
+  const { data } = named('portlease-node-node');
+  data['used-ports.v1.json'] = data['used-ports.v1.json'].replace(/(?<="until":)\d+/, Date.now() + 600_000);
+  await store(objects);
+  const ofKind = (...kinds) => objects.filter(({ kind }) => kinds.includes(kind));
+  const essentials = async () => ({
+    leases: (await k.held()).filter((lease) => !lease.includes(' reserved ')),
+    services: (await stored(ofKind('Service'))).map(({ name, uid, spec, status }) => [
+      name,
+      uid,
+      spec,
+      status.loadBalancer.ingress[0].ports,
+    ]),
+    outputs: await stored(
+      objects.filter(({ metadata }) => /^(shop|game|turn|photos)-outside$|-router-/.test(metadata.name)),
+    ).then((all) => all.map(({ uid, spec, data }) => [uid, spec, data])),
+  });
+  const before = await essentials();
+  expect(before.outputs).toHaveLength(7);
+  expect((await k.get('open')).metadata.annotations).toHaveProperty(['portlease.dev/inherits']);
+
+  await expect.poll(() => k.cliJson('repair')).toMatchObject({ repairs: [], failures: [] });
+  expect(await essentials()).toEqual(before);
+  const shownFirst = async (name) => Object.values(ingress(await k.get(name))[0])[0];
+  expect(await Promise.all(['shop', 'photos', 'game', 'wiki', 'unnamed'].map(shownFirst))).toEqual([
+    'shop.local',
+    'pictures.local',
+    '192.0.3.1',
+    ADDRESS,
+    ADDRESS,
+  ]);
+  const record = async (name, key) => JSON.parse((await k.api.get(pathOf('ConfigMap', NAMESPACE, name))).data[key]);
+  expect(
+    (await record('portlease-names', 'names.v1.json')).flatMap(({ name, heldUntil }) => (heldUntil ? [] : name)).sort(),
+  ).toEqual(['_minecraft._tcp.mc.games.example.org', 'mc.games.example.org', 'pictures.local', 'shop.local']);
+  expect((await record('portlease-waiting', 'waiting.v1.json')).map(({ holder }) => holder)).toEqual([
+    'default/patient',
+  ]);
+
+  await k.delete('lan');
+  await k.cli('repair');
+  expect(await k.served('open')).toEqual([20006]);
+});
+
+test("0.2.0's tunnel folder opens with its keys, addresses and port", async () => {
+  const folder = join(k.plane.folder, 'tunnel');
+  cpSync(fixturePath('tunnel', '0.2.0'), folder, { recursive: true });
+  const settings = () =>
+    ['vps.conf', 'node-node.conf'].map((name) =>
+      readFileSync(join(folder, name), 'utf8').match(/^(\w+Key|Address|ListenPort|Endpoint) = .*/gm),
+    );
+  const before = settings();
+  expect(await k.cli(`tunnel --endpoint vps.example.org --out ${folder}`)).toMatchObject({ code: 0 });
+  expect([settings(), before.flat().length > 6]).toEqual([before, true]);
+});
+
+test('every command, flag, route, JSON field, exit code, metric, Helm value and export of each release is still there', async () => {
   // With these and the webhook, doctor has no finding.
   for (const object of baseObjects(NAMESPACE)) await k.api.apply(pathOfObject(object), object);
   // As the first sweep after an upgrade does, this gives the companions the label that keeps them out of backups.
   await k.cli('repair');
   const [{ url }] = await Promise.all([k.serve(['--no-watch'], { tls: [] }), k.run(null, ['--no-watch'])]);
   const current = await publicInterface(k, url);
-  const missing = Object.entries(fixture('interface.json')).flatMap(([part, names]) =>
-    names.filter((name) => !current[part].includes(name)).map((name) => `${part}: ${name}`),
-  );
+  const missing = ['0.1.0', '0.2.0']
+    .flatMap((release) => Object.entries(fixture('interface.json', release)))
+    .flatMap(([part, names]) =>
+      names.filter((name) => !current[part].includes(name)).map((name) => `${part}: ${name}`),
+    );
   expect(missing).toEqual([]);
 });

@@ -91,6 +91,30 @@ test.each([
     /^moved/,
     [['shared/allocator/availability.ts', 'confirmed.get(portName(lease)) ?? lease.servicePort', 'lease.servicePort']],
   ],
+  [
+    'the five minutes in which one Service may replace another',
+    1,
+    /^moved/,
+    [['shared/allocator/replacement.ts', 'REPLACEMENT_MS = 300_000', 'REPLACEMENT_MS = 300_000_000']],
+  ],
+  [
+    'the check that a replacement lets in the same clients',
+    1,
+    /^moved/,
+    [['shared/allocator/replacement.ts', 'sourceRangesOf(service).map(canonicalRange)', '[]']],
+  ],
+  [
+    'the rank of what a Service had over keeping its ports together',
+    1,
+    /^not given back/,
+    [
+      [
+        'shared/allocator/choose.ts',
+        'this.placeAsBefore(this.availability.remembered().filter(staysWithTwin))',
+        'undefined',
+      ],
+    ],
+  ],
 ])('the simulation fails without %s', async (_, firstSeed, expected, edits) => {
   const simulate = await simulationWithout(edits);
   for (const seed of numbers(firstSeed, 150)) {

@@ -1,11 +1,15 @@
 import { expect, test } from 'vitest';
 import { NAMESPACE } from '../support/client.js';
 import { asking, ingressClaiming, routes } from '../support/ingress.js';
+import { succeed } from '../support/processes.js';
 import { ingress } from '../support/services.js';
 import { answers, CLIENT, exposing, NODE, onNode, withInstallableLab } from './lab/lab.js';
-import { deployWebApp, mdnsClient, page, startAvahi, startTraefik } from './lab/web.js';
+import { askDirectly, deployWebApp, mdnsClient, page, startAvahi, startTraefik } from './lab/web.js';
 
 const k = withInstallableLab();
+
+/** An address of the client's that is not on the node's network. */
+const STRANGER = '198.51.100.77';
 
 const resolves = (mdns, name, addresses = [NODE]) =>
   expect.poll(() => mdns.resolve(name), { message: name }).toEqual(addresses);
@@ -18,7 +22,7 @@ const scale = (replicas) => k.kubectl(`-n ${NAMESPACE} scale deployment portleas
 test('two charts answer by name, over HTTP and with their own certificates, and each name has one holder', async () => {
   await k.install({ hostNames: { domain: 'local', namespaces: ['*'] } });
   const [shop, blog] = await Promise.all([deployWebApp(k, 'shop'), deployWebApp(k, 'blog'), startTraefik(k)]);
-  await Promise.all([startAvahi(k, 'pi', onNode), startAvahi(k, 'printer')]);
+  await startAvahi(k, 'printer');
   const mdns = mdnsClient();
 
   expect((await k.create(shop.chart)).warnings).toContain('so it is served at http://shop.local and on port 20000');
@@ -30,7 +34,7 @@ test('two charts answer by name, over HTTP and with their own certificates, and 
     }
   };
   await bothAnswer();
-  await Promise.all([showsName('shop', 'shop.local'), resolves(mdns, 'pi.local')]);
+  await showsName('shop', 'shop.local');
   expect((await k.kubectl('get service shop')).stdout).toMatch(/shop.local +80:/);
   expect(await (await fetch(`http://${NODE}:20000`)).text()).toBe('shop');
   expect(await k.cli('probe shop')).toMatchObject({
@@ -42,6 +46,24 @@ test('two charts answer by name, over HTTP and with their own certificates, and 
     stdout: expect.stringContaining('Services with a host name: 2'),
   });
   expect(await k.nodePodMegabytes()).toBeLessThan(70);
+  expect(await k.cli('probe http://shop.local/cart')).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining('http://shop.local answers 200'),
+  });
+
+  // A question for a type that the name lacks is denied at once, and one from another network gets nothing.
+  expect(await mdns.typesOf('shop.local', 'AAAA')).toEqual(['A']);
+  await succeed(['ip', 'addr', 'replace', `${STRANGER}/32`, 'dev', 'lo']);
+  expect([await askDirectly(NODE, 'shop.local', CLIENT), await askDirectly(NODE, 'shop.local', STRANGER)]).toEqual([
+    NODE,
+    undefined,
+  ]);
+  // From here on avahi shares the port, and takes some of the questions that are sent to the node directly.
+  await startAvahi(k, 'pi', onNode);
+  await resolves(mdns, 'pi.local');
+  await k.kubectl(`-n ${NAMESPACE} delete pods -l app.kubernetes.io/component=node`);
+  await bothAnswer();
+  expect(mdns.saidGoodbye('shop.local')).toBe(false);
 
   await scale(0);
   await expect.poll(() => k.serverPods()).toEqual([]);

@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { pathOf } from '../../shared/kube/paths.js';
-import { installTraefikClass, traefikService } from '../support/ingress.js';
+import { applyForTest, installTraefikClass, traefikService } from '../support/ingress.js';
 import { succeed } from '../support/processes.js';
 import { service } from '../support/services.js';
 import { answers, exposing, NODE, onNode, withLab } from './lab/lab.js';
@@ -107,6 +107,28 @@ test('it tells apart each fault of the pods and of the way to them', async () =>
     'unforwarded',
     /connect .* is refused: pod a-\S+ answers on targetPort 8080, but the node does not forward/,
   );
+});
+
+test('it tells an app that listens on localhost, and a forgotten protocol, from a fault of the node', async () => {
+  await k.run();
+  const pod = (name, script, ports) => ({
+    apiVersion: 'v1',
+    kind: 'Pod',
+    metadata: { name, labels: { app: name } },
+    spec: {
+      containers: [{ name, image: 'node:24-slim', command: ['node', '-e', script], ports }],
+      terminationGracePeriodSeconds: 0,
+    },
+  });
+  await applyForTest(
+    k,
+    pod('shy', "require('net').createServer((socket) => socket.on('error', () => {})).listen(8080, '127.0.0.1')"),
+    pod('game', "require('dgram').createSocket('udp4').bind(7777)", [{ containerPort: 7777, protocol: 'UDP' }]),
+  );
+  await k.create(toPort('shy', 'shy', 7001, 8080));
+  await k.create(toPort('game', 'game', 7777, 7777));
+  await failsWith('shy', /connect .* pod shy listens on targetPort 8080 only on localhost/);
+  await failsWith('game', /connect .* the Service has 7777\/TCP, and pod game declares its targetPort 7777 as UDP/);
 });
 
 test('a name that nobody answers for does not resolve', async () => {

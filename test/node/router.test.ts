@@ -6,6 +6,7 @@ import { soapRequest } from '../../server/node/router/upnp-messages.js';
 import { pathOf } from '../../shared/kube/paths.js';
 import { parseRecord } from '../../shared/records/used-ports.js';
 import { MERGE, NAMESPACE } from '../support/client.js';
+import { installTraefikClass, traefikService } from '../support/ingress.js';
 import { succeed } from '../support/processes.js';
 import { pinned } from '../support/services.js';
 import { answers, CLIENT, exposing, NODE, onNode, withInstallableLab } from './lab/lab.js';
@@ -244,4 +245,26 @@ test('a router that grants another port, refuses, has the port, or gives no usab
 
   padding = '';
   await k.told('p7300', /grants only mappings that never expire: turn on NAT-PMP/);
+});
+
+test('the router gets its mappings while multicast DNS fails', async () => {
+  await install();
+  await restartRouter(k, 'PCP');
+  // With no library to load, each try to answer for a name fails.
+  const bundles = await k.api.list(pathOf('ConfigMap', NAMESPACE));
+  const { metadata } = bundles.find(({ data }) => data?.['mdns.cjs']);
+  await k.api.call('PATCH', pathOf('ConfigMap', NAMESPACE, metadata.name), {
+    body: { data: { 'mdns.cjs': "throw new Error('no multicast DNS')" } },
+    contentType: MERGE,
+  });
+  await k.kubectl(`-n ${NAMESPACE} delete pods -l app.kubernetes.io/component=node`);
+  await installTraefikClass(k);
+  await k.configure({ pools: [{ router: { namespaces: ['default'] }, hostNames: { namespaces: '*' } }] });
+  await k.create(traefikService());
+  await k.create(exposing('b', [80]));
+  await expect
+    .poll(async () => (await k.kubectl(`-n ${NAMESPACE} logs -l app.kubernetes.io/component=node`)).stdout)
+    .toMatch(/"level":"error"/);
+  await k.create(exposing('a', [7000], routed()));
+  await answersWan('a', 7000);
 });

@@ -19,7 +19,7 @@ PROMETHEUS=$(from_conda_forge prometheus prometheus)/prometheus
 export PROMETHEUS
 
 # The upgrade tests start from the release that users have, built from this repository's history.
-release=5a5151e
+release=cf2f283
 export RELEASE_ROOT=${XDG_CACHE_HOME:-$HOME/.cache}/portlease/release-$release
 if [ ! -e "$RELEASE_ROOT/.complete" ]; then
   git cat-file -e $release || { echo "This needs commit $release: run git fetch --unshallow." >&2; exit 1; }

@@ -19,7 +19,7 @@ const INSTALLERS = {
 };
 
 test.each(Object.keys(INSTALLERS))(
-  'an upgrade from 0.1.0 with %s changes no port or address, and fails no connection',
+  'an upgrade from 0.2.0 with %s changes no port or address, and fails no connection',
   async (installer) => {
     await INSTALLERS[installer](RELEASE_ROOT);
     await k.create(exposing('a', [80, '7777/UDP']));

@@ -1,7 +1,7 @@
 import { ignoring } from '../../shared/kube/api-error.js';
 import { pathOf } from '../../shared/kube/paths.js';
 import { delay } from '../../shared/util/clock.js';
-import { numbers, portsOf, service } from '../support/services.js';
+import { numbers, portsOf, service, shown } from '../support/services.js';
 
 // What users do to a cluster, in the storm and in the simulation alike.
 
@@ -275,7 +275,11 @@ export class Workload {
       });
     for (const step of [create([first]), grow, () => api.delete(path), create([first, added])]) {
       await step();
-      await delay(api.clock, 100 + random() * 300);
+      for (let waits = 0; waits < 10; waits++) {
+        await delay(api.clock, random() * 400);
+        const stored = await api.get(path);
+        if (!stored || shown(stored).length === stored.spec.ports.length) break;
+      }
     }
     await api.delete(path);
   }

@@ -1,3 +1,5 @@
+import { createSocket } from 'node:dgram';
+import { once } from 'node:events';
 import { get as httpGet } from 'node:http';
 import { get as httpsGet } from 'node:https';
 import { text } from 'node:stream/consumers';
@@ -10,7 +12,7 @@ import { service } from '../../support/services.js';
 import { CLIENT } from './lab.js';
 
 /** Real Traefik as a pod, set up as k3s does it, until the test ends. Its Service holds 80 and 443. */
-export async function startTraefik(k, annotations = undefined) {
+export async function startTraefik(k, annotations = undefined, moreFlags = []) {
   await installTraefikClass(k);
   await k.kubectl('-n kube-system create serviceaccount traefik');
   await k.kubectl('create clusterrolebinding traefik --clusterrole=cluster-admin --serviceaccount=kube-system:traefik');
@@ -27,7 +29,7 @@ export async function startTraefik(k, annotations = undefined) {
   await k.deploy('traefik', {
     namespace: 'kube-system',
     port: 8000,
-    command: ['/traefik', ...flags],
+    command: ['/traefik', ...flags, ...moreFlags],
     serviceAccountName: 'traefik',
     volumes: [{ name: 'program', hostPath: { path: process.env.TRAEFIK } }],
     volumeMounts: [{ name: 'program', mountPath: '/traefik', readOnly: true }],
@@ -56,8 +58,19 @@ export function mdnsClient() {
   const mdns = multicastDns({ interface: CLIENT, bind: '0.0.0.0' });
   onTestFinished(() => mdns.destroy());
   const heard = [];
-  mdns.on('response', ({ answers }) => heard.push(...answers.filter(({ type }) => type === 'A')));
+  const denied = [];
+  mdns.on('response', ({ answers }) => {
+    heard.push(...answers.filter(({ type }) => type === 'A'));
+    denied.push(...answers.filter(({ type }) => type === 'NSEC'));
+  });
   return {
+    /** The types that the name is said to have, when it is asked for one that it lacks. */
+    async typesOf(name, lacking) {
+      const from = denied.length;
+      mdns.query(name, lacking);
+      await sleep(500);
+      return denied.slice(from).find((record) => record.name === name)?.data.rrtypes;
+    },
     saidGoodbye: (name) => heard.some((record) => record.name === name && record.ttl === 0),
     /** All addresses that anyone answers with. A responder repeats itself at most once a second. */
     async resolve(name) {
@@ -69,6 +82,17 @@ export function mdnsClient() {
       ];
     },
   };
+}
+
+/** Asks a host for a name directly, as `dig -p 5353` does, from one of the client's own addresses. */
+export async function askDirectly(host, name, from) {
+  const socket = createSocket('udp4').bind(0, from);
+  await once(socket, 'listening');
+  const mdns = multicastDns({ socket, bind: false, multicast: false });
+  mdns.query({ questions: [{ name, type: 'A' }] }, { address: host, port: 5353 });
+  const [reply] = (await Promise.race([once(mdns, 'response'), sleep(1500)])) ?? [];
+  mdns.destroy();
+  return reply?.answers[0].data;
 }
 
 /** The body of a page. With `ca`, it is fetched over HTTPS and the certificate must be that one. */

@@ -1,0 +1,78 @@
+import PQueue from 'p-queue';
+import { expect, onTestFinished, test } from 'vitest';
+import { pathOf } from '../../shared/kube/paths.js';
+import { MERGE } from '../support/client.js';
+import { installTraefikClass, traefikService } from '../support/ingress.js';
+import { ingress, numbers, service } from '../support/services.js';
+import { ADDRESS, onePool, TestCluster } from '../support/test-cluster.js';
+import { cpuMsWhenQuiet, interleaved, record } from './method.js';
+
+/** How many Services are made, one after the other, in each round. */
+const MEASURED = 40;
+
+const KINDS = {
+  named: {
+    pool: { hostNames: { domain: 'example.org', namespaces: '*' } },
+    // A namespace may have 256 names.
+    options: (index) => ({ namespace: `apps-${index % 10}` }),
+  },
+  ranged: {
+    options: (index) => ({
+      namespace: 'apps-0',
+      annotations: { 'portlease.dev/port-range': `${40000 + 10 * index}-${40009 + 10 * index}/UDP` },
+    }),
+  },
+};
+
+/** A cluster in which each round adds the last Services up to `count`, and deletes them again. */
+async function clusterOf(count, { pool, options }) {
+  const k = await TestCluster.start();
+  onTestFinished(() => k.stop());
+  await Promise.all([installTraefikClass(k), ...numbers(0, 10).map((index) => k.namespace(`apps-${index}`))]);
+  const relay = await k.relay();
+  const replica = await k.run(onePool(pool), ['--sweep-seconds=3600', '--leader-seconds=3600'], { env: relay.env });
+  await k.create(traefikService()).then(() => k.served('kube-system/traefik'));
+  const keyOf = (index) => `${options(index).namespace}/s${index}`;
+  const until = (check) => expect.poll(check, { timeout: 120_000, interval: 20 }).toBeTruthy();
+  const add = async (index) => {
+    const { metadata } = await k.create(
+      service(`s${index}`, [80], { allocateLoadBalancerNodePorts: false, ...options(index) }),
+    );
+    await until(async () => ingress(await k.get(keyOf(index)))[0]);
+    if (!pool) return;
+    // As the ingress controller does when it has taken the route.
+    const body = { status: { loadBalancer: { ingress: [{ ip: ADDRESS }] } } };
+    await until(() =>
+      k.api.call('PATCH', `${pathOf('Ingress', metadata.namespace, `s${index}-outside`)}/status`, {
+        body,
+        contentType: MERGE,
+      }),
+    );
+    await until(async () => ingress(await k.get(keyOf(index)))[0].hostname);
+  };
+  await new PQueue({ concurrency: 12 }).addAll(numbers(0, count - MEASURED).map((index) => () => add(index)));
+
+  return async () => {
+    const last = numbers(count - MEASURED, MEASURED);
+    const before = await cpuMsWhenQuiet(replica);
+    relay.calls.length = 0;
+    for (const index of last) await add(index);
+    const cpuMs = (await cpuMsWhenQuiet(replica)) - before;
+    const calls = relay.calls.filter(({ watch }) => !watch).length;
+    for (const index of last) await k.delete(keyOf(index));
+    await until(async () => (await k.cliJson('repair --dry-run')).repairs.length === 0);
+    return { cpuMs: cpuMs / MEASURED, calls: calls / MEASURED };
+  };
+}
+
+test.each(Object.keys(KINDS))('what one more %s Service costs, among 2,000 and among 200', async (kind) => {
+  const { small, large } = await interleaved({
+    small: await clusterOf(200, KINDS[kind]),
+    large: await clusterOf(2000, KINDS[kind]),
+  });
+  for (const [id, field] of [
+    ['cpu', 'cpuMs'],
+    ['calls', 'calls'],
+  ])
+    record(`${kind}-${id}`, ...[large, small].map((samples) => samples.map((sample) => sample[field])));
+});
