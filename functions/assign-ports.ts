@@ -1,6 +1,6 @@
 import type { Admission } from '../shared/admission/admit.js';
 import { admit } from '../shared/admission/admit.js';
-import { isLarge } from '../shared/admission/candidate.js';
+import { isLarge, reviewOf } from '../shared/admission/candidate.js';
 import { isProbe, probeVerdict } from '../shared/admission/probe.js';
 import type { AdmissionRequest, Verdict } from '../shared/admission/review.js';
 import type { Portlease } from '../shared/portlease.js';
@@ -26,9 +26,10 @@ async function admitInTime(request: AdmissionRequest, host: FunctionHost, allowe
     meter = cluster.meter;
     const late = (): Promise<never> => Promise.reject(new Error('the ledger was not reached in time'));
     const deadline = clock.now() + allowedMs;
+    const review = reviewOf(request);
     // A request that has waited past its deadline has had its answer, so it costs nothing more.
-    const work = (): Promise<Admission> => (clock.now() < deadline ? admit(cluster, request, deadline) : late());
-    const inTurn = cluster.queue.review(request.namespace ?? '', work, isLarge(request));
+    const work = (): Promise<Admission> => (clock.now() < deadline ? admit(cluster, review, deadline) : late());
+    const inTurn = cluster.queue.review(request.namespace ?? '', work, isLarge(review));
     const admission = await within(clock, allowedMs, inTurn, late);
     meter?.admission(admission.result, seconds());
     return isProbe(request) ? probeVerdict() : admission;

@@ -9,7 +9,7 @@ import { serviceOfSlice } from '../shared/kube/endpoint-slices.js';
 import type { EndpointSlice, KubeObject, Pod, Service } from '../shared/kube/objects.js';
 import { pathOf, UNFINISHED_PODS } from '../shared/kube/paths.js';
 import type { ServiceKey } from '../shared/kube/service.js';
-import { annotationOf, ingressOf, isServiceKey, keyOf, splitKey } from '../shared/kube/service.js';
+import { annotationOf, ingressOf, isServiceKey, keyOf } from '../shared/kube/service.js';
 import { isCompanion } from '../shared/model/classes.js';
 import type { Config } from '../shared/model/pool.js';
 import type { Parts } from '../shared/portlease.js';
@@ -164,14 +164,14 @@ export class Controller implements WatchListener {
 
   private async runReconcile(key: ServiceKey, cause: string): Promise<number | undefined> {
     const hasNoOutputs = !this.announcers.has(key);
-    const giveWay = (): Promise<void> => this.parts.queue.turns.giveWay(splitKey(key).namespace);
+
     const {
       state,
       waitsFor = [],
       followsEndpoints,
       announces,
       requeueAfterMs,
-    } = await this.parts.reconciler.reconcile(key, { cause, hasNoOutputs, fromCache: true, giveWay });
+    } = await this.parts.reconciler.reconcile(key, { cause, hasNoOutputs, fromCache: true });
     if (announces) this.announcers.add(key);
     else if (!hasNoOutputs) this.announcers.delete(key);
     if (followsEndpoints) this.addFollower(key);
@@ -217,7 +217,7 @@ export class Controller implements WatchListener {
       // Each of these sets its own timer for when a hold ends, which another config may change.
       const isNewConfig = !isDeepStrictEqual(this.sweptConfig, state.config);
       this.sweptConfig = state.config;
-      const waiters = state.usedPorts.waiters.all.map(({ holder }) => holder);
+      const waiters = state.waiters.all.map(({ holder }) => holder);
       for (const key of [...waiters, ...drifts.flatMap(({ key, plan }) => (awaitedIn(plan).length > 0 ? key : []))])
         if (isNewConfig || !this.waiting.has(key)) this.enqueue(key, 'it waits for a port');
       for (const key of followers) this.addFollower(key);

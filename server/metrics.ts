@@ -1,8 +1,8 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import type { AdmissionResult } from '../shared/admission/admit.js';
-import { mappingsIn } from '../shared/model/mapping.js';
 import { usageOf } from '../shared/model/usage.js';
 import type { Meter, Parts } from '../shared/portlease.js';
+import type { ServiceState } from '../shared/reconcile/result.js';
 import { messageOf } from '../shared/util/errors.js';
 import type { Controller } from './controller.js';
 
@@ -23,6 +23,13 @@ export class Metrics implements Meter {
     'last_sweep_timestamp_seconds',
     'When this process last finished a sweep with no failure.',
   );
+  private readonly depth = this.gauge('queue_depth', 'Reconciles that wait for their turn.');
+  private readonly reconciles = new Counter({
+    name: 'portlease_reconciles_total',
+    help: 'Reconciles that have ended, by result.',
+    labelNames: ['result'],
+    registers: [this.registry],
+  });
   private readonly admissions = new Counter({
     name: 'portlease_admissions_total',
     help: 'Reviews answered, by result.',
@@ -42,7 +49,7 @@ export class Metrics implements Meter {
   });
 
   constructor(
-    private readonly parts: Parts<'api' | 'log' | 'config' | 'ledger' | 'records' | 'meter'>,
+    private readonly parts: Parts<'api' | 'log' | 'config' | 'ledger' | 'records' | 'queue' | 'meter'>,
     private readonly controller: Controller,
   ) {
     parts.meter = this;
@@ -51,6 +58,10 @@ export class Metrics implements Meter {
   admission(result: AdmissionResult, seconds: number): void {
     this.admissions.inc({ result });
     this.latency.observe(seconds);
+  }
+
+  reconciled(result: ServiceState | 'error'): void {
+    this.reconciles.inc({ result });
   }
 
   ledgerConflict(): void {
@@ -77,8 +88,9 @@ export class Metrics implements Meter {
       this.free.set({ pool: pool.name }, free);
     }
     if (read) this.broken.set(read[0].configError ? 1 : 0);
-    if (read) this.unmapped.set(mappingsIn(read[2]).filter(({ failure }) => failure).length);
+    if (read) this.unmapped.set(read[2].nodeReports.mappings.filter(({ failure }) => failure).length);
     this.pending.set(this.controller.pending.size);
+    this.depth.set(this.parts.queue.depth);
     return this.registry.metrics();
   }
 

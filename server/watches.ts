@@ -126,7 +126,7 @@ export class Watches implements WatchState {
         onStart: async () => {
           summaries.clear();
           records.forget();
-          onWaiters((await records.get()).waiting ?? []);
+          onWaiters((await records.get()).waiters.all);
         },
         onEvent: (record, deleted) => {
           if (record.metadata.name === NAMES_RECORD) {

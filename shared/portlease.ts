@@ -17,6 +17,7 @@ import type { Config } from './model/pool.js';
 import { NameStore } from './names/record.js';
 import { WorkQueue } from './reconcile/queue.js';
 import { Reconciler } from './reconcile/reconcile.js';
+import type { ServiceState } from './reconcile/result.js';
 import { RecordSource } from './records/source.js';
 import { RouteSource } from './routes/source.js';
 import { copyLedger, LeaseRecovery } from './state/recovery.js';
@@ -30,6 +31,7 @@ export interface Meter {
   admission(result: AdmissionResult, seconds: number): void;
   ledgerConflict(): void;
   sweepSucceeded(): void;
+  reconciled(result: ServiceState | 'error'): void;
 }
 
 /** What an agent adds on its own host. */
@@ -94,7 +96,7 @@ export class Portlease {
       cache,
       recovery,
       () => this.meter?.ledgerConflict(),
-      () => queue.turns.isContended,
+      () => queue.isContended,
     );
 
     const dataPlanes = [
@@ -106,7 +108,7 @@ export class Portlease {
     const outputs = new OutputStore(api, namespace);
     const events = new EventRecorder(api, log);
     const clients = { api, log, config, records, names, services, state, ledger, dataPlanes, outputs, events };
-    const reconciler = new Reconciler(clients);
+    const reconciler = new Reconciler(clients, (result) => this.meter?.reconciled(result));
 
     this.config = config;
     this.network = network;

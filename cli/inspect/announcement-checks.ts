@@ -3,7 +3,7 @@ import { SRV } from '../../shared/annotations/names.js';
 import type { Api } from '../../shared/kube/api.js';
 import { annotationOf, keyOf } from '../../shared/kube/service.js';
 import { explainProblem } from '../../shared/messages/problems.js';
-import { isMapped, mappingsIn } from '../../shared/model/mapping.js';
+import { isMapped } from '../../shared/model/mapping.js';
 import type { DriftReport } from '../../shared/sweep/listing.js';
 import type { CheckResult } from './check.js';
 import { orElse, warning } from './check.js';
@@ -35,7 +35,7 @@ export async function checkAnnouncements(
   if (services.some((service) => annotationOf(service, SRV))) findings.push(...(await checkExternalDns(api)));
   const asking = services.filter(asksToAnnounce).length;
   if (asking === 0) return orElse(findings, 'no Service asks for a ConfigMap, an SRV record or the router');
-  const routers = mappingsIn(state.usedPorts.records)
+  const routers = state.nodeReports.mappings
     .filter((mapping) => isMapped(mapping, now))
     .map(({ gateway, via, wanAddress }) => `. The router ${gateway} maps ports of ${wanAddress} by ${via}`);
   return orElse(

@@ -9,7 +9,7 @@ import { listSlices } from '../../shared/kube/endpoint-slices.js';
 import type { Service } from '../../shared/kube/objects.js';
 import type { ServiceKey } from '../../shared/kube/service.js';
 import { annotationOf, keyOf, statusAddresses } from '../../shared/kube/service.js';
-import { isMapped, mappingsIn } from '../../shared/model/mapping.js';
+import { isMapped } from '../../shared/model/mapping.js';
 import { poolNamed } from '../../shared/model/pool.js';
 import type { Port } from '../../shared/model/ports.js';
 import { portName } from '../../shared/model/ports.js';
@@ -21,7 +21,7 @@ export type Answering = (service: Service, outside: Port, shown: string[]) => st
 /** A status that shows a host name or the router's address hides the pool's own, and a partly mapped one the router's. */
 export async function readAnswering(api: Api, state: ClusterState, services: Service[]): Promise<Answering> {
   const now = api.serverTime();
-  const mappings = mappingsIn(state.usedPorts.records).filter(
+  const mappings = state.nodeReports.mappings.filter(
     (mapping) => isMapped(mapping, now) && isPublicIPv4(mapping.wanAddress ?? ''),
   );
   const mapped = new Map(

@@ -1,6 +1,7 @@
 import { mistakesIn } from '../../shared/admission/mistakes.js';
+import { withNodePorts } from '../../shared/allocator/other-services.js';
 import { otherStatusWriter } from '../../shared/allocator/ownership.js';
-import { assignedTo } from '../../shared/annotations/assigned.js';
+import { assignedTo, formatAssigned } from '../../shared/annotations/assigned.js';
 import { assignedUrls } from '../../shared/annotations/host.js';
 import { PIN, PREFER } from '../../shared/annotations/names.js';
 import { listNodePorts } from '../../shared/cluster/list-services.js';
@@ -9,12 +10,10 @@ import { ignoring } from '../../shared/kube/api-error.js';
 import type { Service } from '../../shared/kube/objects.js';
 import type { ServiceKey } from '../../shared/kube/service.js';
 import { annotationOf, statusAddresses } from '../../shared/kube/service.js';
-import { describeUrls } from '../../shared/messages/host-names.js';
-import { describeMoves, describePlacement, webAdvice } from '../../shared/messages/ports.js';
+import { describePlacement, webAdvice } from '../../shared/messages/ports.js';
 import { describeProblem } from '../../shared/messages/problems.js';
 import { isCompanion, OUR_CLASS } from '../../shared/model/classes.js';
 import { urlsOf } from '../../shared/model/host-name.js';
-import { mappingsIn } from '../../shared/model/mapping.js';
 import type { Placement } from '../../shared/model/placement.js';
 import type { Pool } from '../../shared/model/pool.js';
 import { needsAgent, ownNumber } from '../../shared/model/pool.js';
@@ -24,14 +23,14 @@ import type { Parts, Portlease } from '../../shared/portlease.js';
 import { driftOf } from '../../shared/reconcile/drift.js';
 import type { ObserveSources } from '../../shared/reconcile/observe.js';
 import { observe } from '../../shared/reconcile/observe.js';
-import { decisionIn, forwardingIn, namingIn } from '../../shared/reconcile/plan-types.js';
-import { InputError, printable } from '../../shared/util/errors.js';
+import { caveatsIn, decisionIn, forwardingIn, namingIn } from '../../shared/reconcile/plan-types.js';
+import { InputError } from '../../shared/util/errors.js';
 import type { Format } from '../io/output.js';
 import { printJson, shellWord } from '../io/output.js';
 import { announcedFor } from './announced.js';
 import { readAnswering } from './answering.js';
 import type { RecordedEvent, ServiceExplanation } from './explanation.js';
-import { eventsOf, explainedPorts, printExplanation, withBackends } from './explanation.js';
+import { eventsOf, explainedPorts, printExplanation, withBackends, withCurrency } from './explanation.js';
 import { leftoverFinalizer } from './finalizer.js';
 import { stalePodsOf } from './stale-pods.js';
 import { explanationFromService } from './tenant-view.js';
@@ -76,7 +75,7 @@ async function explanationFromPlan(
   }
 
   const { plan, problems, actions, unannounced } = driftOf(
-    { ...observed, state: { ...observed.state, nodePorts } },
+    { ...observed, state: { ...observed.state, others: withNodePorts(nodePorts) } },
     leases.cached,
     cluster.api.serverTime(),
   );
@@ -108,23 +107,21 @@ async function explanationFromPlan(
       : []),
     ...(actions.length > 0 ? [`portlease has yet to: ${actions.join(', ')}. If this lasts, run portlease doctor`] : []),
   ];
-  const trueNow = new Set(
-    [
-      ...notes,
-      ...describeMoves(placements),
-      ...describeMoves(decision?.placements ?? []),
-      ...webAdvice(placements, [443], pool),
-      describeUrls([...assignedUrls(service).values()]),
-    ].map(printable),
-  );
   const recorded = await eventsOf(cluster.api, service);
   // The plan can't tell what an agent's host or another controller does, so there the last Event is the best guide.
   const unexplained = !served && (plan.kind === 'delegate' || actions.length > 0) ? recorded.at(-1) : undefined;
-  const isCurrent = (event: RecordedEvent): boolean =>
-    trueNow.has(event.message) ||
-    (stale.length > 0 && event === recorded.findLast(({ reason }) => reason === 'OutsideChanged')) ||
-    event.message.split('; ').every((part) => trueNow.has(part)) ||
-    (event === unexplained && REPORTED_ONLY.includes(event.reason));
+  const codes = new Set([...problems, ...unannounced, ...caveatsIn(plan)].map(({ code }) => code));
+  const reasons = new Map(placements.map(({ grant, why }) => [formatAssigned([grant]), why.code]));
+  const isCurrent = (event: RecordedEvent): boolean => {
+    const { problem, moves } = event.subject;
+    if (moves) return moves.every((move) => reasons.get(formatAssigned([move])) === move.why);
+    if (event !== recorded.findLast(({ reason, subject }) => reason === event.reason && subject.problem === problem))
+      return false;
+    if (problem) return codes.has(problem) || (event === unexplained && REPORTED_ONLY.includes(event.reason));
+    return event.reason === 'NameAssigned'
+      ? assignedUrls(service).size > 0
+      : event.reason === 'OutsideChanged' && stale.length > 0;
+  };
   return withBackends(cluster.api, service, {
     service: key,
     state: served
@@ -138,14 +135,9 @@ async function explanationFromPlan(
     dataPlane: pool?.dataPlane,
     addresses: [...new Set([...statusAddresses(service), ...ports.flatMap(({ addresses }) => addresses)])],
     ports,
-    announced: announcedFor(
-      key,
-      observed.outputs,
-      mappingsIn(observed.state.usedPorts.records),
-      cluster.api.serverTime(),
-    ),
+    announced: announcedFor(key, observed.outputs, observed.state.nodeReports.mappings, cluster.api.serverTime()),
     notes,
-    events: recorded.map((event) => ({ ...event, current: isCurrent(event) })),
+    events: withCurrency(recorded, isCurrent),
   });
 }
 

@@ -1,10 +1,12 @@
 import { addressesShownFor, answeringPorts } from '../../shared/allocator/service-status.js';
 import { assignedUrls } from '../../shared/annotations/host.js';
+import { EVENT_SUBJECT } from '../../shared/annotations/names.js';
+import type { EventSubject } from '../../shared/events/reasons.js';
 import type { Api } from '../../shared/kube/api.js';
-import type { Service } from '../../shared/kube/objects.js';
+import type { KubeObject, Service } from '../../shared/kube/objects.js';
 import { pathOf } from '../../shared/kube/paths.js';
 import type { ServiceKey } from '../../shared/kube/service.js';
-import { splitKey } from '../../shared/kube/service.js';
+import { annotationOf, splitKey } from '../../shared/kube/service.js';
 import { numbersFrom, runName, runsOf } from '../../shared/model/port-runs.js';
 import type { Grant, Port } from '../../shared/model/ports.js';
 import { outsideName, outsideOf, portName } from '../../shared/model/ports.js';
@@ -28,6 +30,7 @@ export interface RecordedEvent {
   time: string;
   reason: string;
   message: string;
+  subject: EventSubject;
 }
 
 /** What `explain` prints, in the form of its JSON. */
@@ -43,7 +46,7 @@ export interface ServiceExplanation {
   announced?: Announced;
   notes: string[];
   /** One is `current` if what it says is still so. */
-  events: (RecordedEvent & { current: boolean })[];
+  events: (Omit<RecordedEvent, 'subject'> & { current: boolean })[];
 }
 
 export function explainedPorts(
@@ -80,7 +83,34 @@ export async function eventsOf(api: Api, { metadata }: Service): Promise<Recorde
   // Timestamps count whole seconds.
   return (await api.list(pathOf('Event', metadata.namespace), { query }))
     .sort((a, b) => Number(a.metadata.resourceVersion) - Number(b.metadata.resourceVersion))
-    .map(({ lastTimestamp = '', reason = '', message = '' }) => ({ time: lastTimestamp, reason, message }));
+    .map((event) => ({
+      time: event.lastTimestamp ?? '',
+      reason: event.reason ?? '',
+      message: event.message ?? '',
+      subject: subjectOf(event),
+    }));
+}
+
+/** Anyone who may write Events can write this too. */
+function subjectOf(event: KubeObject): EventSubject {
+  try {
+    const { problem, moves } = JSON.parse(annotationOf(event, EVENT_SUBJECT) ?? '');
+    return { problem, moves: moves?.map((move: object) => ({ ...move })) };
+  } catch {
+    return {};
+  }
+}
+
+export function withCurrency(
+  events: RecordedEvent[],
+  isCurrent: (event: RecordedEvent) => boolean,
+): ServiceExplanation['events'] {
+  return events.map((event) => ({
+    time: event.time,
+    reason: event.reason,
+    message: event.message,
+    current: isCurrent(event),
+  }));
 }
 
 export function printExplanation(explanation: ServiceExplanation): void {

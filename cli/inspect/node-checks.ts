@@ -29,8 +29,11 @@ export function checkUsedPorts({ drifts, state, leases }: DriftReport): CheckRes
         ),
       );
   }
-  const { cluster, nodes } = state.usedPorts.records;
-  const omitted = [cluster, ...nodes.values()].reduce((sum, record) => sum + (record?.omitted ?? 0), 0);
+
+  const omitted = [state.usedPorts.scan, ...state.nodeReports.byNode.values()].reduce(
+    (sum, record) => sum + (record?.omitted ?? 0),
+    0,
+  );
   if (omitted > 0) {
     findings.push(
       warning(
@@ -48,8 +51,7 @@ export async function checkNodeReports(
 ): Promise<CheckResult> {
   const missing = state.usedPorts.unreported();
   const unseen = `programs that listen on ${missing.join(', ')} are not seen`;
-  if (missing.length === 0 && state.usedPorts.records.nodes.size > 0)
-    return 'portlease node reports from each Ready node';
+  if (missing.length === 0 && state.nodeReports.byNode.size > 0) return 'portlease node reports from each Ready node';
   const daemonSet = await api.get(pathOf('DaemonSet', namespace, NODE_DAEMONSET));
   if (!daemonSet) {
     return `portlease node is not installed, so ${missing.length > 0 ? unseen : 'listening programs are not seen'}: reserve their ports`;

@@ -1,5 +1,7 @@
 import type { AdmissionClients } from '../../shared/admission/admit.js';
 import { admissionOf, admit } from '../../shared/admission/admit.js';
+import { reviewOf } from '../../shared/admission/candidate.js';
+import { withNodePorts } from '../../shared/allocator/other-services.js';
 import { byAdoptionOrder, otherStatusWriter, ownershipOf } from '../../shared/allocator/ownership.js';
 import { assignedTo } from '../../shared/annotations/assigned.js';
 import { listLoadBalancers, listNodePorts } from '../../shared/cluster/list-services.js';
@@ -52,7 +54,7 @@ export async function planCommand(cluster: Portlease, options: PlanOptions): Pro
     cluster.state.get({ readOnly: true, assumed }),
     listNodePorts(cluster.api),
   ]);
-  const dryRun = { ledger, state: { ...state, nodePorts }, nodePorts };
+  const dryRun = { ledger, state: { ...state, others: withNodePorts(nodePorts) }, nodePorts };
   // First, as running Services would take their new ports before any that is applied later.
   const previewed = assumed ? await previewConfig(cluster, dryRun) : [];
   // The plan of adoption has a row for each Service that is taken over.
@@ -84,10 +86,11 @@ async function planManifests(
   await addRoutes(cluster, objects, fallback, dryRun.state);
   const planned: Planned[] = [];
   const admitted = new Set<ServiceKey>();
+  dryRun.state.others.isPlanned = (holder) => admitted.has(holder);
   for (const [index, object] of objects.entries()) {
     if (object.kind === 'Namespace' && object.metadata?.name) {
       const { name, labels } = object.metadata;
-      dryRun.state.namespaceLabels?.set(name, {
+      dryRun.state.namespaceLabels.set(name, {
         ...dryRun.state.namespaceLabels.get(name),
         ...labels,
         'kubernetes.io/metadata.name': name,
@@ -107,9 +110,9 @@ async function planManifests(
         object: old ? asApplied(object, old) : object,
         oldObject: old,
       };
-      const admission = await admit(cluster, request, Date.now() + 60_000, dryRun);
+      const admission = await admit(cluster, reviewOf(request), Date.now() + 60_000, dryRun);
       noteHostName(dryRun, holder, admission.hostName);
-      dryRun.state.planned = admitted.add(holder);
+      admitted.add(holder);
       planned.push({ service: holder, admission });
     } else dryRun.ledger.drop(dryRun.ledger.cached.of(holder));
     for (const { nodePort, protocol = 'TCP' } of portsOf(object)) {

@@ -12,16 +12,17 @@ import type { Service } from '../../shared/kube/objects.js';
 import { pathOf, servicePath } from '../../shared/kube/paths.js';
 import type { ServiceKey } from '../../shared/kube/service.js';
 import { annotationOf, ingressOf, keyOf, splitKey, statusAddresses } from '../../shared/kube/service.js';
-import { describePlacement } from '../../shared/messages/ports.js';
+import { describePlacement, webAdvice } from '../../shared/messages/ports.js';
 import { describeProblem } from '../../shared/messages/problems.js';
 import { isCompanion, OUR_CLASS } from '../../shared/model/classes.js';
-import type { Grant } from '../../shared/model/ports.js';
+import type { Placement } from '../../shared/model/placement.js';
 import { outsideOf, portName } from '../../shared/model/ports.js';
+import { withUrls } from '../../shared/names/choose.js';
 import { InputError } from '../../shared/util/errors.js';
 import type { Answering } from './answering.js';
 import { readBackends } from './backends.js';
 import type { ServiceExplanation } from './explanation.js';
-import { eventsOf, explainedPorts, withBackends } from './explanation.js';
+import { eventsOf, explainedPorts, withBackends, withCurrency } from './explanation.js';
 import type { HeldPort } from './held-port.js';
 import { stalePodsOf } from './stale-pods.js';
 
@@ -72,30 +73,25 @@ export function mayBeOurs(service: Service): boolean {
   return type === 'LoadBalancer' && loadBalancerClass === OUR_CLASS && !isAnothers;
 }
 
-/** The reason that the last Event about this port's move gives. */
-function reasonIn(moves: string[], { port, protocol, outside }: Grant): string | undefined {
-  const move = moves.findLast((text) => {
-    const [, from, to = from, written, first] = /^(\d+)(?:-(\d+))?\/(\w+) .*?on ports? (\d+)/.exec(text) ?? [];
-    return (
-      written === protocol &&
-      Number(from) <= port &&
-      port <= Number(to) &&
-      Number(first) - Number(from) === outside - port
-    );
-  });
-  return move && (/on ports? [-\d]+: (.*)/.exec(move)?.[1] ?? move.split(', so ')[0]);
-}
-
 export async function explanationFromService(api: Api, key: ServiceKey): Promise<ServiceExplanation> {
   const service = await api.get(servicePath(key));
   if (!service) throw new InputError(`there is no Service ${key}: see portlease list -n ${splitKey(key).namespace}`);
   const recorded = await eventsOf(api, service);
-  const moves = recorded.flatMap(({ reason, message }) => (reason === 'PortMoved' ? message.split('; ') : []));
+  const moves = recorded.flatMap(({ subject }) => subject.moves ?? []);
   const reasons = assignedTo(service).map((grant) => {
-    const reason = reasonIn(moves, grant);
+    const reason = moves.findLast(
+      ({ port, protocol, outside, count }) =>
+        protocol === grant.protocol &&
+        port <= grant.port &&
+        grant.port < port + count &&
+        outside - port === grant.outside - grant.port,
+    )?.reason;
     const otherwise = grant.outside === grant.port ? describePlacement({ code: 'own-number' }) : 'no Event says why';
     return { grant, why: reason ? `when it was moved, ${reason}` : otherwise };
   });
+  const placements = assignedTo(service).map(
+    (grant): Placement => ({ grant, moved: grant.outside !== grant.port, why: { code: 'kept' } }),
+  );
   const companion = await api.get(pathOf('Service', service.metadata.namespace, helperName(key))).catch(ignoring(403));
   const ports = explainedPorts(service, reasons, behindName(companion ? [companion] : []));
   const served = ports.length > 0 && ports.length === allPortsOf(service).length && ports.every(({ shown }) => shown);
@@ -114,10 +110,10 @@ export async function explanationFromService(api: Api, key: ServiceKey): Promise
     ports,
     notes: [
       ...stale.map(({ explanation }) => explanation.join(': ')),
-      ...moves.filter((move) => move.includes('an Ingress')).slice(-1),
+      ...webAdvice(withUrls(placements, assignedUrls(service)), [443]),
       ...mistakesIn(service, service).map(describeProblem),
       `${NO_LEDGER}, so this comes from the Service and its Events`,
     ],
-    events: recorded.map((event) => ({ ...event, current: !served && event === latest })),
+    events: withCurrency(recorded, (event) => !served && event === latest),
   });
 }

@@ -43,7 +43,7 @@ export async function readClusterNetworks({ api, records }: Parts<'api' | 'recor
   const apiService = serviceRanges ? undefined : await api.get(pathOf('Service', 'default', 'kubernetes'));
   add("the Services' network", serviceRanges?.items.flatMap(({ spec }) => spec?.cidrs ?? []) ?? [], canonicalRange);
   add("the Services' network", [apiService?.spec.clusterIP], widened);
-  for (const [node, { networks = [] }] of (await records.get()).nodes)
+  for (const [node, { networks = [] }] of (await records.get()).nodeReports.byNode)
     add(
       `a network of node ${node}`,
       networks.flatMap(({ cidr, tunnel }) => (tunnel ? [] : cidr)),

@@ -1,9 +1,9 @@
 import { isIPv4 } from 'node:net';
 import type { ClusterNode, Network } from '../model/network.js';
 import { addressesOfNode, isExcluded } from '../model/network.js';
+import type { NodeReports } from '../model/node-reports.js';
 import type { Config, Pool } from '../model/pool.js';
 import { matches } from '../model/pool.js';
-import type { UsedPorts } from '../model/used-ports.js';
 import { inRanges } from '../util/ip.js';
 import type { Addresses } from './addresses.js';
 
@@ -18,7 +18,7 @@ interface NodeState {
   config: Config;
   network: Network;
   addresses: Addresses;
-  usedPorts: UsedPorts;
+  nodeReports: NodeReports;
 }
 
 /** A node's record could otherwise claim any address at all. */
@@ -27,11 +27,11 @@ const WIDEST_PREFIX = 16;
 /** Each node's reported addresses on the gateway's network. */
 function onNetworkOf(
   gateway: string | undefined,
-  { network, usedPorts }: NodeState,
+  { network, nodeReports }: NodeState,
 ): (GatewayAddress & { cidr: string })[] {
   if (!gateway) return [];
   return network.nodes.flatMap((node) =>
-    (usedPorts.records.nodes.get(node.name)?.networks ?? []).flatMap(({ cidr, tunnel }) => {
+    (nodeReports.byNode.get(node.name)?.networks ?? []).flatMap(({ cidr, tunnel }) => {
       const [address = '', prefix] = cidr.split('/');
       const isThere =
         isIPv4(address) && address !== gateway && Number(prefix) >= WIDEST_PREFIX && inRanges([cidr])(gateway);
@@ -42,7 +42,7 @@ function onNetworkOf(
 
 /** Whether the nodes report their networks, and none of them is on the gateway's. */
 export function isOffEveryNetwork(gateway: string | undefined, state: NodeState): boolean {
-  const reports = [...state.usedPorts.records.nodes.values()].some(({ networks }) => networks);
+  const reports = [...state.nodeReports.byNode.values()].some(({ networks }) => networks);
   return gateway !== undefined && reports && onNetworkOf(gateway, state).length === 0;
 }
 

@@ -25,8 +25,8 @@ import type { DryRun } from '../state/recovery.js';
 import type { StateSource } from '../state/state-source.js';
 import { within } from '../util/clock.js';
 import { reviewBypasses } from './bypasses.js';
-import type { Candidate } from './candidate.js';
-import { candidateIn, changeIn, serviceIn } from './candidate.js';
+import type { Candidate, Review } from './candidate.js';
+import { changeIn } from './candidate.js';
 import { isDenied } from './denial.js';
 import { annotationsOnOtherType, mistakesIn } from './mistakes.js';
 import { reserve } from './reserve.js';
@@ -55,28 +55,23 @@ export interface AdmissionClients {
 
 export async function admit(
   clients: AdmissionClients,
-  request: AdmissionRequest,
+  review: Review,
   deadline: number,
   dryRun?: DryRun,
 ): Promise<Admission> {
-  const candidate = candidateIn(request);
+  const { request, candidate } = review;
   const admission = candidate ? await admitCandidate(clients, candidate, request, deadline, dryRun) : IGNORED;
-  if (admission.denial) return withMistakes(admission, request, candidate);
-  const { denial, warnings } = await reviewBypasses(clients, request, admission.result === 'ignored');
+  if (admission.denial) return withMistakes(admission, review);
+  const { denial, warnings } = await reviewBypasses(clients, review, admission.result === 'ignored');
   if (denial) return { result: 'refused', denial, warnings };
   const annotations =
     admission !== IGNORED && candidate?.old
       ? { ...storedOn(candidate.old), ...admission.annotations }
       : admission.annotations;
-  return withMistakes(
-    { ...admission, annotations, warnings: [...admission.warnings, ...warnings] },
-    request,
-    candidate,
-  );
+  return withMistakes({ ...admission, annotations, warnings: [...admission.warnings, ...warnings] }, review);
 }
 
-function withMistakes(admission: Admission, request: AdmissionRequest, candidate?: Candidate): Admission {
-  const sent = serviceIn(request);
+function withMistakes(admission: Admission, { sent, candidate }: Review): Admission {
   if (!sent || (!candidate && sent.service.spec.type === 'LoadBalancer')) return admission;
   const mistakes = (candidate ? mistakesIn : annotationsOnOtherType)(sent.service, sent.old).map(describeProblem);
   return { ...admission, warnings: [...mistakes, ...admission.warnings] };
@@ -101,7 +96,6 @@ async function admitCandidate(
         ledger: clients.ledger,
         deadline,
         releaseStale: clients.reconciler.releaseStale,
-        mayGuess: clients.ledger.cache.isCurrent ? () => true : undefined,
       };
   const { decision, naming, postponed } = await reserve(clients, candidate, state, options);
   if (!decision) return IGNORED;

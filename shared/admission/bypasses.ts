@@ -8,8 +8,8 @@ import type { Port } from '../model/ports.js';
 import { portName } from '../model/ports.js';
 import type { Bypass } from '../model/refusal.js';
 import type { StateSource } from '../state/state-source.js';
-import { serviceIn } from './candidate.js';
-import type { AdmissionRequest, Verdict } from './review.js';
+import type { Review } from './candidate.js';
+import type { Verdict } from './review.js';
 
 /**
  * Looks at the ways in which a Service of any type can take a port without a lease: a node port, and `externalIPs`.
@@ -17,10 +17,10 @@ import type { AdmissionRequest, Verdict } from './review.js';
  */
 export async function reviewBypasses(
   { state, ledger }: { state: StateSource; ledger: Ledger },
-  request: AdmissionRequest,
+  { request, sent }: Review,
   isUnserved: boolean,
 ): Promise<Verdict> {
-  const { service, old } = serviceIn(request) ?? {};
+  const { service, old } = sent ?? {};
   if (!service || isCompanion(service)) return { warnings: [] };
   const hadNodePorts = new Map(old ? nodePortsOf(old) : []);
   const nodePorts = [...portsOf(service), { nodePort: service.spec.healthCheckNodePort, protocol: 'TCP' as const }]

@@ -14,7 +14,7 @@ import {
   PREFER,
   SAME_PORT,
 } from '../annotations/names.js';
-import { allPortsOf, assignedRanges } from '../annotations/port-range.js';
+import { assignedRanges, countPorts } from '../annotations/port-range.js';
 import type { Service } from '../kube/objects.js';
 import { annotationOf, isLabelName, portsOf } from '../kube/service.js';
 import { OUR_CLASS } from '../model/classes.js';
@@ -32,13 +32,7 @@ export interface Candidate {
 }
 
 /** The Service that a request creates or updates, as it was sent. */
-export function serviceIn({
-  operation,
-  kind,
-  subResource,
-  object,
-  oldObject,
-}: AdmissionRequest): Candidate | undefined {
+function serviceIn({ operation, kind, subResource, object, oldObject }: AdmissionRequest): Candidate | undefined {
   const aboutService = !kind?.group && (kind?.kind ?? 'Service') === 'Service' && !subResource;
   if (!aboutService || (operation !== 'CREATE' && operation !== 'UPDATE') || schemaError('service', object))
     return undefined;
@@ -46,18 +40,30 @@ export function serviceIn({
   return { service: object as Service, old };
 }
 
-/** Whether the request has so many ports that choosing them takes milliseconds. */
-export function isLarge(request: AdmissionRequest): boolean {
-  const service = serviceIn(request)?.service;
-  return service?.spec.type === 'LoadBalancer' && allPortsOf(service).length > 100;
+/** A request, read once. */
+export interface Review {
+  request: AdmissionRequest;
+  /** Missing unless it creates or updates a Service. */
+  sent?: Candidate;
+  /** Missing unless that is a valid LoadBalancer Service whose class is not another load balancer's. */
+  candidate?: Candidate;
 }
 
-/** The LoadBalancer Service that a request creates or updates, unless its class is another load balancer's. */
-export function candidateIn(request: AdmissionRequest): Candidate | undefined {
-  const { service, old } = serviceIn(request) ?? {};
+export function reviewOf(request: AdmissionRequest): Review {
+  const sent = serviceIn(request);
+  const { service, old } = sent ?? {};
   if (service?.spec.type !== 'LoadBalancer' || (service.spec.loadBalancerClass || OUR_CLASS) !== OUR_CLASS)
-    return undefined;
-  return candidateOf(service, old, request.namespace ?? service.metadata.namespace ?? '', request.uid);
+    return { request, sent };
+  return {
+    request,
+    sent,
+    candidate: candidateOf(service, old, request.namespace ?? service.metadata.namespace ?? '', request.uid),
+  };
+}
+
+/** Whether it has so many ports that choosing them takes milliseconds. */
+export function isLarge({ candidate }: Review): boolean {
+  return candidate !== undefined && countPorts(candidate.service) > 100;
 }
 
 /** Returns nothing for an invalid Service, which the API server will refuse with its own message. */

@@ -18,7 +18,7 @@ export function isDenied(candidate: Candidate, decision: Decision): boolean {
  * Whether it is let in to wait. That is so if it is refused only for a brief hold, or for a port that it prefers or
  * inherits, as a second DNS server is.
  */
-function waitsFor(refusal: Refusal, { awaits = [], inherits = [] }: Decision): boolean {
+function waitsFor(refusal: Refusal, { wishes: { awaits, inherits } }: Decision): boolean {
   if (refusal.code === 'pool-full') return awaits.length > 0;
   if (refusal.code === 'namespace-limit') return refusal.until !== undefined;
   if (refusal.code === 'take-over-moves-port') return true;

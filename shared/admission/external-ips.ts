@@ -1,6 +1,6 @@
 import type { ClusterState } from '../allocator/cluster-state.js';
 import type { Decision } from '../allocator/decide.js';
-import { availabilityFor } from '../allocator/decide.js';
+import { availabilityFor, UNDECIDED } from '../allocator/decide.js';
 import type { Service } from '../kube/objects.js';
 import { externalIpsOf, portsOf } from '../kube/service.js';
 import type { LeaseView } from '../model/lease.js';
@@ -38,11 +38,9 @@ export function refuseExternalIps(
           ? [conflict.obstacle.lease]
           : [];
       return {
+        ...UNDECIDED,
         pool,
-        grants: [],
-        placements: [],
-        caveats: [],
-        blockers,
+        premises: { ...UNDECIDED.premises, blockers },
         refusal: { code: 'external-ip-conflict', address, conflict },
       };
     }

@@ -1,7 +1,6 @@
 import type { Decision } from '../allocator/decide.js';
 import { decide } from '../allocator/decide.js';
 import { ownershipOf } from '../allocator/ownership.js';
-import { isSameApp } from '../allocator/siblings.js';
 import { allPortsOf } from '../annotations/port-range.js';
 import type { ServiceSource } from '../cluster/services.js';
 import type { Api } from '../kube/api.js';
@@ -48,15 +47,15 @@ export function reserve(
     .pools()
     .flatMap((pool) => allPortsOf(service).flatMap(({ port, protocol }) => cached.at(pool, port, protocol) ?? []))
     .flatMap(({ state, holder }) => (state === 'bound' || state === 'foreign' ? holder : []));
-  const isRelated = (other: Service): boolean => isSameApp(other, service);
-  return allocate(services, given, { ...options, likelyHolders, isRelated }, (state, leases): Reserved => {
+
+  return allocate(services, given, { ...options, likelyHolders }, (state, leases): Reserved => {
     if (ownershipOf(service, state, leases) !== 'ours') return { changes: [] };
     const now = api.serverTime();
     const decision = refuseExternalIps(candidate, state, leases, now) ?? decide(service, state, leases, now);
     const reservations = reservationsFor(keyOf(service), decision, leases, now);
     const postponed = limitReached(service, reservations, leases, now);
     // A refused request leaves no trace, and one that is let in to wait is an heir from now on.
-    const marks = isDenied(candidate, decision) ? [] : (decision.heirMarks ?? []);
+    const marks = isDenied(candidate, decision) ? [] : decision.wishes.heirMarks;
     const gained = marks.filter(({ heir }) => heir);
     return {
       decision,

@@ -224,6 +224,6 @@ export interface AllocationContext {
   /** Whether a reservation's request has been stored, which makes it as good as a bound lease. */
   isStored?(reservation: Lease): boolean;
   waiters?: Waiters;
-  /** See `ClusterState`. */
+  /** See `HostRefusals`. */
   recentlyRefused?: ReadonlyMap<string, HostRefusal>;
 }

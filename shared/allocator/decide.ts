@@ -1,3 +1,4 @@
+import type { Announcements } from '../annotations/announcements.js';
 import { announcementsOf } from '../annotations/announcements.js';
 import { assignedTo } from '../annotations/assigned.js';
 import { overlongAnnotation } from '../annotations/limits.js';
@@ -27,7 +28,7 @@ import { placementsOf } from './placement.js';
 import { poolRequests } from './pool-requests.js';
 import { portCaveats } from './port-caveats.js';
 import { portsInUse } from './ports-in-use.js';
-import { addedFixedPorts, preferInherited, replacementFor } from './replacement.js';
+import { preferInherited, refusalToWait, replacementFor } from './replacement.js';
 import { currentPool, poolByAddress, poolInStatus, selectPool } from './select-pool.js';
 import { statusGrants } from './service-status.js';
 import { Siblings } from './siblings.js';
@@ -41,38 +42,54 @@ export interface Decision {
   placements: Placement[];
   refusal?: Refusal;
   caveats: (Caveat | AnnouncementProblem)[];
-
-  /** See `Choice`. */
-  blockers: Lease[];
-  /** The ports that it waits for, and whether the waiting list has room for it. */
-  awaits?: Grant[];
-  hasTurn?: boolean;
-  /** What keeps it from the ports that it prefers. */
-  unmet?: Unmet[];
-  /** Services that must be read before this decision is final. See `Siblings`. */
-  unread?: ServiceKey[];
-  /** The ports of the Service that it replaces, as far as it does not have them yet. */
-  inherits?: Grant[];
-  /** Leases, its own or others', that gain or lose their heir. */
-  heirMarks?: Lease[];
-  /** Whether it is granted a port that its status does not show yet. */
-  opensPorts?: boolean;
-  /** Whether a port that it has or is granted is open for a Service that the ledger does not name as its holder. */
-  contradictsLedger?: boolean;
+  wishes: Wishes;
+  premises: Premises;
 }
+
+/** The ports that the Service wants and does not have. */
+export interface Wishes {
+  /** The ports that it waits for, and whether the waiting list has room for it. */
+  awaits: Grant[];
+  hasTurn: boolean;
+  /** What keeps it from the ports that it prefers. */
+  unmet: Unmet[];
+  /** The ports of the Service that it replaces. */
+  inherits: Grant[];
+  /** Leases, its own or others', that gain or lose their heir. */
+  heirMarks: Lease[];
+}
+
+/** What the decision took for granted. `allocate` checks each of these before it stores the result. */
+export interface Premises {
+  /** Others' leases that changed the outcome. Their holders must be seen to use them. */
+  blockers: Lease[];
+  /** Services that may be the same app, or may have been stored. See `Siblings`. */
+  unread: ServiceKey[];
+  /** Whether it is granted a port that its status does not show yet, and that must be open for nobody else. */
+  opensPorts: boolean;
+  /** Whether a port that it has or is granted is open for a Service that the ledger does not name as its holder. */
+  contradictsLedger: boolean;
+}
+
+/** No ports, for no reason yet. */
+export const UNDECIDED: Decision = {
+  grants: [],
+  placements: [],
+  caveats: [],
+  wishes: { awaits: [], hasTurn: true, unmet: [], inherits: [], heirMarks: [] },
+  premises: { blockers: [], unread: [], opensPorts: false, contradictsLedger: false },
+};
 
 /** The pool and the ports for a Service that portlease serves. Admission and the reconciler both decide here. */
 export function decide(service: Service, state: ClusterState, leases: LeaseView, now: number): Decision {
   const { config, configError } = state;
-  const nothing = { grants: [], placements: [], caveats: [], blockers: [] };
-  if (configError) return { ...nothing, refusal: { code: 'config-broken', reason: configError.message } };
+  if (configError) return { ...UNDECIDED, refusal: { code: 'config-broken', reason: configError.message } };
   const current = currentPool(service, state, leases);
-
   // A refused Service keeps what it has in its current pool.
-  const refuse = (refusal: Refusal, asked?: Pool, blockers: Lease[] = []): Decision => {
+  const refuse = (refusal: Refusal, asked?: Pool): Decision => {
     const pool = poolNamed(config, current);
-    if (current && !pool) return { ...nothing, refusal: { code: 'pool-removed', pool: current } };
-    if (!pool) return { ...nothing, pool: asked, refusal, blockers };
+    if (current && !pool) return { ...UNDECIDED, refusal: { code: 'pool-removed', pool: current } };
+    if (!pool) return { ...UNDECIDED, pool: asked, refusal };
     const availability = availabilityFor(service, pool, state, leases, now);
     // A reservation that raced past the limit is not bound.
     const grants = availability
@@ -82,78 +99,66 @@ export function decide(service: Service, state: ClusterState, leases: LeaseView,
           refusal.code !== 'namespace-limit' ||
           availability.leaseOn(grant.outside, grant.protocol)?.state !== 'reserved',
       );
-    return { ...nothing, pool, grants, placements: placementsOf(grants, availability), refusal, blockers };
+    return { ...UNDECIDED, pool, grants, placements: placementsOf(grants, availability), refusal };
   };
 
-  const overlong = overlongAnnotation(service);
-  if (overlong) return refuse(overlong);
-  const pool = selectPool(service, current, state, leases);
+  const pool = overlongAnnotation(service) ?? selectPool(service, current, state, leases);
   if ('code' in pool) return refuse(pool);
-  const ports = portsOf(service);
-  if (ports.length > MAX_PORTS) return refuse({ code: 'too-many-ports', count: ports.length });
   const asked = announcementsOf(service);
-  const requested = requestedPorts(service, asked.samePort);
+  const requested = requestOf(service, asked, pool);
   if ('code' in requested) return refuse(requested);
-
-  if (!pool.capabilities.ranges && requested.length > ports.length)
-    return refuse({ code: 'range-unsupported', dataPlane: pool.dataPlane });
-  const unfollowable = samePortRefusal(asked, pool);
-  if (unfollowable) return refuse(unfollowable);
 
   const availability = availabilityFor(service, pool, state, leases, now, requested);
   const replacement = replacementFor(service, availability);
   const inherited = preferInherited(requested, replacement.inherited);
   const choice = choosePorts(availability);
-  const { unmet = [] } = choice;
-  const granted = choice.kind === 'granted' ? choice.grants : availability.kept();
-  const has = new Set(granted.map(outsideName));
+  const grants = choice.kind === 'granted' ? choice.grants : availability.kept();
+  const has = new Set(grants.map(outsideName));
   const shown = new Set(availability.claim.inStatus.map(outsideName));
-  const opened = granted.filter((grant) => !shown.has(outsideName(grant)));
-  const wanted = [...awaitedAmong(unmet, availability), ...(choice.awaited ?? [])];
-  const hasTurn = wanted.length === 0 || state.usedPorts.waiters.hasRoomFor(keyOf(service), wanted.length);
-  const waiting = {
-    unmet,
-    awaits: wanted,
-    hasTurn,
-    inherits: inherited.filter((grant) => !has.has(outsideName(grant))),
-    heirMarks: replacement.marks,
-    unread: [...(availability.context.siblings?.unread ?? [])],
-    opensPorts: opened.length > 0,
-    contradictsLedger: contradictsLedger(service, opened, availability, state),
+  const opened = grants.filter((grant) => !shown.has(outsideName(grant)));
+  const { unmet = [], awaited = [], blockers } = choice;
+  const awaits = [...awaitedAmong(unmet, availability), ...awaited];
+  const hasTurn =
+    awaits.length === 0 || state.waiters.hasRoomFor({ holder: keyOf(service), pool: pool.name, grants: awaits });
+  const inherits = inherited.filter((grant) => !has.has(outsideName(grant)));
+  const outcome = {
+    wishes: { awaits, hasTurn, unmet, inherits, heirMarks: replacement.marks },
+    premises: {
+      blockers,
+      unread: [...(availability.context.siblings?.unread ?? [])],
+      opensPorts: opened.length > 0,
+      contradictsLedger: contradictsLedger(service, opened, availability, state),
+    },
+    caveats: hasTurn ? [] : [{ code: 'no-turn' } as const],
   };
   if (choice.kind === 'refused') {
-    const refusal = notingFamilies(choice.refusal, service, state);
-    const waitsForOlder =
-      'conflict' in refusal && inherited.some((grant) => outsideName(grant) === portName(refusal.conflict.port));
-    const added = waitsForOlder ? addedFixedPorts(requested, inherited, pool) : [];
-    const refused = refuse(
-      added.length > 0 && 'conflict' in refusal
-        ? { code: 'replacement-adds-ports', conflict: refusal.conflict, ports: added }
-        : refusal,
-      pool,
-      choice.blockers,
-    );
-    return { ...refused, ...waiting, caveats: hasTurn ? [] : [{ code: 'no-turn' }] };
+    const refusal =
+      refusalToWait(choice.refusal, requested, inherited, pool) ?? notingFamilies(choice.refusal, service, state);
+    return { ...refuse(refusal, pool), ...outcome };
   }
-  const { grants, blockers } = choice;
+
   const placements = placementsOf(grants, availability, unmet, hasTurn);
   const loss = lossByTakeOver(service, placements, availability, state);
-  if (loss) return { ...refuse(loss, pool, blockers), unread: waiting.unread };
+  if (loss) return { ...refuse(loss, pool), premises: outcome.premises };
   const caveats = [
-    ...(hasTurn ? [] : [{ code: 'no-turn' } as const]),
+    ...outcome.caveats,
     ...addressCaveats(service, pool, state),
     ...ignoredByDataPlane(service, pool),
     ...portCaveats(grants, availability),
     ...announcementCaveats(asked, service, pool, state.network.nodes.length),
   ];
-  return {
-    pool,
-    grants,
-    placements,
-    ...waiting,
-    caveats,
-    blockers,
-  };
+  return { pool, grants, placements, ...outcome, caveats };
+}
+
+/** The ports that it asks for, unless no pool or not this one could give them. */
+function requestOf(service: Service, asked: Announcements, pool: Pool): RequestedPort[] | Refusal {
+  const count = portsOf(service).length;
+  if (count > MAX_PORTS) return { code: 'too-many-ports', count };
+  const requested = requestedPorts(service, asked.samePort);
+  if ('code' in requested) return requested;
+  if (!pool.capabilities.ranges && requested.length > count)
+    return { code: 'range-unsupported', dataPlane: pool.dataPlane };
+  return samePortRefusal(asked, pool) ?? requested;
 }
 
 function contradictsLedger(
@@ -165,8 +170,9 @@ function contradictsLedger(
   const { claim, pool, leases } = availability;
   const isUnrecorded = (grant: Grant): boolean =>
     availability.leaseOn(grant.outside, grant.protocol)?.holder !== claim.holder;
-  const isOpenForOthers = (grant: Grant): boolean | undefined =>
-    state.openFor?.(pool.name, outsideOf(grant)).some((holder) => holder !== claim.holder);
+  const { directory } = state.others;
+  const isOpenForOthers = (grant: Grant): boolean =>
+    directory !== 'unread' && directory.openFor(pool.name, outsideOf(grant)).some((holder) => holder !== claim.holder);
   return (
     (claim.inStatus.some(isUnrecorded) && !otherStatusWriter(service, leases, state)) || opened.some(isOpenForOthers)
   );
@@ -196,15 +202,15 @@ export function availabilityFor(
     reservedAs: namelessPrefix(service),
   };
   const removedPools = leases.pools().filter((name) => !poolNamed(state.config, name));
-  const siblings = new Siblings(service, pool, leases, state.services, now);
+  const siblings = new Siblings(service, pool, leases, state.others, now);
   return new Availability(claim, pool, leases, {
     now,
     removedPools,
     siblings,
-    isStored: (lease) => state.planned?.has(lease.holder) || siblings.isStored(lease),
+    isStored: (lease) => siblings.isStored(lease),
     portsInUse: portsInUse(service, pool, state, leases, now, requested),
-    waiters: state.usedPorts.waiters,
-    recentlyRefused: state.recentlyRefused,
+    waiters: state.waiters,
+    recentlyRefused: state.hostRefusals.lately,
   });
 }
 
@@ -250,7 +256,8 @@ function lossByTakeOver(
 /** Notes if the port's holder uses none of the Service's IP families. */
 function notingFamilies(refusal: Refusal, { spec }: Service, state: ClusterState): Refusal {
   if (!('conflict' in refusal) || refusal.conflict.obstacle.code !== 'leased') return refusal;
-  const [holder] = state.services?.get(refusal.conflict.obstacle.lease.holder) ?? [];
+  const holders = state.others.behind(refusal.conflict.obstacle.lease.holder);
+  const [holder] = holders === 'unread' ? [] : holders;
   const isSingleStack = (spec.ipFamilyPolicy ?? 'SingleStack') === 'SingleStack';
   const families = spec.ipFamilies ?? [state.network.defaultFamily];
   const acrossFamilies = isSingleStack && holder?.spec.ipFamilies?.every((family) => !families.includes(family));

@@ -2,7 +2,7 @@ import type { Service } from '../kube/objects.js';
 import { hasSelector, keyOf, splitKey } from '../kube/service.js';
 import type { RequestedPort } from '../model/claim.js';
 import type { LeaseView } from '../model/lease.js';
-import { mappingsIn, mayExist } from '../model/mapping.js';
+import { mayExist } from '../model/mapping.js';
 import type { Pool } from '../model/pool.js';
 import { matches } from '../model/pool.js';
 import type { PortUser } from '../model/port-user.js';
@@ -43,16 +43,17 @@ export function portsInUse(
   );
   // Its lease normally outlasts a mapping, but a ledger can be lost.
   const mapped = new Map(
-    mappingsIn(state.usedPorts.records)
+    state.nodeReports.mappings
       .filter((mapping) => mapping.pool === pool.name && mapping.holder !== key && mayExist(mapping, now))
       .map((mapping) => [portName(mapping), mapping.holder]),
   );
   return (grant) => {
-    const refusal = state.hostRefused?.get(outsideName(grant));
+    const refusal = state.hostRefusals.now.get(outsideName(grant));
     if (refusal) return refusal;
     const mappedFor = mapped.get(outsideName(grant));
     if (mappedFor) return { code: 'mapped-on-router', service: mappedFor };
-    const owner = state.nodePorts?.get(outsideName(grant));
+    const { directory } = state.others;
+    const owner = directory === 'unread' ? undefined : directory.nodePorts.get(outsideName(grant));
     // A Service whose port and node port are equal is reached there either way.
     if (owner && !(owner === key && grant.outside === grant.port)) return { code: 'node-port', service: owner };
 

@@ -8,8 +8,9 @@ import type { Lease } from '../model/lease.js';
 import { grantIn, heirOf, isLeased } from '../model/lease.js';
 import type { Pool } from '../model/pool.js';
 import { entriesFor } from '../model/pool.js';
-import type { Grant, Port } from '../model/ports.js';
+import type { Grant } from '../model/ports.js';
 import { groupsOf, inSpans, isPortNumber, outsideName, portName } from '../model/ports.js';
+import type { Refusal } from '../model/refusal.js';
 import { digest } from '../util/digest.js';
 import { canonicalRange } from '../util/ip.js';
 import type { Availability } from './availability.js';
@@ -140,10 +141,18 @@ export function preferInherited(requested: RequestedPort[], inherited: Grant[]):
 }
 
 /**
- * For a replacement that has no ports until the older Service is gone: those that it can't do without, and that
- * nothing would keep for it meanwhile.
+ * A replacement whose ports can't move has none until the older Service is gone. It may not wait like that if it adds
+ * more such ports, since nothing would keep those for it meanwhile.
  */
-export function addedFixedPorts(requested: RequestedPort[], inherited: Grant[], pool: Pool): Port[] {
+export function refusalToWait(
+  refusal: Refusal,
+  requested: RequestedPort[],
+  inherited: Grant[],
+  pool: Pool,
+): Refusal | undefined {
+  if (!('conflict' in refusal)) return undefined;
+  const { conflict } = refusal;
+  if (!inherited.some((grant) => outsideName(grant) === portName(conflict.port))) return undefined;
   const kept = new Set(inherited.map(portName));
   const isFixed = ({ port, pin, staysPut, inRange, samePort }: RequestedPort): boolean =>
     pin !== undefined ||
@@ -152,5 +161,6 @@ export function addedFixedPorts(requested: RequestedPort[], inherited: Grant[], 
     inSpans(pool.neverMove, port) ||
     pool.onConflict === 'refuse' ||
     !pool.capabilities.movesPorts;
-  return requested.filter((port) => !kept.has(portName(port)) && isFixed(port));
+  const ports = requested.filter((port) => !kept.has(portName(port)) && isFixed(port));
+  return ports.length > 0 ? { code: 'replacement-adds-ports', conflict, ports } : undefined;
 }

@@ -16,7 +16,7 @@ function admits(pool: Pool, { metadata }: Service, state: ClusterState): boolean
   const namespace = metadata.namespace ?? '';
   return (
     (pool.namespaces?.includes(namespace) ?? true) &&
-    matches(pool.namespaceSelector, state.namespaceLabels?.get(namespace)) &&
+    matches(pool.namespaceSelector, state.namespaceLabels.get(namespace)) &&
     matches(pool.serviceSelector, metadata.labels)
   );
 }

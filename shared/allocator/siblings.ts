@@ -9,14 +9,12 @@ import { isLeased } from '../model/lease.js';
 import type { Pool } from '../model/pool.js';
 import type { Port, Protocol } from '../model/ports.js';
 import { outsideName, portName } from '../model/ports.js';
-
-/** Other Services, by holder. An empty list means that it is not stored, and no list that it has not been read. */
-export type ReadServices = Pick<ReadonlyMap<string, Service[]>, 'get'>;
+import type { OtherServices } from './other-services.js';
 
 /** Each candidate costs a read. Where more of a namespace's Services share a port, only its holder is looked at. */
 const MAX_MOVED_CANDIDATES = 4;
 
-export function isSameApp(a: Service, b: Service): boolean {
+function isSameApp(a: Service, b: Service): boolean {
   return (
     a.metadata.namespace === b.metadata.namespace &&
     hasSelector(a) &&
@@ -35,7 +33,7 @@ export class Siblings {
     private readonly service: Service,
     private readonly pool: Pool,
     private readonly leases: LeaseView,
-    private readonly read: ReadServices | undefined,
+    private readonly others: OtherServices,
     private readonly now: number,
   ) {}
 
@@ -63,9 +61,13 @@ export class Siblings {
 
   /** Whether a reservation's Service is stored with that port. It need not be a sibling, but is read in the same way. */
   isStored(lease: Lease): boolean {
-    const services = this.read?.get(lease.holder);
-    if (!services) this.unread.add(lease.holder);
-    const isStored = this.stored.get(lease.holder) ?? new Set(services?.flatMap(assignedTo).map(outsideName));
+    if (this.others.isPlanned(lease.holder)) return true;
+    const services = this.others.behind(lease.holder);
+    if (services === 'unread') {
+      this.unread.add(lease.holder);
+      return false;
+    }
+    const isStored = this.stored.get(lease.holder) ?? new Set(services.flatMap(assignedTo).map(outsideName));
     this.stored.set(lease.holder, isStored);
     return isStored.has(portName(lease));
   }
@@ -90,9 +92,10 @@ export class Siblings {
   }
 
   private holderOf({ holder }: Lease): Service[] | undefined {
-    const services = this.read?.get(holder);
-    if (!services && isServiceKey(holder)) this.unread.add(holder);
-    return services;
+    const services = this.others.behind(holder);
+    if (services !== 'unread') return services;
+    if (isServiceKey(holder)) this.unread.add(holder);
+    return undefined;
   }
 }
 

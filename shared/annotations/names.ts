@@ -61,6 +61,9 @@ export const CHANGED_AT = 'portlease.dev/changed-at';
 
 /** On a published ConfigMap: when one of its ports last changed. Pods that started earlier have the old number. */
 export const PORTS_CHANGED_AT = 'portlease.dev/ports-changed-at';
+/** On an Event: what it is about, as JSON, so that no command has to read its words. */
+export const EVENT_SUBJECT = 'portlease.dev/subject';
+
 export const LEDGER_LABEL = 'portlease.dev/ledger';
 
 /** How MetalLB, kube-vip and Cilium are asked for addresses. Each takes a list with commas. */

@@ -7,6 +7,7 @@ import type { Refusal } from '../model/refusal.js';
 import { quote } from '../util/errors.js';
 import { withinLimit } from './limits.js';
 import { ASSIGNED_RANGES, PORT_RANGE } from './names.js';
+import { entriesIn } from './port-list.js';
 
 /** Ports of one protocol that a Service has beside those of its spec. */
 export interface PortRange extends Span {
@@ -43,6 +44,12 @@ function parseRanges(text: string | undefined, specPorts: Port[]): PortRange[] |
     }
   }
   return [...ranges.keys()];
+}
+
+/** How many ports it asks for, with no range spelled out. */
+export function countPorts(service: Service): number {
+  const ranges = entriesIn(withinLimit(service, PORT_RANGE)).flatMap((entry) => rangeIn(entry) ?? []);
+  return ranges.reduce((sum, { from, to }) => sum + to - from + 1, portsOf(service).length);
 }
 
 export function rangesOf(service: Service): PortRange[] | Refusal {

@@ -38,9 +38,9 @@ export function planMdns(
   const [address] = addresses;
   if (!address) return { problem: { code: 'host-unanswered', name } };
   const request = { name, addresses };
-  if (state.usedPorts.onLan(name)) return { request };
+  if (state.nodeReports.onLan(name)) return { request };
 
-  const { nodes } = state.usedPorts.records;
+  const nodes = state.nodeReports.byNode;
   const node = nodeWith(address, state);
   const isAwaited = node ? nodes.has(node.name) : nodes.size > 0;
   const isNew = stored?.data?.[MDNS_REQUEST_KEY] !== JSON.stringify(request);
@@ -56,7 +56,7 @@ function lanAddresses(
   { key, shown, families }: IngressService,
   current?: string,
 ): string[] {
-  const { nodes } = state.usedPorts.records;
+  const nodes = state.nodeReports.byNode;
   const isOnNode = (address: string): boolean => nodeWith(address, state) !== undefined;
   const open = [...new Set([...state.addresses.forwardedFor(pool, key), ...shown.filter(isOnNode)])].filter((address) =>
     families.includes(familyOf(address)),

@@ -4,7 +4,7 @@ import type { Decision } from '../allocator/decide.js';
 import { CHANGED_AT } from '../annotations/names.js';
 import type { AnnouncementProblem, MappingFailure } from '../model/announcement-problem.js';
 import type { Mapping } from '../model/mapping.js';
-import { isMapped, MAX_MAPPED_PER_ROUTER, mappingsIn } from '../model/mapping.js';
+import { isMapped, MAX_MAPPED_PER_ROUTER } from '../model/mapping.js';
 import { portName } from '../model/ports.js';
 import { privateNameBehind } from '../names/exposure.js';
 import type { RouterRequest } from '../records/router-request.js';
@@ -55,7 +55,7 @@ export function planRouter(
   if (gateway && link && podNode && !observed.podNodes?.has(target.node?.name ?? ''))
     return { request, problem: { code: 'no-tunnel', gateway, node: podNode } };
 
-  const all = mappingsIn(state.usedPorts.records);
+  const all = state.nodeReports.mappings;
   // A node can count only its own mappings.
   const ofOthers = all.filter((mapping) => mapping.pool === pool.name && mapping.holder !== key && mapping.wanAddress);
   if (!stored && ofOthers.length + ports.length > MAX_MAPPED_PER_ROUTER) return { problem: { code: 'router-full' } };

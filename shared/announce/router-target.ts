@@ -54,7 +54,7 @@ export function routerTarget(
     rankOf([
       node && !node.ready,
       node && pool.capabilities.localPolicy && podNodes && !podNodes.has(node.name),
-      node && !state.usedPorts.records.nodes.has(node.name),
+      node && !state.nodeReports.byNode.has(node.name),
       node && !node.internalIPs.includes(address),
       address !== current,
     ]);

@@ -14,16 +14,9 @@ import { isLoadBalancer, podsOf, trimmed } from './trim.js';
 /** A deletion is remembered only so that a reply or an event that is already on its way can't undo it. */
 const MAX_DELETIONS = 2000;
 
-/** Looks up Services by name, and by the ports that they take. Ports are given by `portName`. */
-export interface ServiceDirectory {
-  get(key: ServiceKey): Service | undefined;
-  readonly nodePorts: ReadonlyMap<string, ServiceKey>;
-  /** The Services whose status shows this port, and the companions that forward it. */
-  openOn(port: string): Service[];
-}
-
 /** Every Service, as a watch and this process's own calls have shown it. It may be behind, so it never frees a port. */
-export class ServiceCache implements ServiceDirectory {
+export class ServiceCache {
+  /** By `portName`. */
   readonly nodePorts = new Map<string, ServiceKey>();
   private readonly open = new Map<string, Service[]>();
   private readonly byPods = new Map<string, ServiceKey[]>();
@@ -42,6 +35,7 @@ export class ServiceCache implements ServiceDirectory {
     return [...this.services.values()].filter(isLoadBalancer);
   }
 
+  /** The Services whose status shows this port, and the companions that forward it. */
   openOn(port: string): Service[] {
     return this.open.get(port) ?? [];
   }

@@ -3,6 +3,8 @@ import { CAVEAT_MESSAGES } from '../messages/forwarding.js';
 import { HOST_NAME_MESSAGES } from '../messages/host-names.js';
 import { REFUSAL_MESSAGES } from '../messages/ports.js';
 import { describeProblem } from '../messages/problems.js';
+import type { Placement } from '../model/placement.js';
+import type { Grant } from '../model/ports.js';
 import type { Problem } from '../model/problem.js';
 import { printable } from '../util/errors.js';
 
@@ -12,6 +14,14 @@ export interface ServiceEvent {
   message: string;
   /** Makes it another Event than an earlier one with the same words. */
   occasion?: string;
+  subject?: EventSubject;
+}
+
+export interface EventSubject {
+  /** The code of the problem that it reports. */
+  problem?: Problem['code'];
+  /** The first of each run of ports that it says were moved, with their number and the reason. */
+  moves?: (Grant & { count: number; why: Placement['why']['code']; reason: string })[];
 }
 
 const REASONS_BY_KIND: [object, string][] = [
@@ -65,5 +75,6 @@ export function eventFor(problem: Problem): ServiceEvent {
         : 'Warning',
     reason,
     message: printable(describeProblem(problem)),
+    subject: { problem: problem.code },
   };
 }

@@ -1,3 +1,4 @@
+import { EVENT_SUBJECT } from '../annotations/names.js';
 import type { Api } from '../kube/api.js';
 import { METADATA_ONLY } from '../kube/api.js';
 import { hasCode, isNamespaceTerminating } from '../kube/api-error.js';
@@ -5,7 +6,7 @@ import type { ConfigMap, Service } from '../kube/objects.js';
 import { pathOf } from '../kube/paths.js';
 import { isServiceKey, keyOf, portsOf } from '../kube/service.js';
 import { describeUrls } from '../messages/host-names.js';
-import { describeMoves, REFUSAL_MESSAGES } from '../messages/ports.js';
+import { describeMoves, describePlacement, placementRuns, REFUSAL_MESSAGES } from '../messages/ports.js';
 import { describeProblem } from '../messages/problems.js';
 import type { Placement } from '../model/placement.js';
 import { portName } from '../model/ports.js';
@@ -20,6 +21,7 @@ import { eventFor } from './reasons.js';
 
 const QUICK = { accept: METADATA_ONLY, attempts: 2, timeoutMs: 2000 };
 const MAX_MESSAGE_LENGTH = 1024;
+const MAX_RUNS = 64;
 /** Well within the hour for which the API server keeps an Event. */
 const REMEMBER_MS = 600_000;
 
@@ -52,7 +54,16 @@ export class EventRecorder {
   /** For ports that a status has just shown on another number for the first time. */
   async moves(service: Service, moves: Placement[], advice: string[]): Promise<void> {
     const message = [...describeMoves(moves), ...advice].join('; ');
-    if (moves.length > 0) await this.create(service, { type: 'Normal', reason: 'PortMoved', message });
+    const runs = placementRuns(moves)
+      .slice(0, MAX_RUNS)
+      .map(({ 0: { grant, why }, length }) => ({
+        ...grant,
+        count: length,
+        why: why.code,
+        reason: describePlacement(why),
+      }));
+    if (moves.length > 0)
+      await this.create(service, { type: 'Normal', reason: 'PortMoved', message, subject: { moves: runs } });
   }
 
   /** For a host name that has just begun to lead to the Service. */
@@ -94,7 +105,10 @@ export class EventRecorder {
       type: event.type,
       reason: event.reason,
       message: event.message.slice(0, MAX_MESSAGE_LENGTH),
-      metadata: { name: eventName(service, event) },
+      metadata: {
+        name: eventName(service, event),
+        annotations: { [EVENT_SUBJECT]: JSON.stringify(event.subject ?? {}) },
+      },
       involvedObject: { apiVersion: 'v1', kind: 'Service', namespace, name, uid },
       source: { component: 'portlease' },
       firstTimestamp: now,

@@ -18,22 +18,15 @@ import type { BlockStore } from './store.js';
 export type Transaction<Result> = (leases: Snapshot) => { changes: Change[]; result: Result };
 
 /** A reservation that may have been written, with the change that takes it back. */
-export interface Attempt {
+interface Attempt {
   lease: Lease;
   undo: Change;
 }
 
-export interface TransactOptions<Result = unknown> {
+export interface TransactOptions {
   deadline?: number;
   /** Another read that the transaction needs. It runs in parallel with the ledger's own read, and must not reject. */
   alongside?(): Promise<void>;
-  /**
-   * Tried first, on the cached ledger and with no read. It must return nothing unless its result depends only on the
-   * blocks that it changes, since the conditional write checks no others.
-   */
-  optimistic?(leases: Snapshot): ReturnType<Transaction<Result>> | undefined;
-  /** Reservations to take back first. */
-  attempted?: Attempt[];
 }
 
 export interface LedgerAccess {
@@ -43,7 +36,7 @@ export interface LedgerAccess {
   readonly wentBack: boolean;
   /** Records each port that a Service shows or a companion forwards, where the ledger has forgotten it. */
   refill(): Promise<void>;
-  transact<Result>(transaction: Transaction<Result>, options?: TransactOptions<Result>): Promise<Result>;
+  transact<Result>(transaction: Transaction<Result>, options?: TransactOptions): Promise<Result>;
 }
 
 /** Works out leases from the Services. */
@@ -129,9 +122,9 @@ export class Ledger implements LedgerAccess {
   }
 
   /** Resolves once the transaction has seen the ledger as it was after this call, and its changes are stored. */
-  transact<Result>(transaction: Transaction<Result>, options: TransactOptions<Result> = {}): Promise<Result> {
+  transact<Result>(transaction: Transaction<Result>, options: TransactOptions = {}): Promise<Result> {
     return this.commits.submit(
-      { ...options, transaction, attempted: [...(options.attempted ?? [])] },
+      { ...options, transaction, attempted: [] },
       options.deadline ?? this.clock.now() + TIMEOUT_MS,
     );
   }
@@ -144,17 +137,15 @@ export class Ledger implements LedgerAccess {
 
   private async round(jobs: Job<Task>[]): Promise<number> {
     const others = jobs.flatMap((job) => job.task.alongside?.() ?? []);
-    const isOptimistic = jobs.every((job) => job.task.optimistic);
-    if (!isOptimistic) {
-      const earlier = this.cached;
-      this.cache.merge(earlier, await this.store.read(earlier));
-      if (others.length > 0) await within<unknown>(this.clock, ALONGSIDE_GRACE_MS, Promise.all(others), () => {});
-      const damaged = this.cached.blocks.filter((block) => block.fault?.kind === 'damaged');
-      if (damaged.length > 0 && jobs.some((job) => job.task.transaction)) await this.rebuild(damaged);
-    }
-    // These jobs have had their fresh read or need none, so after a lost race only the blocks to be written are read again.
+
+    const earlier = this.cached;
+    this.cache.merge(earlier, await this.store.read(earlier));
+    if (others.length > 0) await within<unknown>(this.clock, ALONGSIDE_GRACE_MS, Promise.all(others), () => {});
+    const damaged = this.cached.blocks.filter((block) => block.fault?.kind === 'damaged');
+    if (damaged.length > 0 && jobs.some((job) => job.task.transaction)) await this.rebuild(damaged);
+    // These jobs have had their fresh read, so after a lost race only the blocks to be written are read again.
     for (let tries = 0; ; tries++) {
-      const { draft, writers, settle } = await this.decide(jobs, isOptimistic);
+      const { draft, writers, settle } = await this.decide(jobs);
       const missing = draft.changed.filter((block) => !block.intact);
       try {
         if (missing.length > 0) {
@@ -173,10 +164,7 @@ export class Ledger implements LedgerAccess {
   }
 
   /** Runs each job's transaction on one draft. `settle` is for when that draft is stored. */
-  private async decide(
-    jobs: Job<Task>[],
-    isOptimistic: boolean,
-  ): Promise<{ draft: Draft; writers: number; settle(): void }> {
+  private async decide(jobs: Job<Task>[]): Promise<{ draft: Draft; writers: number; settle(): void }> {
     const pace = pacer(this.clock);
     const draft = new Draft(this.cached.blocks);
     const outcomes: (() => void)[] = [];
@@ -192,13 +180,7 @@ export class Ledger implements LedgerAccess {
       // Nothing is atomic across blocks: a claim that was half written undoes that half, then decides again.
       for (const { lease, undo } of attempted) if (isCurrent(lease, draft)) draft.apply([undo]);
       try {
-        const outcome = isOptimistic ? job.task.optimistic?.(draft) : transaction(draft);
-        if (!outcome) {
-          // It stays open, and makes the next round read.
-          job.task.optimistic = undefined;
-          continue;
-        }
-        const { changes, result } = outcome;
+        const { changes, result } = transaction(draft);
         assertWritable(changes, draft);
         const reservations = reservationsIn(changes, draft);
         attempted.push(...reservations);
@@ -252,7 +234,7 @@ export class Ledger implements LedgerAccess {
   }
 }
 
-export function reservationsIn(changes: Change[], before: Snapshot): Attempt[] {
+function reservationsIn(changes: Change[], before: Snapshot): Attempt[] {
   return changes.flatMap((change) => {
     if (!('put' in change) || change.put.state !== 'reserved') return [];
     const lease = change.put;

@@ -5,7 +5,6 @@ import { runName, runsOf } from '../model/port-runs.js';
 import type { Protocol } from '../model/ports.js';
 import { portName } from '../model/ports.js';
 import type { Caveat, HostRefusal } from '../model/refusal.js';
-import { WAITING_PER_NAMESPACE } from '../model/waiters.js';
 import { quote } from '../util/errors.js';
 import type { Messages } from './explanation.js';
 import { describeObstacle, describeUser } from './ports.js';
@@ -98,7 +97,7 @@ export const CAVEAT_MESSAGES: Messages<Caveat> = {
     `if clients need them side by side, pin ${first.port}-${second.port}`,
   ],
   'no-turn': () => [
-    `it has no turn for the port that it waits for, since a namespace may have ${WAITING_PER_NAMESPACE.services} waiting`,
+    'it has no turn for the port that it waits for, since too many Services wait',
     'others may get it first',
   ],
   'added-apart': ({ first, second }) => [

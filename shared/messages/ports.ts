@@ -98,8 +98,9 @@ export function describePlacement(why: Placement['why']): string {
 }
 
 /** Consecutive ports that were placed alike. The reason of the first stands for all. */
-function placementRuns(placements: Placement[]): Run<Grant & Placement>[] {
+export function placementRuns(placements: Placement[]): Run<Grant & Placement>[] {
   return grantRuns(
+    // A spread here is several times slower, which counts at 2,000 ports.
     placements.map((placement) => Object.assign({}, placement.grant, placement)),
     ({ why, url }) => `${why.code} ${url}`,
   );

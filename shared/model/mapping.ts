@@ -1,6 +1,6 @@
 import type { Lease } from './lease.js';
 import { slotOf } from './lease.js';
-import type { UsedPortsRecord, UsedPortsRecords } from './port-user.js';
+import type { UsedPortsRecord } from './port-user.js';
 
 /** One port in a node's record. The router may have it until the time `until`, which is recorded before it is asked. */
 export type Mapping = NonNullable<UsedPortsRecord['mappings']>[number];
@@ -19,10 +19,6 @@ export function mayExist({ until }: Mapping, now: number): boolean {
 /** Whether the router granted it, and it has surely not expired. */
 export function isMapped({ wanAddress, until }: Mapping, now: number): boolean {
   return wanAddress !== undefined && now < until - MAPPING_SLACK_MS;
-}
-
-export function mappingsIn({ nodes }: UsedPortsRecords): Mapping[] {
-  return [...nodes.values()].flatMap(({ mappings }) => mappings ?? []);
 }
 
 /** Until when a mapping keeps this lease from being freed, if one does. */

@@ -1,9 +1,8 @@
 import type { ClusterNode } from './network.js';
 import { addressesOfNode } from './network.js';
-import type { PortUser, UsedPortsRecords } from './port-user.js';
+import type { PortUser, UsedPortsRecord } from './port-user.js';
 import type { Port, Span } from './ports.js';
 import { inSpans, portName } from './ports.js';
-import { Waiters } from './waiters.js';
 
 export const USUAL_NODE_PORTS: Span = { from: 30_000, to: 32_767 };
 
@@ -15,23 +14,20 @@ export interface UsedPort extends Port {
 
 /** Every recorded user of a port, and each node's distribution, by port. */
 export class UsedPorts {
-  readonly waiters: Waiters;
-  private readonly localNames = new Map<string, 'answered' | 'taken'>();
   private readonly byPort = new Map<string, UsedPort[]>();
 
   constructor(
-    readonly records: UsedPortsRecords,
+    /** The sweep's record. It is missing until the first scan. */
+    readonly scan: UsedPortsRecord | undefined,
+    /** The records of `portlease node`, by node name. */
+    private readonly listeners: ReadonlyMap<string, Pick<UsedPortsRecord, 'users'>>,
     readonly nodes: ClusterNode[],
   ) {
-    this.waiters = new Waiters(records.waiting);
-    // A node that has just taken a name over may still hear the one before it.
-    for (const { name, taken } of [...records.nodes.values()].flatMap(({ localNames = [] }) => localNames))
-      if (!taken || !this.localNames.has(name)) this.localNames.set(name, taken ? 'taken' : 'answered');
     // Pods come first, since a pod's name says more than "a program" does.
-    for (const user of records.cluster?.users ?? []) this.add(user);
+    for (const user of scan?.users ?? []) this.add(user);
     for (const node of nodes) for (const user of node.distribution) this.add(user);
     // A node's record may speak only of that node's listeners.
-    for (const [node, { users }] of records.nodes) {
+    for (const [node, { users }] of listeners) {
       for (const { ports, goneAt } of users) this.add({ kind: 'listener', node, ports, goneAt });
     }
   }
@@ -44,24 +40,19 @@ export class UsedPorts {
     return [...this.byPort.values()].flat();
   }
 
-  /** What the nodes say of a `.local` name. */
-  onLan(name: string): 'answered' | 'taken' | undefined {
-    return this.localNames.get(name);
-  }
-
   /** Whether the API server may give out this number as a node port. */
   mayBeNodePort(port: number): boolean {
-    return inSpans([this.records.cluster?.nodePortRange ?? USUAL_NODE_PORTS], port);
+    return inSpans([this.scan?.nodePortRange ?? USUAL_NODE_PORTS], port);
   }
 
   /** The Ready nodes from which `portlease node` has not reported. */
   unreported(): string[] {
-    return this.nodes.filter(({ name, ready }) => ready && !this.records.nodes.has(name)).map(({ name }) => name);
+    return this.nodes.filter(({ name, ready }) => ready && !this.listeners.has(name)).map(({ name }) => name);
   }
 
   /** How much longer pending Services must wait for first reports, if they must. */
   waitMs(now: number): number | undefined {
-    const left = (this.records.cluster?.waitUntil ?? now) - now;
+    const left = (this.scan?.waitUntil ?? now) - now;
     return left > 0 && this.unreported().length > 0 ? left : undefined;
   }
 

@@ -17,16 +17,18 @@ export interface Waiter {
   grants: Grant[];
 }
 
-interface Tally {
-  services: number;
-  ports: number;
-}
+/** A ConfigMap holds 1 MiB. */
+const MAX_BYTES = 900_000;
 
-/** These keep the record within a ConfigMap. */
-export const WAITING_PER_NAMESPACE: Tally = { services: 200, ports: 2000 };
-const WAITING_IN_ALL: Tally = { services: 2500, ports: 20_000 };
-/** The last fifth of the record is only for namespaces that have at most this much in it. */
-const FEW: Tally = { services: 10, ports: 100 };
+/** Room for 2,000 ports, or for about 400 Services with one each. */
+const MAX_BYTES_PER_NAMESPACE = 64_000;
+
+type Wish = Pick<Waiter, 'holder' | 'pool' | 'grants'>;
+
+/** The most that its entry takes in the record. */
+function bytesOf({ holder, pool, grants }: Wish): number {
+  return 120 + holder.length + pool.length + 17 * grants.length;
+}
 
 function byAge(a: Waiter, b: Waiter): number {
   return a.created - b.created || a.version - b.version || a.holder.localeCompare(b.holder);
@@ -41,7 +43,7 @@ export class Waiters {
   private readonly byHolder: Map<ServiceKey, Waiter>;
   private readonly bySlot = new Map<string, Waiter[]>();
   /** By namespace, and under `''` for all. */
-  private readonly tallies = new Map<string, Tally>();
+  private readonly bytes = new Map<string, number>();
 
   constructor(readonly all: Waiter[] = []) {
     this.byHolder = new Map(all.map((waiter) => [waiter.holder, waiter]));
@@ -50,10 +52,8 @@ export class Waiters {
         const slot = slotOf({ ...outsideOf(grant), pool: waiter.pool });
         if (!this.bySlot.get(slot)?.push(waiter)) this.bySlot.set(slot, [waiter]);
       }
-      for (const scope of ['', splitKey(waiter.holder).namespace]) {
-        const { services = 0, ports = 0 } = this.tallies.get(scope) ?? {};
-        this.tallies.set(scope, { services: services + 1, ports: ports + waiter.grants.length });
-      }
+      for (const scope of ['', splitKey(waiter.holder).namespace])
+        this.bytes.set(scope, (this.bytes.get(scope) ?? 0) + bytesOf(waiter));
     }
   }
 
@@ -66,16 +66,12 @@ export class Waiters {
     return (this.bySlot.size > 0 && this.bySlot.get(slotOf({ pool, port, protocol }))) || [];
   }
 
-  /** Whether the Service may wait for this many ports. */
-  hasRoomFor(holder: ServiceKey, count: number): boolean {
-    const has = this.of(holder)?.grants.length;
-    if (has !== undefined && count <= has) return true;
-    const fits = (scope: string, limit: Tally, share = 1): boolean => {
-      const { services = 0, ports = 0 } = this.tallies.get(scope) ?? {};
-      return services + (has ? 0 : 1) <= limit.services * share && ports + count - (has ?? 0) <= limit.ports * share;
-    };
-    const { namespace } = splitKey(holder);
-    return fits(namespace, WAITING_PER_NAMESPACE) && fits('', WAITING_IN_ALL, fits(namespace, FEW) ? 1 : 0.8);
+  /** Whether the Service may wait for these ports. */
+  hasRoomFor(wish: Wish): boolean {
+    const recorded = this.of(wish.holder);
+    const added = bytesOf(wish) - (recorded ? bytesOf(recorded) : 0);
+    const fits = (scope: string, limit: number): boolean => (this.bytes.get(scope) ?? 0) + added <= limit;
+    return added <= 0 || (fits(splitKey(wish.holder).namespace, MAX_BYTES_PER_NAMESPACE) && fits('', MAX_BYTES));
   }
 
   /**

@@ -47,7 +47,7 @@ export function chooseHostName(
   if ('code' in request) return refuse(request);
   const refuseIfAsked = (problem: AnnouncementProblem): Naming => (request.isExplicit ? refuse(problem) : NO_NAME);
   const { namespace = '' } = service.metadata;
-  const { routing, names, usedPorts } = state;
+  const { routing, names, nodeReports } = state;
   const controller = routing?.controllers.get(pool.name);
   if (!pool.hostNames || !routing || !controller || !allowsNamespace(pool.hostNames, namespace))
     return refuseIfAsked({ code: 'host-not-allowed', pool: pool.name, namespace });
@@ -65,7 +65,7 @@ export function chooseHostName(
 
   const candidates = candidatesFor(service, request, pool.hostNames.domain);
   if ('code' in candidates) return refuse(candidates);
-  const asker = { service, names, routes: routing.routes, usedPorts, now };
+  const asker = { service, names, routes: routing.routes, nodeReports, now };
   const earlier = earlierName(asker, candidates);
   // In a restore the apps may come before the controller, and each must still get the name that it had.
   const waiting = (problems: AnnouncementProblem[]): Naming => ({ name: earlier, problems });
@@ -83,7 +83,7 @@ export function chooseHostName(
   const ingress = open[0]?.ingress;
   if (!ingress) return waiting(closed.slice(0, 1));
 
-  const front = publicFrontOf(controller, usedPorts);
+  const front = publicFrontOf(controller, nodeReports);
   const isLocal = pool.hostNames.domain === LOCAL_DOMAIN;
   if (front && isLocal)
     return refuse({ code: 'local-name-on-public-ingress', name: earlier ?? candidates[0] ?? '', ingress: front });
@@ -92,7 +92,7 @@ export function chooseHostName(
   const { name, problems } = pickName(asker, candidates);
   if (!name) return { problems };
   const ports = Object.fromEntries(open.map(({ scheme }) => [scheme, request.ports[scheme]]));
-  const isTakenOnLan = usedPorts.onLan(name) === 'taken';
+  const isTakenOnLan = nodeReports.onLan(name) === 'taken';
   const mayBePublic = request.isExplicit && !isLocal;
   return {
     name,

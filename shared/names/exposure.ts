@@ -2,9 +2,8 @@ import type { Service } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
 import { keyOf } from '../kube/service.js';
 import type { IngressController } from '../model/host-name.js';
-import { mappingsIn } from '../model/mapping.js';
+import type { NodeReports } from '../model/node-reports.js';
 import type { Pool } from '../model/pool.js';
-import type { UsedPorts } from '../model/used-ports.js';
 import { isFrontOf, leadsTo } from '../routes/controller.js';
 import type { Route } from '../routes/route.js';
 import type { Routing } from '../routes/source.js';
@@ -42,10 +41,9 @@ export function ownRouteTo(service: Service, { routes, services }: Routing): Rou
   return keys.flatMap((key) => routes.leadingTo(key))[0];
 }
 
-/** The Service through which the Internet reaches the controller. A mapping may outlast its annotation for a while. */
-export function publicFrontOf({ fronts }: IngressController, { records }: UsedPorts): ServiceKey | undefined {
-  const mapped = new Set(mappingsIn(records).flatMap(({ holder, until }) => (until > 0 ? holder : [])));
-  return fronts.find(({ key, asksForRouter }) => asksForRouter || mapped.has(key))?.key;
+/** The Service through which the Internet reaches the controller.  */
+export function publicFrontOf({ fronts }: IngressController, nodeReports: NodeReports): ServiceKey | undefined {
+  return fronts.find(({ key, asksForRouter }) => asksForRouter || nodeReports.mayBeMapped(key))?.key;
 }
 
 /** The controllers that this Service leads to. */

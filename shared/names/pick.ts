@@ -6,7 +6,7 @@ import type { AnnouncementProblem } from '../model/announcement-problem.js';
 import type { HostNameProblem } from '../model/host-name.js';
 import { LOCAL_DOMAIN } from '../model/host-name.js';
 import type { Names } from '../model/names.js';
-import type { UsedPorts } from '../model/used-ports.js';
+import type { NodeReports } from '../model/node-reports.js';
 import { describeRoute } from '../routes/route.js';
 import type { RouteIndex } from '../routes/route-index.js';
 
@@ -14,7 +14,7 @@ export interface Asker {
   service: Service;
   names: Names;
   routes: RouteIndex;
-  usedPorts: Pick<UsedPorts, 'onLan'>;
+  nodeReports: NodeReports;
   now: number;
 }
 
@@ -51,7 +51,7 @@ export function pickName(asker: Asker, candidates: string[]): { name?: string; p
   const from = Math.max(candidates.indexOf(earlierName(asker, candidates) ?? ''), 0);
   const isFree = (name: string): boolean => !obstacleTo(asker, name);
   const rest = candidates.slice(from);
-  const name = rest.find((each) => asker.usedPorts.onLan(each) !== 'taken' && isFree(each)) ?? rest.findLast(isFree);
+  const name = rest.find((each) => asker.nodeReports.onLan(each) !== 'taken' && isFree(each)) ?? rest.findLast(isFree);
   if (!name) return { problems: candidates.slice(0, 1).flatMap((each) => obstacleTo(asker, each) ?? []) };
   const later = asker.routes.withHost(name).find(({ writtenFor, hosts }) => !writtenFor && hosts.includes(name));
   return { name, problems: later ? [{ code: 'host-contested', name, route: describeRoute(later) }] : [] };

@@ -9,7 +9,7 @@ import type { ServiceKey } from '../kube/service.js';
 import { isServiceKey } from '../kube/service.js';
 import type { NameEntry } from '../model/names.js';
 import { Names } from '../model/names.js';
-import type { UsedPortsRecords } from '../model/port-user.js';
+import type { Records } from '../records/source.js';
 import { NAMES_RECORD, USED_PORTS_LABEL } from '../records/used-ports.js';
 import { validate } from '../schemas/validate.js';
 
@@ -42,7 +42,7 @@ type Edit<Result> = (names: Names) => { entries?: NameEntry[]; result: Result };
 /** The record of which Service has which DNS name. A name changes hands only by a conditional write to it. */
 export class NameStore {
   private latest: Version = { names: new Names(), seenAt: Number.NEGATIVE_INFINITY };
-  private lastListed?: UsedPortsRecords['names'];
+  private lastListed?: Records['names'];
   /** The text of the write that is under way, whose event may come before its reply. */
   private writing?: { text: string; names: Names };
   /** One at a time, since they would only lose races to each other. */
@@ -54,7 +54,7 @@ export class NameStore {
   ) {}
 
   /** As this process last saw them, through a list of the records, a watch or its own write. */
-  current(listed?: UsedPortsRecords['names']): Names {
+  current(listed?: Records['names']): Names {
     if (listed && listed !== this.lastListed) {
       this.lastListed = listed;
       this.adopt(listed.stored, listed.readAt);

@@ -1,3 +1,4 @@
+import { UNDECIDED } from '../allocator/decide.js';
 import { describeOutputChange } from '../announce/output-plan.js';
 import type { Service } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
@@ -5,7 +6,7 @@ import { ingressOf } from '../kube/service.js';
 import { ANNOUNCEMENT_MESSAGES } from '../messages/announcements.js';
 import type { Change, LeaseState, LeaseView } from '../model/lease.js';
 import { leaseIn } from '../model/lease.js';
-import { mappedUntil, mappingsIn } from '../model/mapping.js';
+import { mappedUntil } from '../model/mapping.js';
 import { needsAgent } from '../model/pool.js';
 import { portName } from '../model/ports.js';
 import type { Problem } from '../model/problem.js';
@@ -50,13 +51,10 @@ export function driftOf(observed: Observed, leases: LeaseView, now: number): Dri
   if (isForwarded && statusPatch(observed, desired, forwarding, now)) actions.push(WRITE_STATUS);
   const outputs = isForwarded ? outputsFor(observed, desired, forwarding, now) : undefined;
   actions.push(...(outputs?.changes ?? []).map(describeOutputChange));
-  const { names, usedPorts } = observed.state;
+  const { names, nodeReports } = observed.state;
   if (outputs?.names.some((name) => !names.of(key).includes(name))) actions.push('record its DNS names');
   if (outputs?.releasedNames.length) actions.push('release its DNS names');
-  if (
-    actions.length === 0 &&
-    releasingIn(desired).some((lease) => !mappedUntil(lease, mappingsIn(usedPorts.records), now))
-  )
+  if (actions.length === 0 && releasingIn(desired).some((lease) => !mappedUntil(lease, nodeReports.mappings, now)))
     actions.push('finish a release');
 
   const problems = problemsOf(desired, forwarding);
@@ -73,9 +71,9 @@ export function driftOf(observed: Observed, leases: LeaseView, now: number): Dri
 
 /** Whether a reservation is in its way whose Service may never have been stored. Only a read of that one can tell. */
 export function isBlockedByReservation({ decision }: Plan): boolean {
-  const { blockers = [], refusal } = decision ?? {};
+  const { premises, refusal } = decision ?? UNDECIDED;
   const isRequested = refusal !== undefined && 'conflict' in refusal && refusal.conflict.obstacle.code === 'requested';
-  return isRequested || blockers.some(({ state }) => state === 'reserved');
+  return isRequested || premises.blockers.some(({ state }) => state === 'reserved');
 }
 
 const VERBS: Record<LeaseState, string> = {

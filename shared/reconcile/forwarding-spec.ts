@@ -8,7 +8,6 @@ import type { ForwardingSpec } from '../dataplanes/data-plane.js';
 import { digestOfLeases } from '../dataplanes/helpers.js';
 import type { ForwardingProblem } from '../model/forwarding-problem.js';
 import { grantIn } from '../model/lease.js';
-import { mappingsIn } from '../model/mapping.js';
 import type { Pool } from '../model/pool.js';
 import type { Observed } from './observe.js';
 import type { ServePlan } from './plan-types.js';
@@ -37,10 +36,8 @@ export function planForwarding(
         : { code: 'no-address', pool: pool.name, families },
     };
   }
-  // The router may go on sending visitors for a while after the annotation is removed.
-  const mayBeMapped =
-    observed.outputs?.routerRequest.object !== undefined ||
-    mappingsIn(state.usedPorts.records).some(({ holder, until }) => holder === key && until > 0);
+
+  const mayBeMapped = observed.outputs?.routerRequest.object !== undefined || state.nodeReports.mayBeMapped(key);
   const local = isForwardedAsLocal(service, pool) || mayBeMapped;
 
   const target = portsToMap(service, decision).length > 0 ? routerTarget(observed, pool, addresses) : undefined;

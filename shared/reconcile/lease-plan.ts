@@ -54,8 +54,8 @@ export class LeaseChanges {
   }
 
   /** Stores the leases' new heirs. Their versions stay, so nothing that forwards them needs a write. */
-  noteHeirs({ heirMarks = [] }: Decision): void {
-    this.changes.push(...heirMarks.map((put) => ({ put })));
+  noteHeirs({ wishes }: Decision): void {
+    this.changes.push(...wishes.heirMarks.map((put) => ({ put })));
   }
 
   /** Marks all of its leases but these, and returns the marked ones. An heir gets only those of a Service that is gone. */

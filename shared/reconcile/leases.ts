@@ -2,9 +2,9 @@ import type { ServiceSource } from '../cluster/services.js';
 import type { Api } from '../kube/api.js';
 import type { AllocateOptions } from '../ledger/allocate.js';
 import { allocate } from '../ledger/allocate.js';
-import type { Ledger, Transaction } from '../ledger/ledger.js';
+import type { Ledger } from '../ledger/ledger.js';
 import { describePlacement } from '../messages/ports.js';
-import type { Change, Lease, LeaseView } from '../model/lease.js';
+import type { Lease, LeaseView } from '../model/lease.js';
 import { isCurrent, leaseIn, stamped, versionOf } from '../model/lease.js';
 import { mappedUntil } from '../model/mapping.js';
 import { portName } from '../model/ports.js';
@@ -38,14 +38,18 @@ export async function settleLeases(
 
   const written = new Set<string>();
   let keepsRefusedPorts = false;
-  const mayGuess = reading === 'cache' ? onlyAdvancesOwnLeases : undefined;
-  const options = { ledger, releaseStale, mayGuess, opensPorts: true };
+
+  const options = { ledger, releaseStale, opensPorts: true };
   const settled = await allocate(services, observed.state, options, (state, leases) => {
-    const planWith = (refused?: Map<string, HostRefusal>): Plan =>
-      plan({ ...observed, state: { ...state, hostRefused: refused } }, leases, api.serverTime());
+    const planWith = (now: ReadonlyMap<string, HostRefusal>): Plan =>
+      plan(
+        { ...observed, state: { ...state, hostRefusals: { ...state.hostRefusals, now } } },
+        leases,
+        api.serverTime(),
+      );
     const avoiding = planWith(hostRefused);
     keepsRefusedPorts = hostRefused.size > 0 && avoiding.decision?.refusal !== undefined;
-    const chosen = keepsRefusedPorts ? planWith() : avoiding;
+    const chosen = keepsRefusedPorts ? planWith(new Map()) : avoiding;
     for (const change of chosen.changes) written.add(versionOf(leaseIn(change)));
     return chosen;
   });
@@ -68,24 +72,11 @@ function planFromCache(observed: Observed, reading: Reading, cached: LeaseView, 
   if (isGone) return plan.changes.length === 0 ? plan : undefined;
   // A status that keeps its ports can't show a freed one, since a release writes the Service and so fails this write.
   const showsName =
-    plan.kind === 'serve' && plan.naming.hostName && !plan.decision.opensPorts && plan.releasing.length === 0;
+    plan.kind === 'serve' && plan.naming.hostName && !plan.decision.premises.opensPorts && plan.releasing.length === 0;
   // If there is something to do after all, another event or the sweep brings it up.
   return actions.every((action) => showsName && action === WRITE_STATUS) && !isBlockedByReservation(plan)
     ? plan
     : undefined;
-}
-
-/** Whether each change binds a reservation or marks a bound lease, so that no port is chosen from the cache. */
-function onlyAdvancesOwnLeases(changes: Change[], leases: LeaseView): boolean {
-  return changes.every((change) => {
-    const { pool, port, protocol, holder, state } = leaseIn(change);
-    const previous = leases.at(pool, port, protocol);
-    return (
-      'put' in change &&
-      previous?.holder === holder &&
-      ['reserved bound', 'bound releasing'].includes(`${previous.state} ${state}`)
-    );
-  });
 }
 
 /**
@@ -107,14 +98,10 @@ export async function finishRelease(
 
 /** Frees the leases that still have the mark under which their forwarding was withdrawn, and returns them. */
 function freeMarked(ledger: Ledger, releasing: Lease[], now: number): Promise<Lease[]> {
-  const free: Transaction<Lease[]> = (leases) => {
+  return ledger.transact((leases) => {
     const marked = releasing.filter((lease) => isCurrent(lease, leases));
     const changes = marked.map((lease) => ({ put: stamped({ ...lease, state: 'remembered' }, leases, now) }));
     return { changes, result: marked };
-  };
-  // The write checks each mark that the cache shows.
-  return ledger.transact(free, {
-    optimistic: (leases) => (releasing.every((lease) => isCurrent(lease, leases)) ? free(leases) : undefined),
   });
 }
 

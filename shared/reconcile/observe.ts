@@ -70,7 +70,7 @@ export async function observe(from: ObserveSources, key: ServiceKey, options: Ob
   const readConfigured = async (): Promise<NamingState> => {
     const readState = (): Promise<NamingState> => from.state.get({ namespace, readOnly, evenIfBroken: !readOnly });
     let state = await readState();
-    if (!state.usedPorts.records.cluster && !readOnly)
+    if (!state.usedPorts.scan && !readOnly)
       state = await from.records.scanFirst(() => from.state.poolAddresses()).then(readState);
     const isUsed = (plane: DataPlane): boolean => state.config.pools.some((pool) => pool.dataPlane === plane.name);
     await read(from.dataPlanes.filter((plane) => everyDataPlane || isUsed(plane) || plane.inProcess));

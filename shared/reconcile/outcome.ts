@@ -1,3 +1,4 @@
+import { UNDECIDED } from '../allocator/decide.js';
 import { inheritanceEnds } from '../allocator/replacement.js';
 import { WEB_PORTS } from '../model/host-name.js';
 import { isVerifiable, leasedUntil, verifiableFrom } from '../model/lease.js';
@@ -44,7 +45,10 @@ export function doneWith(observed: Observed, plan: ActivePlan, outcome: Outcome,
 
 /** The ports whose change may change the plan. */
 export function awaitedIn(plan: Plan): string[] {
-  const { refusal, unmet = [], awaits = [] } = decisionIn(plan) ?? {};
+  const {
+    refusal,
+    wishes: { unmet, awaits },
+  } = decisionIn(plan) ?? UNDECIDED;
   const conflicts = [...(refusal && 'conflict' in refusal ? [refusal] : []), ...unmet];
   const needsRoom = ['pool-full', 'waits-for-hold', 'namespace-limit', 'namespace-share'].includes(refusal?.code ?? '');
   return [
@@ -63,7 +67,10 @@ function stateOf(plan: ActivePlan, problems: Problem[]): ServiceState {
 
 /** No event announces that a hold has ended or that a reservation may give way, so a Service that waits sets a timer. */
 function whenObstaclesYield(plan: Plan, now: number): number[] {
-  const { refusal, unmet = [] } = decisionIn(plan) ?? {};
+  const {
+    refusal,
+    wishes: { unmet },
+  } = decisionIn(plan) ?? UNDECIDED;
   if (refusal?.code === 'namespace-limit' && refusal.until) return [refusal.until];
   return [...(refusal && 'conflict' in refusal ? [refusal] : []), ...unmet].flatMap(({ conflict: { obstacle } }) => {
     if (obstacle.code === 'held-for-last-owner') return obstacle.until;

@@ -36,7 +36,7 @@ export function plan(observed: Observed, leases: LeaseView, now: number): Plan {
     const releasing = draft.markOthers([], !service || service.metadata.deletionTimestamp !== undefined);
     if (service && ownership !== 'none') draft.noteForeign(service, state);
     else draft.dropForeign(() => false);
-    const waiting = state.usedPorts.waiters.of(key) && 'remove';
+    const waiting = state.waiters.of(key) && 'remove';
     return {
       kind: 'not-ours',
       ownership: ownership === 'none' ? ownership : 'foreign',
@@ -53,7 +53,7 @@ export function plan(observed: Observed, leases: LeaseView, now: number): Plan {
     return { kind: 'frozen', decision, changes: [], otherWriter, ...planFrozen(observed, service, leases.of(key)) };
   }
   // Neither of these next two takes a port, so neither needs to check the leases in its way.
-  const unchecked = { ...decision, blockers: [] };
+  const unchecked = { ...decision, premises: { ...decision.premises, blockers: [] } };
   const isRunning = leases.of(key).some((lease) => lease.state === 'bound' || lease.state === 'releasing');
   if (!isRunning && ingressOf(service).length === 0 && state.usedPorts.waitMs(now))
     return { kind: 'await-nodes', decision: unchecked, changes: [], nodes: state.usedPorts.unreported() };
@@ -93,7 +93,7 @@ export function plan(observed: Observed, leases: LeaseView, now: number): Plan {
       );
     },
     naming: chooseHostName(service, decision, state, leases, now),
-    waiting: planWaiting(service, decision, state.usedPorts.waiters),
+    waiting: planWaiting(service, decision, state.waiters),
     ...other,
   };
 }
@@ -107,7 +107,7 @@ function otherStatusOf({ service, state }: Observed, leases: LeaseView): OtherSt
 
 function planWaiting(
   service: Service,
-  { pool, awaits = [], hasTurn }: Decision,
+  { pool, wishes: { awaits, hasTurn } }: Decision,
   waiters: Waiters,
 ): WaitingChange | undefined {
   const waiter = pool && hasTurn ? waiterFor(service, pool.name, awaits, waiters) : undefined;

@@ -2,10 +2,11 @@ import { ApiError } from '../kube/api-error.js';
 import { splitKey } from '../kube/service.js';
 import type { Clock } from '../util/clock.js';
 import { delay } from '../util/clock.js';
-import { NamespaceTurns } from './namespace-turns.js';
 
-const CONCURRENCY = 16;
-const CONCURRENCY_WHILE_YIELDING = 4;
+const MAX_TASKS = 32;
+const MAX_TASKS_PER_NAMESPACE = 16;
+/** While a review, an urgent task or another namespace's work is under way, both limits are this many times smaller. */
+const NARROWING = 4;
 const MAX_WAITING = 1000;
 /** Timers that are due together are spread out, so that an API server that has just come back is not flooded. */
 const TIMER_SPACING_MS = 10;
@@ -39,9 +40,11 @@ export class WorkQueue {
   /** By namespace, in the order of their turns. Each namespace's oldest task comes first. */
   private readonly waiting = new Map<string, Set<Task>>();
   private waitingCount = 0;
-  /** By namespace, the number of its tasks that are running. */
-  private readonly busy = new Map<string, number>();
-  readonly turns: NamespaceTurns;
+  /** By namespace: how many slots it uses, and how many tasks and reviews it has under way. */
+  private readonly slots = new Map<string, number>();
+  private readonly underWay = new Map<string, number>();
+  /** By namespace: the end of its last large review. */
+  private readonly largeReviews = new Map<string, Promise<unknown>>();
   /** The newest last. */
   private readonly urgent: Task[] = [];
   private readonly running = new Map<string, Promise<void>>();
@@ -54,15 +57,23 @@ export class WorkQueue {
   private isSkipped = false;
   private nextTimerAt = 0;
 
-  constructor(private readonly clock: Clock) {
-    this.turns = new NamespaceTurns(clock);
+  constructor(private readonly clock: Clock) {}
+
+  /** How many tasks wait for their turn. */
+  get depth(): number {
+    return this.waitingCount;
+  }
+
+  /** Whether several namespaces have work under way. */
+  get isContended(): boolean {
+    return this.underWay.size > 1;
   }
 
   run<T>(key: string, work: () => Promise<T>, options: TaskOptions = {}): Promise<T> {
     return new Promise((resolve, reject) => {
       const namespace = key.includes('/') ? splitKey(key).namespace : '';
       const inTurn = (): Promise<T> =>
-        options.coordinates ? delay(this.clock, 0).then(work) : this.turns.take(namespace, work);
+        options.coordinates ? delay(this.clock, 0).then(work) : this.counted(namespace, work);
       const task = { ...options, key, namespace, start: () => inTurn().then(resolve, reject) };
       this.waiting.set(namespace, (this.waiting.get(namespace) ?? new Set<Task>()).add(task));
       this.waitingCount++;
@@ -92,9 +103,28 @@ export class WorkQueue {
     throw new ApiError(503, `the limit of ${MAX_WAITING} waiting reconciles is reached: send the event again later`);
   }
 
-  /** Runs a review in its namespace's turn. It needs no slot, and narrows the queue. */
+  /** A review needs no slot, and narrows the queue. A namespace's large ones run one at a time, since each stalls all. */
   review<T>(namespace: string, work: () => Promise<T>, isLarge = false): Promise<T> {
-    return this.yieldTo(this.turns.take(namespace, work, isLarge));
+    const earlier = (isLarge && this.largeReviews.get(namespace)) || Promise.resolve();
+    const result = earlier.then(() => this.counted(namespace, work));
+    if (isLarge) {
+      const forget = (): void =>
+        void (this.largeReviews.get(namespace) === ended && this.largeReviews.delete(namespace));
+      const ended: Promise<void> = result.then(forget, forget);
+      this.largeReviews.set(namespace, ended);
+    }
+    return this.yieldTo(result);
+  }
+
+  private async counted<T>(namespace: string, work: () => Promise<T>): Promise<T> {
+    count(this.underWay, namespace, 1);
+    try {
+      // Work that a cache answers does no I/O, so without this break a run of it would keep other requests out.
+      await delay(this.clock, 0);
+      return await work();
+    } finally {
+      count(this.underWay, namespace, -1);
+    }
   }
 
   /** Narrows the queue until `work` is done. */
@@ -114,23 +144,22 @@ export class WorkQueue {
 
   /** The newest urgent task and the oldest of all take turns, so that a backlog neither delays the one nor starves. */
   private next(): Task | undefined {
-    const hasSlot = this.slotsInUse < (this.yieldingTo > 0 ? CONCURRENCY_WHILE_YIELDING : CONCURRENCY);
+    const narrowing = this.yieldingTo > 0 || this.isContended ? NARROWING : 1;
+    const hasSlot = (namespace: string): boolean =>
+      this.slotsInUse < MAX_TASKS / narrowing && (this.slots.get(namespace) ?? 0) < MAX_TASKS_PER_NAMESPACE / narrowing;
     // One urgent task at a time needs no slot.
-    if (!this.isSkipped || (hasSlot && !this.lastWasUrgent)) {
-      const urgent = this.newestUrgent();
-      if (urgent) return urgent;
-    }
-    // A namespace with nothing running does not wait for another's slots, up to twice their number.
-    for (const [namespace, tasks] of this.waiting) {
-      if (!hasSlot && (this.busy.has(namespace) || this.slotsInUse >= 2 * CONCURRENCY)) continue;
-      for (const task of tasks) if (!this.running.has(task.key)) return task;
-    }
+    const urgent = this.newestUrgent();
+    if (urgent && (!this.isSkipped || (hasSlot(urgent.namespace) && !this.lastWasUrgent))) return urgent;
+    for (const [namespace, tasks] of this.slotsInUse < MAX_TASKS / narrowing ? this.waiting : [])
+      for (const task of hasSlot(namespace) ? tasks : []) if (!this.running.has(task.key)) return task;
     return undefined;
   }
 
   private newestUrgent(): Task | undefined {
-    for (let task = this.urgent.pop(); task; task = this.urgent.pop())
+    for (let task = this.urgent.at(-1); task; task = this.urgent.at(-1)) {
       if (this.waiting.get(task.namespace)?.has(task) && !this.running.has(task.key)) return task;
+      this.urgent.pop();
+    }
     return undefined;
   }
 
@@ -143,19 +172,14 @@ export class WorkQueue {
     this.waiting.delete(namespace);
     if (others?.size) this.waiting.set(namespace, others);
     this.waitingCount--;
-    const count = (change: number): void => {
-      const running = (this.busy.get(namespace) ?? 0) + change;
-      if (running > 0) this.busy.set(namespace, running);
-      else this.busy.delete(namespace);
-    };
-    count(1);
+    count(this.slots, namespace, slots);
     this.slotsInUse += slots;
     this.isSkipped ||= skips;
     if (slots > 0) this.lastWasUrgent = task.urgent === true;
     const finish = (): void => {
       this.running.delete(task.key);
       this.slotsInUse -= slots;
-      count(-1);
+      count(this.slots, namespace, -slots);
       if (skips) this.isSkipped = false;
       this.startWaiting();
     };
@@ -189,4 +213,10 @@ export class WorkQueue {
     const timer = { failures, cancel: clock.after(ms, onDue) };
     this.timers.set(key, timer);
   }
+}
+
+function count(counts: Map<string, number>, key: string, change: number): void {
+  const next = (counts.get(key) ?? 0) + change;
+  if (next > 0) counts.set(key, next);
+  else counts.delete(key);
 }

@@ -22,7 +22,7 @@ import { doneWith } from './outcome.js';
 import { problemsOf } from './plan.js';
 import type { ActivePlan, AwaitNodesPlan, DelegatePlan, FrozenPlan, Plan } from './plan-types.js';
 import { caveatsIn, isActive, releasingIn } from './plan-types.js';
-import type { Done, Memory, Retry } from './result.js';
+import type { Done, Memory, Retry, ServiceState } from './result.js';
 import { retry } from './result.js';
 import { statusCut, writeStatus } from './status.js';
 
@@ -39,8 +39,6 @@ export interface ReconcileOptions {
   nested?: boolean;
   /** Called once its leases are stored. */
   onLeased?(): void;
-  /** Awaited before each further attempt, so that other work can go first. */
-  giveWay?(): Promise<void>;
 }
 
 interface Clients extends ObserveSources {
@@ -57,11 +55,24 @@ const MAX_ATTEMPTS = 40;
 export class Reconciler {
   private readonly contention: StatusContention;
 
-  constructor(private readonly clients: Clients) {
+  constructor(
+    private readonly clients: Clients,
+    private readonly onResult: (result: ServiceState | 'error') => void,
+  ) {
     this.contention = new StatusContention(clients.api.clock);
   }
 
   async reconcile(key: ServiceKey, options: ReconcileOptions): Promise<Done> {
+    let done: Done | undefined;
+    try {
+      done = await this.attemptUntilDone(key, options);
+      return done;
+    } finally {
+      this.onResult(done?.state ?? 'error');
+    }
+  }
+
+  private async attemptUntilDone(key: ServiceKey, options: ReconcileOptions): Promise<Done> {
     const { log, services, ledger } = this.clients;
     const fromCache = options.fromCache && services.cache.isLive && ledger.cache.isCurrent;
     let memory: Memory = { reading: fromCache ? 'cache' : 'fresh', marks: new Set(), hostRefused: new Map() };
@@ -76,7 +87,6 @@ export class Reconciler {
       log.debug({ service: key, reason: result.reason }, 'reconciling again');
       memory = { ...memory, ...result.remember };
       memory.reading = memory.marks.size > 0 || memory.closes ? 'in-order' : 'fresh';
-      await options.giveWay?.();
     }
   }
 

@@ -4,13 +4,15 @@ import type { Api } from '../kube/api.js';
 import { METADATA_ONLY } from '../kube/api.js';
 import { ignoring } from '../kube/api-error.js';
 import { Cached, coalesced } from '../kube/cached.js';
-import type { Service } from '../kube/objects.js';
+import type { ConfigMap, Service } from '../kube/objects.js';
 import { pathOf } from '../kube/paths.js';
 import type { ServiceKey } from '../kube/service.js';
-import { mappingsIn, mayExist } from '../model/mapping.js';
+import { mayExist } from '../model/mapping.js';
 import type { ClusterNode } from '../model/network.js';
-import type { UsedPortsRecord, UsedPortsRecords } from '../model/port-user.js';
+import { NodeReports } from '../model/node-reports.js';
+import type { UsedPortsRecord } from '../model/port-user.js';
 import type { Waiter } from '../model/waiters.js';
+import { Waiters } from '../model/waiters.js';
 import { scanCluster, widened } from './scan.js';
 import {
   CLUSTER_RECORD,
@@ -27,9 +29,19 @@ import { parseWaiting, saveWaiter, WAITING_RECORD } from './waiting.js';
 /** How long after the first start pending Services wait for `portlease node` to report from each node. */
 const FIRST_REPORT_MS = 60_000;
 
+/** The records that one list brings. */
+export interface Records {
+  /** The sweep's record of used ports. It is missing until the first scan. */
+  scan?: UsedPortsRecord;
+  nodeReports: NodeReports;
+  waiters: Waiters;
+  /** The record of names as it is stored, for `NameStore` to read, and when the list began. */
+  names: { stored?: ConfigMap; readAt: number };
+}
+
 /** Reads and writes the records of used ports and of waiting Services. Its list also brings the record of names. */
 export class RecordSource {
-  private readonly records: Cached<UsedPortsRecords>;
+  private readonly records: Cached<Records>;
   /** One at a time, since they would only lose races to each other. */
   private readonly waitingWrites = new PQueue({ concurrency: 1 });
   /** A scan that was not stored, for a command that writes nothing. */
@@ -37,7 +49,7 @@ export class RecordSource {
   private firstScan?: Promise<void>;
 
   /** The nodes' mappings, by a read that begins after the call. */
-  readonly freshMappings = coalesced(async () => mappingsIn(await this.read()));
+  readonly freshMappings = coalesced(async () => (await this.read()).nodeReports.mappings);
 
   constructor(
     private readonly api: Api,
@@ -48,7 +60,7 @@ export class RecordSource {
   }
 
   /** As a watch reports them, or at most two seconds old. */
-  get(): Promise<UsedPortsRecords> {
+  get(): Promise<Records> {
     return this.records.get();
   }
 
@@ -60,7 +72,7 @@ export class RecordSource {
   scanFirst(poolAddresses: () => Promise<Set<string> | undefined>): Promise<void> {
     const scan = async (): Promise<void> => {
       this.forget();
-      if (!(await this.get()).cluster) await this.scan(await listServices(this.api), await poolAddresses());
+      if (!(await this.get()).scan) await this.scan(await listServices(this.api), await poolAddresses());
     };
     this.firstScan ??= scan().finally(() => {
       this.firstScan = undefined;
@@ -99,7 +111,7 @@ export class RecordSource {
 
   /** Deletes the records of nodes that are gone, and those of a DaemonSet that is gone, since nothing updates them. */
   async dropAbandoned(nodes: ClusterNode[]): Promise<void> {
-    const records = [...(await this.get()).nodes];
+    const records = [...(await this.get()).nodeReports.byNode];
     const daemonSetGone = records.some(([, record]) => record.fromDaemonSet) && !(await this.hasNodeDaemonSet());
     for (const [name, record] of records) {
       if (record.mappings?.some((mapping) => mayExist(mapping, this.api.serverTime()))) continue;
@@ -120,21 +132,22 @@ export class RecordSource {
     );
   }
 
-  private async read(): Promise<UsedPortsRecords> {
+  private async read(): Promise<Records> {
     const readAt = this.api.clock.now();
     const configMaps = await this.api.list(pathOf('ConfigMap', this.namespace), {
       query: { labelSelector: USED_PORTS_LABEL },
     });
-    const records: UsedPortsRecords = { cluster: this.preview, nodes: new Map(), names: { readAt } };
-    for (const configMap of configMaps) {
+    const named = (name: string): ConfigMap | undefined => configMaps.find(({ metadata }) => metadata.name === name);
+    const ofNodes = configMaps.flatMap((configMap): [string, UsedPortsRecord][] => {
       const { name } = configMap.metadata;
-      const record = parseRecord(configMap);
-      if (name === CLUSTER_RECORD) records.cluster ??= record;
-      else if (name === WAITING_RECORD) records.waiting = parseWaiting(configMap);
-      else if (name === NAMES_RECORD) records.names = { stored: configMap, readAt };
-      else if (record && name.startsWith(NODE_RECORD_PREFIX))
-        records.nodes.set(name.slice(NODE_RECORD_PREFIX.length), record);
-    }
-    return records;
+      const record = name.startsWith(NODE_RECORD_PREFIX) && parseRecord(configMap);
+      return record ? [[name.slice(NODE_RECORD_PREFIX.length), record]] : [];
+    });
+    return {
+      scan: this.preview ?? parseRecord(named(CLUSTER_RECORD)),
+      nodeReports: new NodeReports(new Map(ofNodes)),
+      waiters: new Waiters(parseWaiting(named(WAITING_RECORD))),
+      names: { stored: named(NAMES_RECORD), readAt },
+    };
   }
 }

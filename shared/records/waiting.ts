@@ -48,7 +48,7 @@ export async function saveWaiter(api: Api, namespace: string, holder: ServiceKey
   const path = pathOf('ConfigMap', namespace, WAITING_RECORD);
   const stored = await api.get(path);
   const recorded = parseWaiting(stored);
-  if (waiter && !new Waiters(recorded).hasRoomFor(holder, waiter.grants.length)) return;
+  if (waiter && !new Waiters(recorded).hasRoomFor(waiter)) return;
   const entries = [...recorded.filter((each) => each.holder !== holder), ...(waiter ? [waiter] : [])];
   if (entries.length === 0) return stored && api.delete(path, stored);
   const text = JSON.stringify(entries.map(({ grants, ...rest }) => ({ ...rest, ports: formatAssigned(grants) })));

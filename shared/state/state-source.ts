@@ -1,5 +1,6 @@
 import { Addresses } from '../addresses/addresses.js';
 import type { ClusterState } from '../allocator/cluster-state.js';
+import { NOTHING_READ } from '../allocator/other-services.js';
 import type { NetworkSource } from '../cluster/network.js';
 import type { ConfigSource } from '../config/source.js';
 import type { Api } from '../kube/api.js';
@@ -13,7 +14,7 @@ import type { HostRefusal } from '../model/refusal.js';
 import { UsedPorts } from '../model/used-ports.js';
 import type { NameStore } from '../names/record.js';
 import type { NamingState } from '../names/state.js';
-import type { RecordSource } from '../records/source.js';
+import type { RecordSource, Records } from '../records/source.js';
 import type { RouteSource } from '../routes/source.js';
 import { ExpiringMap } from '../util/expiring-map.js';
 
@@ -40,7 +41,7 @@ const HOST_REFUSAL_MS = 600_000;
 export class StateSource {
   /** The ports that an agent's host refused lately, by `portName`. Losing this in a restart costs only one more try. */
   readonly hostRefusals: ExpiringMap<HostRefusal>;
-  private indexed?: UsedPorts;
+  private indexed?: { records: Records; usedPorts: UsedPorts };
 
   constructor(
     private readonly api: Api,
@@ -63,9 +64,9 @@ export class StateSource {
     ]);
     if (configError && !evenIfBroken) throw configError;
     const network = await this.network.get(selectedLabels(config));
-    if (this.indexed?.records !== records || this.indexed.nodes !== network.nodes)
-      this.indexed = new UsedPorts(records, network.nodes);
-    const usedPorts = this.indexed;
+    if (this.indexed?.records !== records || this.indexed.usedPorts.nodes !== network.nodes)
+      this.indexed = { records, usedPorts: new UsedPorts(records.scan, records.nodeReports.byNode, network.nodes) };
+    const { usedPorts } = this.indexed;
     const routing = await (assumed ? this.routes.preview(config) : this.routes.get(config));
     const selects = config.pools.some((pool) => pool.namespaceSelector);
     return {
@@ -74,12 +75,15 @@ export class StateSource {
       configError,
       network,
       usedPorts,
+      nodeReports: records.nodeReports,
+      waiters: records.waiters,
+      others: NOTHING_READ,
       names: this.names.current(records.names),
       routing,
       addresses: new Addresses(config, network.nodes, this.host?.interfaces()),
-      namespaceLabels: selects ? await this.namespaceLabels(namespace) : undefined,
+      namespaceLabels: selects ? await this.namespaceLabels(namespace) : new Map(),
       manages: this.host?.manages ?? ((pool) => pool === undefined || !needsAgent(pool)),
-      recentlyRefused: this.hostRefusals.toMap(),
+      hostRefusals: { now: new Map(), lately: this.hostRefusals.toMap() },
     };
   }
 

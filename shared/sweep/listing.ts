@@ -86,7 +86,7 @@ export async function listEverything(from: ListingSources, listed: Service[]): P
       .flatMap((lease) => (lease.state === 'reserved' || lease.state === 'remembered' ? [] : lease.holder)),
     ...inventories.flatMap(([, inventory]) => inventory.keys),
     ...stored.keys,
-    ...state.usedPorts.waiters.all.map(({ holder }) => holder),
+    ...state.waiters.all.map(({ holder }) => holder),
     ...state.names.all.flatMap(({ holder, heldUntil }) => (heldUntil ? [] : holder)),
   ];
   const keys = [...new Set(mentioned.filter((key) => !live.has(key))), ...live.keys()];

@@ -168,14 +168,16 @@ function isWorthAnotherTry({ plan, problems }: Drift, leaving: Set<string>): boo
   const { kind, decision } = plan;
   if (kind === 'delegate' || kind === 'frozen' || kind === 'not-ours' || problems.length === 0) return false;
   if (problems.some((problem) => problem !== decision?.refusal)) return true;
-  return isBlockedByReservation(plan) || (decision?.blockers ?? []).some((lease) => leaving.has(tenureOf(lease)));
+  return (
+    isBlockedByReservation(plan) || (decision?.premises.blockers ?? []).some((lease) => leaving.has(tenureOf(lease)))
+  );
 }
 
-function expiredIn(leases: LeaseView, { config, usedPorts }: ClusterState, now: number): Lease[] {
+function expiredIn(leases: LeaseView, { config, waiters }: ClusterState, now: number): Lease[] {
   return leases.all().filter((lease) => {
     if (lease.state !== 'remembered') return !isLeased(lease, now);
     const { rememberForMs = DAY_MS, holdForMs = 0 } = poolNamed(config, lease.pool) ?? {};
-    const isAwaited = usedPorts.waiters.at(lease.pool, lease).length > 0;
+    const isAwaited = waiters.at(lease.pool, lease).length > 0;
     return now - lease.since >= Math.max(rememberForMs, holdForMs, isAwaited ? COME_BACK_MS : 0);
   });
 }

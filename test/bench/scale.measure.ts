@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import PQueue from 'p-queue';
 import { expect, onTestFinished, test } from 'vitest';
-import { ROOT } from '../support/processes.js';
+import { podEnvironment, ROOT } from '../support/processes.js';
 import { service } from '../support/services.js';
 import { onePool, TestCluster } from '../support/test-cluster.js';
 import { interleaved, record, timed } from './method.js';
@@ -15,7 +15,7 @@ async function clusterOf(count) {
   const replica = await k.serve(['--sweep-seconds=3600', '--leader-seconds=3600'], {
     tls: [],
     program,
-    env: { MALLOC_ARENA_MAX: '1', MALLOC_MMAP_THRESHOLD_: '131072' },
+    env: podEnvironment(),
   });
   const queue = new PQueue({ concurrency: 4 });
   await queue.addAll(

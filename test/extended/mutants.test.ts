@@ -109,9 +109,9 @@ test.each([
     /^not given back/,
     [
       [
-        'shared/allocator/choose.ts',
-        'this.placeAsBefore(this.availability.remembered().filter(staysWithTwin))',
-        'undefined',
+        'shared/allocator/rules/usual.ts',
+        'outside - port.port, grantOf(port, outside));',
+        'outside - port.port, grantOf(port, outside));\n  if (byShift.size > 1) return undefined;',
       ],
     ],
   ],

@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import { Controller } from '../../server/controller.js';
 import { Watches } from '../../server/watches.js';
 import { admit } from '../../shared/admission/admit.js';
+import { reviewOf } from '../../shared/admission/candidate.js';
 import { LEDGER_LABEL } from '../../shared/annotations/names.js';
 import { ApiError } from '../../shared/kube/api-error.js';
 import { LEADER_LEASE, runElection } from '../../shared/kube/election.js';
@@ -209,7 +210,7 @@ class Simulation {
       host.after(host.latency(), async () => {
         const until = deadline();
         const answer = await cluster.queue
-          .review(namespace, () => admit(cluster, request, until))
+          .review(namespace, () => admit(cluster, reviewOf(request), until))
           .catch((error) => this.expect(error));
         this.scheduler.after(host.latency(), () => resolve(answer, cancel()));
       });

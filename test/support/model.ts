@@ -1,8 +1,12 @@
 import { Addresses } from '../../shared/addresses/addresses.js';
+import { NOTHING_READ } from '../../shared/allocator/other-services.js';
 import { parseConfig } from '../../shared/config/parse.js';
+import { keyOf } from '../../shared/kube/service.js';
 import { Draft } from '../../shared/ledger/snapshot.js';
 import { Names } from '../../shared/model/names.js';
+import { NodeReports } from '../../shared/model/node-reports.js';
 import { UsedPorts } from '../../shared/model/used-ports.js';
+import { Waiters } from '../../shared/model/waiters.js';
 import { portsOf, service } from './services.js';
 
 // Inputs for the pure rules, written briefly.
@@ -34,27 +38,31 @@ export function clusterState({
   names = [],
   reports = {},
   routing = undefined,
+  others = [],
   ...rest
 } = {}) {
   const withAddresses = pools.map((pool, index) => ({ addresses: [`192.0.2.${10 + index}`], ...pool }));
   const config = parseConfig(JSON.stringify({ pools: withAddresses, ...rest }));
+  const byNode = new Map([
+    ...Object.entries(listeners).map(([node, users]) => [node, { users }]),
+    ...Object.entries(reports).map(([node, report]) => [node, { users: [], ...report }]),
+  ]);
   return {
     config,
     routing,
     names: new Names(names),
     namespace: 'portlease-system',
     network: { nodes, ovn: false, defaultFamily: 'IPv4', ...network },
-    usedPorts: new UsedPorts(
-      {
-        cluster: { users, waitUntil },
-        waiting,
-        nodes: new Map([
-          ...Object.entries(listeners).map(([node, users]) => [node, { users }]),
-          ...Object.entries(reports).map(([node, report]) => [node, { users: [], ...report }]),
-        ]),
-      },
-      nodes,
-    ),
+    usedPorts: new UsedPorts({ users, waitUntil }, byNode, nodes),
+    nodeReports: new NodeReports(byNode),
+    waiters: new Waiters(waiting),
+    others: {
+      ...NOTHING_READ,
+      behind: (key) =>
+        others.some((each) => keyOf(each) === key) ? others.filter((each) => keyOf(each) === key) : 'unread',
+    },
+    hostRefusals: { now: new Map(), lately: new Map() },
+    namespaceLabels: new Map(),
     addresses: new Addresses(config, nodes),
     manages: (pool) => agent || !pool?.capabilities.needsAgent,
   };

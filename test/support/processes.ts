@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { expect } from 'vitest';
+import { parse } from 'yaml';
 import { poll } from '../../server/waiting.js';
 
 export const ROOT = resolve(import.meta.dirname, '../..');
@@ -65,4 +66,13 @@ export async function succeed(command, options = {}) {
   const { code, stdout, stderr } = await run(command, options);
   expect(code, `${command.join(' ')}\n${stdout}\n${stderr}`).toBe(0);
   return stdout;
+}
+
+/** The memory settings that the chart gives a replica's pod. */
+export function podEnvironment(root = ROOT) {
+  const [{ env }] = parse(readFileSync(resolve(root, 'deploy/chart/workloads/server.yaml'), 'utf8')).spec.template.spec
+    .containers;
+  return Object.fromEntries(
+    env.filter(({ name }) => name.startsWith('MALLOC_')).map(({ name, value }) => [name, value]),
+  );
 }

@@ -3,7 +3,6 @@ import { decide } from '../../shared/allocator/decide.js';
 import { announcementsOf } from '../../shared/annotations/announcements.js';
 import { formatAssigned } from '../../shared/annotations/assigned.js';
 import { parsePins } from '../../shared/annotations/pins.js';
-import { keyOf } from '../../shared/kube/service.js';
 import { describeProblem } from '../../shared/messages/problems.js';
 import { clusterState, ledgerOf, NOW, stored } from '../support/model.js';
 import { numbers } from '../support/services.js';
@@ -11,9 +10,8 @@ import { numbers } from '../support/services.js';
 const PIN = 'portlease.dev/pin';
 
 /** The outside ports, or the refusal's words. `others` are the stored Services that the decision may read. */
-function outcome(service, leases = [], { others = [], ...config } = {}) {
-  const services = new Map(others.map((other) => [keyOf(other), [other]]));
-  const decision = decide(service, { ...clusterState(config), services }, ledgerOf(leases), NOW);
+function outcome(service, leases = [], config = {}) {
+  const decision = decide(service, clusterState(config), ledgerOf(leases), NOW);
   return decision.refusal ? describeProblem(decision.refusal) : decision.grants.map(({ outside }) => outside);
 }
 
@@ -85,8 +83,8 @@ describe('a Service with the selector and target of a holder', () => {
       selector: { app: 'web' },
     });
   const inherits = (service, lease) => {
-    const state = { ...clusterState(), services: new Map([['ns/old', [web('old')]]]) };
-    return formatAssigned(decide(service, state, ledgerOf([lease, '81 other']), NOW).inherits);
+    const state = clusterState({ others: [web('old')] });
+    return formatAssigned(decide(service, state, ledgerOf([lease, '81 other']), NOW).wishes.inherits);
   };
   test('inherits nothing once it is five minutes old', () => {
     const made = (seconds) => {
@@ -102,12 +100,12 @@ describe('a Service with the selector and target of a holder', () => {
     ['remembered', -60_000, 1],
     ['remembered', -180_000, 0],
   ])('with a %s lease whose time ends in %i ms, it inherits %i', (state, left, count) => {
-    const config = { ...clusterState(), services: new Map([['ns/old', [web('old')]]]) };
-    const [lease] = decide(web('new'), config, ledgerOf(['80 old']), NOW).heirMarks;
+    const config = clusterState({ others: [web('old')] });
+    const [lease] = decide(web('new'), config, ledgerOf(['80 old']), NOW).wishes.heirMarks;
     const ledger = ledgerOf(['20000 new 80']);
     ledger.apply([{ put: { ...lease, state, heir: { ...lease.heir, until: NOW + left } } }]);
-    const { grants, inherits } = decide(web('new'), config, ledger, NOW);
-    expect(inherits.length + grants.filter(({ outside }) => outside === 80).length).toBe(count);
+    const { grants, wishes } = decide(web('new'), config, ledger, NOW);
+    expect(wishes.inherits.length + grants.filter(({ outside }) => outside === 80).length).toBe(count);
   });
   test.each([
     ['inherits its port', web('new'), '80 old', '80/TCP=80'],

@@ -94,33 +94,16 @@ test("namespaces take turns, and one with nothing running does not wait for anot
   expect(started.indexOf('blue4')).toBeLessThan(34);
 });
 
-test('a busy namespace gives way to a quiet one, but for a second at most', async () => {
-  const { scheduler, queue } = setUp();
-  const starts = [];
-  const began = scheduler.now;
-  const flood = async () => {
-    while (scheduler.now < began + 8000)
-      await queue.review('red', () => scheduler.sleep(10, starts.push(scheduler.now - began)));
-  };
-  scheduler.after(3000, () => void queue.review('blue', () => scheduler.sleep(200)));
-  scheduler.after(5000, () => void queue.review('green', () => scheduler.sleep(60_000)));
-  await scheduler.run(flood());
-  expect(starts.filter((ms) => ms > 3000 && ms < 3200)).toEqual([]);
-  expect(starts.filter((ms) => ms > 3200 && ms < 3300).length).toBeGreaterThan(0);
-  expect(starts.filter((ms) => ms > 5000 && ms < 6100).length).toBeGreaterThan(0);
-});
-
-test('a namespace with many tasks at once gives way to one that is just as steadily at work with one', async () => {
-  const { scheduler, queue } = setUp();
-  const [began, starts] = [scheduler.now, { red: [], blue: [] }];
-  const loop = async (namespace) => {
-    while (scheduler.now < began + 5000)
-      await queue.review(namespace, () => scheduler.sleep(10, starts[namespace].push(scheduler.now - began)));
-  };
-  await scheduler.run(Promise.all(['blue', ...Array(8).fill('red')].map(loop)));
-  expect(starts.blue.length).toBe(500);
-  expect(starts.red.length).toBeLessThan(150);
-  expect(starts.red.filter((ms) => ms > 3000).length).toBeGreaterThan(0);
+test('a namespace runs only 4 tasks at once while another has work under way, and all together 8', async () => {
+  for (const [namespaces, most] of [
+    [['red'], 4],
+    [['red', 'green', 'yellow'], 8],
+  ]) {
+    const { scheduler, queue, running, backlog } = setUp();
+    void queue.run('blue/slow', () => scheduler.sleep(60_000), { urgent: true });
+    await scheduler.run(Promise.all(namespaces.flatMap((namespace) => backlog(50, namespace))));
+    expect(running.most).toBe(most);
+  }
 });
 
 test("a namespace's large reviews run one at a time, also after one fails, and hold up no others", async () => {

@@ -1,0 +1,91 @@
+import { splitKey } from '../../kube/service.js';
+import { isKeptFor } from '../../model/pool.js';
+import type { PortUser } from '../../model/port-user.js';
+import type { Port, Protocol } from '../../model/ports.js';
+import { inSpans, outsideOf, portName } from '../../model/ports.js';
+import type { Conflict, Refusal } from '../../model/refusal.js';
+import { isBrieflyHeld } from '../../model/refusal.js';
+import type { Availability } from '../availability.js';
+import { grantOf, type Placing } from '../placing.js';
+import { RangeSearch } from '../range-search.js';
+import { otherProtocol } from '../siblings.js';
+
+/**
+ * The lowest free ports, largest group first, and those that are kept for its namespace before the pool's range.
+ * Ports that are remembered for other Services are the last resort.
+ */
+export function lowestFreePorts(placing: Placing, groups: Port[][]): Refusal | undefined {
+  if (groups.length === 0) return undefined;
+  const { availability, claim, pool } = placing;
+  /** What uses ports of the range without a lease, with the number of such ports. */
+  const users = new Map<PortUser, number>();
+  const isFree = (port: number, protocol: Protocol): boolean => {
+    if (availability.leaseOn(port, protocol)) return false;
+    const obstacle = conflictOn(placing, port, protocol)?.obstacle;
+    if (obstacle?.code === 'used-on-node') users.set(obstacle.user, (users.get(obstacle.user) ?? 0) + 1);
+    return !obstacle;
+  };
+  const isUnwanted = (port: number, protocol: Protocol): boolean =>
+    !availability.isRemembered(availability.lastLeaseOn({ port, protocol })) && isFree(port, protocol);
+  const nextUnleased = availability.nextFree.bind(availability);
+  const ofNamespace = pool.namespaceRanges.get(splitKey(claim.holder).namespace);
+  const searches = [...(ofNamespace ? [ofNamespace] : []), pool.range].flatMap((range) =>
+    [isUnwanted, isFree].map((test) => ({
+      search: new RangeSearch(range, test, nextUnleased),
+      isLastResort: test === isFree,
+    })),
+  );
+  for (const group of groups.sort((a, b) => b.length - a.length)) {
+    let found: number | undefined;
+    for (const { search, isLastResort } of searches)
+      found ??= (isLastResort ? undefined : search.find(withRoomForSibling(availability, group))) ?? search.find(group);
+    const base = found;
+    if (base === undefined) return waitForRoom(placing, group) ?? poolFull(placing, group, users);
+    const grants = group.map((port) => grantOf(port, base + port.port - (group[0]?.port ?? 0)));
+    placing.take(grants);
+    for (const grant of groups.length > 1 ? grants : [])
+      for (const { search } of searches) search.markTaken(outsideOf(grant));
+  }
+  return undefined;
+}
+
+/** No Service port is 0, so none of the exceptions for a port's own number applies. */
+function conflictOn(placing: Placing, outside: number, protocol: Protocol): Conflict | undefined {
+  return placing.conflict({ port: 0, protocol, outside });
+}
+
+/** The group, with each number's other protocol if that is held too. A sibling that comes later can then follow. */
+function withRoomForSibling(availability: Availability, group: Port[]): Port[] {
+  const own = new Set(group.map(portName));
+  return group.flatMap((port) => {
+    const protocol = otherProtocol(port.protocol);
+    const twin = protocol && { port: port.port, protocol };
+    return twin && !own.has(portName(twin)) && availability.leaseOn(twin.port, twin.protocol) ? [port, twin] : [port];
+  });
+}
+
+/** If the group will fit once a brief hold has ended, it waits for that. */
+function waitForRoom(placing: Placing, group: Port[]): Refusal | undefined {
+  const { availability, claim, pool } = placing;
+  const isSoonFree = (port: number, protocol: Protocol): boolean => {
+    const lease = availability.leaseOn(port, protocol);
+    if (lease && (lease.state !== 'reserved' || lease.holder === claim.holder)) return false;
+    const conflict = conflictOn(placing, port, protocol);
+    return !conflict || isBrieflyHeld(conflict);
+  };
+  const base = new RangeSearch(pool.range, isSoonFree, (port) => port).find(group);
+  if (base === undefined) return undefined;
+  const first = group[0]?.port ?? 0;
+  const conflict = group.map(({ port, protocol }) => conflictOn(placing, base + port - first, protocol)).find(Boolean);
+  if (conflict?.obstacle.code === 'requested') placing.addBlocker(conflict.obstacle.lease);
+  return conflict && { code: 'waits-for-hold', conflict };
+}
+
+function poolFull(placing: Placing, ports: Port[], users: Map<PortUser, number>): Refusal {
+  const { availability, claim, pool } = placing;
+  for (const lease of availability.leases.all()) {
+    const couldHelp = inSpans(pool.range, lease.port) || isKeptFor(pool, lease.port, claim.holder);
+    if (lease.pool === pool.name && couldHelp) placing.addBlocker(lease);
+  }
+  return { code: 'pool-full', pool, ports, users: [...users].sort((a, b) => b[1] - a[1]).map(([user]) => user) };
+}

@@ -1,0 +1,125 @@
+import type { RequestedPort } from '../../model/claim.js';
+import { groupsIn, ownNumber } from '../../model/pool.js';
+import type { Grant, Port } from '../../model/ports.js';
+import { inSpans, isPortNumber, portName } from '../../model/ports.js';
+import type { Refusal } from '../../model/refusal.js';
+import { addTo } from '../../util/lists.js';
+import { grantOf, type Placing } from '../placing.js';
+import { otherProtocol } from '../siblings.js';
+
+// The rules for the ports of a Service's spec that its owner has left to portlease.
+
+export function heldPorts(placing: Placing): undefined {
+  for (const port of placing.open()) {
+    const grant = port.inRange ? undefined : placing.kept.get(portName(port));
+    if (grant && !placing.isUsed(grant) && !isOnlyReserved(placing, grant)) placing.take([grant]);
+  }
+}
+
+/** A request that failed may have reserved a port's own number, which then counts for no more than a remembered one. */
+function isOnlyReserved({ availability, pool }: Placing, grant: Grant): boolean {
+  return (
+    grant.outside === ownNumber(pool, grant.port) &&
+    availability.leaseOn(grant.outside, grant.protocol)?.state === 'reserved'
+  );
+}
+
+/** The ports that it had: by its status, by its annotation, or by the ledger. */
+export function earlierPorts(placing: Placing): Refusal | undefined {
+  const { availability, claim, pool, kept } = placing;
+  // The ledger may have a port's own number for it from before its other protocol moved.
+  const byLedger = (): Grant[] =>
+    [...availability.remembered(), ...kept.values()].filter(
+      (grant) => grant.outside !== ownNumber(pool, grant.port) || !hasMovedTwin(placing, grant),
+    );
+  for (const read of [() => claim.inStatus, () => claim.annotated, byLedger]) {
+    const refusal = placing.open().length > 0 && giveBack(placing, read());
+    if (refusal) return refusal;
+  }
+  return undefined;
+}
+
+/** Ports that were side by side come back together, or not at all. */
+function giveBack(placing: Placing, previous: Grant[]): Refusal | undefined {
+  const had = new Map(previous.map((grant) => [portName(grant), grant.outside]));
+  const byShift = new Map<number, Grant[]>();
+  for (const port of had.size > 0 ? placing.open() : []) {
+    const outside = port.inRange ? undefined : had.get(portName(port));
+    if (outside !== undefined) addTo(byShift, outside - port.port, grantOf(port, outside));
+  }
+  for (const grants of [...byShift.values()].flatMap((each) => groupsIn(placing.pool, each))) {
+    const conflict = grants.every((grant) => mayHaveAgain(placing, grant)) ? placing.keepOrTake(grants) : undefined;
+    const waiting = conflict?.obstacle.code === 'requested' && placing.waitForHold(grants, grants, conflict);
+    if (waiting) return waiting;
+  }
+  return undefined;
+}
+
+function mayHaveAgain({ availability, claim, pool }: Placing, grant: Grant): boolean {
+  if (grant.outside === ownNumber(pool, grant.port)) return true;
+  if (inSpans(pool.neverMove, grant.port) || !isPortNumber(grant.outside)) return false;
+  // If the claim holds it, then it does so for a port that was removed, and the lease is about to be released.
+  return availability.leaseOn(grant.outside, grant.protocol)?.holder !== claim.holder && availability.couldGrant(grant);
+}
+
+/** A new port moves as far as the ports that it moves together with have. */
+export function besideItsNeighbours(placing: Placing): undefined {
+  const { claim, pool } = placing;
+  // A pinned or preferred port has left its group, and takes no other with it.
+  const members = (placing.open().length > 0 ? claim.requested : []).filter(
+    (port) => !port.inRange && !isPlacedByHand(placing, port),
+  );
+  for (const group of groupsIn(pool, members)) {
+    const [shift, other] = new Set(
+      group.flatMap((port) => placing.grantFor(port) ?? []).map(({ port, outside }) => outside - port),
+    );
+    if (!shift || other !== undefined) continue;
+    for (const ports of groupsIn(
+      pool,
+      group.filter((port) => !placing.grantFor(port)),
+    )) {
+      const grants = ports.map((port) => grantOf(port, port.port + shift));
+      if (grants.every((grant) => mayHaveAgain(placing, grant))) placing.tryToTake(grants);
+    }
+  }
+}
+
+/** Takes the numbers that the same app's Service for the other protocol has moved to, if they are free. */
+export function besideItsSibling(placing: Placing): undefined {
+  const { availability, pool } = placing;
+  for (const group of placing.openGroups().filter((ports) => placing.mayMove(ports))) {
+    for (const anchor of group) {
+      const outside = availability.context.siblings?.outsidePort(anchor);
+      if (outside === undefined) continue;
+      const grants = group.map((port) => grantOf(port, outside + port.port - anchor.port));
+      if (grants.every((grant) => inSpans(pool.range, grant.outside) && !placing.conflict(grant))) placing.take(grants);
+      break;
+    }
+  }
+}
+
+/** Ports that can't have their own numbers stay open if they may move, and are refused otherwise. */
+export function ownNumbers(placing: Placing): Refusal | undefined {
+  for (const ports of placing.openGroups()) {
+    // On its own number, a port whose other protocol has moved would make that number lead to two apps.
+    if (ports.some((port) => hasMovedTwin(placing, port)) && placing.mayMove(ports)) continue;
+    const own = ports.map((port) => grantOf(port, ownNumber(placing.pool, port.port)));
+    const conflict = placing.tryToTake(own);
+    const refusal = conflict && (placing.waitForHold(ports, own, conflict) ?? placing.refusalToMove(ports, conflict));
+    if (refusal) return refusal;
+  }
+  return undefined;
+}
+
+function isPlacedByHand(placing: Placing, port: RequestedPort): boolean {
+  const wanted = port.pin ?? port.prefer;
+  return wanted !== undefined && placing.grantFor(port)?.outside === wanted;
+}
+
+function hasMovedTwin(placing: Placing, { port, protocol }: Port): boolean {
+  const twin = placing.grantFor({ port, protocol: otherProtocol(protocol) ?? protocol });
+  if (!twin || twin.outside === ownNumber(placing.pool, port)) return false;
+  return placing.claim.requested.some(
+    (each) => each.port === port && each.protocol === twin.protocol && !isPlacedByHand(placing, each),
+  );
+}
