@@ -1,12 +1,15 @@
 import { setMaxListeners } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
 import { ownerOfHelper } from '../shared/annotations/helper-objects.js';
-import { ASSIGNED_PORTS, PUBLISHED_LABEL } from '../shared/annotations/names.js';
+import { ASSIGNED_PORTS } from '../shared/annotations/names.js';
 import type { Output } from '../shared/announce/output.js';
 import { serviceOfOutput } from '../shared/announce/outputs.js';
 import { externalPortsOf, trimmed } from '../shared/cluster/trim.js';
+import { concernedByHelper } from '../shared/dataplanes/helpers.js';
 import { serviceOfSlice } from '../shared/kube/endpoint-slices.js';
-import type { EndpointSlice, KubeObject, Pod, Service } from '../shared/kube/objects.js';
+import type { Concerned, Input } from '../shared/kube/input.js';
+import { input } from '../shared/kube/input.js';
+import type { EndpointSlice, Service } from '../shared/kube/objects.js';
 import { pathOf, UNFINISHED_PODS } from '../shared/kube/paths.js';
 import type { ServiceKey } from '../shared/kube/service.js';
 import { annotationOf, ingressOf, isServiceKey, keyOf } from '../shared/kube/service.js';
@@ -16,12 +19,11 @@ import type { Parts } from '../shared/portlease.js';
 import { awaitedIn } from '../shared/reconcile/outcome.js';
 import type { TaskOptions } from '../shared/reconcile/queue.js';
 import type { ServiceState } from '../shared/reconcile/result.js';
-import { ROUTER_REQUEST_LABEL } from '../shared/records/router-request.js';
 import { podUser } from '../shared/records/scan.js';
 import type { DriftReport } from '../shared/sweep/listing.js';
 import { delay, pacer } from '../shared/util/clock.js';
 import { logError } from '../shared/util/log.js';
-import { Summaries } from './summaries.js';
+import { Summaries } from './inputs/summaries.js';
 import { WaitingServices } from './waiting-services.js';
 import type { Watches, WatchListener } from './watches.js';
 
@@ -61,9 +63,11 @@ export class Controller implements WatchListener {
     this.schedule(SWEEP, cause, { coordinates: true }, (why, signal) => this.runSweep(why, signal));
   }
 
-  retryWaiting(ports: string[], cause: string): void {
-    if (this.waiting.wake(ports))
+  wake({ services = [], waitingFor = [], everyone }: Concerned, cause: string): void {
+    for (const key of services) this.enqueue(key, cause);
+    if (waitingFor.length > 0 && this.waiting.wake(waitingFor))
       this.schedule(RETRY_WAITING, cause, { coordinates: true }, (why, signal) => this.runWaiting(why, signal));
+    if (everyone) this.sweep(cause);
   }
 
   private schedule(
@@ -79,7 +83,7 @@ export class Controller implements WatchListener {
 
   /** Leads, until `signal` aborts. What is still queued then is dropped, and the next leader's sweep finds it. */
   async run(signal: AbortSignal): Promise<void> {
-    const { namespace, dataPlanes, queue, api } = this.parts;
+    const { queue, api } = this.parts;
     const { watches } = this;
     this.term = signal;
     setMaxListeners(0, signal);
@@ -91,35 +95,37 @@ export class Controller implements WatchListener {
         if (!signal.aborted) this.sweep('it is due');
       }
     };
-    const pods = new Summaries();
-    const onPod = (pod: Pod, deleted: boolean): void => {
-      if (pods.changed(pod, podUser(pod, namespace), deleted)) this.sweep('host ports changed');
-    };
-    const onOutput = (output: Output, deleted: boolean): void => this.onOutput(output, deleted);
-    const onHelper = (helper: KubeObject): void => this.onHelper(helper);
-    const requests = { path: pathOf('ConfigMap', namespace), query: { labelSelector: ROUTER_REQUEST_LABEL } };
-    // An installation may leave out the right to other namespaces' ConfigMaps.
-    const published = { path: pathOf('ConfigMap'), query: { labelSelector: PUBLISHED_LABEL }, mayBeForbidden: true };
-    await Promise.all([
-      sweepWhenDue(),
-      watches.follow(
-        { path: pathOf('Pod'), query: UNFINISHED_PODS, onStart: () => pods.clear(), onEvent: onPod },
-        signal,
-      ),
-      watches.follow({ path: pathOf('EndpointSlice'), onEvent: (slice) => this.onEndpoints(slice) }, signal),
-      ...[requests, published].map((outputs) => watches.follow({ ...outputs, onEvent: onOutput }, signal)),
-      ...dataPlanes
-        .flatMap((plane) => plane.watches ?? [])
-        .map((helpers) => watches.follow({ ...helpers, onEvent: onHelper }, signal)),
-    ]);
+    await Promise.all([sweepWhenDue(), ...this.inputs().map((each) => watches.follow(each, signal))]);
     watches.listener = undefined;
     await queue.settle();
     for (const keys of [this.pending, this.followers, this.announcers, this.waiting]) keys.clear();
   }
 
+  /** What only the leader watches. */
+  private inputs(): Input<unknown>[] {
+    const { namespace, dataPlanes, outputs } = this.parts;
+    const pods = new Summaries();
+    return [
+      input({
+        cause: 'host ports changed',
+        path: pathOf('Pod'),
+        query: UNFINISHED_PODS,
+        onStart: () => pods.clear(),
+        onEvent: (pod, deleted) => ({ everyone: pods.changed(pod, podUser(pod, namespace), deleted) }),
+      }),
+      input({
+        cause: 'its endpoints changed',
+        path: pathOf('EndpointSlice'),
+        onEvent: (slice) => this.onEndpoints(slice),
+      }),
+      ...outputs.inputs((output, deleted) => this.onOutput(output, deleted)),
+      ...dataPlanes.flatMap((plane) => plane.inputs ?? []),
+    ];
+  }
+
   onService(service: Service, deleted: boolean, before?: Service): void {
     const key = keyOf(service);
-    if (isCompanion(service) || ownerOfHelper(service)) this.onHelper(service);
+    if (isCompanion(service) || ownerOfHelper(service)) this.wake(concernedByHelper(service), 'its helper changed');
     const [was, is] = [before, trimmed(service)].map((each) => each && externalPortsOf(each));
     if (deleted ? is : !isDeepStrictEqual(was, is)) this.sweep('externalIPs changed');
     // Anyone can name and annotate a Service like a helper, so only the class exempts one.
@@ -135,11 +141,11 @@ export class Controller implements WatchListener {
     if (matters) this.enqueue(key, 'the Service changed', isNew);
   }
 
-  private onEndpoints(slice: EndpointSlice): void {
+  private onEndpoints(slice: EndpointSlice): Concerned {
     const key = ownerOfHelper(slice) ?? serviceOfSlice(slice);
     const concernsPlane = this.parts.dataPlanes.some((plane) => plane.onEndpoints?.(slice));
-    if (this.followers.has(key) || (concernsPlane && this.parts.ledger.cached.of(key).length > 0))
-      this.enqueue(key, 'its endpoints changed');
+    const matters = this.followers.has(key) || (concernsPlane && this.parts.ledger.cached.of(key).length > 0);
+    return { services: matters ? [key] : [] };
   }
 
   /** Its endpoints may have changed after they were read and before now, so a new follower is reconciled once more. */
@@ -148,18 +154,11 @@ export class Controller implements WatchListener {
     this.followers.add(key);
   }
 
-  onOutput(output: Output, deleted: boolean): void {
+  onOutput(output: Output, deleted: boolean): Concerned {
     this.parts.outputs.note(output, deleted);
     const key = serviceOfOutput(output);
-    if (!key) return;
-    this.announcers.add(key);
-    this.enqueue(key, 'what it announces changed');
-  }
-
-  private onHelper(helper: KubeObject): void {
-    const owner = ownerOfHelper(helper);
-    if (owner) this.enqueue(owner, 'its helper changed');
-    else this.sweep('a helper names no Service');
+    if (key) this.announcers.add(key);
+    return { services: key ? [key] : [] };
   }
 
   private async runReconcile(key: ServiceKey, cause: string): Promise<number | undefined> {

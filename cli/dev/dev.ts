@@ -2,7 +2,7 @@ import { ALL_HANDLERS } from '../../functions/handlers.js';
 import { hostInterfaces } from '../../server/agent/interfaces.js';
 import { openFileLimit } from '../../server/agent/open-files.js';
 import type { BackendOf } from '../../server/agent/proxy/plane.js';
-import { ProxyPlane } from '../../server/agent/proxy/plane.js';
+import { bindWithin, ProxyPlane } from '../../server/agent/proxy/plane.js';
 import { SocketBudget } from '../../server/agent/proxy/socket-budget.js';
 import { createApp } from '../../server/app.js';
 import { Controller } from '../../server/controller.js';
@@ -135,7 +135,7 @@ async function startPortlease(plane: ControlPlane): Promise<Portlease> {
   const log = createLog('error');
   const agent = {
     manages: () => true,
-    dataPlanes: [new ProxyPlane(new SocketBudget(openFileLimit()), localBackend)],
+    dataPlanes: [new ProxyPlane(bindWithin(new SocketBudget(openFileLimit())), localBackend)],
     interfaces: hostInterfaces,
   };
   const cluster = new Portlease(api, namespace, log, agent);

@@ -1,4 +1,4 @@
-import type { ClusterState } from '../../shared/allocator/cluster-state.js';
+import type { Reads } from '../../shared/allocator/cluster-state.js';
 import { affectsPool } from '../../shared/allocator/ports-in-use.js';
 import type { LeaseView } from '../../shared/model/lease.js';
 import type { Pool } from '../../shared/model/pool.js';
@@ -8,7 +8,7 @@ import { inSpans } from '../../shared/model/ports.js';
 /** What takes ports of a pool's range without a lease: their numbers, and the users, those with the most first. */
 export function rangeUsers(
   pool: Pool,
-  state: ClusterState,
+  state: Reads<'usedPorts' | 'addresses'>,
   leases: LeaseView,
   now: number,
 ): { ports: Set<number>; users: PortUser[] } {

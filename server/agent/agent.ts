@@ -16,7 +16,7 @@ import { pause, repeat, stopSignal } from '../waiting.js';
 import { Watches } from '../watches.js';
 import { hostInterfaces } from './interfaces.js';
 import { openFileLimit } from './open-files.js';
-import { ProxyPlane } from './proxy/plane.js';
+import { bindWithin, ProxyPlane } from './proxy/plane.js';
 import { SocketBudget } from './proxy/socket-budget.js';
 import { startRootlessKit } from './rootlesskit/start.js';
 
@@ -55,7 +55,7 @@ export async function agent(options: AgentOptions): Promise<void> {
   const pool = choosePool(config, options.pool);
   const { name, dataPlane } = pool;
   const rootlessKit = await startRootlessKit({ api, namespace, pool, socket: options.socket, waitFor });
-  const listeners = new ProxyPlane(new SocketBudget(openFileLimit()));
+  const listeners = new ProxyPlane(bindWithin(new SocketBudget(openFileLimit())));
 
   const cluster = new Portlease(api, namespace, log, {
     manages: (each) => each?.name === name && needsAgent(each),

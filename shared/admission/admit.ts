@@ -1,4 +1,4 @@
-import type { ClusterState } from '../allocator/cluster-state.js';
+import type { Reads } from '../allocator/cluster-state.js';
 import { networkProblem, unsupportedProblem } from '../allocator/data-plane-limits.js';
 import type { Decision } from '../allocator/decide.js';
 import { assignedTo, assignmentOf } from '../annotations/assigned.js';
@@ -112,7 +112,7 @@ async function admitCandidate(
 export function admissionOf(
   candidate: Candidate,
   decision: Decision,
-  state: ClusterState,
+  state: Reads<'network'>,
   { hostName, problems }: Naming = NO_NAME,
 ): Admission {
   const { service, old } = candidate;

@@ -35,4 +35,5 @@ export interface ClusterState {
   manages(pool: Pool | undefined): boolean;
 }
 
+/** The parts of the state that one rule reads. */
 export type Reads<Part extends keyof ClusterState> = Pick<ClusterState, Part>;

@@ -21,7 +21,7 @@ import { announcementCaveats, samePortRefusal } from './announcement-rules.js';
 import { Availability } from './availability.js';
 import type { Unmet } from './choice.js';
 import { choosePorts } from './choose.js';
-import type { ClusterState } from './cluster-state.js';
+import type { ClusterState, Reads } from './cluster-state.js';
 import { ignoredByDataPlane } from './data-plane-limits.js';
 import { otherStatusWriter } from './ownership.js';
 import { placementsOf } from './placement.js';
@@ -165,7 +165,7 @@ function contradictsLedger(
   service: Service,
   opened: Grant[],
   availability: Availability,
-  state: ClusterState,
+  state: Reads<'config' | 'addresses' | 'others'>,
 ): boolean {
   const { claim, pool, leases } = availability;
   const isUnrecorded = (grant: Grant): boolean =>
@@ -239,7 +239,7 @@ function lossByTakeOver(
   service: Service,
   placements: Placement[],
   availability: Availability,
-  state: ClusterState,
+  state: Reads<'config' | 'addresses'>,
 ): Refusal | undefined {
   const { claim, leases } = availability;
   if (!otherStatusWriter(service, leases, state)) return undefined;
@@ -254,7 +254,7 @@ function lossByTakeOver(
 }
 
 /** Notes if the port's holder uses none of the Service's IP families. */
-function notingFamilies(refusal: Refusal, { spec }: Service, state: ClusterState): Refusal {
+function notingFamilies(refusal: Refusal, { spec }: Service, state: Reads<'others' | 'network'>): Refusal {
   if (!('conflict' in refusal) || refusal.conflict.obstacle.code !== 'leased') return refusal;
   const holders = state.others.behind(refusal.conflict.obstacle.lease.holder);
   const [holder] = holders === 'unread' ? [] : holders;
@@ -264,7 +264,11 @@ function notingFamilies(refusal: Refusal, { spec }: Service, state: ClusterState
   return acrossFamilies ? { ...refusal, conflict: { ...refusal.conflict, acrossFamilies } } : refusal;
 }
 
-function addressCaveats(service: Service, pool: Pool, state: ClusterState): Caveat[] {
+function addressCaveats(
+  service: Service,
+  pool: Pool,
+  state: Reads<'config' | 'addresses' | 'namespaceLabels'>,
+): Caveat[] {
   const caveats = poolRequests(service, state)
     .filter(({ pools }) => !pools.includes(pool))
     .map(({ annotation, value }): Caveat => ({ code: 'annotation-ignored', annotation, value, pool: pool.name }));

@@ -8,13 +8,13 @@ import type { LeaseView } from '../model/lease.js';
 import { NO_LEASES } from '../model/lease.js';
 import { ipModeOf } from '../model/pool.js';
 import { outsideName, portName } from '../model/ports.js';
-import type { ClusterState } from './cluster-state.js';
+import type { Reads } from './cluster-state.js';
 
 /** `foreign` is a LoadBalancer Service that portlease does not serve. `none` needs no load balancer. */
 export type Ownership = 'ours' | 'foreign' | 'none';
 
 /** Decided from the ledger and the status's content, since a tenant can rewrite annotations and `managedFields`. */
-export function ownershipOf(service: Service, state: ClusterState, leases: LeaseView): Ownership {
+export function ownershipOf(service: Service, state: Reads<'config' | 'addresses'>, leases: LeaseView): Ownership {
   const { spec, metadata } = service;
   const { defaultClass, takeOver } = state.config;
   if (spec.type !== 'LoadBalancer' || metadata.deletionTimestamp || isCompanion(service)) return 'none';
@@ -28,7 +28,7 @@ export function ownershipOf(service: Service, state: ClusterState, leases: Lease
 export function otherStatusWriter(
   service: Service,
   leases: LeaseView = NO_LEASES,
-  state?: ClusterState,
+  state?: Reads<'config' | 'addresses'>,
 ): string | undefined {
   if (ingressOf(service).every(isOurEntry(service, leases, state))) return undefined;
   // The content is not ours, so the field manager tells a mistake to repair from another load balancer.
@@ -45,7 +45,11 @@ export function isController(writer: string | undefined): boolean {
 }
 
 /** Tells whether an entry of the Service's status is one that portlease wrote, or that a backup restored. */
-export function isOurEntry(service: Service, leases: LeaseView, state?: ClusterState): (entry: Ingress) => boolean {
+export function isOurEntry(
+  service: Service,
+  leases: LeaseView,
+  state?: Reads<'config' | 'addresses'>,
+): (entry: Ingress) => boolean {
   if (ingressOf(service).length === 0) return () => false;
   const leased = leasedPorts(service, leases);
   const ours = leased.size > 0 ? leased : new Set(assignedTo(service).map(outsideName));

@@ -4,7 +4,7 @@ import type { Service } from '../kube/objects.js';
 import type { Pool } from '../model/pool.js';
 import { poolNamed } from '../model/pool.js';
 import { canonicalAddress } from '../util/ip.js';
-import type { ClusterState } from './cluster-state.js';
+import type { Reads } from './cluster-state.js';
 
 interface PoolRequest {
   annotation: string;
@@ -14,7 +14,7 @@ interface PoolRequest {
 }
 
 /** What the Service asks for in annotations that were written for another load balancer. */
-export function poolRequests(service: Service, { config, addresses }: ClusterState): PoolRequest[] {
+export function poolRequests(service: Service, { config, addresses }: Reads<'config' | 'addresses'>): PoolRequest[] {
   return POOL_REQUESTS.flatMap((annotation) => {
     const value = withinLimit(service, annotation);
     if (!value) return [];

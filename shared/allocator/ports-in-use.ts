@@ -11,13 +11,19 @@ import type { Grant } from '../model/ports.js';
 import { inSpans, outsideName, outsideOf, portName } from '../model/ports.js';
 import type { OutsideUse } from '../model/refusal.js';
 import type { UsedPort } from '../model/used-ports.js';
-import type { ClusterState } from './cluster-state.js';
+import type { Reads } from './cluster-state.js';
 
 /** The allocator's one input about ports that are in use outside the ledger. */
 export type PortsInUse = (grant: Grant) => OutsideUse | undefined;
 
 /** Whether it takes the port on one of this pool's addresses. */
-export function affectsPool(used: UsedPort, pool: Pool, state: ClusterState, leases: LeaseView, now: number): boolean {
+export function affectsPool(
+  used: UsedPort,
+  pool: Pool,
+  state: Reads<'addresses'>,
+  leases: LeaseView,
+  now: number,
+): boolean {
   const { user, port, protocol, address } = used;
   if (!isCounted(user, now) || inSpans(pool.unreserved, port)) return false;
   if (user.kind === 'listener' && pool.capabilities.needsAgent) {
@@ -32,7 +38,7 @@ export function affectsPool(used: UsedPort, pool: Pool, state: ClusterState, lea
 export function portsInUse(
   service: Service,
   pool: Pool,
-  state: ClusterState,
+  state: Reads<'addresses' | 'usedPorts' | 'nodeReports' | 'hostRefusals' | 'others'>,
   leases: LeaseView,
   now: number,
   requested: RequestedPort[] = [],

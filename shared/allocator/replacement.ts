@@ -79,7 +79,8 @@ function newlyReplaced(service: Service, availability: Availability, own: Lease[
   const settled = new Set(
     [
       ...claim.inStatus,
-      ...own.filter((lease) => isStored && isLeased(lease, now)).map(grantIn),
+      // A create under a name that is in use will fail, and must not make that Service an heir.
+      ...own.filter((lease) => (isStored || lease.state !== 'reserved') && isLeased(lease, now)).map(grantIn),
       ...earlier.filter((grant) => availability.couldGrant(grant) && !availability.conflict(grant)),
     ].map(portName),
   );

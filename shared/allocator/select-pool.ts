@@ -7,12 +7,12 @@ import type { Pool } from '../model/pool.js';
 import { matches, poolNamed } from '../model/pool.js';
 import type { Refusal } from '../model/refusal.js';
 import { canonicalAddress } from '../util/ip.js';
-import type { ClusterState } from './cluster-state.js';
+import type { Reads } from './cluster-state.js';
 import { otherStatusWriter } from './ownership.js';
 import { poolRequests } from './pool-requests.js';
 import { showsAnyOf } from './service-status.js';
 
-function admits(pool: Pool, { metadata }: Service, state: ClusterState): boolean {
+function admits(pool: Pool, { metadata }: Service, state: Reads<'namespaceLabels'>): boolean {
   const namespace = metadata.namespace ?? '';
   return (
     (pool.namespaces?.includes(namespace) ?? true) &&
@@ -22,7 +22,7 @@ function admits(pool: Pool, { metadata }: Service, state: ClusterState): boolean
 }
 
 /** The pool whose addresses are in the Service's status. It may have been removed from the config. */
-export function poolInStatus(service: Service, state: ClusterState): string | undefined {
+export function poolInStatus(service: Service, state: Reads<'config' | 'addresses'>): string | undefined {
   if (ingressOf(service).length === 0) return undefined;
   const assigned = otherStatusWriter(service, NO_LEASES, state) ? undefined : annotationOf(service, ASSIGNED_POOL);
   // The address outranks the annotation, which admission changes first when a Service changes pool.
@@ -38,7 +38,11 @@ export function poolInStatus(service: Service, state: ClusterState): string | un
 }
 
 /** The pool that the Service is in. Anyone can write the annotation, so a lease or a status must confirm it. */
-export function currentPool(service: Service, state: ClusterState, leases: LeaseView): string | undefined {
+export function currentPool(
+  service: Service,
+  state: Reads<'config' | 'addresses'>,
+  leases: LeaseView,
+): string | undefined {
   const { uid } = service.metadata;
   if (!uid) return undefined;
   const own = leases.of(keyOf(service)).filter((lease) => lease.state !== 'remembered' && lease.state !== 'foreign');
@@ -48,7 +52,11 @@ export function currentPool(service: Service, state: ClusterState, leases: Lease
 }
 
 /** The pool that `spec.loadBalancerIP` names, if there is one that the Service may use. */
-export function poolByAddress(service: Service, current: string | undefined, state: ClusterState): Pool | undefined {
+export function poolByAddress(
+  service: Service,
+  current: string | undefined,
+  state: Reads<'config' | 'addresses' | 'namespaceLabels'>,
+): Pool | undefined {
   const address = canonicalAddress(service.spec.loadBalancerIP ?? '');
   const pool = address ? state.addresses.poolWith(address, state.config) : undefined;
   return pool && (pool.name === current || admits(pool, service, state)) ? pool : undefined;
@@ -58,7 +66,7 @@ export function poolByAddress(service: Service, current: string | undefined, sta
 export function selectPool(
   service: Service,
   current: string | undefined,
-  state: ClusterState,
+  state: Reads<'config' | 'addresses' | 'namespaceLabels' | 'network'>,
   leases: LeaseView,
 ): Pool | Refusal {
   const { pools } = state.config;

@@ -4,16 +4,20 @@ import type { NamingState } from '../names/state.js';
 import { configMap } from './config-map.js';
 import { dnsEndpoint } from './dns-endpoint.js';
 import { ingress } from './ingress.js';
+import { ingressRouteTcp } from './ingress-route-tcp.js';
 import { mdnsRequest } from './mdns-request.js';
 import type { Found, OutputKind } from './output.js';
 import { routerRequest } from './router-request.js';
-import { tlsRoute } from './tls-route.js';
 
 /** Every kind of object that portlease makes to announce a Service. */
-export const OUTPUTS = { configMap, dnsEndpoint, routerRequest, ingress, tlsRoute, mdnsRequest } satisfies Record<
-  string,
-  OutputKind
->;
+export const OUTPUTS = {
+  configMap,
+  dnsEndpoint,
+  routerRequest,
+  ingress,
+  ingressRouteTcp,
+  mdnsRequest,
+} satisfies Record<string, OutputKind>;
 
 export type OutputName = keyof typeof OUTPUTS;
 export const OUTPUT_NAMES = Object.keys(OUTPUTS) as OutputName[];

@@ -1,5 +1,5 @@
 import { nodeWith } from '../addresses/shown-addresses.js';
-import type { ClusterState } from '../allocator/cluster-state.js';
+import type { Reads } from '../allocator/cluster-state.js';
 import { CHANGED_AT } from '../annotations/names.js';
 import type { ConfigMap } from '../kube/objects.js';
 import type { AnnouncementProblem } from '../model/announcement-problem.js';
@@ -26,7 +26,7 @@ export interface MdnsPlan {
 
 /** Which node answers for a `.local` name, and what has come of it. Only one may, or they would see a conflict. Pure. */
 export function planMdns(
-  state: ClusterState,
+  state: Reads<'nodeReports' | 'addresses' | 'network'>,
   pool: Pool | undefined,
   hostName: HostName | undefined,
   stored: ConfigMap | undefined,
@@ -51,7 +51,7 @@ export function planMdns(
 
 /** The ingress controller's addresses on one node, IPv4 first. They stay the same while no others are better. */
 function lanAddresses(
-  state: ClusterState,
+  state: Reads<'nodeReports' | 'addresses' | 'network'>,
   pool: Pool,
   { key, shown, families }: IngressService,
   current?: string,

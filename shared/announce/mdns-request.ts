@@ -1,8 +1,8 @@
 import { CHANGED_AT } from '../annotations/names.js';
 import { MDNS_REQUEST_KEY, parseMdnsRequest } from '../records/mdns-request.js';
 import { ROUTER_REQUEST_LABEL } from '../records/router-request.js';
-import { keepRoute } from './ingress.js';
 import type { OutputKind } from './output.js';
+import { keepRoute } from './route-output.js';
 
 /** The ConfigMap, in portlease's namespace, that asks `portlease node` to answer for a `.local` name. */
 export const mdnsRequest: OutputKind = {

@@ -3,19 +3,17 @@ import { assignedName } from '../annotations/host.js';
 import { EXTERNAL_DNS_HOSTNAMES } from '../annotations/names.js';
 import { allPortsOf } from '../annotations/port-range.js';
 import { satisfiesPatch } from '../kube/merge-patch.js';
-import type { KubeIngress, Service } from '../kube/objects.js';
+import type { Service } from '../kube/objects.js';
 import { annotationOf, keyOf } from '../kube/service.js';
-import { routed, urlsOf } from '../model/host-name.js';
+import { routed } from '../model/host-name.js';
 import type { Pool } from '../model/pool.js';
 import { portName } from '../model/ports.js';
 import type { Naming } from '../names/choose.js';
 import type { NamingState } from '../names/state.js';
-import { ingressContent } from './ingress.js';
-import type { OutputName, Outputs } from './kinds.js';
+import type { Outputs } from './kinds.js';
+import { OUTPUT_NAMES, OUTPUTS } from './kinds.js';
 import { planMdns } from './mdns-plan.js';
-import type { Content } from './output.js';
 import { isOwnOutput } from './outputs.js';
-import { tlsRouteContent } from './tls-route.js';
 
 /** What a Service shows of its host name. */
 export interface NamedStatus {
@@ -39,27 +37,20 @@ export function namedStatus(
   if (naming.name && state.names.holderOf(naming.name) !== keyOf(service))
     return { urls: new Map(), keepsAnnotation: naming.name === assignedName(service) };
   if (!hostName || !outputs) return { urls: new Map() };
-  const isStored = (name: OutputName, content: Content | undefined): boolean => {
-    const stored = outputs[name].object;
-    return (
-      stored !== undefined &&
-      content !== undefined &&
-      isOwnOutput(name, stored) &&
-      satisfiesPatch(stored.spec, content.spec)
-    );
-  };
-  const urls = urlsOf({
-    ...hostName,
-    ports: {
-      http: isStored('ingress', ingressContent(service, hostName)) ? hostName.ports.http : undefined,
-      https: isStored('tlsRoute', tlsRouteContent(service, hostName)) ? hostName.ports.https : undefined,
-    },
-  });
   if (planMdns(state, pool, hostName, outputs.mdnsRequest.object, now).isAwaited) return { urls: new Map() };
 
-  // A controller writes its address in each Ingress that it has taken. An IngressRouteTCP has no status.
-  const status = outputs.ingress.object?.status as KubeIngress['status'];
-  const isLive = !hostName.ports.http || (status?.loadBalancer?.ingress?.length ?? 0) > 0;
+  const urls = new Map<string, string>();
+  let isLive = true;
+  for (const name of OUTPUT_NAMES) {
+    const { route } = OUTPUTS[name];
+    const content = route?.contentFor(service, hostName);
+    if (!route || !content) continue;
+    const stored = outputs[name].object;
+    const isStored = stored && isOwnOutput(name, stored) && satisfiesPatch(stored.spec, content.spec);
+    const verdict = isStored ? route.verdictOn(stored, hostName) : undefined;
+    if (verdict?.shownAs) urls.set(`${hostName.ports[route.scheme]}/TCP`, `${verdict.shownAs}://${hostName.name}`);
+    isLive &&= verdict?.isLive === true;
+  }
   const needsAddresses =
     !pool?.capabilities.movesPorts ||
     hostName.isOfController ||

@@ -4,7 +4,7 @@ import { satisfiesPatch } from '../kube/merge-patch.js';
 import type { ConfigMap, Service } from '../kube/objects.js';
 import type { Kind } from '../kube/paths.js';
 import type { AnnouncementProblem } from '../model/announcement-problem.js';
-import type { HostName } from '../model/host-name.js';
+import type { HostName, Scheme } from '../model/host-name.js';
 import type { Grant } from '../model/ports.js';
 import type { MdnsRequest } from '../records/mdns-request.js';
 import type { RouterPlan } from './router-plan.js';
@@ -45,6 +45,23 @@ export interface Facts {
   mdns?: MdnsRequest;
 }
 
+/** What is particular to one kind of route. */
+export interface RouteWriter {
+  /** It leads to the Service's port for this scheme. */
+  scheme: Scheme;
+  /** Missing if this name needs no route of this kind. */
+  contentFor(service: Service, hostName: HostName | undefined): Content | undefined;
+  /** What the controller has made of the stored route. */
+  verdictOn(stored: Output, hostName: HostName): Verdict;
+}
+
+export interface Verdict {
+  /** The scheme of the URL to show. Missing while none may be shown. */
+  shownAs?: Scheme;
+  /** Whether the name may take the place of the addresses in the Service's status. */
+  isLive: boolean;
+}
+
 /** One kind of output. To add one, write a file with this and list it in `kinds.ts`. */
 export interface OutputKind {
   /** For logs and `repair`, as in "write its ConfigMap". */
@@ -57,6 +74,8 @@ export interface OutputKind {
   namePrefix?: string;
   /** Whether only host names need it, so that it is not read while there are none. */
   isForHostNames?: boolean;
+  /** Set on a route, which `routeOutput` makes. */
+  route?: RouteWriter;
   /** What to report if its CRD is not installed. Nothing, if the Service can do without. */
   noCrd?(asked: Announcements): AnnouncementProblem | undefined;
   /** Whether the Service may want one, so that someone else's object of that name matters. */

@@ -3,6 +3,8 @@ import { hostRequestOf } from '../annotations/host.js';
 import { HELPER_FOR, NOT_IN_BACKUPS, OUTPUT_SUFFIX } from '../annotations/names.js';
 import type { Api } from '../kube/api.js';
 import { hasCode } from '../kube/api-error.js';
+import type { Input } from '../kube/input.js';
+import { input } from '../kube/input.js';
 import type { Service } from '../kube/objects.js';
 import { versionNumber } from '../kube/objects.js';
 import { pathOf } from '../kube/paths.js';
@@ -14,7 +16,7 @@ import { ExpiringMap } from '../util/expiring-map.js';
 import { addTo } from '../util/lists.js';
 import type { OutputName, Outputs } from './kinds.js';
 import { OUTPUT_NAMES, OUTPUTS } from './kinds.js';
-import type { Content, Found, Output } from './output.js';
+import type { Content, Found, Output, OutputKind } from './output.js';
 
 export function isOwnOutput(name: OutputName, { metadata }: Output): boolean {
   return metadata.labels?.[OUTPUTS[name].label] !== undefined;
@@ -45,6 +47,21 @@ export class OutputStore {
     private readonly ownNamespace: string,
   ) {
     this.recent = new ExpiringMap(api.clock, RECENT_MS);
+  }
+
+  /** The index of routes has watches of its own, and a kind whose CRD is optional is left to the sweep. */
+  inputs(onEvent: Input<Output>['onEvent']): Input<unknown>[] {
+    const kinds = Object.values<OutputKind>(OUTPUTS).filter(({ route, noCrd }) => !route && !noCrd);
+    return [...new Map(kinds.map((each) => [each.label, each])).values()].map(({ kind, label, namePrefix }) =>
+      input<Output>({
+        cause: 'what it announces changed',
+        path: pathOf(kind, namePrefix && this.ownNamespace) as string,
+        query: { labelSelector: label },
+        // An installation may leave out the right to other namespaces' ConfigMaps.
+        mayBeForbidden: !namePrefix,
+        onEvent,
+      }),
+    );
   }
 
   /** For a process that watches: the outputs of a new Service, with no read. A wrong guess fails its conditional write. */

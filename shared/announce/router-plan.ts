@@ -1,5 +1,5 @@
 import { isOffEveryNetwork } from '../addresses/gateway-addresses.js';
-import type { ClusterState } from '../allocator/cluster-state.js';
+import type { Reads } from '../allocator/cluster-state.js';
 import type { Decision } from '../allocator/decide.js';
 import { CHANGED_AT } from '../annotations/names.js';
 import type { AnnouncementProblem, MappingFailure } from '../model/announcement-problem.js';
@@ -91,7 +91,7 @@ function problemFor(
   { port, protocol, gateway }: Mapping,
   failure: MappingFailure,
   request: RouterRequest,
-  state: ClusterState,
+  state: Reads<'config' | 'nodeReports' | 'addresses' | 'network'>,
 ): AnnouncementProblem {
   if (failure.code === 'full') return { code: 'router-full' };
   if (failure.code === 'silent' && isOffEveryNetwork(request.gateway, state)) return { code: 'no-tunnel', gateway };

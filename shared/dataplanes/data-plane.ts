@@ -1,4 +1,5 @@
 import type { ServiceCache } from '../cluster/service-cache.js';
+import type { Input } from '../kube/input.js';
 import type { EndpointSlice, Service } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
 import type { DataPlaneName, DataPlaneSettings } from '../model/capabilities.js';
@@ -104,8 +105,8 @@ export interface DataPlane {
   readonly name: DataPlaneName;
   /** Whether it forwards from this process, so that reading it costs no call. */
   readonly inProcess?: boolean;
-  /** Where its helpers are, other than LoadBalancer Services. A change to one reconciles its Service. */
-  readonly watches?: { path: string; query: Record<string, string> }[];
+  /** What the leader must watch for it, beside Services and their endpoints. */
+  readonly inputs?: Input<unknown>[];
   /** Told of each change of an EndpointSlice. Returns whether its Service needs a reconcile for that. */
   onEndpoints?(slice: EndpointSlice): boolean;
   /** With a `cache`, a helper that is a Service may come from there. */

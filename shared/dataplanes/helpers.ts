@@ -1,5 +1,6 @@
 import { helperName, ownerOfHelper } from '../annotations/helper-objects.js';
 import { BOUND_DIGEST, HELPER_FOR, HELPER_LABEL, HELPER_POOL, RELEASED_DIGEST } from '../annotations/names.js';
+import type { Concerned } from '../kube/input.js';
 import type { KubeObject, Metadata } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
 import { annotationOf, keyOf } from '../kube/service.js';
@@ -51,4 +52,10 @@ export function recordedOn(helper: KubeObject): { poolName: string; leaseDigests
     return value ? [[key, value]] : [];
   });
   return { poolName: annotationOf(helper, HELPER_POOL) ?? '', leaseDigests: Object.fromEntries(digests) };
+}
+
+/** Only a sweep can delete a helper that names no Service. */
+export function concernedByHelper(helper: KubeObject): Concerned {
+  const owner = ownerOfHelper(helper);
+  return owner ? { services: [owner] } : { everyone: true };
 }

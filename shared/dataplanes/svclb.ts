@@ -2,8 +2,9 @@ import { helperName } from '../annotations/helper-objects.js';
 import { HELPER_FOR, HELPER_LABEL, TEMPLATE_DIGEST } from '../annotations/names.js';
 import type { Api } from '../kube/api.js';
 import { isRefusal } from '../kube/api-error.js';
+import { input } from '../kube/input.js';
 import { satisfiesPatch } from '../kube/merge-patch.js';
-import type { DaemonSet, Pod } from '../kube/objects.js';
+import type { DaemonSet, KubeObject, Pod } from '../kube/objects.js';
 import { isReady } from '../kube/objects.js';
 import { pathOf } from '../kube/paths.js';
 import { annotationOf, sourceRangesOf } from '../kube/service.js';
@@ -20,7 +21,7 @@ import type {
   ForwardingStatus,
 } from './data-plane.js';
 import { applied, failed } from './data-plane.js';
-import { helperMetadata, inventoryOf, recordedOn } from './helpers.js';
+import { concernedByHelper, helperMetadata, inventoryOf, recordedOn } from './helpers.js';
 
 const NO_NODE = { 'portlease.dev/not-yet': 'true' };
 
@@ -29,7 +30,14 @@ export function svclb(api: Api, namespace: string): DataPlane {
   const query = { labelSelector: HELPER_LABEL };
   return {
     name: 'svclb',
-    watches: [pathOf('DaemonSet', namespace), pathOf('Pod', namespace)].map((path) => ({ path, query })),
+    inputs: (['DaemonSet', 'Pod'] as const).map((kind) =>
+      input<KubeObject>({
+        cause: 'its helper changed',
+        path: pathOf(kind, namespace),
+        query,
+        onEvent: concernedByHelper,
+      }),
+    ),
     async read(key) {
       const daemonSet = await api.get(pathOf('DaemonSet', namespace, helperName(key)));
       const own = { labelSelector: `${HELPER_LABEL}=${helperName(key)}` };

@@ -60,13 +60,3 @@ export async function watch<T>(api: Api, watcher: Watcher<T>, signal: AbortSigna
     if (failures > 0) await delay(clock, pause, signal);
   }
 }
-
-/** A watch whose errors its owner reports. */
-export type Followed<T> = Pick<Watcher<T>, 'path' | 'query' | 'accept' | 'onEvent'> &
-  Partial<Pick<Watcher<T>, 'onStart'>> & {
-    onStop?(): void;
-    /** Makes a 403 a reason to wait long, and quietly. */
-    mayBeForbidden?: boolean;
-    /** For a custom resource. After a 404 the watch waits for this, quietly. */
-    whenInstalled?(): Promise<void>;
-  };

@@ -1,4 +1,4 @@
-import type { ClusterState } from '../allocator/cluster-state.js';
+import type { ClusterState, Reads } from '../allocator/cluster-state.js';
 import type { Decision } from '../allocator/decide.js';
 import { UNDECIDED } from '../allocator/decide.js';
 import type { OtherServices } from '../allocator/other-services.js';
@@ -109,7 +109,11 @@ function offerOf(lease: Lease): string {
 }
 
 /** Whether a new port could be a node port, or a move may have to be explained by one. */
-function touchesNodePorts({ placements, pool }: Decision, leases: LeaseView, { usedPorts }: ClusterState): boolean {
+function touchesNodePorts(
+  { placements, pool }: Decision,
+  leases: LeaseView,
+  { usedPorts }: Reads<'usedPorts'>,
+): boolean {
   return placements.some(({ moved, grant: { port, outside, protocol } }) => {
     const isNew = usedPorts.mayBeNodePort(outside) && leases.at(pool?.name ?? '', outside, protocol)?.state !== 'bound';
     return isNew || (moved && usedPorts.mayBeNodePort(port));

@@ -1,4 +1,4 @@
-import type { ClusterState } from '../allocator/cluster-state.js';
+import type { Reads } from '../allocator/cluster-state.js';
 import { ownershipOf } from '../allocator/ownership.js';
 import { statusGrants } from '../allocator/service-status.js';
 import { assignedTo } from '../annotations/assigned.js';
@@ -46,7 +46,7 @@ export class Holders {
   }
 
   /** False also for a holder that has not been read. */
-  uses(lease: Lease, state: ClusterState, leases: LeaseView): boolean {
+  uses(lease: Lease, state: Reads<'config' | 'addresses'>, leases: LeaseView): boolean {
     const services = this.services.get(lease.holder);
     if (!services || lease.state === 'releasing') return false;
     const used = this.used.get(lease.holder) ?? new Set(services.flatMap((service) => usedBy(service, state, leases)));
@@ -62,7 +62,7 @@ export class Holders {
 }
 
 /** Each outside port that the Service uses: as `foreign PORT` if its status shows it, and with its own port if it is ours. */
-function usedBy(service: Service, state: ClusterState, leases: LeaseView): string[] {
+function usedBy(service: Service, state: Reads<'config' | 'addresses'>, leases: LeaseView): string[] {
   const ownership = ownershipOf(service, state, leases);
   if (ownership === 'none') return [];
   const shown = (ingressOf(service).length > 0 ? portsOf(service) : []).map((port) => `foreign ${portName(port)}`);

@@ -1,4 +1,4 @@
-import type { ClusterState } from '../allocator/cluster-state.js';
+import type { ClusterState, Reads } from '../allocator/cluster-state.js';
 import { availabilityFor } from '../allocator/decide.js';
 import { byAdoptionOrder, ownershipOf } from '../allocator/ownership.js';
 import { poolInStatus, selectPool } from '../allocator/select-pool.js';
@@ -46,7 +46,7 @@ export function confirmedGrants(service: Service): Grant[] {
 export function openLeases(
   pool: string,
   services: Service[],
-  state: ClusterState,
+  state: Reads<'config' | 'addresses' | 'namespace'>,
   now: number,
   shownBy = (service: Service): Grant[] => [...statusGrants(service), ...unmoved(servedPorts(service))],
 ): Lease[] {

@@ -1,3 +1,4 @@
+import type { Kind } from '../kube/paths.js';
 import type { ServiceKey } from '../kube/service.js';
 
 /** The domain that multicast DNS serves. */
@@ -18,9 +19,11 @@ export interface IngressService {
 }
 
 export interface IngressController {
+  /** The kind of route to write for each scheme that it can serve. */
+  routeKinds: Partial<Record<Scheme, Kind>>;
   className: string;
   isTraefik: boolean;
-  /** Set if it, and no other controller, can pass TLS through by SNI: the class of such a route, or `''` for none. */
+  /** The class of an IngressRouteTCP that it serves and no other controller does, or `''` for no class. */
   tlsRouteClass?: string;
   services: IngressService[];
   pods: { namespace?: string; labels: Record<string, string> }[];

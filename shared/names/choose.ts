@@ -30,9 +30,6 @@ export interface Naming {
 
 export const NO_NAME: Naming = { problems: [] };
 
-/** The kind of route that portlease writes for each scheme. */
-const ROUTE_OF = { http: 'Ingress', https: 'IngressRouteTCP' } as const;
-
 /** Names a Service by the ports that it was granted. Pure. The rules are in docs/host-names.md. */
 export function chooseHostName(
   service: Service,
@@ -120,8 +117,9 @@ function routeObstacle(
   controller: IngressController,
   { routes }: Routing,
 ): AnnouncementProblem | undefined {
-  if (scheme === 'https' && controller.tlsRouteClass === undefined) return { code: 'no-tls-passthrough' };
-  const route = routes.named(ROUTE_OF[scheme], keyOf(service) + OUTPUT_SUFFIX);
+  const kind = controller.routeKinds[scheme];
+  if (!kind) return { code: 'no-tls-passthrough' };
+  const route = routes.named(kind, keyOf(service) + OUTPUT_SUFFIX);
   return route && !route.writtenFor
     ? { code: 'output-name-taken', kind: route.of.kind, name: splitKey(route.key).name }
     : undefined;

@@ -1,4 +1,4 @@
-import type { ClusterState } from '../allocator/cluster-state.js';
+import type { Reads } from '../allocator/cluster-state.js';
 import type { Decision } from '../allocator/decide.js';
 import { showsAnyOf } from '../allocator/service-status.js';
 import type { Service } from '../kube/objects.js';
@@ -84,7 +84,10 @@ export class LeaseChanges {
   }
 
   /** Records the ports that another load balancer's Service has on the addresses of portlease's pools. */
-  noteForeign(service: Service, { config, configError, addresses }: ClusterState): void {
+  noteForeign(
+    service: Service,
+    { config, configError, addresses }: Reads<'config' | 'addresses' | 'configError'>,
+  ): void {
     const owner = { state: 'foreign', holder: this.key, uid: this.uid } as const;
     const wanted = config.pools
       .filter((pool) => showsAnyOf(service, addresses.reachOf(pool)))

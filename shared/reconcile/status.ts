@@ -12,8 +12,8 @@ import {
   RELEASED_DIGEST,
 } from '../annotations/names.js';
 import { splitGrants } from '../annotations/port-range.js';
-import { keepRoute } from '../announce/ingress.js';
 import { namedStatus } from '../announce/named-status.js';
+import { keepRoute } from '../announce/route-output.js';
 import type { ForwardingStatus } from '../dataplanes/data-plane.js';
 import { digestOfLeases } from '../dataplanes/helpers.js';
 import type { EventRecorder } from '../events/recorder.js';

@@ -80,16 +80,18 @@ export async function findController(api: Api, pool: Pool, known: Known): Promis
     pods: own.map(({ namespace, labels }) => ({ namespace, labels })),
   };
   const rivals = known.classes.filter((each) => each.isTraefik && each !== best.found);
+  const tlsRouteClass =
+    isTraefik && known.hasTlsRoutes
+      ? exclusiveRouteClass(
+          own[0]?.routeClass,
+          (await Promise.all(rivals.map((each) => routeClassOf(api, each, isOwn)))).flat(),
+        )
+      : undefined;
   return {
     ...controller,
+    routeKinds: { http: 'Ingress', https: tlsRouteClass === undefined ? undefined : 'IngressRouteTCP' },
     fronts: neighbours.flat(2).filter((service) => leadsTo(service, controller)),
-    tlsRouteClass:
-      isTraefik && known.hasTlsRoutes
-        ? exclusiveRouteClass(
-            own[0]?.routeClass,
-            (await Promise.all(rivals.map((each) => routeClassOf(api, each, isOwn)))).flat(),
-          )
-        : undefined,
+    tlsRouteClass,
   };
 }
 

@@ -1,4 +1,4 @@
-import type { ClusterState } from '../allocator/cluster-state.js';
+import type { Reads } from '../allocator/cluster-state.js';
 import type { ConfigSource } from '../config/source.js';
 import type { EventRecorder } from '../events/recorder.js';
 import { isConflict, isRefusal } from '../kube/api-error.js';
@@ -173,7 +173,7 @@ function isWorthAnotherTry({ plan, problems }: Drift, leaving: Set<string>): boo
   );
 }
 
-function expiredIn(leases: LeaseView, { config, waiters }: ClusterState, now: number): Lease[] {
+function expiredIn(leases: LeaseView, { config, waiters }: Reads<'config' | 'waiters'>, now: number): Lease[] {
   return leases.all().filter((lease) => {
     if (lease.state !== 'remembered') return !isLeased(lease, now);
     const { rememberForMs = DAY_MS, holdForMs = 0 } = poolNamed(config, lease.pool) ?? {};

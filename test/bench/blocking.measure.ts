@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { numbers, pinned, service } from '../support/services.js';
 import { onePool, withCluster } from '../support/test-cluster.js';
-import { record } from './method.js';
+import { cpuMsWhenQuiet, interleaved, record } from './method.js';
 
 let k;
 withCluster((cluster) => {
@@ -23,7 +23,9 @@ const MONITOR = `
     cpu = process.cpuUsage();
   });`;
 
-test('the longest stall of the event loop, at the documented limits', async () => {
+/** By load: the longest stall and the CPU time of a new replica. */
+async function underLoads() {
+  await k.reset();
   const replica = await k.run(onePool(), [], { env: { NODE_OPTIONS: `--require ${k.file('monitor.cjs', MONITOR)}` } });
   const measure = async (work) => {
     const report = async () => {
@@ -49,6 +51,8 @@ test('the longest stall of the event loop, at the documented limits', async () =
       await sleep(1000);
     });
   }
+  // The work that is left from the fill is not the refusal's.
+  await cpuMsWhenQuiet(replica);
   loads.refusal = await refused(service('one', [20000]));
   loads['2,000 refused'] = await refused(big('many', numbers(20000, 2000, 2)));
   loads['2,000 pinned'] = await refused(big('pins', numbers(20000, 2000), pinned(numbers(20000, 2000).join())));
@@ -67,6 +71,17 @@ test('the longest stall of the event loop, at the documented limits', async () =
     await expect.poll(async () => (await k.held()).length, { interval: 500 }).toBe(8000);
   });
   console.log(loads);
-  record('stall', [Math.max(...Object.values(loads).map(({ stallMs }) => stallMs))]);
-  record('refusal-cpu', [loads.refusal.cpuMs]);
+  return loads;
+}
+
+test('the longest stall of the event loop, at the documented limits', async () => {
+  const { rounds } = await interleaved({ rounds: underLoads }, { warmsUp: false });
+  record(
+    'stall',
+    rounds.map((loads) => Math.max(...Object.values(loads).map(({ stallMs }) => stallMs))),
+  );
+  record(
+    'refusal-cpu',
+    rounds.map(({ refusal }) => refusal.cpuMs),
+  );
 });

@@ -5,7 +5,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { freePorts } from '../../cli/dev/control-plane.js';
 import { pathOf } from '../../shared/kube/paths.js';
 import { watch } from '../../shared/kube/watch.js';
-import { FRAMEWORK, ROOT } from '../support/processes.js';
+import { BUILD, FRAMEWORK } from '../support/processes.js';
 import { ingress, numbers, review, service } from '../support/services.js';
 import { ADDRESS, onePool, withCluster } from '../support/test-cluster.js';
 import { interleaved, median, record, timed } from './method.js';
@@ -124,12 +124,12 @@ test('a cold start', async () => {
       answer = await (await fetch(`http://127.0.0.1:${port}`, review(service(`s${serial++}`)))).json();
     });
     await running.stop();
-    if (source === ROOT) expect(answer.response.patch).toBeDefined();
+    if (source === BUILD) expect(answer.response.patch).toBeDefined();
     return elapsed;
   };
   const ofThree = async (source) => median([await coldStart(source), await coldStart(source), await coldStart(source)]);
   const samples = await interleaved({
-    ours: () => ofThree(ROOT),
+    ours: () => ofThree(BUILD),
     empty: () => ofThree(join(import.meta.dirname, 'references/empty-function.cjs')),
   });
   record('cold-start', samples.ours, samples.empty);

@@ -1,10 +1,26 @@
-import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { once } from 'node:events';
+import { appendFileSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { connect } from 'node:net';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ROOT, succeed } from '../support/processes.js';
 
 const RESULTS = join(ROOT, 'docs/benchmark.json');
 const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 5);
+
+let turn;
+
+/** Beside another commit's run, this lets that one go on, and waits until it gives the machine back. */
+async function nextTurn() {
+  if (!process.env.BENCH_TURNS) return;
+  const last = turn;
+  turn = connect(process.env.BENCH_TURNS);
+  await once(turn, 'connect');
+  last?.destroy();
+  await once(turn, 'data');
+  turn.unref();
+}
+await nextTurn();
 
 export const percentile = (values, share) =>
   values.toSorted((a, b) => a - b)[Math.min(Math.floor(values.length * share), values.length - 1)];
@@ -17,10 +33,11 @@ export async function timed(work) {
 }
 
 /** Runs each variant once a round, in an order that rotates, after one round that warms up and is not counted. */
-export async function interleaved(variants) {
+export async function interleaved(variants, { warmsUp = true } = {}) {
   const names = Object.keys(variants);
   const samples = Object.fromEntries(names.map((name) => [name, []]));
-  for (let round = 0; round <= ROUNDS; round++) {
+  for (let round = warmsUp ? 0 : 1; round <= ROUNDS; round++) {
+    await nextTurn();
     for (const [index] of names.entries()) {
       const name = names[(index + round) % names.length];
       const sample = await variants[name]();
@@ -40,9 +57,11 @@ export function record(id, ours, reference = undefined) {
     ratio: ratios && round(median(ratios)),
     spread: ratios && [Math.min(...ratios), Math.max(...ratios)].map(round),
   };
+  console.log(id, JSON.stringify(row));
+  if (process.env.BENCH_SAMPLES) appendFileSync(process.env.BENCH_SAMPLES, `${JSON.stringify([id, ours])}\n`);
+  if (process.env.BENCH_BUILD) return;
   const rows = existsSync(RESULTS) ? JSON.parse(readFileSync(RESULTS, 'utf8')) : {};
   writeFileSync(RESULTS, `${JSON.stringify({ ...rows, [id]: row }, null, 2)}\n`);
-  console.log(id, JSON.stringify(row));
 }
 
 /** Requests a second. A run with errors would measure something else. */

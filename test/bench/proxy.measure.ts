@@ -9,7 +9,9 @@ withCluster((cluster) => {
   k = cluster;
 });
 
-const HOSTS = { ours: '127.77.0.1', haproxy: '127.77.0.2' };
+// Another commit's run may be waiting for its turn beside this one.
+const NETWORK = process.env.BENCH_BUILD ? '127.78.0' : '127.77.0';
+const HOSTS = { ours: `${NETWORK}.1`, haproxy: `${NETWORK}.2` };
 
 test('the proxy beside HAProxy', async () => {
   await k.configure(onePool({ dataPlane: 'proxy', addresses: [HOSTS.ours] }));

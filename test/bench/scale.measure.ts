@@ -1,7 +1,6 @@
-import { join } from 'node:path';
 import PQueue from 'p-queue';
 import { expect, onTestFinished, test } from 'vitest';
-import { podEnvironment, ROOT } from '../support/processes.js';
+import { asInPod } from '../support/processes.js';
 import { service } from '../support/services.js';
 import { onePool, TestCluster } from '../support/test-cluster.js';
 import { interleaved, record, timed } from './method.js';
@@ -11,11 +10,10 @@ async function clusterOf(count) {
   const k = await TestCluster.start();
   onTestFinished(() => k.stop());
   await k.configure(onePool());
-  const program = join(ROOT, 'deploy/chart/charts/code/files/start.cjs');
+
   const replica = await k.serve(['--sweep-seconds=3600', '--leader-seconds=3600'], {
     tls: [],
-    program,
-    env: podEnvironment(),
+    ...asInPod(),
   });
   const queue = new PQueue({ concurrency: 4 });
   await queue.addAll(

@@ -165,7 +165,8 @@ test('names of 63 characters that differ at the end get valid companions that di
   const names = ['1', '2'].map((end) => `${'s'.repeat(62)}${end}`);
   await k.create(service(names[0], [80], { namespace }));
   const { warnings } = await k.create(service(names[1], [80], { namespace }));
-  expect(/"(.*)"/.exec(warnings)[1].length).toBeLessThan(120);
+  const lengths = warnings.match(/"[^"]*"/g).map((quoted) => quoted.length - 2);
+  expect(Math.max(...lengths)).toBeLessThan(120);
   for (const name of names) await k.served(`${namespace}/${name}`);
   expect(await Promise.all(names.map((name) => k.forwarded(`${namespace}/${name}`)))).toEqual([[80], [20000]]);
 });

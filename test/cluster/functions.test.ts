@@ -128,7 +128,11 @@ test('with no credentials a function admits with a warning, and says so in one l
   const { response } = await (await fetch(running.url, review(service('a')))).json();
   expect(response).toMatchObject({
     allowed: true,
-    warnings: [expect.any(String), expect.stringContaining('no Kubernetes credentials')],
+    warnings: [
+      expect.any(String),
+      expect.stringContaining('no Kubernetes credentials'),
+      expect.stringContaining('set KUBECONFIG'),
+    ],
   });
   await expect.poll(() => running.stderr).toMatch(/^.*no Kubernetes credentials.*\n$/);
 });

@@ -159,10 +159,10 @@ test.each([
     const stalled = relay.stall(({ url }) => url.includes('ledger'));
     const slow = sendSlow('update', 'b');
     await expect.poll(stalled.reached).toBe(true);
-    expect(assigned(await k.edit('b', back))).toBe('80/TCP=20000,81/TCP=20001');
+    expect(assigned(await k.edit('b', back))).toBe('80/TCP=20000,81/TCP=81');
     stalled.release();
     await slow;
-    expect([assigned(await k.get('b')), await k.forwarded('b')]).toEqual(['80/TCP=20000,81/TCP=20001', [20000, 20001]]);
+    expect([assigned(await k.get('b')), await k.forwarded('b')]).toEqual(['80/TCP=20000,81/TCP=81', [20000, 81]]);
   },
 );
 

@@ -2,7 +2,7 @@ import PQueue from 'p-queue';
 import { expect, test } from 'vitest';
 import { pathOf } from '../../shared/kube/paths.js';
 import { CAN_CAP_MEMORY, underMemoryCap } from '../support/memory-cap.js';
-import { podEnvironment, ROOT } from '../support/processes.js';
+import { asInPod } from '../support/processes.js';
 import { numbers, service, shown } from '../support/services.js';
 import { onePool, withCluster } from '../support/test-cluster.js';
 
@@ -63,8 +63,7 @@ test.runIf(CAN_CAP_MEMORY).each(Object.keys(LOADS))(
     await k.configure(onePool());
     const options = {
       prefix: underMemoryCap(256),
-      program: `${ROOT}/deploy/chart/charts/code/files/start.cjs`,
-      env: podEnvironment(),
+      ...asInPod(),
     };
     const running = await k.serve(['--leader-seconds=15'], options);
     await LOADS[load]();

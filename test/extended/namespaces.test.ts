@@ -90,17 +90,20 @@ test("a Service that waits for a group that it can't have keeps no port of it fr
 
 test('no namespace fills the waiting list, and a Service with no place in it is told so', async () => {
   await k.run();
-  await serve('red/holder', [81]);
-  await createAll(numbers(0, 200).map((index) => inNamespace(`red/w${index}`, [81], preferring('81'))));
+  // A namespace has room for three such entries.
+  const ports = numbers(2000, 1000);
+  const wanting = (name) => inNamespace(name, ports, preferring('2000-2999'));
+  await serve('red/holder', ports);
+  for (const index of numbers(0, 3)) await k.create(wanting(`red/w${index}`));
   const waiting = async () => parseWaiting(await k.api.get(pathOf('ConfigMap', NAMESPACE, 'portlease-waiting')));
-  await expect.poll(waiting, { timeout: 120_000, interval: 500 }).toHaveLength(200);
-  const { warnings } = await k.create(inNamespace('red/extra', [81], preferring('81')));
+  await expect.poll(waiting, { timeout: 120_000, interval: 500 }).toHaveLength(3);
+  const { warnings } = await k.create(wanting('red/extra'));
   expect([warnings.includes('it has no turn'), warnings.includes('in its turn')]).toEqual([true, false]);
   await k.told('red/extra', /it has no turn/);
 
   await serve('blue/old');
   await serve('blue/new', [80], preferring('80'));
-  await expect.poll(waiting).toHaveLength(201);
+  await expect.poll(waiting).toHaveLength(4);
   await k.delete('blue/old');
   await k.create(inNamespace('blue/late'));
   await k.shows('blue/new', [80]);

@@ -19,15 +19,9 @@ PROMETHEUS=$(from_conda_forge prometheus prometheus)/prometheus
 export PROMETHEUS
 
 # The upgrade tests start from the release that users have, built from this repository's history.
-release=cf2f283
-export RELEASE_ROOT=${XDG_CACHE_HOME:-$HOME/.cache}/portlease/release-$release
-if [ ! -e "$RELEASE_ROOT/.complete" ]; then
-  git cat-file -e $release || { echo "This needs commit $release: run git fetch --unshallow." >&2; exit 1; }
-  rm -rf "$RELEASE_ROOT"
-  mkdir -p "$RELEASE_ROOT"
-  git archive $release | tar -x -C "$RELEASE_ROOT"
-  (cd "$RELEASE_ROOT" && npm ci --include=dev --no-audit --no-fund && touch .complete)
-fi
+source scripts/other-commit.sh
+RELEASE_ROOT=$(build_of cf2f283)
+export RELEASE_ROOT
 
 # suite PROXY_MODE NODES [VITEST_ARGUMENTS]
 suite() {

@@ -51,6 +51,7 @@ function withServiceDefaults({ spec: given, status, ...rest }) {
     ...given,
     ports: given.ports.map((port) => ({ targetPort: port.port, ...port })),
   };
+  spec.clusterIPs = spec.ipFamilies.map((family) => (family === 'IPv4' ? '10.43.0.1' : 'fd00::1'));
   if (!isLoadBalancer)
     for (const field of ['externalTrafficPolicy', 'allocateLoadBalancerNodePorts', 'loadBalancerClass'])
       delete spec[field];

@@ -46,5 +46,5 @@ if (process.send) {
   process.on('message', async (seed) => process.send(await simulate(seed, OPERATIONS_PER_SEED)));
 } else if (values.trace) {
   const print = (step) => console.log(JSON.stringify(step));
-  void simulate(Number(values.trace), OPERATIONS_PER_SEED, print).then(print);
+  void simulate(Number(values.trace), OPERATIONS_PER_SEED, { trace: print }).then(print);
 } else void runAll();

@@ -3,19 +3,22 @@ import { Controller } from '../../server/controller.js';
 import { Watches } from '../../server/watches.js';
 import { admit } from '../../shared/admission/admit.js';
 import { reviewOf } from '../../shared/admission/candidate.js';
-import { LEDGER_LABEL } from '../../shared/annotations/names.js';
+
 import { ApiError } from '../../shared/kube/api-error.js';
 import { LEADER_LEASE, runElection } from '../../shared/kube/election.js';
 import { pathOf } from '../../shared/kube/paths.js';
 import { Portlease } from '../../shared/portlease.js';
 import { dispatch } from '../../shared/sweep/dispatch.js';
 import { InputError } from '../../shared/util/errors.js';
+import { ClusterObserver } from '../soak/cluster-observer.js';
 import { HomeRouter, runMapper } from '../soak/home-router.js';
-import { Observer } from '../soak/observer.js';
+import { DEFAULT_HOLD_SECONDS, Layout, OWN_NAMESPACE } from '../soak/layout.js';
 import { randomFrom } from '../soak/random.js';
-import { DEFAULT_HOLD_SECONDS, OWN_NAMESPACE, rulesFor, Workload } from '../soak/workload.js';
+import { KEYS, Workload } from '../soak/workload.js';
+import { proxyAgent } from './agent.js';
 import { ApiModel } from './api-model.js';
 import { Host } from './host.js';
+import { Nodes } from './nodes.js';
 import { Scheduler } from './scheduler.js';
 
 const WEBHOOK_TIMEOUT_MS = 5000;
@@ -38,14 +41,25 @@ function drawFaults(random) {
   return Object.fromEntries(Object.entries(choices).map(([fault, chances]) => [fault, random.pick(chances)]));
 }
 
-/** One cluster's life: two replicas that watch, one function that does not, a node, a router and some users. */
+function drawLayout(random) {
+  return {
+    nodeCount: random.pick([1, 2, 3]),
+    dataPlane: random.pick([...Array(5).fill('kube-proxy'), 'svclb', 'proxy', 'status-only']),
+    dualStack: random() < 0.3,
+    hasIngress: random() < 0.3,
+    holdSeconds: random.pick([0, 0, 2, 20, DEFAULT_HOLD_SECONDS, DEFAULT_HOLD_SECONDS]),
+  };
+}
+
+/** One cluster's life: two replicas that watch, one function that does not, its nodes, a router and some users. */
 class Simulation {
   readonly scheduler = new Scheduler();
   readonly model = new ApiModel(() => this.scheduler.now);
   readonly random;
   readonly observer;
   private readonly faults;
-  private readonly holdSeconds;
+  private readonly layout;
+  private readonly nodes;
   /** With no event lost, the watches alone must bring everything about. */
   private readonly sweepSeconds;
   private readonly reliable;
@@ -53,18 +67,20 @@ class Simulation {
   private readonly hash = createHash('sha256');
   private replicas = [];
   private node;
-  private lastServiceChange;
+  private agent;
   private quietFrom = Number.POSITIVE_INFINITY;
 
   constructor(
     seed,
+    layout,
     private trace,
   ) {
     this.random = randomFrom(seed);
     this.faults = drawFaults(this.random);
-    this.holdSeconds = this.random.pick([0, 0, 2, 20, DEFAULT_HOLD_SECONDS, DEFAULT_HOLD_SECONDS]);
+    this.layout = new Layout({ ...drawLayout(this.random), ...layout });
+    this.nodes = new Nodes(this, this.layout);
     this.sweepSeconds = this.faults.lostEvent ? this.random.pick([5, 60]) : 3600;
-    this.observer = new Observer(rulesFor(this.holdSeconds));
+    this.observer = new ClusterObserver(this.layout);
     this.reliable = new Host(this).api;
     this.router = new HomeRouter(this.reliable);
     this.model.admit = (object, old) => this.admit(object, old);
@@ -73,10 +89,11 @@ class Simulation {
 
   async run(operations) {
     const { scheduler, random } = this;
-    const workload = new Workload(this.reliable, random, this.holdSeconds, random() < 0.3);
+    const workload = new Workload(this.reliable, random, this.layout);
     await workload.prepare();
     this.replicas = [0, 1, 2].map((index) => this.startReplica(index));
     this.node = this.startNode();
+    if (this.layout.dataPlane === 'proxy') this.agent = this.startAgent();
     void this.expireMappings();
     await workload.startIngress().catch((error) => this.expect(error));
     const thinkMs = random.pick([100, 500, 3000]);
@@ -88,6 +105,7 @@ class Simulation {
         // Refusals and duplicate creates are part of the load.
         await perform().catch((error) => this.expect(error));
         if (key && random() < 0.3) this.sendEvent(key);
+        if (random() < 0.1) await this.nodes.drawChange(KEYS);
         this.drawMishap();
       }
     };
@@ -97,27 +115,26 @@ class Simulation {
       return Promise.all(Array.from({ length: users }, user));
     };
     await work(operations * 0.45);
-    const backup = await this.reliable.list(pathOf('ConfigMap', OWN_NAMESPACE), {
-      query: { labelSelector: LEDGER_LABEL },
-    });
+    const kinds = random.pick([[], [], ['ledger'], ['names'], ['ledger', 'names']]);
+    const backup = (await this.reliable.list(pathOf('ConfigMap', OWN_NAMESPACE))).filter(({ metadata }) =>
+      kinds.some((kind) => metadata.name.startsWith(`portlease-${kind}`)),
+    );
     await work(operations * 0.05);
-    if (random() < 0.5) await workload.mendConfig().then(() => this.putBack(backup));
-    await work(operations * 0.5);
+    const rest = work(operations * 0.5);
+    await scheduler.sleep(random() * thinkMs);
+    await Promise.all([this.putBack(backup), rest]);
     await workload.mendConfig();
     for (const fault in this.faults) this.faults[fault] = 0;
     this.quietFrom = scheduler.now + 60_000;
-    await (random() < 0.5 ? this.endByItself() : this.endWithSweeps());
+    await (this.agent || random() < 0.5 ? this.endByItself() : this.endWithSweeps());
     this.observer.checkSettled(scheduler.now - 10_000);
-    return { violations: this.observer.violations, digest: this.hash.digest('hex'), ...this.observer.counts };
+    const { violations, counts } = this.observer;
+    return { violations, digest: this.hash.digest('hex'), ...counts, [this.layout.dataPlane]: 1 };
   }
 
-  /** Puts back a backup of the ledger. A port that is being opened at that very moment can't be seen, so it waits for quiet. */
+  /** Puts back a backup, while the users and portlease go on writing. */
   private async putBack(backup) {
-    const { scheduler, model } = this;
-    const faults = { ...this.faults };
-    for (const fault in faults) this.faults[fault] = 0;
-    await scheduler.sleep(130_000);
-    for (let version; version !== this.lastServiceChange; await scheduler.sleep(3000)) version = this.lastServiceChange;
+    const { model } = this;
     await this.observer.putBack(async () => {
       for (const { metadata, data } of backup) {
         const body = { metadata: { name: metadata.name, labels: metadata.labels }, data };
@@ -126,7 +143,6 @@ class Simulation {
           .catch(() => model.request('POST', pathOf('ConfigMap', OWN_NAMESPACE), { body }));
       }
     });
-    Object.assign(this.faults, faults);
   }
 
   private async endByItself() {
@@ -145,7 +161,7 @@ class Simulation {
     await scheduler.sleep(1000);
     const sweptAt = scheduler.now;
     await sweep();
-    this.observer.checkNoLeaks(sweptAt);
+    this.observer.checkNoLeaks(sweptAt, {});
     for (let waited = 0; waited < QUIET_MS; waited += 60_000) await scheduler.sleep(60_000).then(sweep);
   }
 
@@ -167,6 +183,16 @@ class Simulation {
     return { host, cluster };
   }
 
+  private startAgent() {
+    const host = new Host(this, this.faults);
+    const agent = proxyAgent(this.observer);
+    const cluster = new Portlease(host.api, OWN_NAMESPACE, this.logOf('agent'), agent);
+    const controller = new Controller(cluster, new Watches(cluster), this.sweepSeconds);
+    const { signal } = new AbortController();
+    void Promise.all([controller.watches.run(signal), controller.run(signal)]);
+    return { host, closeSockets: agent.closeSockets };
+  }
+
   private startNode() {
     // Its requests are listed again only after an event, so it relies on a watch that loses none.
     const host = new Host(this, Object.create(this.faults, { lostEvent: { value: 0 } }));
@@ -182,13 +208,17 @@ class Simulation {
 
   private drawMishap() {
     const { random, faults, replicas } = this;
-    const index = random.pick([0, 1, 2, 3]);
-    const host = replicas[index]?.host ?? this.node;
+    const index = random.pick([0, 1, 2, 3, ...(this.agent ? [4] : [])]);
+    const host = [...replicas.map((each) => each.host), this.node, this.agent?.host][index];
     if (random() < faults.pause) host.pause(random() ** 2 * 30_000);
     if (random() >= faults.kill) return;
     host.kill();
     if (replicas[index]) replicas[index] = this.startReplica(index);
-    else this.node = this.startNode();
+    else if (host === this.node) this.node = this.startNode();
+    else {
+      void this.agent.closeSockets();
+      this.agent = this.startAgent();
+    }
   }
 
   /** As an event source would, perhaps late. */
@@ -198,9 +228,10 @@ class Simulation {
     host.after(this.random() ** 4 * 3000, () => dispatch(cluster, targets).catch((error) => this.expect(error)));
   }
 
-  /** Calls the webhook as its configuration says: for LoadBalancers with no class, and going on without an answer. */
+  /** Calls the webhook as its configuration says: for all that may take a port, and going on without an answer. */
   private async admit(object, old) {
-    if (object.spec.type !== 'LoadBalancer' || object.spec.loadBalancerClass) return object;
+    const { type, externalIPs, loadBalancerClass } = object.spec;
+    if ((type === 'ClusterIP' && !externalIPs) || loadBalancerClass || this.replicas.length === 0) return object;
     const { host, cluster } = this.replicas[object.metadata.labels.replica];
     const { namespace } = object.metadata;
     const request = { uid: 'review', operation: old ? 'UPDATE' : 'CREATE', namespace, object, oldObject: old };
@@ -226,9 +257,8 @@ class Simulation {
 
   private onChange(change) {
     const { plural, object, gone, version } = change;
-    if (plural === 'ingresses') this.observer.names.seeIngress(object, gone);
-    if (plural !== 'services' && plural !== 'configmaps') return;
-    if (plural === 'services') this.lastServiceChange = version;
+    if (plural === 'events' || plural === 'leases') return;
+    this.nodes.onChange(change);
     this.hash.update(`${this.scheduler.now} ${version} ${object.metadata.name} ${object.data?.leases} ${gone}`);
     this.trace?.({ time: this.scheduler.now, version, gone, object });
     this.observer.see(change, this.scheduler.now);
@@ -252,8 +282,11 @@ class Simulation {
   }
 }
 
-/** The seed decides everything, so the same one gives the same `digest` of the history. `trace` gets each step. */
-export function simulate(seed, operations, trace = undefined) {
-  const simulation = new Simulation(seed, trace);
+/**
+ * The seed decides everything, so the same one gives the same `digest` of the history. `layout` fixes parts of what it
+ * would draw, and `trace` gets each step.
+ */
+export function simulate(seed, operations, { layout = {}, trace = undefined } = {}) {
+  const simulation = new Simulation(seed, layout, trace);
   return simulation.scheduler.run(simulation.run(operations));
 }

@@ -4,7 +4,7 @@ import { ApiError } from '../../shared/kube/api-error.js';
 import { pathOf } from '../../shared/kube/paths.js';
 import { parseRecord, saveRecord } from '../../shared/records/used-ports.js';
 import { delay } from '../../shared/util/clock.js';
-import { OWN_NAMESPACE } from './workload.js';
+import { OWN_NAMESPACE, WAN_ADDRESS } from './layout.js';
 
 /** A router that sends no packet. Its table is a ConfigMap, so that its changes have their place in the history. */
 export class HomeRouter {
@@ -17,7 +17,7 @@ export class HomeRouter {
     await this.change(() =>
       this.table.set(`${port}/${protocol}`, { holder, until: this.api.clock.now() + seconds * 1000 }),
     );
-    return { port, seconds, wanAddress: '203.0.113.7' };
+    return { port, seconds, wanAddress: WAN_ADDRESS };
   }
 
   unmap({ port, protocol }) {

@@ -8,10 +8,27 @@ export class NameObserver {
   routes = new Map();
   shown = new Map();
 
+  /** By name: its holder in the record. */
+  recorded = new Map();
+  /** The names that were claimed, and not routed yet, when an old record was put back. The promises leave those out. */
+  beingOpened = new Set();
+  isPuttingBack = false;
+
   constructor(
     private fault,
     private counts,
   ) {}
+
+  seeRecord(object) {
+    const entries = JSON.parse(object?.data['names.v1.json'] ?? '[]').filter(({ heldUntil }) => !heldUntil);
+    const recorded = new Map(entries.map(({ name, holder }) => [name, holder]));
+    for (const [name, holder] of this.isPuttingBack ? this.recorded : []) {
+      if (recorded.get(name) === holder) continue;
+      this.counts.forgottenNames++;
+      if (this.routes.get(holder) !== name) this.beingOpened.add(name);
+    }
+    this.recorded = recorded;
+  }
 
   seeIngress(object, gone) {
     this.note(this.routes, nameOf(object).replace(/-outside$/, ''), !gone && object.spec.rules[0].host, 'routed');
@@ -31,7 +48,7 @@ export class NameObserver {
     if (!host) return void holders.delete(owner);
     holders.set(owner, host);
     for (const [other, its] of holders)
-      if (its === host && namespaceOf(other) !== namespaceOf(owner))
+      if (its === host && !this.beingOpened.has(host) && namespaceOf(other) !== namespaceOf(owner))
         this.fault(`name ${how} twice`, `${host} for ${owner} and ${other}`);
   }
 

@@ -1,11 +1,13 @@
 import { Heirs } from './heirs.js';
-import { NameObserver } from './name-observer.js';
+
 import { Returns } from './returns.js';
 
-// Judges a cluster's whole history by the promises. It imports nothing of portlease's, so it can't share its mistakes.
+// Judges the history of one pool's ports. It imports nothing of portlease's, so it can't share its mistakes.
 
 const COME_BACK_MS = 60_000;
 const RESERVATION_MS = 30_000;
+/** The longest that a replica may go by old records, and the wait for the sweep that writes them. */
+const NOTICE_MS = 380_000;
 
 const key = ({ port, protocol }) => `${port}/${protocol}`;
 const numberOf = (port) => Number.parseInt(port, 10);
@@ -13,6 +15,7 @@ const twinOf = (port) => `${numberOf(port)}/${port.endsWith('TCP') ? 'UDP' : 'TC
 const nameOf = ({ metadata }) => `${metadata.namespace}/${metadata.name}`;
 const namespaceOf = (name) => name.split('/')[0];
 const note = (object, name) => object.metadata.annotations?.[`portlease.dev/${name}`];
+const isOpenIn = (lease) => lease.state === 'bound' || lease.state === 'reserved';
 const entries = (object) => object.status?.loadBalancer?.ingress ?? [];
 
 /** Each port of `7000-7002/UDP=20218`, with its outside port. */
@@ -47,30 +50,10 @@ function summaryOf(object) {
 }
 
 export class Observer {
-  violations = [];
-  counts = {
-    changes: 0,
-    shown: 0,
-    handovers: 0,
-    preferred: 0,
-    mappings: 0,
-    published: 0,
-    distantCompanions: 0,
-    inherited: 0,
-    returnedApart: 0,
-    addedTwins: 0,
-    takenAfterHold: 0,
-    forgotten: 0,
-    restored: 0,
-    steppedAside: 0,
-    named: 0,
-    namesInStatus: 0,
-    movedRanges: 0,
-  };
-  names = new NameObserver((...fault) => this.fault(...fault), this.counts);
   now = 0;
   heirs = new Heirs();
-  returns = new Returns((...fault) => this.fault(...fault), this.counts);
+  /** By port number: since when something else has it on the node. */
+  squatted = new Map();
   /** By outside port: the remembered lease that a reservation covers. */
   covered = new Map();
   /** Each preference that a Service has had: the port, and the versions at which it began and ended. */
@@ -79,6 +62,8 @@ export class Observer {
   meanwhile = new Map();
   /** By outside port: the Services for which it was open when an old ledger was put back, until that is mended. */
   forgotten = new Map();
+  /** By outside port: who had its lease, and had not opened it yet, when an old ledger was put back. */
+  beingOpened = new Map();
   isPuttingBack = false;
   services = new Map();
   /** By outside port. */
@@ -95,35 +80,36 @@ export class Observer {
   published = new Map();
   routerRequests = new Map();
 
-  /** `rules` are those of the workload. */
-  constructor(public rules) {}
-
-  /** `now` is the API server's time. A stored history has none, so there the latest lease's time stands for it. */
-  see({ gone, object, version }, now = this.now) {
-    this.now = now;
-    this.version = version;
-    this.counts.changes++;
-    if (object.kind === 'Service') this.seeService(object, gone);
-    else if (!this.seeConfigMap(object, gone ? {} : (object.data ?? {}))) return;
-    this.checkExclusive();
+  /** `rules` are the pool's, from the layout. */
+  constructor(
+    public rules,
+    private fault,
+    private counts,
+  ) {
+    this.returns = new Returns(fault, counts);
   }
 
-  fault(kind, detail) {
-    if (this.violations.length < 2000) this.violations.push(`${kind}: ${detail} (at version ${this.version})`);
+  /** A stored history has no times, so there the latest lease's time stands for `now`. */
+  advance(version, now = this.now) {
+    Object.assign(this, { version, now });
   }
 
-  /** `restore` writes old blocks over the ledger. Only the ports that are open then may lack their leases afterwards. */
-  async putBack(restore) {
-    this.isPuttingBack = true;
-    await restore();
-    this.isPuttingBack = false;
+  seeSquatter(ports, gone) {
+    for (const port of ports)
+      if (gone) this.squatted.delete(port);
+      else if (!this.squatted.has(port)) this.squatted.set(port, this.now);
   }
 
   seeService(object, gone) {
+    this.noteService(object, gone);
+    this.checkExclusive();
+  }
+
+  noteService(object, gone) {
     const name = nameOf(object);
     this.heirs.see(object, gone, this.leasesOf(name), this.now);
     this.notePreference(object, gone);
-    this.names.seeService(object, gone);
+
     this.returns.see(object, gone, this.promised.get(object.metadata.uid)?.ports, this.version);
     if (gone || object.spec.type !== 'LoadBalancer') {
       this.services.delete(name);
@@ -133,11 +119,12 @@ export class Observer {
     }
     const service = summaryOf(object);
     if (!service.isCompanion) service.inherits = this.heirs.portsFor(object);
-    if (service.isCompanion && !this.services.has(name) && namespaceOf(service.owner) !== namespaceOf(name))
+    if (service.isCompanion && !this.services.has(name) && namespaceOf(name) === 'portlease-system')
       this.counts.distantCompanions++;
     this.services.set(name, service);
     if (service.isCompanion) return;
-    if (entries(object).some(({ ip, ipMode }) => ip && ipMode !== 'Proxy')) this.fault('own ports forwarded', name);
+    if (this.movesPorts && entries(object).some(({ ip, ipMode }) => ip && ipMode !== 'Proxy'))
+      this.fault('own ports forwarded', name);
     if (service.open.length > 0 && service.ranged.some(([port, outside]) => port !== outside))
       this.counts.movedRanges++;
     this.checkUnmoved(service);
@@ -188,12 +175,16 @@ export class Observer {
     if (!this.preferences.some(closesRing)) this.fault('moved by a stranger', `${owner} left ${before.outside}`);
   }
 
-  /** Returns whether it bears on who has a port. */
-  seeConfigMap(object, data) {
+  get movesPorts() {
+    return this.rules.dataPlane !== 'status-only';
+  }
+
+  seeConfigMap(object, gone) {
+    const data = (!gone && object.data) || {};
     const { name } = object.metadata;
     const keep = (map, id, value) => (value ? map.set(id, value) : map.delete(id));
-    if (name.startsWith('portlease-ledger-')) this.seeBlock(name, data.leases ?? '');
-    else if (name === 'home-router') {
+    if (name.startsWith(`portlease-ledger-${this.rules.name}-`)) this.seeBlock(name, data.leases ?? '');
+    else if (name === 'home-router' && this.rules.name === 'default') {
       const mapped = new Map(JSON.parse(data.table));
       if (mapped.size > this.mapped.size) this.counts.mappings++;
       this.mapped = mapped;
@@ -206,9 +197,9 @@ export class Observer {
         keep(this.routerRequests, note(object, 'helper-for'), data['router-request.v1.json']);
       if (name === 'portlease-node-node')
         this.recordedMappings = JSON.parse(data['used-ports.v1.json'] ?? '{}').mappings ?? [];
-      return false;
+      return;
     }
-    return true;
+    this.checkExclusive();
   }
 
   seeBlock(name, text) {
@@ -227,6 +218,7 @@ export class Observer {
       block.set(port, lease);
       this.now = Math.max(this.now, lease.time);
       if (state === 'bound') this.heirs.seeLease(lease);
+      if (state === 'bound' && last?.holder !== holder) this.checkNotSquatted(lease);
       this.returns.seeLease(lease, this.isPuttingBack);
       const isTaken =
         last?.state === 'remembered' && state !== 'remembered' && namespaceOf(last.holder) !== namespaceOf(holder);
@@ -235,10 +227,24 @@ export class Observer {
       if (isTaken && !isRestored && lease.time < last.time + this.rules.holdMs)
         this.fault('taken under holdFor', `${port} of ${last.holder} by ${holder}`);
     }
-    for (const [port, last] of before) this.checkRemembered(last, block.get(port));
+    for (const [port, last] of before) {
+      this.checkRemembered(last, block.get(port));
+      const isLost = this.isPuttingBack && isOpenIn(last) && block.get(port)?.line !== last.line;
+      if (isLost && !this.services.get(last.holder)?.open.includes(port)) this.beingOpened.set(port, last);
+    }
     for (const port of before.keys()) this.leases.delete(port);
     for (const [port, lease] of block) this.leases.set(port, lease);
     this.blocks.set(name, block);
+  }
+
+  checkNotSquatted({ port, holder, time }) {
+    const isOpen = [...this.services.values()].some(({ owner, open }) => owner === holder && open.includes(port));
+    if (
+      this.rules.sometimesUsed.includes(numberOf(port)) &&
+      time - this.squatted.get(numberOf(port)) > NOTICE_MS &&
+      !isOpen
+    )
+      this.fault('taken from the node', `${port} for ${holder}`);
   }
 
   /** A request that fails leaves the port's last holder as it was. */
@@ -270,11 +276,16 @@ export class Observer {
     return lease?.state === 'remembered' ? undefined : lease?.holder;
   }
 
+  /** The promises leave out a port that is being opened at the instant when an old ledger is put back. */
+  isUnaccountable(port) {
+    return this.beingOpened.has(port);
+  }
+
   checkExclusive() {
     const users = { forwarded: new Map(), shown: new Map() };
     for (const { isCompanion, owner, open } of this.services.values()) {
       const how = isCompanion ? 'forwarded' : 'shown';
-      for (const port of open) {
+      for (const port of open.filter((each) => !this.isUnaccountable(each))) {
         const other = users[how].get(port) ?? owner;
         if (other !== owner) this.fault(`${how} twice`, `${port} for ${owner} and ${other}`);
         const lacksLease = this.holderOf(port) !== owner;
@@ -284,13 +295,16 @@ export class Observer {
           this.forgotten.set(port, owner);
           this.counts.forgotten++;
         } else if (!isForgotten) this.forgotten.delete(port);
-        if (lacksLease && this.forgotten.get(port) !== owner)
+        // A replica may free a port whose listener an agent has yet to close. Only that agent could open it for another.
+        const mayLinger = isCompanion && this.rules.dataPlane === 'proxy';
+        if (lacksLease && this.forgotten.get(port) !== owner && !mayLinger)
           this.fault(`${how} without its lease`, `${port} for ${owner}`);
         if (this.isForbidden(port)) this.fault(`forbidden port ${how}`, `${port} for ${owner}`);
         users[how].set(port, owner);
       }
     }
     for (const [port, owner] of users.forwarded) {
+      if ((users.shown.get(port) ?? owner) !== owner) this.fault('shown for another', `${port} leads to ${owner}`);
       if ((this.mapped.get(port) ?? owner) !== owner)
         this.fault('open to the Internet', `${port} for ${owner}, mapped for ${this.mapped.get(port)}`);
       if ((this.lastForwarder.get(port) ?? owner) !== owner) this.counts.handovers++;
@@ -298,14 +312,23 @@ export class Observer {
     }
   }
 
+  /** Whether it is in the pool that it asks for. */
+  isHome(object) {
+    return [note(object, 'pool'), note(object, 'assigned-pool')].every(
+      (pool = this.rules.name) => pool === this.rules.name,
+    );
+  }
+
   checkUnmoved({ object, owner, own, assigned, open, pin, prefer, inherits, range }) {
     const before = this.promised.get(object.metadata.uid);
-    const wishes = `${pin} ${prefer} ${range}`;
+    const wishes = `${pin} ${prefer} ${range} ${note(object, 'pool')}`;
     // A promise ends when its owner drops the port. A new pin, preference or range may displace any of the Service's ports.
     const ports = new Map(before?.wishes === wishes ? [...before.ports].filter(([port]) => own.includes(port)) : []);
     const due = this.heirs.portsFor(object, { onlyOfDeleted: true }) ?? [];
     for (const [port, outside] of ports) {
-      if (open.includes(outside) && assigned.get(port) === outside) continue;
+      // Under svclb the status is empty while new pods start.
+      const isRolling = this.rules.dataPlane === 'svclb' && open.length === 0;
+      if ((isRolling || open.includes(outside)) && assigned.get(port) === outside) continue;
       // It goes to the port of the Service that it replaces, or makes way for another of its ports that does.
       if (due.some(([each, its]) => (each === port ? assigned.get(port) === its : its === outside)))
         this.counts.inherited++;
@@ -326,7 +349,13 @@ export class Observer {
         assigned.has(`${wish[0]}/TCP`));
     // So will one whose range needs a number that another of its ports is on.
     const inRangesWay = range?.startsWith('20232') && open.some((port) => /^2023[23]\/TCP/.test(port));
-    if (isMet(pin) && isMet(prefer) && !inRangesWay && `${[...assigned.values()]}` === `${open}`) {
+    if (
+      this.isHome(object) &&
+      isMet(pin) &&
+      isMet(prefer) &&
+      !inRangesWay &&
+      `${[...assigned.values()]}` === `${open}`
+    ) {
       for (const [port, outside] of assigned) {
         const isNew = own.includes(port) && !ports.has(port) && written.get(port) === outside;
         if (!isNew || this.rules.sometimesReserved.includes(numberOf(outside))) continue;
@@ -365,7 +394,7 @@ export class Observer {
   }
 
   /** For after one quiet sweep that began at `sweptAt`. A port stays until the router has let it go. */
-  checkNoLeaks(sweptAt, { reservationsStay = false } = {}) {
+  checkNoLeaks(sweptAt, { reservationsStay = false }, everyService) {
     const mayBeMapped = (port) => this.recordedMappings.some((each) => key(each) === port && each.until > sweptAt);
     for (const { port, state, holder, uid, time } of this.leases.values()) {
       const service = this.services.get(holder);
@@ -380,13 +409,13 @@ export class Observer {
       if (!mayStay[state]) this.fault('leaked lease', `${port} ${state} ${holder}`);
     }
     for (const { isCompanion, owner } of this.services.values())
-      if (isCompanion && !this.services.has(owner)) this.fault('leaked companion', owner);
+      if (isCompanion && !everyService.has(owner)) this.fault('leaked companion', owner);
     for (const [outputs, annotation] of [
       [this.published, 'publish'],
       [this.routerRequests, 'router'],
     ]) {
       for (const owner of outputs.keys()) {
-        const service = this.services.get(owner);
+        const service = everyService.get(owner);
         const asks =
           service &&
           (note(service.object, annotation) || (annotation === 'publish' && note(service.object, 'same-port')));
@@ -397,7 +426,6 @@ export class Observer {
 
   /** For the end, once portlease has nothing more to do at the time `now`. */
   checkSettled(now) {
-    this.names.checkSettled(this.services);
     const all = [...this.services.values()];
     for (const service of all.filter(({ isCompanion }) => !isCompanion)) {
       const { object, owner, own, open, range, ranged } = service;
@@ -414,7 +442,7 @@ export class Observer {
       if (note(object, 'publish') && open.length > 0 && !mayWaitForRouter && told !== `${numberOf(open[0])}`)
         this.fault('untrue ConfigMap', `${owner} shows ${open} and is told ${told}`);
       // Whether its range could be served is not judged.
-      const isFree = (port) => !range && this.isFreeFor(service, port, now);
+      const isFree = (port) => !range && this.isHome(object) && this.isFreeFor(service, port, now);
       if (!range && open.length < own.length && this.couldBeServed(service, isFree)) this.fault('left unserved', owner);
       if (this.couldHavePreferred(service, isFree)) this.fault('left waiting', owner);
     }
@@ -442,7 +470,12 @@ export class Observer {
 
   couldHavePreferred({ own, open, pin, prefer }, isFree) {
     return (
-      prefer && !pin && open.length === own.length && own.includes(`${prefer[0]}/TCP`) && isFree(`${prefer[1]}/TCP`)
+      this.movesPorts &&
+      prefer &&
+      !pin &&
+      open.length === own.length &&
+      own.includes(`${prefer[0]}/TCP`) &&
+      isFree(`${prefer[1]}/TCP`)
     );
   }
 
@@ -456,7 +489,8 @@ export class Observer {
     // A pin displaces the Service's own port that is in its way.
     const missing = own.filter((port) => port !== pinned && (!has(port) || numberOf(assigned.get(port)) === pin?.[1]));
     const mayHaveOwnNumber = (port) => !has(twinOf(port)) && numberOf(port) !== pin?.[1] && isFree(port);
-    if (missing.every(mayHaveOwnNumber)) return true;
+    if (missing.every(mayHaveOwnNumber)) return this.movesPorts || !pin;
+    if (!this.movesPorts) return false;
     if (missing.some((port) => neverMove.includes(numberOf(port)) && !isFree(port))) return false;
     const isOpen = (port) =>
       range.includes(port) &&

@@ -2,7 +2,7 @@
 
 const nameOf = ({ metadata }) => `${metadata.namespace}/${metadata.name}`;
 const asksOf = ({ metadata, spec }) =>
-  `${spec.ports.map(({ port, protocol }) => `${port}/${protocol}`)} ${['pin', 'prefer', 'port-range'].map((key) => metadata.annotations?.[`portlease.dev/${key}`] ?? '').join('')}`;
+  `${spec.ports.map(({ port, protocol }) => `${port}/${protocol}`)} ${['pin', 'prefer', 'port-range', 'pool'].map((key) => metadata.annotations?.[`portlease.dev/${key}`] ?? '').join('')}`;
 
 export class Returns {
   /** By name: what a Service that is gone asked for and had, for as long as nobody else has touched those ports. */

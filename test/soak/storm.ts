@@ -7,13 +7,14 @@ import { createLog } from '../../shared/util/log.js';
 import { NAMESPACE } from '../support/client.js';
 import { knativeEvent, service } from '../support/services.js';
 import { TestCluster } from '../support/test-cluster.js';
+import { ClusterObserver } from './cluster-observer.js';
 import { historyOf } from './history.js';
 import { HomeRouter, runMapper } from './home-router.js';
-import { Observer } from './observer.js';
+import { Layout } from './layout.js';
 import { randomFrom } from './random.js';
-import { rulesFor, Workload } from './workload.js';
+import { Workload } from './workload.js';
 
-const HOLD_SECONDS = 2;
+const LAYOUT = new Layout({ holdSeconds: 2 });
 
 function spoil(relay, random) {
   relay.calls = undefined;
@@ -42,7 +43,7 @@ export async function storm({ seed, operations, restartEvery = 2500 }) {
     const firstVersion = (await k.api.get(pathOf('Service'))).metadata.resourceVersion;
     // The seed fixes what is done and which faults are drawn. How the processes interleave is up to the machine.
     const [forClients, forRelay, forEvents, forReplicas] = [1, 2, 3, 4].map((stream) => randomFrom(seed * 4 + stream));
-    const workload = new Workload(k.api, forClients, HOLD_SECONDS);
+    const workload = new Workload(k.api, forClients, LAYOUT);
     await workload.prepare();
     const relay = await k.relay();
     const ports = await freePorts(3);
@@ -122,10 +123,10 @@ export async function storm({ seed, operations, restartEvery = 2500 }) {
 
     await k.create(service('end-of-history', [1], { type: 'ClusterIP' }));
     await k.api.create(pathOf('ConfigMap', NAMESPACE), { metadata: { name: 'end-of-history' } });
-    const observer = new Observer(rulesFor(HOLD_SECONDS));
+    const observer = new ClusterObserver(LAYOUT);
     const history = await historyOf({ port: k.plane.port, token: k.plane.token, ca: k.plane.pair.cert }, firstVersion);
     for (const change of history.filter(({ version }) => version <= sweptVersion)) observer.see(change);
-    observer.checkNoLeaks(sweptAt);
+    observer.checkNoLeaks(sweptAt, {});
     for (const change of history.filter(({ version }) => version > sweptVersion)) observer.see(change);
     observer.checkSettled(sweptAt);
     return { violations: observer.violations, history, swept, ...tally, ...observer.counts };

@@ -2,17 +2,13 @@ import { ignoring } from '../../shared/kube/api-error.js';
 import { pathOf } from '../../shared/kube/paths.js';
 import { delay } from '../../shared/util/clock.js';
 import { numbers, portsOf, service, shown } from '../support/services.js';
+import { OWN_NAMESPACE, RANGE, SQUATTERS } from './layout.js';
 
 // What users do to a cluster, in the storm and in the simulation alike.
 
-const NODE_ADDRESS = '192.0.2.10';
 const MERGE_PATCH = 'application/merge-patch+json';
-export const OWN_NAMESPACE = 'portlease-system';
-export const DEFAULT_HOLD_SECONDS = 60;
-// Small, so that ports change hands all the time, and across the border of two blocks.
-const RANGE = numbers(20218, 16);
 /** `tenant` has a quota, so its companions are in portlease's namespace. */
-const KEYS = numbers(0, 12).map((index) => `${index % 3 ? 'default' : 'tenant'}/s${index}`);
+export const KEYS = numbers(0, 12).map((index) => `${index % 3 ? 'default' : 'tenant'}/s${index}`);
 const PORT_SETS = [
   [80],
   [80],
@@ -25,7 +21,8 @@ const PORT_SETS = [
   [80, '80/UDP'],
   [80, 81, 82],
   [2456, 2457, 2458],
-
+  [8080, 8081],
+  [30080, 30081],
   [81],
   [443, 6443],
   [20222],
@@ -42,52 +39,56 @@ const RANGES = [
   [],
   [],
 ];
-const PLACEMENTS = ['80=80', '80=8080', '80=20223', '443=443', '81=80', '80=22', '80=80', null, null, null, null];
-
-/** What the observer must know of the pool. */
-export const rulesFor = (holdSeconds) => ({
-  range: RANGE,
-  forbidden: ['22/TCP', '6443/TCP', 20226, 9100, 20229],
-  sometimesReserved: [20220],
-  sometimesUsed: [81, 20231],
-  neverMove: [53],
-  holdMs: holdSeconds * 1000,
-});
+const FAMILIES = [{}, { ipFamilies: ['IPv6'] }, { ipFamilies: ['IPv4', 'IPv6'], ipFamilyPolicy: 'RequireDualStack' }];
+const PLACEMENTS = [
+  '80=80',
+  '80=8080',
+  '80=20223',
+  '443=443',
+  '81=80',
+  '80=22',
+  '80=80',
+  '80=30080',
+  null,
+  null,
+  null,
+  null,
+];
 
 export class Workload {
   constructor(
     private api,
     private random,
-    private holdSeconds,
-    /** An ingress controller then holds port 80, and Services get host names. */
-    private hasIngress = false,
+    private layout,
   ) {}
 
-  /** A node, a pod that keeps two host ports, the namespaces and the config. */
+  /** The namespaces, the nodes, what takes ports on them, and the config. */
   async prepare() {
     const { api } = this;
     for (const name of ['default', 'tenant', 'red', OWN_NAMESPACE])
       await api.create(pathOf('Namespace'), { metadata: { name } }).catch(ignoring(409));
-    const status = {
-      addresses: [{ type: 'InternalIP', address: NODE_ADDRESS }],
-      conditions: [{ type: 'Ready', status: 'True' }],
-    };
-    await api.create(pathOf('Node'), { metadata: { name: 'node' }, status });
+    for (const { name, pool, addresses } of this.layout.nodes) {
+      const status = {
+        addresses: addresses.map((address) => ({ type: 'InternalIP', address })),
+        conditions: [{ type: 'Ready', status: 'True' }],
+      };
+      await api.create(pathOf('Node'), { metadata: { name, labels: { pool } }, status });
+    }
     const quota = await api.create(pathOf('ResourceQuota', 'tenant'), {
       metadata: { name: 'quota' },
       spec: { hard: { services: '999' } },
     });
     await api.patch(`${pathOf('ResourceQuota', 'tenant', 'quota')}/status`, quota, { status: { hard: {} } });
     await api.create(pathOf('ServiceAccount', 'default'), { metadata: { name: 'default' } });
-    await this.startPod('exporter', [9100, 20229]);
+    for (const [name, { stays }] of Object.entries(SQUATTERS)) if (stays) await this.squat(name);
     await api.create(pathOf('ConfigMap', OWN_NAMESPACE), { metadata: { name: 'home-router' }, data: { table: '[]' } });
     const metadata = { name: 'portlease-config' };
-    await api.create(pathOf('ConfigMap', OWN_NAMESPACE), { metadata, data: { 'config.yaml': this.config([]) } });
+    await api.create(pathOf('ConfigMap', OWN_NAMESPACE), { metadata, data: { 'config.yaml': this.layout.config([]) } });
   }
 
   /** Once portlease runs. */
   async startIngress() {
-    if (!this.hasIngress) return;
+    if (!this.layout.hasIngress) return;
     await this.api.create(pathOf('IngressClass'), { metadata: { name: 'web' } });
     const options = { labels: { replica: '0' }, allocateLoadBalancerNodePorts: false };
     await this.api.create(pathOf('Service', 'default'), service('ingress', [80], options));
@@ -95,7 +96,7 @@ export class Workload {
 
   /** As the ingress controller does with each route that it has taken. */
   private async takeRoutes() {
-    const body = { status: { loadBalancer: { ingress: [{ ip: NODE_ADDRESS }] } } };
+    const body = { status: { loadBalancer: { ingress: [{ ip: this.layout.nodes[0].addresses[0] }] } } };
     for (const { metadata } of await this.api.list(pathOf('Ingress')))
       await this.api.call('PATCH', `${pathOf('Ingress', metadata.namespace, metadata.name)}/status`, {
         body,
@@ -104,13 +105,13 @@ export class Workload {
   }
 
   mendConfig() {
-    return this.configure(this.config([]));
+    return this.configure(this.layout.config([]));
   }
 
   /** One operation. `key` and `verb` say which event a Service's source would send for it. */
   draw() {
     const { random } = this;
-    if (this.hasIngress && random() < 0.05) return { perform: () => this.takeRoutes() };
+    if (this.layout.hasIngress && random() < 0.05) return { perform: () => this.takeRoutes() };
     if (random() < 0.03) return { perform: () => this.comeBack() };
     if (random() < 0.12) return { perform: this.drawMischief() };
     return random() < 0.02 ? { perform: this.drawClusterChange() } : this.drawServiceChange();
@@ -148,11 +149,12 @@ export class Workload {
   }
 
   private drawClusterChange() {
-    const pod = pathOf('Pod', 'default', 'visitor');
+    const squatter = this.random.pick(['visitor', 'passing-node-port', 'passing-external']);
+    const path = pathOf(squatter === 'visitor' ? 'Pod' : 'Service', 'default', squatter);
     return this.random.pick([
-      () => this.startPod('visitor', [81, 20231]),
-      () => this.api.call('DELETE', pod, { body: { gracePeriodSeconds: 0 } }),
-      () => this.configure(this.config([20220])),
+      ...Array(2).fill(() => this.squat(squatter)),
+      ...Array(2).fill(() => this.api.call('DELETE', path, { body: { gracePeriodSeconds: 0 } })),
+      () => this.configure(this.layout.config([20220])),
       () => this.configure('pools: broken'),
       ...Array(5).fill(() => this.mendConfig()),
     ]);
@@ -166,10 +168,11 @@ export class Workload {
     const labels = { replica: random.pick(['0', '1', '2']) };
     const ports = random.pick(PORT_SETS);
     const once = { attempts: 1 };
+    const families = this.layout.dualStack ? random.pick(FAMILIES) : {};
     const create = () =>
       api.create(
         pathOf('Service', namespace),
-        service(name, ports, { namespace, labels, allocateLoadBalancerNodePorts: false }),
+        service(name, ports, { namespace, labels, allocateLoadBalancerNodePorts: false, ...families }),
         once,
       );
     const edit = (metadata, spec) => () =>
@@ -190,7 +193,11 @@ export class Workload {
       ['update', edit({}, { loadBalancerSourceRanges: random.pick([['192.0.2.0/24'], null, null]) })],
     ];
     const [verb, perform] = random.pick([
-      ...(this.hasIngress ? ofNames : []),
+      ...(this.layout.hasIngress ? ofNames : []),
+      ...(this.layout.pools.length > 1 ? [['update', annotate('pool', ['edge', 'edge', 'default', null])]] : []),
+      ...(this.layout.nodes.length > 1
+        ? [['update', edit({}, { externalTrafficPolicy: random.pick(['Local', 'Cluster']) })]]
+        : []),
       ['update', edit({ annotations: { 'portlease.dev/port-range': range, 'portlease.dev/same-port': samePort } })],
       ['add', create],
       ['update', edit({}, { ports: portsOf(ports) })],
@@ -284,16 +291,6 @@ export class Workload {
     await api.delete(path);
   }
 
-  private config(reserved) {
-    const router = { namespaces: ['*'], gateway: '192.0.2.1' };
-    const pool = { addresses: [NODE_ADDRESS], range: RANGE, reserved: [20226, ...reserved], router };
-    if (this.hasIngress)
-      pool.hostNames = { domain: 'example.org', namespaces: ['*'], ingressService: 'default/ingress' };
-    return JSON.stringify({
-      pools: [{ ...pool, holdFor: this.holdSeconds === DEFAULT_HOLD_SECONDS ? undefined : `${this.holdSeconds}s` }],
-    });
-  }
-
   private configure(text) {
     const body = { data: { 'config.yaml': text } };
     return this.api.call('PATCH', pathOf('ConfigMap', OWN_NAMESPACE, 'portlease-config'), {
@@ -302,11 +299,22 @@ export class Workload {
     });
   }
 
-  private startPod(name, hostPorts) {
-    const ports = hostPorts.flatMap((hostPort) =>
-      ['TCP', 'UDP'].map((protocol) => ({ containerPort: hostPort, hostPort, protocol })),
-    );
-    const spec = { nodeName: 'node', containers: [{ name, image: 'none', ports }] };
-    return this.api.create(pathOf('Pod', 'default'), { metadata: { name }, spec });
+  private squat(name) {
+    const numbered = SQUATTERS[name].ports.flatMap((port) => ['TCP', 'UDP'].map((protocol) => ({ port, protocol })));
+    if (name === 'exporter' || name === 'visitor') {
+      const ports = numbered.map(({ port, protocol }) => ({ containerPort: port, hostPort: port, protocol }));
+      const spec = { nodeName: 'node', containers: [{ name, image: 'none', ports }] };
+      return this.api.create(pathOf('Pod', 'default'), { metadata: { name }, spec });
+    }
+    const isNodePort = name.endsWith('node-port');
+    const ports = numbered.map((each) => ({
+      ...each,
+      name: each.protocol.toLowerCase(),
+      ...(isNodePort && { nodePort: each.port }),
+    }));
+    const spec = isNodePort
+      ? { type: 'NodePort' }
+      : { type: 'ClusterIP', externalIPs: this.layout.nodes[0].addresses.slice(0, 1) };
+    return this.api.create(pathOf('Service', 'default'), service(name, ports, { labels: { replica: '0' }, ...spec }));
   }
 }

@@ -1,13 +1,15 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { expect } from 'vitest';
 import { parse } from 'yaml';
 import { poll } from '../../server/waiting.js';
 
 export const ROOT = resolve(import.meta.dirname, '../..');
-export const PORTLEASE = resolve(ROOT, 'dist/portlease.cjs');
+/** The checkout whose program runs. The benchmark can set another commit's. */
+export const BUILD = process.env.BENCH_BUILD ?? ROOT;
+export const PORTLEASE = resolve(BUILD, 'dist/portlease.cjs');
 export const FRAMEWORK = resolve(ROOT, 'node_modules/@google-cloud/functions-framework/build/src/main.js');
 export const HELM = process.env.TEST_HELM;
 
@@ -68,11 +70,11 @@ export async function succeed(command, options = {}) {
   return stdout;
 }
 
-/** The memory settings that the chart gives a replica's pod. */
-export function podEnvironment(root = ROOT) {
-  const [{ env }] = parse(readFileSync(resolve(root, 'deploy/chart/workloads/server.yaml'), 'utf8')).spec.template.spec
-    .containers;
-  return Object.fromEntries(
-    env.filter(({ name }) => name.startsWith('MALLOC_')).map(({ name, value }) => [name, value]),
-  );
+/** The program and the memory settings of a replica's pod. */
+export function asInPod() {
+  const chart = resolve(BUILD, 'deploy/chart');
+  const [{ env }] = parse(readFileSync(resolve(chart, 'workloads/server.yaml'), 'utf8')).spec.template.spec.containers;
+  const settings = env.filter(({ name }) => name.startsWith('MALLOC_')).map(({ name, value }) => [name, value]);
+  const loader = readdirSync(chart, { recursive: true }).find((path) => path.endsWith('/start.cjs'));
+  return { program: resolve(chart, loader), env: Object.fromEntries(settings) };
 }

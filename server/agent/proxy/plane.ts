@@ -11,7 +11,7 @@ import { InProcessDataPlane } from '../../../shared/dataplanes/in-process.js';
 import type { Service } from '../../../shared/kube/objects.js';
 import type { ServiceKey } from '../../../shared/kube/service.js';
 import { sourceRangesOf } from '../../../shared/kube/service.js';
-import type { Grant, LeasedGrant } from '../../../shared/model/ports.js';
+import type { Grant, LeasedGrant, Protocol } from '../../../shared/model/ports.js';
 import { outsideName } from '../../../shared/model/ports.js';
 import type { HostRefusal } from '../../../shared/model/refusal.js';
 import { familyOf } from '../../../shared/util/ip.js';
@@ -27,6 +27,13 @@ const clusterIpBackend: BackendOf = ({ spec }, grant, address) => ({
   host: spec.clusterIPs?.find((ip) => familyOf(ip) === familyOf(address)) ?? spec.clusterIPs?.[0] ?? '',
   port: grant.port,
 });
+
+/** Opens one port of the host. */
+export type Bind = (at: Endpoint, protocol: Protocol, route: Route) => Promise<Listener>;
+
+export function bindWithin(budget: SocketBudget): Bind {
+  return (at, protocol, route) => (protocol === 'UDP' ? listenUdp : listenTcp)(at, route, budget);
+}
 
 interface WantedListener {
   /** The address and port. */
@@ -57,7 +64,7 @@ export class ProxyPlane extends InProcessDataPlane {
   private readonly serial = new PQueue({ concurrency: 1 });
 
   constructor(
-    private readonly budget: SocketBudget,
+    private readonly bind: Bind,
     private readonly backendOf: BackendOf = clusterIpBackend,
   ) {
     super();
@@ -148,9 +155,7 @@ export class ProxyPlane extends InProcessDataPlane {
     await this.close(socket);
     // Under `dev` a backend is on this host, and to listen on its own port would be a loop.
     if (isDeepStrictEqual(at, route.backend)) throw Object.assign(new Error('loop'), { code: 'EADDRINUSE' });
-    const listener = await (grant.protocol === 'UDP'
-      ? listenUdp(at, route, this.budget)
-      : listenTcp(at, route, this.budget));
+    const listener = await this.bind(at, grant.protocol, route);
     this.open.set(socket, { holder, grant, host: at.host, route, listener });
     this.socketsOf.set(holder, (this.socketsOf.get(holder) ?? new Set<string>()).add(socket));
   }

@@ -1,5 +1,5 @@
-import type { KubeObject } from '../shared/kube/objects.js';
-import { digest } from '../shared/util/digest.js';
+import type { KubeObject } from '../../shared/kube/objects.js';
+import { digest } from '../../shared/util/digest.js';
 
 /** What portlease last read from each object. Most events, such as a node's heartbeat, change none of that. */
 export class Summaries {

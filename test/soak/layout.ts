@@ -1,0 +1,74 @@
+import { numbers } from '../support/services.js';
+
+// The cluster that the workload runs on. The observer reads its rules from here, and never from portlease.
+
+export const OWN_NAMESPACE = 'portlease-system';
+export const DEFAULT_HOLD_SECONDS = 60;
+// Small, so that ports change hands all the time, and across the border of two blocks.
+export const RANGE = numbers(20218, 16);
+export const WAN_ADDRESS = '203.0.113.7';
+
+/** What takes a port on the first node without a lease: always, or now and then. */
+export const SQUATTERS = {
+  exporter: { ports: [9100, 20229], stays: true },
+  visitor: { ports: [81, 20231] },
+  'node-port': { ports: [30081], stays: true },
+  'passing-node-port': { ports: [30080] },
+  external: { ports: [8081], stays: true },
+  'passing-external': { ports: [8080] },
+};
+
+const NODES = [
+  { name: 'node', pool: 'default', addresses: ['192.0.2.10', '2001:db8::10'] },
+  { name: 'second', pool: 'default', addresses: ['192.0.2.11', '2001:db8::11'] },
+  { name: 'edge', pool: 'edge', addresses: ['198.51.100.12', '2001:db8:1::12'] },
+];
+
+export class Layout {
+  readonly nodes;
+  readonly pools;
+
+  /** `dataPlane` is that of the pool `default`. With three nodes, the last has a pool of its own, under `kube-proxy`. */
+  constructor({ nodeCount = 1, dataPlane = 'kube-proxy', dualStack = false, hasIngress = false, holdSeconds }) {
+    Object.assign(this, { dataPlane, dualStack, hasIngress, holdSeconds });
+    this.nodes = NODES.slice(0, nodeCount).map((node) => ({
+      ...node,
+      addresses: node.addresses.slice(0, dualStack ? 2 : 1),
+    }));
+    this.pools = [...new Set(this.nodes.map(({ pool }) => pool))].map((name) => this.rulesOf(name));
+  }
+
+  config(reserved) {
+    const holdFor = this.holdSeconds === DEFAULT_HOLD_SECONDS ? undefined : `${this.holdSeconds}s`;
+    const [first, ...others] = this.pools.map(({ name, addresses, dataPlane }) => ({
+      ...{ name, addresses, dataPlane, holdFor },
+      nodeSelector: { pool: name },
+      range: RANGE,
+      reserved: [20226, ...reserved],
+    }));
+    const router = { namespaces: ['*'], gateway: '192.0.2.1' };
+    const hostNames = { domain: 'example.org', namespaces: ['*'], ingressService: 'default/ingress' };
+    return JSON.stringify({ pools: [{ ...first, router, ...(this.hasIngress && { hostNames }) }, ...others] });
+  }
+
+  private rulesOf(name) {
+    const dataPlane = name === 'default' ? this.dataPlane : 'kube-proxy';
+    // An agent can listen only on its own host.
+    const nodes = this.nodes.filter(({ pool }) => pool === name).slice(0, dataPlane === 'proxy' ? 1 : undefined);
+    // A node port is open on every node.
+    const squatters = Object.entries(SQUATTERS).filter(([who]) => name === 'default' || who.endsWith('node-port'));
+    const portsOf = (isStaying) =>
+      squatters.flatMap(([, { ports, stays = false }]) => (stays === isStaying ? ports : []));
+    return {
+      name,
+      dataPlane,
+      addresses: nodes.flatMap(({ addresses }) => addresses),
+      range: RANGE,
+      forbidden: ['22/TCP', '6443/TCP', 20226, ...portsOf(true)],
+      sometimesReserved: [20220],
+      sometimesUsed: portsOf(false),
+      neverMove: [53],
+      holdMs: this.holdSeconds * 1000,
+    };
+  }
+}
