@@ -10,6 +10,7 @@ const LAYERS = [
   ['server/agent/*', 'server/node/*'],
   ['server/agent/proxy', 'server/agent/rootlesskit', 'server/node/mdns', 'server/node/router'],
   ['server/*'],
+  ['server/inputs'],
   ['functions'],
   ['shared/*'],
   ['shared/admission'],

@@ -208,16 +208,27 @@ program
 program
   .command('install')
   .description('put portlease in the cluster, or upgrade it')
+  .option('--host-names [domain]', 'serve web apps by name in every namespace (default domain: local)')
+  .addOption(new Option('--replace', 'take over from the load balancer that runs here').conflicts('wait'))
+  .option('-y, --yes', "don't ask")
+  .option('--verbose', 'list each object and each check')
   .option(
     '--image <image>',
-    'a Node image, or one built from deploy/Dockerfile (default: the one in use, or node:24-slim)',
+    'a Node image, or one built from deploy/Dockerfile (default: the one that you chose before, or Node 24)',
   )
   .option('--no-node', "leave out the DaemonSet that reports each node's listening ports")
   .option('--no-publish', "leave out the access to other namespaces' ConfigMaps, which portlease.dev/publish needs")
   .option('--from-helm', 'take over an installation that Helm made, and end its release')
   .option('--no-wait', "don't wait for the replicas or run doctor")
-  .option('--dry-run', 'print the YAML')
-  .addHelpText('after', examples('portlease install', 'portlease install --dry-run > portlease.yaml'))
+  .option('--dry-run', 'print the YAML, and on standard error what would come of it')
+  .addHelpText(
+    'after',
+    examples(
+      'portlease install --host-names',
+      'portlease install --replace',
+      'portlease install --dry-run > portlease.yaml',
+    ),
+  )
   .action(async (options) => {
     const [{ install, printInstallation }, { connect }] = await Promise.all([
       import('./install/install.js'),

@@ -1,9 +1,11 @@
 import { nodesWithReadyPods, openAddresses, shownAddresses } from '../../shared/addresses/shown-addresses.js';
 import { isForwardedAsLocal } from '../../shared/allocator/announcement-rules.js';
 import type { ClusterState } from '../../shared/allocator/cluster-state.js';
+import { servedPorts } from '../../shared/allocator/service-status.js';
 import { mayBeLocal } from '../../shared/annotations/announcements.js';
-import { assignedName } from '../../shared/annotations/host.js';
+import { assignedName, assignedUrls } from '../../shared/annotations/host.js';
 import { ASSIGNED_POOL } from '../../shared/annotations/names.js';
+import { assignedRanges } from '../../shared/annotations/port-range.js';
 import type { Api } from '../../shared/kube/api.js';
 import { listSlices } from '../../shared/kube/endpoint-slices.js';
 import type { Service } from '../../shared/kube/objects.js';
@@ -11,9 +13,11 @@ import type { ServiceKey } from '../../shared/kube/service.js';
 import { annotationOf, keyOf, statusAddresses } from '../../shared/kube/service.js';
 import { isMapped } from '../../shared/model/mapping.js';
 import { poolNamed } from '../../shared/model/pool.js';
+import { runName, runsOf } from '../../shared/model/port-runs.js';
 import type { Port } from '../../shared/model/ports.js';
-import { portName } from '../../shared/model/ports.js';
+import { outsideOf, portName } from '../../shared/model/ports.js';
 import { isPublicIPv4 } from '../../shared/util/ip.js';
+import { endpoint } from '../io/output.js';
 
 /** Tells every address on which an outside port of a Service answers, given those that its status shows for it. */
 export type Answering = (service: Service, outside: Port, shown: string[]) => string[];
@@ -52,4 +56,19 @@ export async function readAnswering(api: Api, state: ClusterState, services: Ser
     const others = shown.filter((address) => address !== assignedName(service));
     return [...new Set([...others, ...hidden, ...(wanAddress ? [hostname ?? wanAddress] : [])])];
   };
+}
+
+/** Its URLs, and then each address with each run of ports. */
+export function whereItAnswers(service: Service, answeringOn: Answering = (_service, _port, shown) => shown): string[] {
+  const ports = [...servedPorts(service), ...assignedRanges(service).map(outsideOf)];
+  const shown = statusAddresses(service);
+  const addresses = [...new Set(ports.slice(0, 1).flatMap((port) => answeringOn(service, port, shown)))];
+  return shown.length > 0 ? [...assignedUrls(service).values(), ...onAddresses(addresses, ports)] : [];
+}
+
+/** As in `192.0.2.10:80` and `192.0.2.10:2456-2457/UDP`. */
+export function onAddresses(addresses: string[], ports: Port[]): string[] {
+  return addresses.flatMap((address) =>
+    runsOf(ports).map((run) => endpoint(address, runName(run).replace('/TCP', ''))),
+  );
 }

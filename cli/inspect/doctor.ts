@@ -1,4 +1,6 @@
 import { styleText } from 'node:util';
+import type { OtherLoadBalancer } from '../../shared/config/other-load-balancers.js';
+import { findOtherLoadBalancers } from '../../shared/config/other-load-balancers.js';
 import { ConfigError } from '../../shared/config/parse.js';
 import type { Portlease } from '../../shared/portlease.js';
 import type { DriftReport } from '../../shared/sweep/listing.js';
@@ -38,6 +40,11 @@ export async function diagnose(cluster: Portlease): Promise<Diagnosis[]> {
     report ??= cluster.config.get(true).then(() => findDrift(cluster, true));
     return report;
   };
+  let found: Promise<OtherLoadBalancer[]> | undefined;
+  const others = (): Promise<OtherLoadBalancer[]> => {
+    found ??= state().then(({ services }) => findOtherLoadBalancers(cluster.api, services));
+    return found;
+  };
   const checks: Record<string, () => Promise<CheckResult>> = {
     kubernetes: async () => kubernetes,
     config: () => checkConfigText(cluster),
@@ -48,13 +55,13 @@ export async function diagnose(cluster: Portlease): Promise<Diagnosis[]> {
     policy: () => checkPolicy(cluster),
     network: async () => checkNetwork(await state()),
     ledger: async () => checkLedger(await state()),
-    services: async () => checkServices(cluster, await state()),
+    services: async () => checkServices(cluster, await state(), await others()),
     ports: async () => checkUsedPorts(await state()),
     node: async () => checkNodeReports(cluster, await state()),
     announce: async () => checkAnnouncements(cluster.api, await state()),
     names: async () => checkHostNames(await state()),
     bypasses: async () => checkBypasses(cluster, await state()),
-    rivals: async () => checkOtherLoadBalancers(cluster, await state()),
+    rivals: async () => checkOtherLoadBalancers(await state(), await others()),
   };
   const results = await Promise.all(
     Object.entries(checks).map(async ([check, run]): Promise<Diagnosis[]> => {

@@ -5,6 +5,7 @@ import { assignedTo, formatAssigned } from '../../shared/annotations/assigned.js
 import { assignedUrls } from '../../shared/annotations/host.js';
 import { PIN, PREFER } from '../../shared/annotations/names.js';
 import { listNodePorts } from '../../shared/cluster/list-services.js';
+import { findOtherLoadBalancers } from '../../shared/config/other-load-balancers.js';
 import { serviceKeyIn } from '../../shared/config/values.js';
 import { ignoring } from '../../shared/kube/api-error.js';
 import type { Service } from '../../shared/kube/objects.js';
@@ -12,7 +13,6 @@ import type { ServiceKey } from '../../shared/kube/service.js';
 import { annotationOf, statusAddresses } from '../../shared/kube/service.js';
 import { describePlacement, webAdvice } from '../../shared/messages/ports.js';
 import { describeProblem } from '../../shared/messages/problems.js';
-import { isCompanion, OUR_CLASS } from '../../shared/model/classes.js';
 import { urlsOf } from '../../shared/model/host-name.js';
 import type { Placement } from '../../shared/model/placement.js';
 import type { Pool } from '../../shared/model/pool.js';
@@ -32,6 +32,7 @@ import { readAnswering } from './answering.js';
 import type { RecordedEvent, ServiceExplanation } from './explanation.js';
 import { eventsOf, explainedPorts, printExplanation, withBackends, withCurrency } from './explanation.js';
 import { leftoverFinalizer } from './finalizer.js';
+import { whyNotOurs } from './not-served.js';
 import { stalePodsOf } from './stale-pods.js';
 import { explanationFromService } from './tenant-view.js';
 
@@ -88,12 +89,22 @@ async function explanationFromPlan(
     await readAnswering(cluster.api, observed.state, [service]),
   );
   const served = decision !== undefined && problems.length === 0 && ports.every((port) => port.shown);
-  const leftover = leftoverFinalizer(service, plan.kind === 'not-ours' ? plan.ownership : 'ours');
+  const others = !decision || service.metadata.finalizers ? await findOtherLoadBalancers(cluster.api, [service]) : [];
+  const leftover = leftoverFinalizer(service, plan.kind === 'not-ours' ? plan.ownership : 'ours', others);
   const stale = await stalePodsOf(cluster.api, service, observed.outputs?.configMap.object);
   const notes = [
     ...stale.map(({ explanation }) => explanation.join(': ')),
     ...(decision?.caveats.map(describeProblem) ?? []),
-    ...(decisionIn(plan) ? [] : [whyNotOurs(service, otherStatusWriter(service, leases.cached, observed.state))]),
+    ...(decisionIn(plan)
+      ? []
+      : [
+          whyNotOurs(
+            service,
+            otherStatusWriter(service, leases.cached, observed.state),
+            observed.state.config,
+            others,
+          ).join(': '),
+        ]),
     ...[...problems, ...unannounced.filter((each) => !decision?.caveats.some((caveat) => caveat === each))].map(
       describeProblem,
     ),
@@ -156,15 +167,4 @@ function ownNumbersFree(service: Service, pool: Pool, placements: Placement[]): 
   const unless = needsAgent(pool) ? ", unless the agent's host refuses it" : '';
   const command = `kubectl -n ${namespace} annotate service ${name} --overwrite ${shellWord(`${annotation}=${value}`)}`;
   return [`${free}${unless}. To move there, run: ${command}`];
-}
-
-function whyNotOurs(service: Service, other?: string): string {
-  const { type, loadBalancerClass } = service.spec;
-  if (type !== 'LoadBalancer') return `its type is ${type}: set type: LoadBalancer`;
-  if (service.metadata.deletionTimestamp) return 'it is being deleted';
-  if (isCompanion(service)) return "it is a companion, which carries another Service's leased ports";
-  if (loadBalancerClass) return `its class is ${loadBalancerClass}, and portlease serves ${OUR_CLASS}`;
-  if (other)
-    return `${other} wrote its status, not portlease: stop any other load balancer, then set takeOver and defaultClass to true`;
-  return `defaultClass is false: create it with loadBalancerClass: ${OUR_CLASS}, or set defaultClass: true`;
 }

@@ -14,6 +14,7 @@ import { allocate, dryRunOptions } from '../../shared/ledger/allocate.js';
 import { describeEffect } from '../../shared/messages/config-changes.js';
 import { describeProblem } from '../../shared/messages/problems.js';
 import { isLoss } from '../../shared/model/config-change.js';
+import type { Config } from '../../shared/model/pool.js';
 import { portName } from '../../shared/model/ports.js';
 import type { NamingState } from '../../shared/names/state.js';
 import type { Parts, Portlease } from '../../shared/portlease.js';
@@ -48,13 +49,7 @@ export async function planCommand(cluster: Portlease, options: PlanOptions): Pro
     ? await cluster.config.check(await readText(options.config), options.config)
     : inline && (await cluster.config.check(textIn(inline)));
 
-  await cluster.records.previewScan(await cluster.state.poolAddresses(assumed));
-  const [ledger, state, nodePorts] = await Promise.all([
-    cluster.dryRunLedger(assumed),
-    cluster.state.get({ readOnly: true, assumed }),
-    listNodePorts(cluster.api),
-  ]);
-  const dryRun = { ledger, state: { ...state, others: withNodePorts(nodePorts) }, nodePorts };
+  const dryRun = await dryRunUnder(cluster, assumed);
   // First, as running Services would take their new ports before any that is applied later.
   const previewed = assumed ? await previewConfig(cluster, dryRun) : [];
   // The plan of adoption has a row for each Service that is taken over.
@@ -75,6 +70,20 @@ export async function planCommand(cluster: Portlease, options: PlanOptions): Pro
     assumed ? `This config changes no running Service. ${none}` : none,
   );
   return planned.every(({ admission }) => !admission.denial) && !changes.some(({ effects }) => effects.some(isLoss));
+}
+
+/** A copy of the cluster's state to plan on, under its own config or another. */
+export async function dryRunUnder(
+  cluster: Portlease,
+  assumed?: Config,
+): Promise<DryRun & { nodePorts: Map<string, ServiceKey> }> {
+  await cluster.records.previewScan(await cluster.state.poolAddresses(assumed));
+  const [ledger, state, nodePorts] = await Promise.all([
+    cluster.dryRunLedger(assumed),
+    cluster.state.get({ readOnly: true, assumed }),
+    listNodePorts(cluster.api),
+  ]);
+  return { ledger, state: { ...state, others: withNodePorts(nodePorts) }, nodePorts };
 }
 
 async function planManifests(

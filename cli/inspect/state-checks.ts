@@ -2,10 +2,11 @@ import { ownershipOf } from '../../shared/allocator/ownership.js';
 import { servedPorts, showsAnyOf } from '../../shared/allocator/service-status.js';
 import { PIN, PREFER } from '../../shared/annotations/names.js';
 import { listNodePorts } from '../../shared/cluster/list-services.js';
-import { findOtherLoadBalancers } from '../../shared/config/other-load-balancers.js';
+import type { OtherLoadBalancer } from '../../shared/config/other-load-balancers.js';
+import { namesOf } from '../../shared/config/other-load-balancers.js';
 import type { Service } from '../../shared/kube/objects.js';
 import { pathOf } from '../../shared/kube/paths.js';
-import { annotationOf, keyOf, portsOf } from '../../shared/kube/service.js';
+import { annotationOf, ingressOf, keyOf, portsOf } from '../../shared/kube/service.js';
 import { describeProblem } from '../../shared/messages/problems.js';
 import { OUR_CLASS } from '../../shared/model/classes.js';
 import type { Lease } from '../../shared/model/lease.js';
@@ -15,10 +16,12 @@ import { runName, runsOf } from '../../shared/model/port-runs.js';
 import { formatSpans, inSpans, portName } from '../../shared/model/ports.js';
 import type { Parts } from '../../shared/portlease.js';
 import type { DriftReport } from '../../shared/sweep/listing.js';
+import { someOf } from '../io/terminal.js';
 import { readBackends } from './backends.js';
 import type { CheckResult, Finding } from './check.js';
 import { failure, orElse, warning } from './check.js';
 import { leftoverFinalizer } from './finalizer.js';
+import { REPLACE, whyNotOurs } from './not-served.js';
 
 export function checkLedger({ leases, state, services }: DriftReport): CheckResult {
   const findings = leases.blocks.flatMap(({ fault }) =>
@@ -69,6 +72,7 @@ export function checkLedger({ leases, state, services }: DriftReport): CheckResu
 export async function checkServices(
   { api }: Parts<'api'>,
   { drifts, orphans, services, state, leases }: DriftReport,
+  others: OtherLoadBalancer[],
 ): Promise<CheckResult> {
   const findings: Finding[] = [];
   for (const { key, actions, problems } of drifts) {
@@ -80,7 +84,14 @@ export async function checkServices(
     }
   }
   for (const service of services) {
-    const leftover = leftoverFinalizer(service, ownershipOf(service, state, leases));
+    const ownership = ownershipOf(service, state, leases);
+    if (ownership === 'foreign' && !service.spec.loadBalancerClass && ingressOf(service).length === 0) {
+      const [cause, remedy = ''] = whyNotOurs(service, undefined, state.config, others);
+      // Under Local, ServiceLB shows no address for a Service with no ready pod.
+      const level = state.config.defaultClass === 'conflicts' ? 'note' : 'warning';
+      findings.push({ level, message: `${keyOf(service)} is pending: ${cause}`, remedy });
+    }
+    const leftover = leftoverFinalizer(service, ownership, others);
     if (leftover) findings.push(warning(`${keyOf(service)}: ${leftover[0]}`, leftover[1]));
   }
   for (const { subject } of orphans)
@@ -91,7 +102,11 @@ export async function checkServices(
     const [cause, remedy = ''] = backendsOf?.(service).fault ?? [];
     if (cause) findings.push({ level: 'note', message: `${keyOf(service)} has no ready pod: ${cause}`, remedy });
   }
-  return orElse(findings, `${ours.length} served, none pending`);
+  const pending = services.filter((service) => ingressOf(service).length === 0).length;
+  return orElse(
+    findings,
+    `${ours.length} served, ${pending ? `and ${pending} of another class pending` : 'none pending'}`,
+  );
 }
 
 /** Ways to take a port on a pool's address that bypass the ledger. */
@@ -142,18 +157,38 @@ export async function checkBypasses(
   return orElse(findings, 'no externalIP, node port or VIP collides with a pool');
 }
 
-export async function checkOtherLoadBalancers(
-  { api }: Parts<'api'>,
-  { services, state }: DriftReport,
-): Promise<CheckResult> {
+export function checkOtherLoadBalancers(
+  { services, state, leases }: DriftReport,
+  others: OtherLoadBalancer[],
+): CheckResult {
   const { defaultClass, takeOver } = state.config;
-  const others = (await findOtherLoadBalancers(api, services, !takeOver)).join(', ');
-  if (!others) return 'no other load balancer serves Services with no class';
-  if (!defaultClass) return `${others} serves Services with no class, and portlease those of class ${OUR_CLASS}`;
+  const running = others.filter(({ isRunning, product }) => isRunning && !(takeOver && product === 'unknown'));
+  const names = namesOf(running);
+  if (!names) {
+    const left = services.filter(
+      (service) =>
+        !service.spec.loadBalancerClass &&
+        ownershipOf(service, state, leases) === 'foreign' &&
+        ingressOf(service).length > 0,
+    );
+    if (others.length > 0 && left.length > 0)
+      return [
+        warning(`${namesOf(others)} is off, and nothing keeps the status of ${someOf(left.map(keyOf))} true`, REPLACE),
+      ];
+    if (defaultClass === 'conflicts')
+      return [
+        warning('defaultClass is conflicts, and ServiceLB is not running to serve the rest', 'set defaultClass: true'),
+      ];
+    return 'no other load balancer serves Services with no class';
+  }
+  const isOnlyServiceLb = running.every(({ product }) => product === 'ServiceLB');
+  if (!defaultClass) return `${names} serves Services with no class, and portlease those of class ${OUR_CLASS}`;
+  if (defaultClass === 'conflicts' && isOnlyServiceLb)
+    return `${names} serves Services whose ports are free, and portlease the rest`;
   return [
     warning(
-      `${others} also serves Services with no class`,
-      'turn it off and set takeOver: true, or set defaultClass: false',
+      `${names} also serves Services with no class`,
+      `${REPLACE}, or set defaultClass: ${isOnlyServiceLb ? 'conflicts' : false}`,
     ),
   ];
 }

@@ -11,6 +11,7 @@ import {
   LEDGER_LABEL,
   RELEASED_DIGEST,
 } from '../../shared/annotations/names.js';
+import { givenBackToServiceLb, isKeptFromServiceLb } from '../../shared/annotations/service-lb.js';
 import { OUTPUT_NAMES } from '../../shared/announce/kinds.js';
 import { serviceOfOutput } from '../../shared/announce/outputs.js';
 import { FLUSH_SLICES } from '../../shared/dataplanes/kube-proxy/conntrack.js';
@@ -117,7 +118,9 @@ async function clearServices(
   const inventories = await Promise.all(dataPlanes.map((plane) => plane.list(live)));
   const removals = inventories.flatMap((inventory) => inventory.orphans([])).map(({ remove }) => remove);
   const isMarked = (service: Service): boolean =>
-    showsOurStatus(service, leases) || (!keepAnnotations && annotationOf(service, ASSIGNED_PORTS) !== undefined);
+    showsOurStatus(service, leases) ||
+    isKeptFromServiceLb(service) ||
+    (!keepAnnotations && annotationOf(service, ASSIGNED_PORTS) !== undefined);
   for (const service of all.filter(isMarked)) {
     const assignment = keepAnnotations
       ? {}
@@ -125,7 +128,7 @@ async function clearServices(
           [ASSIGNED_PORTS, ASSIGNED_RANGES, ASSIGNED_URLS, ASSIGNED_POOL, INHERITS].map((key) => [key, null]),
         );
     const metadata = {
-      annotations: { ...assignment, [RELEASED_DIGEST]: null },
+      annotations: { ...assignment, ...givenBackToServiceLb(service), [RELEASED_DIGEST]: null },
     };
     const status = showsOurStatus(service, leases) ? { loadBalancer: { ingress: null } } : undefined;
     removals.push(

@@ -1,18 +1,16 @@
-import { createInterface } from 'node:readline';
-import { statusPorts } from '../../shared/allocator/service-status.js';
-import { assignedUrls } from '../../shared/annotations/host.js';
-import { assignedRanges } from '../../shared/annotations/port-range.js';
 import { listLoadBalancers } from '../../shared/cluster/list-services.js';
+import { findOtherLoadBalancers } from '../../shared/config/other-load-balancers.js';
 import { CONFIG_KEY, CONFIG_NAME } from '../../shared/config/source.js';
 import type { ConfigMap } from '../../shared/kube/objects.js';
 import { pathOf } from '../../shared/kube/paths.js';
-import { keyOf, statusAddresses } from '../../shared/kube/service.js';
-import { runName, runsOf } from '../../shared/model/port-runs.js';
-import { outsideOf } from '../../shared/model/ports.js';
+import { keyOf } from '../../shared/kube/service.js';
 import type { Portlease } from '../../shared/portlease.js';
 import { escapeInvisible } from '../../shared/util/errors.js';
+import { whereItAnswers } from '../inspect/answering.js';
 import { baseObjects, pathOfObject } from '../installation/objects.js';
-import { endpoint, table } from '../io/output.js';
+import { table } from '../io/output.js';
+import { confirmed } from '../io/terminal.js';
+import { turningOn } from './other-load-balancer.js';
 import { showsOurStatus, takeDown } from './take-down.js';
 
 /** Returns whether it went ahead. */
@@ -24,19 +22,10 @@ export async function uninstall(
   const namespacePath = pathOf('Namespace', undefined, namespace);
   const madeNamespace = (await api.get(namespacePath))?.metadata.labels?.['app.kubernetes.io/name'] === 'portlease';
   const leases = await cluster.ledger.read();
-  const rows = (await listLoadBalancers(api))
+  const services = await listLoadBalancers(api);
+  const rows = services
     .filter((service) => showsOurStatus(service, leases))
-    .map((service) => [
-      `  ${keyOf(service)}`,
-      statusAddresses(service)
-        .flatMap((ip) =>
-          runsOf([...statusPorts(service), ...assignedRanges(service).map(outsideOf)]).map((run) =>
-            endpoint(ip, runName(run)),
-          ),
-        )
-        .concat([...assignedUrls(service).values()])
-        .join(' '),
-    ]);
+    .map((service) => [`  ${keyOf(service)}`, whereItAnswers(service).join(' ')]);
   console.log(
     rows.length > 0
       ? `These Services will stop answering on these ports:\n${table(rows)}`
@@ -47,7 +36,7 @@ export async function uninstall(
       ? "This removes portlease. Its config, its ledger and the Services' annotations stay, for a later install."
       : `This removes portlease, its config and its ledger${madeNamespace ? `, and the namespace ${namespace} with all in it` : ''}.`,
   );
-  if (!yes && !(await confirmed())) {
+  if (!yes && !(await confirmed('Go ahead?'))) {
     console.error('Nothing was removed. Answer yes, or pass --yes.');
     return false;
   }
@@ -60,6 +49,8 @@ export async function uninstall(
   ];
   for (const path of paths) await api.delete(path);
   console.log('portlease is removed.');
+  for (const other of (await findOtherLoadBalancers(api, services)).filter(({ isRunning }) => !isRunning))
+    console.log(`\n${other.name} is off. ${turningOn(other)}`);
   if (keepPorts) printConfig(await api.get(configPath));
   return true;
 }
@@ -71,10 +62,4 @@ function printConfig(stored: ConfigMap | undefined): void {
     console.log(
       `The ports stay the same as long as this config does:\n\n${escapeInvisible(text.replaceAll('\r', '').trimEnd())}`,
     );
-}
-
-async function confirmed(): Promise<boolean> {
-  process.stdout.write('Go ahead? [y/N] ');
-  for await (const line of createInterface({ input: process.stdin })) return /^y(es)?$/i.test(line.trim());
-  return false;
 }

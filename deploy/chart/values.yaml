@@ -1,7 +1,7 @@
 # Any Node image, which runs the bundle that this chart mounts, or an image built from deploy/Dockerfile.
 image:
   repository: node
-  tag: 24-slim
+  tag: 24.16.0-slim
   pullPolicy: IfNotPresent
 
 # By default one replica on a cluster with one node, and otherwise two.

@@ -29,7 +29,10 @@ export function concernedByPorts(freed: Lease[], bound: Lease[], hasHostNames: b
   const ports = [...freed, ...bound];
   return {
     waitingFor: [...ports.map(portName), ...(freed.length > 0 ? [ANY_PORT] : [])],
-    everyone: hasHostNames && ports.some(({ port }) => Object.values(WEB_PORTS).includes(port)),
+    everyone:
+      // Beside ServiceLB, whoever else asks for that port is portlease's from now on.
+      bound.some(({ state }) => state === 'foreign') ||
+      (hasHostNames && ports.some(({ port }) => Object.values(WEB_PORTS).includes(port))),
   };
 }
 

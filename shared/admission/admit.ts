@@ -1,9 +1,11 @@
 import type { Reads } from '../allocator/cluster-state.js';
 import { networkProblem, unsupportedProblem } from '../allocator/data-plane-limits.js';
 import type { Decision } from '../allocator/decide.js';
+import { isBesideServiceLb } from '../allocator/service-lb.js';
 import { assignedTo, assignmentOf } from '../annotations/assigned.js';
 import { ASSIGNED_POOL, PREFER, WRITTEN_BY_PORTLEASE } from '../annotations/names.js';
 import { allPortsOf } from '../annotations/port-range.js';
+import { isKeptFromServiceLb, keptFromServiceLb } from '../annotations/service-lb.js';
 import type { ServiceSource } from '../cluster/services.js';
 import type { EventRecorder } from '../events/recorder.js';
 import type { Api } from '../kube/api.js';
@@ -28,7 +30,7 @@ import { reviewBypasses } from './bypasses.js';
 import type { Candidate, Review } from './candidate.js';
 import { changeIn } from './candidate.js';
 import { isDenied } from './denial.js';
-import { annotationsOnOtherType, mistakesIn } from './mistakes.js';
+import { annotationsOnOtherType, mistakesIn, newWishIn } from './mistakes.js';
 import { reserve } from './reserve.js';
 import type { AdmissionRequest, Verdict } from './review.js';
 
@@ -65,8 +67,12 @@ export async function admit(
   const { denial, warnings } = await reviewBypasses(clients, review, admission.result === 'ignored');
   if (denial) return { result: 'refused', denial, warnings };
   const annotations =
-    admission !== IGNORED && candidate?.old
-      ? { ...storedOn(candidate.old), ...admission.annotations }
+    admission.result !== 'ignored' && candidate?.old
+      ? {
+          ...storedOn(candidate.old),
+          ...(isKeptFromServiceLb(candidate.old) && keptFromServiceLb(candidate.service)),
+          ...admission.annotations,
+        }
       : admission.annotations;
   return withMistakes({ ...admission, annotations, warnings: [...admission.warnings, ...warnings] }, review);
 }
@@ -98,9 +104,15 @@ async function admitCandidate(
         releaseStale: clients.reconciler.releaseStale,
       };
   const { decision, naming, postponed } = await reserve(clients, candidate, state, options);
-  if (!decision) return IGNORED;
-  if (postponed) return deferred(candidate, decision, postponed);
-  const admission = admissionOf(candidate, decision, state, naming);
+  if (!decision) {
+    const key = isBesideServiceLb(service, state.config) && newWishIn(service, old);
+    return { result: 'ignored', warnings: key ? [describeProblem({ code: 'left-to-servicelb', key })] : [] };
+  }
+  const admission = postponed
+    ? deferred(candidate, decision, postponed)
+    : admissionOf(candidate, decision, state, naming);
+  if (!admission.denial && isBesideServiceLb(service, state.config))
+    admission.annotations = { ...admission.annotations, ...keptFromServiceLb(service) };
   if (admission.denial && decision.refusal && !request.dryRun) {
     // A slow Event must not turn a refusal into a timeout, since a timeout admits the request.
     const { clock } = clients.api;

@@ -44,11 +44,17 @@ export function mistakesIn(service: Service, old?: Service): Mistake[] {
 /** For a Service that is not a LoadBalancer: the first annotation that this request leaves without effect. */
 export function annotationsOnOtherType(service: Service, old?: Service): Mistake[] {
   const { type = 'ClusterIP' } = service.spec;
-  const key = WRITTEN_BY_USERS.find((each) => {
-    const value = annotationOf(service, each);
-    return value && value !== 'false' && (old?.spec.type !== type || value !== annotationOf(old, each));
-  });
+  const key = newWishIn(service, old);
   return key ? [{ code: 'not-a-load-balancer', key, type }] : [];
+}
+
+/** The first of portlease's annotations by which this request asks for something. */
+export function newWishIn(service: Service, old?: Service): string | undefined {
+  const { type = 'ClusterIP' } = service.spec;
+  return WRITTEN_BY_USERS.find((key) => {
+    const value = annotationOf(service, key);
+    return value && value !== 'false' && (old?.spec.type !== type || value !== annotationOf(old, key));
+  });
 }
 
 function isMeantForPortlease(key: string): boolean {

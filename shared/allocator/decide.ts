@@ -30,6 +30,7 @@ import { portCaveats } from './port-caveats.js';
 import { portsInUse } from './ports-in-use.js';
 import { preferInherited, refusalToWait, replacementFor } from './replacement.js';
 import { currentPool, poolByAddress, poolInStatus, selectPool } from './select-pool.js';
+import { isBesideServiceLb } from './service-lb.js';
 import { statusGrants } from './service-status.js';
 import { Siblings } from './siblings.js';
 
@@ -242,7 +243,7 @@ function lossByTakeOver(
   state: Reads<'config' | 'addresses'>,
 ): Refusal | undefined {
   const { claim, leases } = availability;
-  if (!otherStatusWriter(service, leases, state)) return undefined;
+  if (!otherStatusWriter(service, leases, state) || isBesideServiceLb(service, state.config)) return undefined;
   const answering = new Map(statusGrants(service, leases).map((grant) => [portName(grant), grant.outside]));
   for (const [index, { grant }] of placements.entries()) {
     const { pin, prefer } = claim.requested[index] ?? {};

@@ -1,5 +1,6 @@
 import { assignedTo } from '../annotations/assigned.js';
 import { ASSIGNED_PORTS } from '../annotations/names.js';
+import { isKeptFromServiceLb } from '../annotations/service-lb.js';
 import type { Ingress, Service } from '../kube/objects.js';
 import { annotationOf, ingressOf, keyOf, statusManagersOf } from '../kube/service.js';
 import { FIELD_MANAGER } from '../kube/transport.js';
@@ -9,19 +10,27 @@ import { NO_LEASES } from '../model/lease.js';
 import { ipModeOf } from '../model/pool.js';
 import { outsideName, portName } from '../model/ports.js';
 import type { Reads } from './cluster-state.js';
+import { asksForTakenPort } from './service-lb.js';
 
 /** `foreign` is a LoadBalancer Service that portlease does not serve. `none` needs no load balancer. */
 export type Ownership = 'ours' | 'foreign' | 'none';
 
 /** Decided from the ledger and the status's content, since a tenant can rewrite annotations and `managedFields`. */
-export function ownershipOf(service: Service, state: Reads<'config' | 'addresses'>, leases: LeaseView): Ownership {
+export function ownershipOf(
+  service: Service,
+  state: Reads<'config' | 'addresses' | 'usedPorts'>,
+  leases: LeaseView,
+): Ownership {
   const { spec, metadata } = service;
   const { defaultClass, takeOver } = state.config;
   if (spec.type !== 'LoadBalancer' || metadata.deletionTimestamp || isCompanion(service)) return 'none';
   if (spec.loadBalancerClass) return spec.loadBalancerClass === OUR_CLASS ? 'ours' : 'foreign';
-  if (otherStatusWriter(service, leases, state)) return defaultClass && takeOver ? 'ours' : 'foreign';
+  if (defaultClass === 'conflicts' && (isKeptFromServiceLb(service) || asksForTakenPort(service, state, leases)))
+    return 'ours';
+  if (otherStatusWriter(service, leases, state)) return defaultClass === true && takeOver ? 'ours' : 'foreign';
   // Turning defaultClass off stops new Services from being served. It cuts off none that is running.
-  return defaultClass || ingressOf(service).length > 0 || leasedPorts(service, leases).size > 0 ? 'ours' : 'foreign';
+  const isRunning = ingressOf(service).length > 0 || leasedPorts(service, leases).size > 0;
+  return defaultClass === true || isRunning ? 'ours' : 'foreign';
 }
 
 /** The other load balancer that wrote this Service's status, if one did. */

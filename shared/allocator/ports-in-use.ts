@@ -12,6 +12,7 @@ import { inSpans, outsideName, outsideOf, portName } from '../model/ports.js';
 import type { OutsideUse } from '../model/refusal.js';
 import type { UsedPort } from '../model/used-ports.js';
 import type { Reads } from './cluster-state.js';
+import { serviceLbOwnerOf } from './service-lb.js';
 
 /** The allocator's one input about ports that are in use outside the ledger. */
 export type PortsInUse = (grant: Grant) => OutsideUse | undefined;
@@ -76,7 +77,7 @@ export function portsInUse(
 /** Whether the user is the Service itself in another form. `users` are all users of the same port. */
 function isOwn(user: PortUser, users: UsedPort[], service: Service, pool: Pool): boolean {
   if (user.kind === 'external-ips') return user.name === keyOf(service);
-  if (user.kind === 'pod') return isServiceLbPodOf(user, service) || isBackend(user, service, pool);
+  if (user.kind === 'pod') return serviceLbOwnerOf(user) === keyOf(service) || isBackend(user, service, pool);
   if (user.kind !== 'listener') return false;
   return users.some(({ user: pod }) => pod.hostNetwork && pod.node === user.node && isBackend(pod, service, pool));
 }
@@ -86,11 +87,4 @@ function isBackend(pod: PortUser, service: Service, pool: Pool): boolean {
   const { metadata, spec } = service;
   const selects = hasSelector(service) && matches({ matchLabels: spec.selector }, pod.labels);
   return selects && pool.capabilities.usesVip && splitKey(pod.name ?? '').namespace === metadata.namespace;
-}
-
-function isServiceLbPodOf({ labels = {} }: PortUser, { metadata }: Service): boolean {
-  return (
-    labels['svccontroller.k3s.cattle.io/svcname'] === metadata.name &&
-    labels['svccontroller.k3s.cattle.io/svcnamespace'] === metadata.namespace
-  );
 }

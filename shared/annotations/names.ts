@@ -84,3 +84,6 @@ export const OUTPUT_SUFFIX = '-outside';
 
 /** Which controller is to serve a route that has no field for its class. */
 export const INGRESS_CLASS = 'kubernetes.io/ingress.class';
+
+/** ServiceLB gives its pods for a Service the priority class that this annotation names. */
+export const SERVICELB_PRIORITY = 'svccontroller.k3s.cattle.io/priorityclassname';

@@ -5,6 +5,7 @@ import { allPortsOf } from '../annotations/port-range.js';
 import { satisfiesPatch } from '../kube/merge-patch.js';
 import type { Service } from '../kube/objects.js';
 import { annotationOf, keyOf } from '../kube/service.js';
+import type { HostName } from '../model/host-name.js';
 import { routed } from '../model/host-name.js';
 import type { Pool } from '../model/pool.js';
 import { portName } from '../model/ports.js';
@@ -13,6 +14,7 @@ import type { NamingState } from '../names/state.js';
 import type { Outputs } from './kinds.js';
 import { OUTPUT_NAMES, OUTPUTS } from './kinds.js';
 import { planMdns } from './mdns-plan.js';
+import type { Verdict } from './output.js';
 import { isOwnOutput } from './outputs.js';
 
 /** What a Service shows of its host name. */
@@ -39,18 +41,11 @@ export function namedStatus(
   if (!hostName || !outputs) return { urls: new Map() };
   if (planMdns(state, pool, hostName, outputs.mdnsRequest.object, now).isAwaited) return { urls: new Map() };
 
-  const urls = new Map<string, string>();
-  let isLive = true;
-  for (const name of OUTPUT_NAMES) {
-    const { route } = OUTPUTS[name];
-    const content = route?.contentFor(service, hostName);
-    if (!route || !content) continue;
-    const stored = outputs[name].object;
-    const isStored = stored && isOwnOutput(name, stored) && satisfiesPatch(stored.spec, content.spec);
-    const verdict = isStored ? route.verdictOn(stored, hostName) : undefined;
-    if (verdict?.shownAs) urls.set(`${hostName.ports[route.scheme]}/TCP`, `${verdict.shownAs}://${hostName.name}`);
-    isLive &&= verdict?.isLive === true;
-  }
+  const verdicts = verdictsOn(service, outputs, hostName);
+  const urls = new Map(
+    verdicts.flatMap(({ port, shownAs }) => (shownAs ? [[`${port}/TCP`, `${shownAs}://${hostName.name}`]] : [])),
+  );
+  const isLive = verdicts.every((verdict) => verdict.isLive);
   const needsAddresses =
     !pool?.capabilities.movesPorts ||
     hostName.isOfController ||
@@ -58,4 +53,19 @@ export function namedStatus(
     announcementsOf(service).router.size > 0 ||
     EXTERNAL_DNS_HOSTNAMES.some((key) => annotationOf(service, key));
   return { urls, hostname: isLive && !needsAddresses ? hostName.name : undefined };
+}
+
+/** What has come of each route that the name needs. `port` is the Service's port that it leads to. */
+export function verdictsOn(service: Service, outputs: Outputs, hostName: HostName): (Verdict & { port?: number })[] {
+  return OUTPUT_NAMES.flatMap((name) => {
+    const { route } = OUTPUTS[name];
+    const content = route?.contentFor(service, hostName);
+    if (!route || !content) return [];
+    const stored = outputs[name].object;
+    const isStored = stored && isOwnOutput(name, stored) && satisfiesPatch(stored.spec, content.spec);
+    return {
+      ...(isStored ? route.verdictOn(stored, hostName) : { isLive: false }),
+      port: hostName.ports[route.scheme],
+    };
+  });
 }

@@ -9,28 +9,33 @@ export interface YamlDocument {
   lineOf(path: FieldPath): number;
 }
 
+/** Files that were joined end to end keep each one's byte order mark. */
+export function cleaned(text: string): string {
+  return text.replace(/\r\n?/g, '\n').replace(/^\uFEFF/gm, '');
+}
+
 /** The documents of a YAML or JSON text, without the empty ones. A key with no value counts as left out. */
 export function parseDocuments(text: string, source: string): YamlDocument[] {
   const lineCounter = new LineCounter();
-  // Files that were joined end to end keep each one's byte order mark.
-  const clean = text.replace(/\r\n?/g, '\n').replace(/^\uFEFF/gm, '');
+
   const lineAt = (offset = 0): number => lineCounter.linePos(offset).line;
-  return parseAllDocuments(clean, { lineCounter, merge: true, prettyErrors: false, logLevel: 'silent' }).flatMap(
-    (document) => {
-      const [error] = document.errors;
-      if (error) {
-        throw new InputError(`${source}, line ${lineAt(error.pos[0])}: this is not valid YAML: ${error.message}`);
-      }
-      try {
-        const value: unknown = document.toJS({ reviver: (_key, item) => item ?? undefined });
-        return value === undefined ? [] : [{ value, lineOf: (path: FieldPath) => lineAt(offsetOf(document, path)) }];
-      } catch (cause) {
-        throw new InputError(
-          `${source}, line ${lineAt(document.range[0])}: this is not valid YAML: ${messageOf(cause)}`,
-        );
-      }
-    },
-  );
+  return parseAllDocuments(cleaned(text), {
+    lineCounter,
+    merge: true,
+    prettyErrors: false,
+    logLevel: 'silent',
+  }).flatMap((document) => {
+    const [error] = document.errors;
+    if (error) {
+      throw new InputError(`${source}, line ${lineAt(error.pos[0])}: this is not valid YAML: ${error.message}`);
+    }
+    try {
+      const value: unknown = document.toJS({ reviver: (_key, item) => item ?? undefined });
+      return value === undefined ? [] : [{ value, lineOf: (path: FieldPath) => lineAt(offsetOf(document, path)) }];
+    } catch (cause) {
+      throw new InputError(`${source}, line ${lineAt(document.range[0])}: this is not valid YAML: ${messageOf(cause)}`);
+    }
+  });
 }
 
 /** Where the field is, or the nearest field around it. */

@@ -74,7 +74,8 @@ export class LedgerCache {
       return;
     }
     const bound = block.leases.filter(
-      ({ state, port, protocol }) => state === 'bound' && known.at(port, protocol)?.state !== 'bound',
+      ({ state, port, protocol }) =>
+        (state === 'bound' || state === 'foreign') && known.at(port, protocol)?.state !== state,
     );
     if (freed.length + bound.length > 0) this.onChange?.(freed, bound);
   }

@@ -1,5 +1,6 @@
 import type { Reads } from '../allocator/cluster-state.js';
 import { ownershipOf } from '../allocator/ownership.js';
+import { isBesideServiceLb } from '../allocator/service-lb.js';
 import { statusGrants } from '../allocator/service-status.js';
 import { assignedTo } from '../annotations/assigned.js';
 import { allPortsOf } from '../annotations/port-range.js';
@@ -46,7 +47,7 @@ export class Holders {
   }
 
   /** False also for a holder that has not been read. */
-  uses(lease: Lease, state: Reads<'config' | 'addresses'>, leases: LeaseView): boolean {
+  uses(lease: Lease, state: Reads<'config' | 'addresses' | 'usedPorts'>, leases: LeaseView): boolean {
     const services = this.services.get(lease.holder);
     if (!services || lease.state === 'releasing') return false;
     const used = this.used.get(lease.holder) ?? new Set(services.flatMap((service) => usedBy(service, state, leases)));
@@ -62,10 +63,12 @@ export class Holders {
 }
 
 /** Each outside port that the Service uses: as `foreign PORT` if its status shows it, and with its own port if it is ours. */
-function usedBy(service: Service, state: Reads<'config' | 'addresses'>, leases: LeaseView): string[] {
+function usedBy(service: Service, state: Reads<'config' | 'addresses' | 'usedPorts'>, leases: LeaseView): string[] {
   const ownership = ownershipOf(service, state, leases);
   if (ownership === 'none') return [];
-  const shown = (ingressOf(service).length > 0 ? portsOf(service) : []).map((port) => `foreign ${portName(port)}`);
+  const mayAnswer =
+    ingressOf(service).length > 0 || (ownership === 'foreign' && isBesideServiceLb(service, state.config));
+  const shown = (mayAnswer ? portsOf(service) : []).map((port) => `foreign ${portName(port)}`);
   if (ownership === 'foreign') return shown;
   const requested = new Set(allPortsOf(service).map(portName));
   const assigned = assignedTo(service);

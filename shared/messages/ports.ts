@@ -1,4 +1,5 @@
 import { ON_CONFLICT, PIN, POOL, PORT_RANGE, PREFER, SAME_PORT } from '../annotations/names.js';
+import { OUR_CLASS } from '../model/classes.js';
 import type { Placement } from '../model/placement.js';
 import type { Pool } from '../model/pool.js';
 import { isBriefHold } from '../model/pool.js';
@@ -316,6 +317,10 @@ export const BYPASS_MESSAGES: Messages<Bypass> = {
 export const MISTAKE_MESSAGES: Messages<Mistake> = {
   'unknown-annotation': ({ key, meant }) => [`the annotation ${quote(key)} is unknown`, `did you mean ${meant}?`],
   'annotation-as-label': ({ key }) => [`${key} does nothing as a label`, 'move it to metadata.annotations'],
+  'left-to-servicelb': ({ key }) => [
+    `ServiceLB serves this Service, since its ports are free, so ${key} has no effect`,
+    `create it with loadBalancerClass: ${OUR_CLASS}, or run portlease install --replace`,
+  ],
   'not-a-load-balancer': ({ key, type }) => [`${key} does nothing on a ${type} Service`, 'set type: LoadBalancer'],
   'unknown-namespace': ({ pool, key, namespace }) => [
     `${key} of pool ${pool} has ${quote(namespace)}, and there is no such namespace`,

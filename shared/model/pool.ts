@@ -44,7 +44,7 @@ export interface Pool {
 }
 
 export interface Config {
-  defaultClass: boolean;
+  defaultClass: boolean | 'conflicts';
   takeOver: boolean;
   pools: Pool[];
 }

@@ -83,6 +83,7 @@ export type Mistake =
   | { code: 'unknown-annotation'; key: string; meant: string }
   | { code: 'annotation-as-label'; key: string }
   | { code: 'unknown-namespace'; pool: string; key: string; namespace: string }
+  | { code: 'left-to-servicelb'; key: string }
   | { code: 'not-a-load-balancer'; key: string; type: string }
   | { code: 'assignment-edited'; key: string; instead: string };
 

@@ -4,6 +4,7 @@ import { keyOf } from '../kube/service.js';
 import type { IngressController } from '../model/host-name.js';
 import type { NodeReports } from '../model/node-reports.js';
 import type { Pool } from '../model/pool.js';
+import type { Controllers } from '../routes/controller.js';
 import { isFrontOf, leadsTo } from '../routes/controller.js';
 import type { Route } from '../routes/route.js';
 import type { Routing } from '../routes/source.js';
@@ -25,7 +26,7 @@ const CONTROLLER_APPS =
   /^(traefik|ingress-nginx|nginx-ingress|haproxy-ingress|kubernetes-ingress|contour|kong|istio-ingress(gateway)?)$/;
 
 /** Whether it is the way into an ingress controller or a Gateway, and so no web app. */
-export function isControllerService(service: Service, pools: Pool[], routing: Routing): boolean {
+export function isControllerService(service: Service, pools: Pool[], routing: Controllers): boolean {
   const { labels = {}, ownerReferences = [] } = service.metadata;
   return (
     GATEWAY_LABELS.some((label) => labels[label] !== undefined) ||

@@ -1,9 +1,10 @@
 import type { Reads } from '../allocator/cluster-state.js';
 import type { Decision } from '../allocator/decide.js';
+import { isBesideServiceLb, serviceLbHas } from '../allocator/service-lb.js';
 import { showsAnyOf } from '../allocator/service-status.js';
 import type { Service } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
-import { portsOf } from '../kube/service.js';
+import { ingressOf, portsOf } from '../kube/service.js';
 import { blockIndex } from '../ledger/format.js';
 import type { Change, Lease, LeaseView } from '../model/lease.js';
 import { grantIn, heirOf, isLeased, lastHolderIn, slotOf, stamped } from '../model/lease.js';
@@ -84,22 +85,21 @@ export class LeaseChanges {
   }
 
   /** Records the ports that another load balancer's Service has on the addresses of portlease's pools. */
-  noteForeign(
-    service: Service,
-    { config, configError, addresses }: Reads<'config' | 'addresses' | 'configError'>,
-  ): void {
+  noteForeign(service: Service, state: Reads<'config' | 'addresses' | 'configError' | 'usedPorts'>): void {
+    const { config, configError, addresses, usedPorts } = state;
     const owner = { state: 'foreign', holder: this.key, uid: this.uid } as const;
-    const wanted = config.pools
-      .filter((pool) => showsAnyOf(service, addresses.reachOf(pool)))
-      .flatMap((pool) =>
-        portsOf(service).map(({ port, protocol }) => ({
-          port,
-          protocol,
-          ...owner,
-          pool: pool.name,
-          servicePort: port,
-        })),
-      );
+    const isUnshown = isBesideServiceLb(service, config) && ingressOf(service).length === 0;
+    const wanted = config.pools.flatMap((pool) => {
+      const ports = portsOf(service).map(({ port, protocol }) => ({
+        port,
+        protocol,
+        ...owner,
+        pool: pool.name,
+        servicePort: port,
+      }));
+      if (!isUnshown) return showsAnyOf(service, addresses.reachOf(pool)) ? ports : [];
+      return ports.filter((port) => serviceLbHas(service, port, usedPorts, this.heldAt(port)?.holder === this.key));
+    });
     const slots = new Set(wanted.map(slotOf));
     this.dropForeign((lease) => {
       // Only the agent knows the addresses of a pool that names an interface.

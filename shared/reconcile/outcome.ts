@@ -31,7 +31,10 @@ export function doneWith(observed: Observed, plan: ActivePlan, outcome: Outcome,
   return {
     kind: 'done',
     state: stateOf(plan, problems),
-    freed: marked > mappedUntil.length || leavesWaitingList || plan.changes.some((change) => 'drop' in change),
+    freed:
+      marked > mappedUntil.length ||
+      leavesWaitingList ||
+      plan.changes.some((change) => 'drop' in change || change.put.state === 'foreign'),
     affectsNames:
       observed.state.routing &&
       (plan.decision?.grants.some(({ outside }) => Object.values(WEB_PORTS).includes(outside)) ||

@@ -3,6 +3,7 @@ import { shownAddresses } from '../addresses/shown-addresses.js';
 import type { Decision } from '../allocator/decide.js';
 import { decide, isFrozen } from '../allocator/decide.js';
 import { isOurEntry, otherStatusWriter, ownershipOf } from '../allocator/ownership.js';
+import { isBesideServiceLb } from '../allocator/service-lb.js';
 import { planRouter } from '../announce/router-plan.js';
 import { withoutGatewayAddress } from '../announce/router-target.js';
 import type { ForwardingStatus } from '../dataplanes/data-plane.js';
@@ -31,7 +32,8 @@ export function plan(observed: Observed, leases: LeaseView, now: number): Plan {
   const ownership = service ? ownershipOf(service, state, leases) : 'none';
 
   const decision = service && ownership === 'ours' ? decide(service, state, leases, now) : undefined;
-  const heldBack = other.otherWriter && decision?.refusal && !isFrozen(decision) ? decision : undefined;
+  const isTakenOver = service && other.otherWriter && !isBesideServiceLb(service, state.config);
+  const heldBack = isTakenOver && decision?.refusal && !isFrozen(decision) ? decision : undefined;
   if (!service || !decision || heldBack) {
     const releasing = draft.markOthers([], !service || service.metadata.deletionTimestamp !== undefined);
     if (service && ownership !== 'none') draft.noteForeign(service, state);

@@ -1,5 +1,6 @@
 import { isIP } from 'node:net';
 import { isDeepStrictEqual } from 'node:util';
+import { isBesideServiceLb } from '../allocator/service-lb.js';
 import { answeringPorts, statusPorts } from '../allocator/service-status.js';
 import { assignmentOf } from '../annotations/assigned.js';
 import { assignedUrls, formatUrls } from '../annotations/host.js';
@@ -12,6 +13,7 @@ import {
   RELEASED_DIGEST,
 } from '../annotations/names.js';
 import { splitGrants } from '../annotations/port-range.js';
+import { givenBackToServiceLb, isKeptFromServiceLb, keptFromServiceLb } from '../annotations/service-lb.js';
 import { namedStatus } from '../announce/named-status.js';
 import { keepRoute } from '../announce/route-output.js';
 import type { ForwardingStatus } from '../dataplanes/data-plane.js';
@@ -59,7 +61,9 @@ export async function writeStatus(
   if (!service || !patch) return {};
   // A write that closes something is never put off.
   const mayWait = patch.status?.loadBalancer.ingress && plan.kind !== 'frozen' && plan.releasing.length === 0;
-  const ms = mayWait && patch.status ? contention.backoffMs(service, patch.status) : undefined;
+  // ServiceLB empties a status whenever the Service's endpoints change. That is no contest, and traffic goes on.
+  const mayBeContested = observed.state.config.defaultClass !== 'conflicts' || ingressOf(service).length > 0;
+  const ms = mayWait && mayBeContested && patch.status ? contention.backoffMs(service, patch.status) : undefined;
   if (ms) {
     const writer = statusManagersOf(service)[0] ?? 'another controller';
     return { backoffMs: ms, problem: { code: 'status-contested', writer } };
@@ -83,7 +87,7 @@ export async function writeStatus(
   });
   if (written === service) return { problem };
   if (patch.status) {
-    contention.wrote(service, patch.status);
+    if (mayBeContested) contention.wrote(service, patch.status);
     log.info(
       { service: key, addresses: statusAddresses(written), ports: statusPorts(written).map(portName) },
       'status changed',
@@ -128,7 +132,9 @@ export function statusPatch(
   }
   const { decision, otherEntries } = plan;
   if (plan.kind === 'not-ours' && plan.releasing.length === 0) {
-    const wasOurs = plan.ownership === 'none' && annotationOf(service, ASSIGNED_PORTS) !== undefined;
+    const wasOurs =
+      plan.ownership === 'none' &&
+      (annotationOf(service, ASSIGNED_PORTS) !== undefined || isKeptFromServiceLb(service));
     if (!wasOurs) return undefined;
   }
 
@@ -144,6 +150,8 @@ export function statusPatch(
     ...((ranges || annotationOf(service, ASSIGNED_RANGES)) && { [ASSIGNED_RANGES]: ranges ?? null }),
     [ASSIGNED_POOL]: grants.length > 0 ? (decision?.pool?.name ?? null) : null,
     ...(annotationOf(service, INHERITS) && { [INHERITS]: null }),
+    ...(plan.kind === 'serve' && isBesideServiceLb(service, observed.state.config) && keptFromServiceLb(service)),
+    ...(service.spec.type !== 'LoadBalancer' && givenBackToServiceLb(service)),
     ...((urls || hasUrls) && !named?.keepsAnnotation && { [ASSIGNED_URLS]: urls || null }),
   };
   const ingress = named?.hostname && urls ? [{ hostname: named.hostname, ports: addressed[0]?.ports }] : addressed;

@@ -6,7 +6,12 @@ export const config = {
   type: 'object',
   additionalProperties: false,
   properties: {
-    defaultClass: { description: 'Also serve Services with no loadBalancerClass.', type: 'boolean', default: true },
+    defaultClass: {
+      description:
+        "Also serve Services with no loadBalancerClass. conflicts: only those that k3s's ServiceLB can't serve.",
+      enum: [true, false, 'conflicts'],
+      default: true,
+    },
     takeOver: {
       description: 'Adopt Services whose status another load balancer wrote.',
       type: 'boolean',

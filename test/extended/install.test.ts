@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { afterEach, expect, onTestFinished, test } from 'vitest';
 import { parse, parseAllDocuments } from 'yaml';
+import { STOCK_IMAGE } from '../../cli/installation/objects.js';
 import { CONFIG_WEBHOOK_PATH, WEBHOOK_PATH } from '../../server/webhook.js';
 import { parseConfig } from '../../shared/config/parse.js';
 import { pathOf } from '../../shared/kube/paths.js';
@@ -113,7 +114,7 @@ test('install again keeps the config, the secret and the image', async () => {
 test('beside another load balancer, install sets defaultClass: false and says how to switch', async () => {
   await k.create(service('theirs'));
   await k.writeStatus('theirs', [{ ip: ADDRESS }], 'controller');
-  expect((await install()).stderr).toMatch(/Found another load balancer[\s\S]*takeOver: true/);
+  expect((await install()).stderr).toMatch(/runs here[\s\S]*install --replace/);
   expect(await configText()).toContain('defaultClass: false');
   await k.cli('uninstall --yes');
   expect(ingress(await k.get('theirs'))).toHaveLength(1);
@@ -150,7 +151,7 @@ test.runIf(HELM).each([
     },
     {
       replicas: 2,
-      defaultClass: false,
+      defaultClass: 'conflicts',
       pools: [{ addresses: ['external-nodes'], nodeSelector: { [ENABLE_LB]: 'true' } }],
     },
   ],
@@ -161,6 +162,14 @@ test.runIf(HELM).each([
       onTestFinished(() => k.kubectl('delete deployment metallb-controller'));
     },
     { defaultClass: false },
+  ],
+  [
+    'the statuses that ServiceLB left when it was turned off',
+    async () => {
+      await k.node('node', [ADDRESS], k3s('--disable=servicelb'));
+      await k.create(service('theirs')).then(() => k.writeStatus('theirs', [{ ip: ADDRESS }], 'k3s'));
+    },
+    { defaultClass: true },
   ],
   [
     "another controller's status",
@@ -174,20 +183,22 @@ test.runIf(HELM).each([
   expect(chosen).toEqual(await firstChoices('install'));
 });
 
-test('the pools that install suggests beside MetalLB keep every address and port', async () => {
-  await k.node('node', [ADDRESS]);
-  const theirs = { pihole: ['53/UDP', 80], ingress: [80, 443], dns: ['53/UDP'] };
-  for (const [index, [name, ports]] of Object.entries(theirs).entries()) {
-    await k.create(service(name, ports));
-    await k.writeStatus(name, [{ ip: `192.0.2.${240 + index}` }], 'controller');
-  }
-  const pools = (await install()).stderr.split('\n').filter((line) => line.startsWith('  - {'));
-  await k.configure(`takeOver: true\npools:\n  - name: default\n${pools.join('\n')}`);
-  await k.cli('repair');
-  for (const [index, [name, ports]] of Object.entries(theirs).entries()) {
-    expect(ingress(await k.get(name))).toMatchObject([{ ip: `192.0.2.${240 + index}`, ipMode: 'Proxy' }]);
-    expect(await k.forwarded(name)).toEqual(ports.map((port) => Number.parseInt(port, 10)));
-  }
+test('an upgrade moves the default image to its own exact version, and keeps one that the user chose', async () => {
+  const imageAfter = async (change) => {
+    await k.kubectl(`-n ${NAMESPACE} ${change}`);
+    await install();
+    return (await k.api.get(pathOf('Deployment', NAMESPACE, 'portlease'))).spec.template.spec.containers[0].image;
+  };
+  const asInstalled = async (image, note) => {
+    await k.kubectl(`-n ${NAMESPACE} set image deployment/portlease portlease=${image}`);
+    return imageAfter(`annotate deployment/portlease --overwrite portlease.dev/default-image${note}`);
+  };
+  await install();
+  expect(STOCK_IMAGE).toMatch(/^node:\d+\.\d+\.\d+-slim$/);
+  expect(await asInstalled('node:24-slim', '-')).toBe(STOCK_IMAGE);
+  expect(await asInstalled('node:24.0.0-slim', '=node:24.0.0-slim')).toBe(STOCK_IMAGE);
+  expect(await imageAfter('set image deployment/portlease portlease=node:24-slim')).toBe('node:24-slim');
+  expect(await imageAfter('get deployment/portlease')).toBe('node:24-slim');
 });
 
 test('the package, the chart and the program have one version', async () => {

@@ -116,7 +116,7 @@ test('it tells an app that listens on localhost, and a forgotten protocol, from 
     kind: 'Pod',
     metadata: { name, labels: { app: name } },
     spec: {
-      containers: [{ name, image: 'node:24-slim', command: ['node', '-e', script], ports }],
+      containers: [{ name, image: 'node:24.16.0-slim', command: ['node', '-e', script], ports }],
       terminationGracePeriodSeconds: 0,
     },
   });

@@ -28,7 +28,7 @@ function recipe(name, { env = [], ...container }, rename = (text) => text) {
 
 const PROGRAMS = 'lab.invalid/programs:1';
 const standIn = (name, port) => ({
-  image: 'node:24-slim',
+  image: 'node:24.16.0-slim',
   env: [
     { name: 'NAME', value: name },
     { name: 'PORT', value: `${port}` },
@@ -110,7 +110,7 @@ async function torrentClients() {
 async function gitServer() {
   await k.apply(
     ...recipe('git-server', {
-      image: 'node:24-slim',
+      image: 'node:24.16.0-slim',
       command: [
         'sh',
         '-c',

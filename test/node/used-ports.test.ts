@@ -64,7 +64,7 @@ test('sshd, a UDP daemon and a hostPort pod answer throughout, while Services th
   expect(await k.nodePodMegabytes()).toBeLessThan(55);
 });
 
-test("a Service that covered a daemon's port under 0.1.0 keeps it after the upgrade, and doctor reports it", async () => {
+test("a Service that covered a daemon's port under 0.2.0 keeps it after the upgrade, and doctor reports it", async () => {
   await k.listenOnNode('exporter', 9100);
   await succeed([process.execPath, join(process.env.RELEASE_ROOT, 'dist/portlease.cjs'), 'install', '--no-node'], {
     env: k.env,

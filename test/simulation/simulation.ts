@@ -20,6 +20,7 @@ import { ApiModel } from './api-model.js';
 import { Host } from './host.js';
 import { Nodes } from './nodes.js';
 import { Scheduler } from './scheduler.js';
+import { ServiceLbModel } from './service-lb.js';
 
 const WEBHOOK_TIMEOUT_MS = 5000;
 /** Longer than a hold, a mapping and a pod's lingering ports, one after the other. */
@@ -42,9 +43,13 @@ function drawFaults(random) {
 }
 
 function drawLayout(random) {
+  const hasServiceLb = random() < 0.12;
   return {
-    nodeCount: random.pick([1, 2, 3]),
-    dataPlane: random.pick([...Array(5).fill('kube-proxy'), 'svclb', 'proxy', 'status-only']),
+    hasServiceLb,
+    nodeCount: hasServiceLb ? 1 : random.pick([1, 2, 3]),
+    dataPlane: hasServiceLb
+      ? 'kube-proxy'
+      : random.pick([...Array(5).fill('kube-proxy'), 'svclb', 'proxy', 'status-only']),
     dualStack: random() < 0.3,
     hasIngress: random() < 0.3,
     holdSeconds: random.pick([0, 0, 2, 20, DEFAULT_HOLD_SECONDS, DEFAULT_HOLD_SECONDS]),
@@ -68,6 +73,7 @@ class Simulation {
   private replicas = [];
   private node;
   private agent;
+  private serviceLb;
   private quietFrom = Number.POSITIVE_INFINITY;
 
   constructor(
@@ -79,6 +85,7 @@ class Simulation {
     this.faults = drawFaults(this.random);
     this.layout = new Layout({ ...drawLayout(this.random), ...layout });
     this.nodes = new Nodes(this, this.layout);
+    if (this.layout.hasServiceLb) this.serviceLb = new ServiceLbModel(this, this.layout.nodes[0].addresses[0]);
     this.sweepSeconds = this.faults.lostEvent ? this.random.pick([5, 60]) : 3600;
     this.observer = new ClusterObserver(this.layout);
     this.reliable = new Host(this).api;
@@ -106,6 +113,7 @@ class Simulation {
         await perform().catch((error) => this.expect(error));
         if (key && random() < 0.3) this.sendEvent(key);
         if (random() < 0.1) await this.nodes.drawChange(KEYS);
+        if (this.serviceLb && random() < 0.02) this.serviceLb.replacePod(random.pick([...KEYS, 'default/ingress']));
         this.drawMishap();
       }
     };
@@ -128,6 +136,7 @@ class Simulation {
     this.quietFrom = scheduler.now + 60_000;
     await (this.agent || random() < 0.5 ? this.endByItself() : this.endWithSweeps());
     this.observer.checkSettled(scheduler.now - 10_000);
+    this.serviceLb?.checkSettled();
     const { violations, counts } = this.observer;
     return { violations, digest: this.hash.digest('hex'), ...counts, [this.layout.dataPlane]: 1 };
   }
@@ -259,6 +268,7 @@ class Simulation {
     const { plural, object, gone, version } = change;
     if (plural === 'events' || plural === 'leases') return;
     this.nodes.onChange(change);
+    this.serviceLb?.onChange(change);
     this.hash.update(`${this.scheduler.now} ${version} ${object.metadata.name} ${object.data?.leases} ${gone}`);
     this.trace?.({ time: this.scheduler.now, version, gone, object });
     this.observer.see(change, this.scheduler.now);

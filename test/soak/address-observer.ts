@@ -26,7 +26,7 @@ export class AddressObserver {
   checkSettled(rules, all) {
     for (const { object, owner, open } of all.filter(({ isCompanion }) => !isCompanion)) {
       const forwarder = all.find((each) => each.isCompanion && each.owner === owner)?.object;
-      const shown = ipsOf(object).filter((ip) => ip !== WAN_ADDRESS);
+      const shown = open.length > 0 ? ipsOf(object).filter((ip) => ip !== WAN_ADDRESS) : [];
       for (const ip of shown) {
         if (!ipsOf(forwarder).includes(ip)) this.fault('address not forwarded', `${ip} of ${owner}`);
         if (!object.spec.ipFamilies.includes(familyOf(ip)))

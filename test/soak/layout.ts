@@ -29,8 +29,15 @@ export class Layout {
   readonly pools;
 
   /** `dataPlane` is that of the pool `default`. With three nodes, the last has a pool of its own, under `kube-proxy`. */
-  constructor({ nodeCount = 1, dataPlane = 'kube-proxy', dualStack = false, hasIngress = false, holdSeconds }) {
-    Object.assign(this, { dataPlane, dualStack, hasIngress, holdSeconds });
+  constructor({
+    nodeCount = 1,
+    dataPlane = 'kube-proxy',
+    dualStack = false,
+    hasIngress = false,
+    hasServiceLb = false,
+    holdSeconds,
+  }) {
+    Object.assign(this, { dataPlane, dualStack, hasIngress, hasServiceLb, holdSeconds });
     this.nodes = NODES.slice(0, nodeCount).map((node) => ({
       ...node,
       addresses: node.addresses.slice(0, dualStack ? 2 : 1),
@@ -48,7 +55,10 @@ export class Layout {
     }));
     const router = { namespaces: ['*'], gateway: '192.0.2.1' };
     const hostNames = { domain: 'example.org', namespaces: ['*'], ingressService: 'default/ingress' };
-    return JSON.stringify({ pools: [{ ...first, router, ...(this.hasIngress && { hostNames }) }, ...others] });
+    return JSON.stringify({
+      defaultClass: this.hasServiceLb ? 'conflicts' : true,
+      pools: [{ ...first, router, ...(this.hasIngress && { hostNames }) }, ...others],
+    });
   }
 
   private rulesOf(name) {
@@ -62,6 +72,7 @@ export class Layout {
     return {
       name,
       dataPlane,
+      hasServiceLb: this.hasServiceLb,
       addresses: nodes.flatMap(({ addresses }) => addresses),
       range: RANGE,
       forbidden: ['22/TCP', '6443/TCP', 20226, ...portsOf(true)],

@@ -123,7 +123,7 @@ export class Observer {
       this.counts.distantCompanions++;
     this.services.set(name, service);
     if (service.isCompanion) return;
-    if (this.movesPorts && entries(object).some(({ ip, ipMode }) => ip && ipMode !== 'Proxy'))
+    if (this.movesPorts && entries(object).some(({ ip, ipMode, ports }) => ip && ports && ipMode !== 'Proxy'))
       this.fault('own ports forwarded', name);
     if (service.open.length > 0 && service.ranged.some(([port, outside]) => port !== outside))
       this.counts.movedRanges++;
@@ -326,8 +326,8 @@ export class Observer {
     const ports = new Map(before?.wishes === wishes ? [...before.ports].filter(([port]) => own.includes(port)) : []);
     const due = this.heirs.portsFor(object, { onlyOfDeleted: true }) ?? [];
     for (const [port, outside] of ports) {
-      // Under svclb the status is empty while new pods start.
-      const isRolling = this.rules.dataPlane === 'svclb' && open.length === 0;
+      // Under svclb the status is empty while new pods start, and ServiceLB empties it whenever it likes.
+      const isRolling = (this.rules.dataPlane === 'svclb' || this.rules.hasServiceLb) && open.length === 0;
       if ((isRolling || open.includes(outside)) && assigned.get(port) === outside) continue;
       // It goes to the port of the Service that it replaces, or makes way for another of its ports that does.
       if (due.some(([each, its]) => (each === port ? assigned.get(port) === its : its === outside)))
@@ -400,6 +400,7 @@ export class Observer {
       const service = this.services.get(holder);
       const mayStay = {
         remembered: true,
+        foreign: this.rules.hasServiceLb && service?.own.includes(port) && service.open.length === 0,
         reserved: reservationsStay || sweptAt - time < RESERVATION_MS,
         releasing: mayBeMapped(port),
         bound:
@@ -442,7 +443,9 @@ export class Observer {
       if (note(object, 'publish') && open.length > 0 && !mayWaitForRouter && told !== `${numberOf(open[0])}`)
         this.fault('untrue ConfigMap', `${owner} shows ${open} and is told ${told}`);
       // Whether its range could be served is not judged.
-      const isFree = (port) => !range && this.isHome(object) && this.isFreeFor(service, port, now);
+      const isOurs =
+        !this.rules.hasServiceLb || object.metadata.annotations?.['svccontroller.k3s.cattle.io/priorityclassname'];
+      const isFree = (port) => !range && isOurs && this.isHome(object) && this.isFreeFor(service, port, now);
       if (!range && open.length < own.length && this.couldBeServed(service, isFree)) this.fault('left unserved', owner);
       if (this.couldHavePreferred(service, isFree)) this.fault('left waiting', owner);
     }

@@ -2,6 +2,7 @@ import { json } from 'node:stream/consumers';
 import { expect } from 'vitest';
 import { stringify } from 'yaml';
 import { baseObjects, pathOfObject } from '../../cli/installation/objects.js';
+import { shellWord } from '../../cli/io/output.js';
 import { helperName } from '../../shared/annotations/helper-objects.js';
 import { ignoring } from '../../shared/kube/api-error.js';
 import { connectApi } from '../../shared/kube/credentials.js';
@@ -45,6 +46,20 @@ export class Client {
 
   cli(args, input = undefined) {
     return run([process.execPath, '--require', LOOPBACK_DNS, PORTLEASE, ...args.split(' ')], { env: this.env, input });
+  }
+
+  /** The command, still running. */
+  startCli(args, options = {}) {
+    return this.start([process.execPath, '--require', LOOPBACK_DNS, PORTLEASE, ...args.split(' ')], options);
+  }
+
+  /** The same at a real pseudo-terminal, whose keys `type` presses. */
+  atTerminal(args) {
+    const command = [process.execPath, PORTLEASE, ...args.split(' ')].map(shellWord).join(' ');
+    const running = this.start(['script', '--quiet', '--return', '--command', command, '/dev/null'], {
+      staysOpen: true,
+    });
+    return Object.assign(running, { type: (keys) => running.child.stdin.write(keys) });
   }
 
   async cliJson(args, input = undefined) {

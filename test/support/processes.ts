@@ -24,7 +24,7 @@ export class Running {
   child;
   ended;
 
-  constructor([program, ...args], { env = {}, input = undefined, ...options } = {}) {
+  constructor([program, ...args], { env = {}, input = undefined, staysOpen = false, ...options } = {}) {
     this.child = spawn(program, args, { ...options, env: { ...process.env, ...env } });
     this.child.stdout.on('data', (chunk) => {
       this.stdout += chunk;
@@ -32,7 +32,8 @@ export class Running {
     this.child.stderr.on('data', (chunk) => {
       this.stderr += chunk;
     });
-    this.child.stdin.on('error', () => {}).end(input);
+    this.child.stdin.on('error', () => {});
+    if (!staysOpen) this.child.stdin.end(input);
     this.ended = once(this.child, 'close').then(([code]) => code);
   }
 

@@ -22,7 +22,7 @@ rules:
   # A first config serves only portlease's own class if these show another load balancer.
   - { apiGroups: [apps], resources: [deployments, daemonsets], verbs: [list] }
   # A companion stays out of a namespace that has a quota on Services.
-  - { apiGroups: [""], resources: [resourcequotas], verbs: [list] }
+  - { apiGroups: [""], resources: [resourcequotas], verbs: [list, watch] }
   - { apiGroups: [""], resources: [namespaces], verbs: [get, list] }
   - { apiGroups: [externaldns.k8s.io], resources: [dnsendpoints], verbs: [list, create, update, delete] }
   # For host names. The policy portlease-routes narrows the writes to a Service's own route.

@@ -24,7 +24,7 @@ spec:
       securityContext: { runAsNonRoot: true, runAsUser: 1000, runAsGroup: 1000, seccompProfile: { type: RuntimeDefault } }
       containers:
         - name: node
-          image: node:24-slim
+          image: node:24.16.0-slim
           imagePullPolicy: IfNotPresent
           # It reads a few files a second, and V8's compilers would add 3 MB.
           command: [node, --jitless, --max-semi-space-size=1, /bundle/node.cjs]

@@ -27,7 +27,7 @@ spec:
             matchLabels: { app.kubernetes.io/name: portlease, app.kubernetes.io/component: server }
       containers:
         - name: portlease
-          image: node:24-slim
+          image: node:24.16.0-slim
           imagePullPolicy: IfNotPresent
           command: [node, /bundle/start.cjs]
           args: [serve, --port=8443, --drain-seconds=5, --self-signed, --secret-path]

@@ -20,12 +20,16 @@ import {
 import { isCompanion } from '../../model/classes.js';
 import type { ForwardingProblem } from '../../model/forwarding-problem.js';
 import { outsideName, portName } from '../../model/ports.js';
+import { delay } from '../../util/clock.js';
 import type { Applied, CurrentForwarding, Forwarder, ForwardingSpec, ForwardingStatus } from '../data-plane.js';
 import { applied, failed, tryAgain } from '../data-plane.js';
 import { recordedOn } from '../helpers.js';
 import { flushUdpFlows } from './conntrack.js';
 import { copiesFor, hasCopiedEndpoints, sliceWrites } from './endpoints.js';
 import { companionFor, vips } from './manifest.js';
+
+/** How long Kubernetes gets to give a new companion its endpoints, where traffic depends on that. */
+const ENDPOINTS_MS = 3000;
 
 export interface CompanionContext {
   api: Api;
@@ -130,6 +134,8 @@ export class CompanionForwarder implements Forwarder {
       if (!isRefusal(error)) throw error;
       return { kind: 'refused', problem: { code: 'companion-refused', reason: error.message } };
     }
+    if (shown.length === 0 && ingressOf(spec.service).some(({ ip, ipMode }) => ip && ipMode !== 'Proxy'))
+      await this.awaitEndpoints(spec.key, keyOf(companion));
     // Anyone may create a companion that forwards nothing, so this write is conditional on the spec as corrected above.
     const ingress = vips(spec);
     if (!satisfiesPatch(ingressOf(companion), ingress))
@@ -146,6 +152,17 @@ export class CompanionForwarder implements Forwarder {
 
   async withdraw(): Promise<void> {
     for (const companion of [this.companion, this.spare]) if (companion) await this.remove(companion);
+  }
+
+  /** kube-proxy forwards the Service's own status until the companion takes over, and refuses a port with no endpoints. */
+  private async awaitEndpoints(...keys: [service: ServiceKey, companion: ServiceKey]): Promise<void> {
+    const { api } = this;
+    const hasEndpoints = async (key: ServiceKey): Promise<boolean> =>
+      (await listSlicesOf(api, key)).some(({ endpoints }) => endpoints?.length);
+    for (const until = api.clock.now() + ENDPOINTS_MS; api.clock.now() < until; await delay(api.clock, 50)) {
+      const [service, companion] = await Promise.all(keys.map(hasEndpoints));
+      if (companion || !service) return;
+    }
   }
 
   private async remove(companion: Service): Promise<void> {

@@ -1,10 +1,11 @@
 import { helperName, ownerOfHelper } from '../../annotations/helper-objects.js';
 import type { ServiceCache } from '../../cluster/service-cache.js';
 import type { Api } from '../../kube/api.js';
-import { Cached, coalescedByKey } from '../../kube/cached.js';
+import { Cached } from '../../kube/cached.js';
 import { isAddedSlice, listSlices, listSlicesOf, servicesWithAddedSlices } from '../../kube/endpoint-slices.js';
+import type { Input } from '../../kube/input.js';
 import type { EndpointSlice, Service } from '../../kube/objects.js';
-import { pathOf, servicePath } from '../../kube/paths.js';
+import { servicePath } from '../../kube/paths.js';
 import type { ServiceKey } from '../../kube/service.js';
 import { keyOf, splitKey } from '../../kube/service.js';
 import { isCompanion } from '../../model/classes.js';
@@ -13,10 +14,12 @@ import { inventoryOf } from '../helpers.js';
 import type { CompanionContext } from './companion.js';
 import { CompanionForwarder } from './companion.js';
 import { hasCopiedEndpoints } from './endpoints.js';
+import { ServiceQuotas } from './quotas.js';
 
 /** A second Service, the companion, has the leased ports and the pool's address as a VIP. */
 export class KubeProxyPlane implements DataPlane {
   readonly name = 'kube-proxy';
+  readonly inputs: Input<unknown>[];
   private readonly context: CompanionContext;
   private readonly withAddedEndpoints: Cached<Set<ServiceKey>>;
 
@@ -26,11 +29,9 @@ export class KubeProxyPlane implements DataPlane {
     isWatched?: () => boolean,
   ) {
     this.withAddedEndpoints = new Cached(api.clock, 2000, () => servicesWithAddedSlices(api), isWatched);
-    this.context = {
-      api,
-      ownNamespace,
-      hasServiceQuota: coalescedByKey((namespace) => hasServiceQuota(api, namespace)),
-    };
+    const quotas = new ServiceQuotas(api);
+    this.inputs = [quotas.input()];
+    this.context = { api, ownNamespace, hasServiceQuota: (namespace) => quotas.limits(namespace) };
   }
 
   async read(key: ServiceKey, cache?: ServiceCache): Promise<Forwarder> {
@@ -78,14 +79,4 @@ export class KubeProxyPlane implements DataPlane {
     const copying = companions.find((companion) => hasCopiedEndpoints(companion, this.ownNamespace));
     return copying ? [key, keyOf(copying)] : [];
   }
-}
-
-/** A companion in a namespace with a quota on one of these would use up its owner's share. */
-const SERVICE_QUOTAS = ['services', 'count/services', 'services.loadbalancers'];
-
-async function hasServiceQuota(api: Api, namespace: string): Promise<boolean> {
-  const limitsServices = await api.list(pathOf('ResourceQuota', namespace), {}, ({ spec }) =>
-    SERVICE_QUOTAS.some((resource) => spec?.hard?.[resource] !== undefined),
-  );
-  return limitsServices.includes(true);
 }

@@ -36,7 +36,9 @@ import lab.invalid/forward:1 '["sh", "/forward.sh"]'
 add_program "$(node -p process.execPath)" node
 cp "$here/backend.cjs" "$root/"
 chmod -R a+rX "$root"
-import docker.io/library/node:24-slim '["node", "/backend.cjs"]'
+import docker.io/library/node:24.16.0-slim '["node", "/backend.cjs"]'
+# The name that the last release uses.
+ctr -a "$dir/containerd.sock" -n k8s.io images tag docker.io/library/node:24{.16.0,}-slim >/dev/null
 
 # For the recipes. Debian's redis-server is a link to this program, which acts by the name that it is called by.
 rm "$root/bin/node"

@@ -84,7 +84,7 @@ class Lab extends Client {
     };
     const container = {
       name: app,
-      image: 'node:24-slim',
+      image: 'node:24.16.0-slim',
       command,
       env: [
         { name: 'NAME', value: app },

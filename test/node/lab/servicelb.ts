@@ -1,6 +1,8 @@
 import { isIPv4 } from 'node:net';
+import PQueue from 'p-queue';
+import { nodesWithReadyPods } from '../../../shared/addresses/shown-addresses.js';
 import { listNodes } from '../../../shared/cluster/network.js';
-import { serviceOfSlice } from '../../../shared/kube/endpoint-slices.js';
+import { listSlicesOf, serviceOfSlice } from '../../../shared/kube/endpoint-slices.js';
 import { isReady } from '../../../shared/kube/objects.js';
 import { pathOf } from '../../../shared/kube/paths.js';
 import { keyOf } from '../../../shared/kube/service.js';
@@ -8,6 +10,7 @@ import { watch } from '../../../shared/kube/watch.js';
 
 // A stand-in for k3s's ServiceLB, which can't be run in the lab. It imitates what that controller writes.
 const FINALIZER = 'service.kubernetes.io/load-balancer-cleanup';
+const PRIORITY = 'svccontroller.k3s.cattle.io/priorityclassname';
 const ARGS = 'k3s.io/node-args';
 
 const labelsOf = ({ metadata }) => ({
@@ -15,10 +18,13 @@ const labelsOf = ({ metadata }) => ({
   'svccontroller.k3s.cattle.io/svcnamespace': metadata.namespace,
 });
 
+const pathFor = ({ metadata }) =>
+  pathOf('DaemonSet', 'kube-system', `svclb-${metadata.name}-${metadata.uid.slice(0, 8)}`);
+
 function daemonSetFor(service) {
   const labels = labelsOf(service);
   const containers = service.spec.ports.map(({ port, protocol }) => ({
-    name: `lb-${port}`,
+    name: `lb-${protocol.toLowerCase()}-${port}`,
     image: 'lab.invalid/forward:1',
     ports: [{ containerPort: port, hostPort: port, protocol }],
     securityContext: { capabilities: { add: ['NET_ADMIN'] } },
@@ -32,13 +38,14 @@ function daemonSetFor(service) {
   }));
   const spec = {
     containers,
+    priorityClassName: service.metadata.annotations?.[PRIORITY] ?? 'system-node-critical',
     terminationGracePeriodSeconds: 1,
     securityContext: { sysctls: [{ name: 'net.ipv4.ip_forward', value: '1' }] },
   };
   return {
     apiVersion: 'apps/v1',
     kind: 'DaemonSet',
-    metadata: { name: `svclb-${service.metadata.name}`, namespace: 'kube-system', labels },
+    metadata: { name: pathFor(service).split('/').at(-1), namespace: 'kube-system', labels },
     spec: { selector: { matchLabels: labels }, template: { metadata: { labels }, spec } },
   };
 }
@@ -47,6 +54,8 @@ export class ServiceLb {
   /** The Services whose status it was not allowed to write. */
   refused = new Set();
   stopper = new AbortController();
+  /** One thing at a time, as in its work queue. */
+  queue = new PQueue({ concurrency: 1 });
 
   constructor(public k) {}
 
@@ -62,17 +71,19 @@ export class ServiceLb {
               path,
               onStart,
               onError: () => {},
-              onEvent: (object, deleted) => void handle(object, deleted).catch(() => {}),
+              onEvent: (object, deleted) =>
+                void this.queue.add(() => handle(object, deleted), { signal: stopper.signal }).catch(() => {}),
             },
             stopper.signal,
           ),
       );
     await Promise.all([
-      follow(pathOf('Service'), (service, deleted) => (deleted ? Promise.resolve() : this.serve(service))),
+      follow(pathOf('Service'), (service) => this.serve(keyOf(service))),
       // It does this for a Service of any class, though it has pods only for those with none.
       follow(pathOf('EndpointSlice'), (slice) => this.writeStatus(serviceOfSlice(slice))),
-      follow(pathOf('Pod', 'kube-system'), ({ metadata }) =>
-        this.writeStatus(Object.values(metadata.labels).length > 0 ? this.ownerOf(metadata.labels) : ''),
+      follow(
+        pathOf('Pod', 'kube-system'),
+        ({ metadata, status }) => status.podIP && this.writeStatus(this.ownerOf(metadata.labels)),
       ),
     ]);
   }
@@ -81,11 +92,19 @@ export class ServiceLb {
     return `${labels['svccontroller.k3s.cattle.io/svcnamespace']}/${labels['svccontroller.k3s.cattle.io/svcname']}`;
   }
 
-  async serve(service) {
-    const { metadata, spec } = service;
-    if (spec.type !== 'LoadBalancer' || spec.loadBalancerClass || metadata.finalizers) return;
-    await this.k.edit(keyOf(service), { metadata: { finalizers: [FINALIZER] } });
-    await this.k.apply(daemonSetFor(service));
+  /** It applies a Service's DaemonSet again at each change of that Service. */
+  async serve(key) {
+    const { k } = this;
+    const service = await k.get(key);
+    if (!service || service.spec.loadBalancerClass) return;
+    const { finalizers, deletionTimestamp } = service.metadata;
+    if (service.spec.type === 'LoadBalancer' && !deletionTimestamp) {
+      if (!finalizers) await k.edit(key, { metadata: { finalizers: [FINALIZER] } });
+      await k.api.apply(pathFor(service), daemonSetFor(service));
+    } else if (finalizers) {
+      await k.api.delete(pathFor(service));
+      await k.edit(key, { metadata: { finalizers: null } });
+    }
   }
 
   /** From its own ready pods. If any of their nodes has an ExternalIP, it shows only those. */
@@ -96,7 +115,11 @@ export class ServiceLb {
     const pods = (await k.api.list(pathOf('Pod', 'kube-system'))).filter(
       (pod) => this.ownerOf(pod.metadata.labels) === key && isReady(pod),
     );
-    const nodes = (await listNodes(k.api)).filter(({ name }) => pods.some(({ spec }) => spec.nodeName === name));
+    const withPods =
+      service.spec.externalTrafficPolicy === 'Local' && nodesWithReadyPods(await listSlicesOf(k.api, key));
+    const nodes = (await listNodes(k.api)).filter(
+      ({ name }) => pods.some(({ spec }) => spec.nodeName === name) && (!withPods || withPods.has(name)),
+    );
     const external = nodes.flatMap(({ externalIPs }) => externalIPs);
     const addresses = (external.length > 0 ? external : nodes.flatMap(({ internalIPs }) => internalIPs)).filter(isIPv4);
     if (this.stopper.signal.aborted) return;
@@ -108,6 +131,7 @@ export class ServiceLb {
   /** As `--disable=servicelb` does: its DaemonSets go, and its statuses and finalizers stay. */
   async disable() {
     this.stopper.abort();
+    await this.queue.onIdle();
     await this.k.kubectl(`annotate --overwrite nodes --all ${ARGS}=["server","--disable","servicelb"]`);
     await this.k.kubectl(
       '-n kube-system delete daemonsets -l svccontroller.k3s.cattle.io/svcname --cascade=foreground',

@@ -8,8 +8,8 @@ import multicastDns from 'multicast-dns';
 import { onTestFinished } from 'vitest';
 import { selfSigned } from '../../../server/certificate.js';
 import { installTraefikClass, traefikService } from '../../support/ingress.js';
-import { service } from '../../support/services.js';
-import { CLIENT } from './lab.js';
+import { assigned, service } from '../../support/services.js';
+import { CLIENT, NODE } from './lab.js';
 
 /** Real Traefik as a pod, set up as k3s does it, until the test ends. Its Service holds 80 and 443. */
 export async function startTraefik(k, annotations = undefined, moreFlags = []) {
@@ -36,7 +36,8 @@ export async function startTraefik(k, annotations = undefined, moreFlags = []) {
   });
   onTestFinished(() => k.kubectl('-n kube-system delete deployment traefik'));
   await k.create(traefikService(annotations));
-  await k.shows('kube-system/traefik', [80, 443]);
+  await k.showsOn('kube-system/traefik', [NODE]);
+  if (assigned(await k.get('kube-system/traefik'))) await k.shows('kube-system/traefik', [80, 443]);
 }
 
 /** An app that answers HTTP and HTTPS with its name. Returns its Service as a chart would have it, and its certificate. */

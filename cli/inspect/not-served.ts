@@ -1,0 +1,38 @@
+import type { OtherLoadBalancer } from '../../shared/config/other-load-balancers.js';
+import { namesOf } from '../../shared/config/other-load-balancers.js';
+import type { Service } from '../../shared/kube/objects.js';
+import { isCompanion, OUR_CLASS } from '../../shared/model/classes.js';
+import type { Config } from '../../shared/model/pool.js';
+
+export const REPLACE = 'run portlease install --replace';
+
+/** Why portlease leaves a Service alone, and what to do if it should not. `writer` wrote its status, if one did. */
+export function whyNotOurs(
+  service: Service,
+  writer: string | undefined,
+  { defaultClass }: Config,
+  others: OtherLoadBalancer[],
+): [cause: string, remedy?: string] {
+  const { type, loadBalancerClass } = service.spec;
+  if (type !== 'LoadBalancer') return [`its type is ${type}`, 'set type: LoadBalancer'];
+  if (service.metadata.deletionTimestamp) return ['it is being deleted'];
+  if (isCompanion(service)) return ["it is a companion, which carries another Service's leased ports"];
+  if (loadBalancerClass) return [`its class is ${loadBalancerClass}, and portlease serves ${OUR_CLASS}`];
+
+  const running = others.filter(({ isRunning }) => isRunning);
+  const isOnlyServiceLb = running.length === 1 && running[0]?.product === 'ServiceLB';
+  if (writer && running.some(({ product }) => product !== 'unknown'))
+    return [`${namesOf(running)} serves it`, `for portlease to take over, ${REPLACE}`];
+  if (writer) return [`${writer} wrote its status, not portlease`, `to adopt it, ${REPLACE}`];
+  if (running.length === 0)
+    return [`defaultClass is ${defaultClass}, and no other load balancer is running`, 'set defaultClass: true'];
+  if (isOnlyServiceLb && defaultClass === 'conflicts')
+    return [
+      `its ports are free, so it is for ${namesOf(running)} to serve`,
+      'if it stays pending, see kubectl -n kube-system get pods -l svccontroller.k3s.cattle.io/svcname',
+    ];
+  return [
+    `defaultClass is ${defaultClass}, so it is left to ${namesOf(running)}`,
+    isOnlyServiceLb ? 'set defaultClass: conflicts' : `create it with loadBalancerClass: ${OUR_CLASS}, or ${REPLACE}`,
+  ];
+}

@@ -1,0 +1,51 @@
+import { isDeepStrictEqual } from 'node:util';
+import { Document, isCollection, parseAllDocuments } from 'yaml';
+import type { FieldPath } from '../../shared/config/documents.js';
+import { cleaned } from '../../shared/config/documents.js';
+import { CONFIG_KEY, CONFIG_NAME } from '../../shared/config/source.js';
+import { pathOf } from '../../shared/kube/paths.js';
+import type { Parts } from '../../shared/portlease.js';
+import { InputError } from '../../shared/util/errors.js';
+
+/** A field of the config, and its new value. */
+export type Setting = [path: FieldPath, value: unknown];
+
+/** The config with these settings, and with all else as it was, comments included. */
+export function withSettings(text: string, settings: Setting[]): string {
+  const documents: Document[] = parseAllDocuments(cleaned(text), { merge: true });
+  let document = documents.find(({ contents }) => isCollection(contents));
+  const isBlank = !document;
+  document ??= new Document({});
+  let isChanged = false;
+  for (const [path, value] of settings) {
+    const stored = path.reduce((part, step) => part?.[step], document.toJS());
+    if (isDeepStrictEqual(stored, value)) continue;
+    if (path[0] === 'pools' && !isCollection(document.get('pools'))) document.set('pools', document.createNode([{}]));
+    // A key with no value counts as left out.
+    for (const depth of path.keys())
+      if (depth > 0 && !isCollection(document.getIn(path.slice(0, depth)))) {
+        const shared = path.slice(0, depth).reduce((part, step) => part?.[step], document.toJS());
+        document.setIn(path.slice(0, depth), document.createNode(shared ?? {}));
+      }
+    document.setIn(path, typeof value === 'object' ? document.createNode(value, { flow: true }) : value);
+    isChanged = true;
+  }
+  if (!isChanged) return text;
+  const print = (each: Document): string => each.toString({ lineWidth: 0, flowCollectionPadding: false });
+  return isBlank ? `${cleaned(text)}\n${print(document)}`.trimStart() : documents.map(print).join('');
+}
+
+/** Replaces the stored config, unless someone has changed it since it read `from`. */
+export async function storeConfig(
+  { api, namespace, config }: Parts<'api' | 'namespace' | 'config'>,
+  from: string,
+  to: string,
+): Promise<void> {
+  const path = pathOf('ConfigMap', namespace, CONFIG_NAME);
+  const stored = await api.get(path);
+  const text = stored?.data?.[CONFIG_KEY];
+  if (text === to) return;
+  if (!stored || text !== from) throw new InputError(`${CONFIG_NAME} was changed meanwhile: run this again`);
+  await api.patch(path, stored, { data: { [CONFIG_KEY]: to } });
+  config.forget();
+}

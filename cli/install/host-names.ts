@@ -1,0 +1,22 @@
+import { LOCAL_DOMAIN } from '../../shared/model/host-name.js';
+import type { Config } from '../../shared/model/pool.js';
+import { confirmed } from '../io/terminal.js';
+import type { Setting } from './config-edit.js';
+import type { Survey } from './survey.js';
+import { poolShownBy } from './survey.js';
+
+/** Turns on host names for every namespace, in the pool that has them already or else in the ingress controller's. */
+export function hostNameSettings(config: Config, found: Survey, domain?: string): Setting[] {
+  const named = config.pools.findIndex(({ hostNames }) => hostNames);
+  const [ofController = 0] = found.controllers.flatMap((service) => poolShownBy(service, config, found) ?? []);
+  const path = ['pools', named < 0 ? ofController : named, 'hostNames'];
+  if (named < 0) return [[path, { domain: domain ?? LOCAL_DOMAIN, namespaces: ['*'] }]];
+  return [[[...path, 'namespaces'], ['*']], ...(domain ? [[[...path, 'domain'], domain] as Setting] : [])];
+}
+
+export function offerHostNames(): Promise<boolean> {
+  console.log(`This cluster has an ingress controller, so a web app whose port 80 or 443 is taken could answer at http://SERVICE.local.
+Anyone who can reach that controller could then open each such app, in every namespace. Apps that have a route of their
+own, or source ranges, get no name.`);
+  return confirmed('Turn on host names?');
+}

@@ -1,0 +1,49 @@
+import { Addresses } from '../../shared/addresses/addresses.js';
+import { byAdoptionOrder } from '../../shared/allocator/ownership.js';
+import { showsAnyOf } from '../../shared/allocator/service-status.js';
+import { listLoadBalancers } from '../../shared/cluster/list-services.js';
+import { listNodes } from '../../shared/cluster/network.js';
+import type { Surroundings } from '../../shared/config/first-config.js';
+import { readSurroundings } from '../../shared/config/first-config.js';
+import type { Api } from '../../shared/kube/api.js';
+import type { Service } from '../../shared/kube/objects.js';
+import { pathOf } from '../../shared/kube/paths.js';
+import { isCompanion } from '../../shared/model/classes.js';
+import type { ClusterNode } from '../../shared/model/network.js';
+import type { Config } from '../../shared/model/pool.js';
+import { isControllerService } from '../../shared/names/exposure.js';
+import { summarizeClass } from '../../shared/routes/ingress-class.js';
+
+/** What `install` finds in the cluster before it changes anything. */
+export interface Survey {
+  services: Service[];
+  nodes: ClusterNode[];
+  surroundings: Surroundings;
+  /** The Services through which ingress controllers and Gateways are reached. */
+  controllers: Service[];
+  /** Whether names have something to lead to. */
+  hasController: boolean;
+}
+
+export async function survey(api: Api): Promise<Survey> {
+  const [all, nodes, classes] = await Promise.all([
+    listLoadBalancers(api),
+    listNodes(api),
+    api.list(pathOf('IngressClass'), {}, summarizeClass),
+  ]);
+  const services = all.filter((service) => !isCompanion(service)).sort(byAdoptionOrder);
+  return {
+    services,
+    nodes,
+    surroundings: await readSurroundings(api, all),
+    controllers: services.filter((service) => isControllerService(service, [], { classes, controllers: new Map() })),
+    hasController: classes.length > 0,
+  };
+}
+
+/** The index of the pool that has one of the addresses that the Service shows, if one does. */
+export function poolShownBy(service: Service, config: Config, { nodes }: Survey): number | undefined {
+  const addresses = new Addresses(config, nodes);
+  const index = config.pools.findIndex((pool) => showsAnyOf(service, addresses.reachOf(pool)));
+  return index < 0 ? undefined : index;
+}
