@@ -21,6 +21,7 @@ export default defineConfig({
       project('unit', 60, []),
       project('cluster', 180),
       project('extended', 600),
+      project('long', 900),
       project('node', 400),
       project('two-nodes', 600),
       project('soak', 3600),

@@ -10,6 +10,7 @@ rules:
       - { group: "", resources: [configmaps], resourceNames: [portlease-config] }
       - { group: apps, resources: [daemonsets, daemonsets/status] }
       - { group: networking.k8s.io, resources: [ingresses, ingresses/status] }
-      - { group: gateway.networking.k8s.io, resources: [httproutes, grpcroutes, tlsroutes] }
+      - group: gateway.networking.k8s.io
+        resources: [gateways, httproutes, httproutes/status, grpcroutes, grpcroutes/status, tlsroutes, tlsroutes/status]
       - { group: traefik.io, resources: [ingressroutes, ingressroutetcps, traefikservices] }
   - level: None

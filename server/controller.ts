@@ -4,6 +4,7 @@ import { ownerOfHelper } from '../shared/annotations/helper-objects.js';
 import { ASSIGNED_PORTS } from '../shared/annotations/names.js';
 import type { Output } from '../shared/announce/output.js';
 import { serviceOfOutput } from '../shared/announce/outputs.js';
+import { saveRouteNames } from '../shared/announce/route-names.js';
 import { externalPortsOf, trimmed } from '../shared/cluster/trim.js';
 import { concernedByHelper } from '../shared/dataplanes/helpers.js';
 import { serviceOfSlice } from '../shared/kube/endpoint-slices.js';
@@ -28,6 +29,7 @@ import { WaitingServices } from './waiting-services.js';
 import type { Watches, WatchListener } from './watches.js';
 
 const SWEEP = 'sweep';
+const ROUTE_NAMES = 'the names of routes';
 const RETRY_WAITING = 'the waiting Services';
 
 const MAX_SWEEP_PAUSE_MS = 10_000;
@@ -49,7 +51,7 @@ export class Controller implements WatchListener {
 
   constructor(
     private readonly parts: Parts<
-      'api' | 'namespace' | 'log' | 'dataPlanes' | 'outputs' | 'ledger' | 'queue' | 'reconciler' | 'sweeper'
+      'api' | 'namespace' | 'log' | 'dataPlanes' | 'outputs' | 'state' | 'ledger' | 'queue' | 'reconciler' | 'sweeper'
     >,
     readonly watches: Watches,
     private readonly sweepSeconds: number,
@@ -63,10 +65,11 @@ export class Controller implements WatchListener {
     this.schedule(SWEEP, cause, { coordinates: true }, (why, signal) => this.runSweep(why, signal));
   }
 
-  wake({ services = [], waitingFor = [], everyone }: Concerned, cause: string): void {
+  wake({ services = [], waitingFor = [], routeNames, everyone }: Concerned, cause: string): void {
     for (const key of services) this.enqueue(key, cause);
     if (waitingFor.length > 0 && this.waiting.wake(waitingFor))
       this.schedule(RETRY_WAITING, cause, { coordinates: true }, (why, signal) => this.runWaiting(why, signal));
+    if (routeNames) this.schedule(ROUTE_NAMES, cause, { coordinates: true }, () => this.runRouteNames());
     if (everyone) this.sweep(cause);
   }
 
@@ -204,6 +207,11 @@ export class Controller implements WatchListener {
         );
       if (needsQueue) this.enqueue(key, cause);
     }
+  }
+
+  private async runRouteNames(): Promise<undefined> {
+    const { api, state, ledger } = this.parts;
+    await saveRouteNames(api, await state.get({ readOnly: true, evenIfBroken: true }), ledger.cached);
   }
 
   private async runSweep(cause: string, signal: AbortSignal): Promise<number | undefined> {

@@ -1,5 +1,6 @@
 import type { LeaseState } from '../../shared/model/lease.js';
 import type { Protocol } from '../../shared/model/ports.js';
+import type { ListedName } from './route-names.js';
 
 export interface HeldPort {
   namespace: string;
@@ -16,6 +17,8 @@ export interface HeldPort {
   noReadyPod?: string;
   /** Where the ingress controller serves it too. */
   url?: string;
+  /** On the ingress controller's web port: the `.local` hosts of other routes that lead here. */
+  routeNames?: ListedName[];
   /** The ConfigMap, SRV records and router that have this port, if any has. */
   announced?: string[];
 }

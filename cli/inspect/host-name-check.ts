@@ -6,7 +6,7 @@ import { explainProblem } from '../../shared/messages/problems.js';
 import type { HostNameProblem } from '../../shared/model/host-name.js';
 import { LOCAL_DOMAIN } from '../../shared/model/host-name.js';
 import type { Pool } from '../../shared/model/pool.js';
-import { entranceFor } from '../../shared/names/choose.js';
+import { webFrontOf } from '../../shared/names/entrances.js';
 import type { NamingState } from '../../shared/names/state.js';
 import type { DriftReport } from '../../shared/sweep/listing.js';
 import { familyOf } from '../../shared/util/ip.js';
@@ -19,8 +19,11 @@ export async function checkHostNames({ state, leases, services }: DriftReport): 
   const problems = state.config.pools.flatMap((pool): HostNameProblem | [] => {
     const controller = state.routing?.controllers.get(pool.name);
     if (!controller) return [];
-    const entrance = 'code' in controller ? controller : entranceFor('http', controller, pool, leases);
-    return 'code' in entrance ? entrance : [];
+    const entrance = 'code' in controller ? controller : webFrontOf({ controller, pool, leases });
+    if ('code' in entrance) return entrance;
+    const gateway = 'gateway' in controller ? controller.gateway : undefined;
+    const name = `any-app.${pool.hostNames?.domain}`;
+    return gateway && gateway.listeners.length === 0 ? { code: 'no-listener', name, gateway: gateway.key } : [];
   });
   const findings = problems.map((problem) => {
     const [cause, remedy] = explainProblem(problem);

@@ -10,6 +10,7 @@ import type { Service } from '../../shared/kube/objects.js';
 import type { ServiceKey } from '../../shared/kube/service.js';
 import { keyOf, splitKey } from '../../shared/kube/service.js';
 import { describeUser } from '../../shared/messages/ports.js';
+import { WEB_PORTS } from '../../shared/model/host-name.js';
 import type { LeaseView } from '../../shared/model/lease.js';
 import { isLeased } from '../../shared/model/lease.js';
 import { poolNamed } from '../../shared/model/pool.js';
@@ -18,12 +19,13 @@ import { portName } from '../../shared/model/ports.js';
 import type { Parts, Portlease } from '../../shared/portlease.js';
 import { printable } from '../../shared/util/errors.js';
 import type { Format } from '../io/output.js';
-import { endpoints, printData } from '../io/output.js';
+import { endpoints, printData, table } from '../io/output.js';
 import type { Announced } from './announced.js';
 import { announcedFor, announcedOn } from './announced.js';
 import { readAnswering } from './answering.js';
 import { readBackends } from './backends.js';
 import type { HeldPort } from './held-port.js';
+import { readRouteNames } from './route-names.js';
 import { portsInNamespace } from './tenant-view.js';
 
 export interface ListOptions {
@@ -152,6 +154,13 @@ export async function list(cluster: Portlease, options: ListOptions & { output: 
   const ports =
     (await heldPorts(cluster, options).catch(ignoring(403))) ??
     (await portsInNamespace(cluster.api, options.namespace));
+  const routeNames = await readRouteNames(cluster, options.namespace);
+  for (const held of ports.filter(
+    ({ outsidePort, protocol }) => protocol === 'TCP' && Object.values(WEB_PORTS).includes(outsidePort),
+  )) {
+    const here = routeNames.filter(({ addresses }) => addresses.some((address) => held.addresses.includes(address)));
+    if (here.length > 0) held.routeNames = here;
+  }
   const columns = [
     'namespace',
     'name',
@@ -167,6 +176,11 @@ export async function list(cluster: Portlease, options: ListOptions & { output: 
   const cells = ports.map((held) => columns.map((column) => [held[column] ?? ''].flat().join(' ')));
   const rows = options.output === 'csv' ? [[...columns], ...cells] : listRows(ports);
   printData(options.output, ports, rows, `No ports are leased${options.namespace ? ` in ${options.namespace}` : ''}.`);
+  if (options.output === 'table' && routeNames.length > 0) {
+    const states = { answered: 'answered', taken: 'another device has it', pending: 'pending' };
+    const named = routeNames.map(({ name, addresses, route, state }) => [name, addresses.join(), route, states[state]]);
+    console.log(`\n${table([['NAME', 'ADDRESS', 'ROUTE', 'STATE'], ...named])}`);
+  }
   const notes = ports.flatMap(({ namespace, name, noReadyPod }) =>
     noReadyPod ? `${namespace}/${name} has no ready pod: ${noReadyPod}` : [],
   );

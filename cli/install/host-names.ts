@@ -10,12 +10,15 @@ export function hostNameSettings(config: Config, found: Survey, domain?: string)
   const named = config.pools.findIndex(({ hostNames }) => hostNames);
   const [ofController = 0] = found.controllers.flatMap((service) => poolShownBy(service, config, found) ?? []);
   const path = ['pools', named < 0 ? ofController : named, 'hostNames'];
-  if (named < 0) return [[path, { domain: domain ?? LOCAL_DOMAIN, namespaces: ['*'] }]];
+  if (named < 0)
+    return [
+      [path, { domain: domain ?? LOCAL_DOMAIN, namespaces: ['*'], ...(found.gateway && { gateway: found.gateway }) }],
+    ];
   return [[[...path, 'namespaces'], ['*']], ...(domain ? [[[...path, 'domain'], domain] as Setting] : [])];
 }
 
 export function offerHostNames(): Promise<boolean> {
-  console.log(`This cluster has an ingress controller, so a web app whose port 80 or 443 is taken could answer at http://SERVICE.local.
+  console.log(`This cluster has an ingress controller or a Gateway, so a web app whose port 80 or 443 is taken could answer at http://SERVICE.local.
 Anyone who can reach that controller could then open each such app, in every namespace. Apps that have a route of their
 own, or source ranges, get no name.`);
   return confirmed('Turn on host names?');

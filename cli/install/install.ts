@@ -175,9 +175,7 @@ export async function install(cluster: Portlease, options: InstallOptions): Prom
     found.hasController &&
     !parseConfig(installation.config).pools.some(({ hostNames }) => hostNames)
   )
-    console.log(
-      '\nThis cluster has an ingress controller. To serve web apps at http://SERVICE.local, run portlease install --host-names',
-    );
+    console.log('\nTo serve web apps at http://SERVICE.local, run portlease install --host-names');
   return works;
 }
 

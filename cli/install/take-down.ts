@@ -29,6 +29,7 @@ import type { Mapping } from '../../shared/model/mapping.js';
 import { mayExist } from '../../shared/model/mapping.js';
 import { describePorts } from '../../shared/model/port-runs.js';
 import type { Parts } from '../../shared/portlease.js';
+import { ROUTE_NAMES_RECORD } from '../../shared/records/mdns-request.js';
 import { RECORD_LABEL } from '../../shared/records/rootlesskit.js';
 import { NODE_DAEMONSET, USED_PORTS_LABEL } from '../../shared/records/used-ports.js';
 import { InputError } from '../../shared/util/errors.js';
@@ -50,6 +51,7 @@ export async function takeDown(
   await stopPods(api, namespace, `${OURS},app.kubernetes.io/component!=node`, `metadata.name!=${NODE_DAEMONSET}`);
   // Then the mappings, while `portlease node` still runs and the ports still lead to their own Services.
   await removeOutputs(cluster);
+  await api.delete(pathOf('ConfigMap', namespace, ROUTE_NAMES_RECORD));
   await awaitUnmapped(cluster);
   await stopPods(api, namespace, OURS, `metadata.name=${NODE_DAEMONSET}`);
 

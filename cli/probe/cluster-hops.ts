@@ -12,6 +12,7 @@ import { describePorts, grantRuns, numbersFrom, runName } from '../../shared/mod
 import { outsideName, outsideOf, portName } from '../../shared/model/ports.js';
 import { quote } from '../../shared/util/errors.js';
 import { isPublicIPv4 } from '../../shared/util/ip.js';
+import type { RecordedEvent } from '../inspect/explanation.js';
 import { endpoints } from '../io/output.js';
 import type { Hop, Subject } from './hop.js';
 import { failed, passed, targetIn, undecided, wrongProtocol } from './hop.js';
@@ -90,7 +91,16 @@ export async function routerHops(subject: Subject): Promise<Hop[]> {
 /** For a Service that asks for a name and has none. */
 export async function missingNameHops(subject: Subject): Promise<Hop[]> {
   const { service } = subject;
-  const request = annotationOf(service, HOST) && hostRequestOf(service);
-  if (!request || assignedName(service)) return [];
+  if (!hostRequestOf(service) || assignedName(service)) return [];
+  // A name that nobody asked for is missed only if all that keeps it back is the Gateway.
+  const isOfGateway = ({ subject }: RecordedEvent): boolean =>
+    ['listener-refuses', 'no-listener', 'route-unanswered'].includes(subject.problem ?? '');
+  const isMissed =
+    annotationOf(service, HOST) ||
+    (await subject.events())
+      .filter(({ reason }) => reason === 'NoHostName')
+      .slice(-1)
+      .some(isOfGateway);
+  if (!isMissed) return [];
   return [failed('name', await lastWord(subject, ['NoHostName', 'NameTaken', 'NotPublished'], 'it has no host name'))];
 }

@@ -1,5 +1,5 @@
 import { assignedTo } from '../../shared/annotations/assigned.js';
-import { assignedUrls } from '../../shared/annotations/host.js';
+import { assignedUrls, hostRequestOf } from '../../shared/annotations/host.js';
 import { OUTPUT_SUFFIX } from '../../shared/annotations/names.js';
 import type { Service } from '../../shared/kube/objects.js';
 import type { Explanation } from '../../shared/messages/explanation.js';
@@ -37,13 +37,16 @@ export function ingressHops(service: Service, addresses: Map<string, string>): P
 
     // Many apps have no page at /, or want a login. If the answer is the app's own, its leased port gives the same.
     const outside = assignedTo(service).find((grant) => portName(grant) === port)?.outside ?? 0;
-    const byPort = await visit(new URL(`${url.protocol}//${endpoint(address, outside)}`), address);
+    // A Gateway may end TLS for an app that speaks plain HTTP.
+    const request = hostRequestOf(service);
+    const protocol = request && 'ports' in request && `${request.ports.http}/TCP` === port ? 'http:' : url.protocol;
+    const byPort = await visit(new URL(`${protocol}//${endpoint(address, outside)}`), address);
     const isOwn =
-      byPort?.status === byName.status && (url.protocol === 'http:' || byPort.certificate === byName.certificate);
+      byPort?.status === byName.status && (protocol === 'http:' || byPort.certificate === byName.certificate);
     // 501 only says that the app does not know HEAD.
     if (isOwn && (byName.status < 500 || byName.status === 501)) return passed('ingress', outcome);
     if (isOwn) return failed('ingress', [`${outcome}, and so does its leased port`, "see the app's log"]);
-    const underName = await head(url, address, outside);
+    const underName = await head(new URL(`${protocol}//${url.host}`), address, outside);
     return failed('ingress', likelyCause(service, url, outcome, byName, byPort, underName));
   });
   return Promise.all(hops);
@@ -85,10 +88,10 @@ function likelyCause(
     ];
   if (status === 404 && byName.redirects > 0) return [differs, `make ${url.origin} the app's base URL`];
   if (status === 404) {
-    const route = `${url.protocol === 'https:' ? 'ingressroutetcp' : 'ingress'} ${metadata.name}${OUTPUT_SUFFIX}`;
+    const route = metadata.name + OUTPUT_SUFFIX;
     return [
       `the ingress has no route for ${url.origin}`,
-      `see kubectl -n ${metadata.namespace} describe ${route}, and the controller's log`,
+      `see the route ${metadata.namespace}/${route}, and the controller's log`,
     ];
   }
   if (!byPort || [502, 503, 504].includes(status))

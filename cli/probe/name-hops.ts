@@ -12,15 +12,18 @@ export async function nameHops(service: Service): Promise<{ hops: Hop[]; address
   const names = [
     ...new Set([statusAddresses(service).filter((shown) => !isIP(shown)), assignedName(service) ?? []].flat()),
   ];
-  const addresses = new Map<string, string>();
-  const hops = names.map(async (name): Promise<Hop> => {
-    const address = await resolveName(name);
-    if (address) addresses.set(name, address);
-    if (address) return passed('name', `${name} resolves to ${address}`);
-    const remedy = isLocalName(name)
-      ? "probe from the node's own network, and check that portlease node runs and that the node's firewall lets in 5353/UDP"
-      : 'give it a DNS record, or its domain a wildcard record';
-    return failed('name', [`${name} does not resolve`, remedy]);
-  });
-  return { hops: await Promise.all(hops), addresses };
+  const resolved = await Promise.all(names.map(async (name) => ({ name, ...(await nameHop(name)) })));
+  return {
+    hops: resolved.map(({ hop }) => hop),
+    addresses: new Map(resolved.flatMap(({ name, address }) => (address ? [[name, address]] : []))),
+  };
+}
+
+export async function nameHop(name: string): Promise<{ hop: Hop; address?: string }> {
+  const address = await resolveName(name);
+  if (address) return { hop: passed('name', `${name} resolves to ${address}`), address };
+  const remedy = isLocalName(name)
+    ? "probe from the node's own network, and check that portlease node runs and that the node's firewall lets in 5353/UDP"
+    : 'give it a DNS record, or its domain a wildcard record';
+  return { hop: failed('name', [`${name} does not resolve`, remedy]) };
 }

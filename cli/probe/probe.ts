@@ -19,6 +19,8 @@ import type { Parts } from '../../shared/portlease.js';
 import { InputError, printable, quote } from '../../shared/util/errors.js';
 import { readBackends } from '../inspect/backends.js';
 import { eventsOf } from '../inspect/explanation.js';
+import type { ListedName } from '../inspect/route-names.js';
+import { readRouteNames } from '../inspect/route-names.js';
 import { mayBeOurs } from '../inspect/tenant-view.js';
 import type { Format } from '../io/output.js';
 import { printJson } from '../io/output.js';
@@ -28,6 +30,7 @@ import type { Hop, Subject } from './hop.js';
 import { ingressHops } from './ingress-hops.js';
 import { nameHops } from './name-hops.js';
 import { podListens, podListensOutside } from './port-forward.js';
+import { routeNameHops } from './route-name-hops.js';
 
 export interface ProbeOptions {
   namespace?: string;
@@ -36,7 +39,8 @@ export interface ProbeOptions {
 
 /** What `probe` prints, in the form of its JSON. */
 export interface Probed {
-  service: ServiceKey;
+  /** The Service, or for a route's `.local` host that route, as in "Ingress default/shop". */
+  service: string;
   /** The worst of its hops. */
   result: Hop['result'];
   hops: Hop[];
@@ -47,11 +51,17 @@ const MARKS = { ok: ['ok', 'green'], unknown: ['?', 'yellow'], fail: ['FAIL', 'r
 
 /** Returns whether no hop failed. */
 export async function probe(
-  { api, records }: Parts<'api' | 'records'>,
+  cluster: Parts<'api' | 'namespace' | 'records'>,
   name: string | undefined,
   options: ProbeOptions,
   choice: ClusterChoice,
 ): Promise<boolean> {
+  const { api, records } = cluster;
+  const host = name && urlIn(name)?.hostname.replace(/\.$/, '');
+  const routeNames = name && !host ? [] : await readRouteNames(cluster, options.namespace);
+  const meant = routeNames.filter((each) => each.name === host);
+  if (meant.length > 0) return report(await probeRouteNames(meant), options, false);
+
   const key = name === undefined ? undefined : await serviceMeantBy(api, name, options.namespace);
   const namespace = key ? splitKey(key).namespace : options.namespace && parseNamespace(options.namespace);
   const services = key ? [await serviceNamed(api, key)] : await servicesIn(api, namespace);
@@ -73,15 +83,30 @@ export async function probe(
       podListensOutside: (pod, port) => podListensOutside(api, pod, port),
     });
     if (!key) showProgress(++done, services.length);
-    const worst = (['fail', 'unknown'] as const).find((result) => hops.some((hop) => hop.result === result));
-    return { service: keyOf(service), result: worst ?? 'ok', hops };
+    return { service: keyOf(service), result: worstOf(hops), hops };
   };
   if (!key) showProgress(0, services.length);
   const results = await new PQueue({ concurrency: SERVICES_AT_ONCE }).addAll(
     services.map((service) => () => probeOne(service)),
   );
-  if (options.output === 'json') printJson(results);
-  else for (const each of results) print(each, !key);
+  return report([...results, ...(key ? [] : await probeRouteNames(routeNames))], options, !key);
+}
+
+function probeRouteNames(names: ListedName[]): Promise<Probed[]> {
+  const probeOne = async (each: ListedName): Promise<Probed> => {
+    const hops = await routeNameHops(each);
+    return { service: each.route, result: worstOf(hops), hops };
+  };
+  return new PQueue({ concurrency: SERVICES_AT_ONCE }).addAll(names.map((each) => () => probeOne(each)));
+}
+
+function worstOf(hops: Hop[]): Hop['result'] {
+  return (['fail', 'unknown'] as const).find((result) => hops.some((hop) => hop.result === result)) ?? 'ok';
+}
+
+function report(results: Probed[], { output }: ProbeOptions, withHeadings: boolean): boolean {
+  if (output === 'json') printJson(results);
+  else for (const each of results) print(each, withHeadings);
   return results.every(({ result }) => result !== 'fail');
 }
 
@@ -112,11 +137,14 @@ async function hopsOf(subject: Subject): Promise<Hop[]> {
 }
 
 /** A Service's name has neither a dot nor a colon, so any other text is a URL, a host name or an address. */
-async function serviceMeantBy(api: Api, text: string, namespace: string | undefined): Promise<ServiceKey> {
+function urlIn(text: string): URL | undefined {
   const written = text.includes('://') ? text : `http://${text}`;
-  if (!/^[^/]*[.:]/.test(text) || !URL.canParse(written))
-    return serviceKeyIn(text, namespace ?? api.transport.defaultNamespace);
-  const url = new URL(written);
+  return /^[^/]*[.:]/.test(text) && URL.canParse(written) ? new URL(written) : undefined;
+}
+
+async function serviceMeantBy(api: Api, text: string, namespace: string | undefined): Promise<ServiceKey> {
+  const url = urlIn(text);
+  if (!url) return serviceKeyIn(text, namespace ?? api.transport.defaultNamespace);
   const host = url.hostname.toLowerCase().replace(/^\[|[\].]$/g, '');
   const port = Number(url.port) || WEB_PORTS[url.protocol === 'https:' ? 'https' : 'http'];
   const services = await servicesIn(api, namespace && parseNamespace(namespace));

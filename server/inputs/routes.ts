@@ -8,9 +8,11 @@ import type { KubeObject, Service } from '../../shared/kube/objects.js';
 import { pathOf } from '../../shared/kube/paths.js';
 import type { ServiceKey } from '../../shared/kube/service.js';
 import { keyOf } from '../../shared/kube/service.js';
+import { isLocalName } from '../../shared/model/host-name.js';
 import type { Parts } from '../../shared/portlease.js';
 import { summarizeIngressService } from '../../shared/routes/controller.js';
 import type { RouteFeed } from '../../shared/routes/feed.js';
+import { summarizeGateway } from '../../shared/routes/gateway.js';
 import { summarizeClass } from '../../shared/routes/ingress-class.js';
 import { delay } from '../../shared/util/clock.js';
 import { Summaries } from './summaries.js';
@@ -41,7 +43,12 @@ export class RouteInputs {
   ) {}
 
   all(): Input<unknown>[] {
-    return [this.classInput(), this.crdInput(), ...this.parts.routes.feeds.map((feed) => this.routeInput(feed))];
+    return [
+      this.classInput(),
+      this.gatewayInput(),
+      this.crdInput(),
+      ...this.parts.routes.feeds.map((feed) => this.routeInput(feed)),
+    ];
   }
 
   /** `before` is the version that the cache had. */
@@ -75,6 +82,29 @@ export class RouteInputs {
     });
   }
 
+  private gatewayInput(): Input<unknown> {
+    const gateways = new Summaries();
+    return input({
+      cause: 'a Gateway changed',
+      path: pathOf('Gateway'),
+      mayBeForbidden: true,
+      whenInstalled: () => this.nextCrd(),
+      onStart: () => {
+        gateways.clear();
+        this.onController();
+      },
+      onEvent: (found, deleted) =>
+        gateways.changed(found, summarizeGateway(found), deleted) ? this.onController() : {},
+    });
+  }
+
+  /** Waits until a kind that was not installed may be. */
+  private nextCrd(): Promise<void> {
+    const { clock } = this.parts.api;
+    const ms = clock.now() - this.crdChangedAt < ESTABLISH_MS ? 0 : LOOK_AGAIN_MS;
+    return delay(clock, ms, AbortSignal.any([this.signal, this.crds.signal]));
+  }
+
   private crdInput(): Input<unknown> {
     const onChange = (): Concerned => {
       this.crdChangedAt = this.parts.api.clock.now();
@@ -93,7 +123,6 @@ export class RouteInputs {
   }
 
   private routeInput(feed: RouteFeed): Input<unknown> {
-    const { clock } = this.parts.api;
     return input<KubeObject>({
       cause: 'a route changed',
       path: feed.of.path,
@@ -106,8 +135,7 @@ export class RouteInputs {
         }
         // A kind that is not installed has no changes to miss.
         feed.isWatched = true;
-        const ms = clock.now() - this.crdChangedAt < ESTABLISH_MS ? 0 : LOOK_AGAIN_MS;
-        await delay(clock, ms, AbortSignal.any([this.signal, this.crds.signal]));
+        await this.nextCrd();
       },
       onStart: () => {
         feed.forget();
@@ -145,6 +173,7 @@ export class RouteInputs {
     const isWhole = routes.routes.isWhole(object.metadata.namespace ?? '');
     return {
       services: [...(own.services ?? []), ...this.withPodsOf(mentioned.map((key) => services.cache.get(key)))],
+      routeNames: theirs.some(({ hosts }) => hosts.some(isLocalName)),
       everyone: isFreed || !isWhole || after?.hosts.some((host) => host.startsWith('*')),
     };
   }

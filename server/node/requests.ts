@@ -7,7 +7,7 @@ import type { Lease } from '../../shared/model/lease.js';
 import { slotOf } from '../../shared/model/lease.js';
 import type { Mapping } from '../../shared/model/mapping.js';
 import type { MdnsRequest } from '../../shared/records/mdns-request.js';
-import { parseMdnsRequest } from '../../shared/records/mdns-request.js';
+import { parseMdnsRequest, parseRouteNames } from '../../shared/records/mdns-request.js';
 import type { RouterRequest } from '../../shared/records/router-request.js';
 import { parseRouterRequest, ROUTER_REQUEST_LABEL } from '../../shared/records/router-request.js';
 import { messageOf } from '../../shared/util/errors.js';
@@ -24,9 +24,14 @@ export function followRequests(api: Api, namespace: string, log: Log, signal: Ab
   const query = { labelSelector: ROUTER_REQUEST_LABEL };
   const requests = new Cached(api.clock, Number.POSITIVE_INFINITY, async () => {
     const configMaps = await api.list(path, { query });
+    // While a name passes between a Service and a route, both may ask for it.
+    const mdns = [
+      ...configMaps.flatMap(parseRouteNames),
+      ...configMaps.flatMap((each) => parseMdnsRequest(each) ?? []),
+    ];
     return {
       router: configMaps.flatMap((configMap) => parseRouterRequest(configMap) ?? []),
-      mdns: configMaps.flatMap((configMap) => parseMdnsRequest(configMap) ?? []),
+      mdns: [...new Map(mdns.map((request) => [request.name, request])).values()],
     };
   });
   const changed = (): void => requests.forget();

@@ -1,6 +1,6 @@
 import { allPortsOf } from '../annotations/port-range.js';
 import type { Service } from '../kube/objects.js';
-import { sourceRangesOf } from '../kube/service.js';
+import { hasSelector, sourceRangesOf } from '../kube/service.js';
 import type { ForwardingProblem } from '../model/forwarding-problem.js';
 import type { Network } from '../model/network.js';
 import type { Pool } from '../model/pool.js';
@@ -22,7 +22,19 @@ export function unsupportedProblem(
     return { code: 'source-ranges-unsupported', dataPlane };
   if (!capabilities.sctp && allPortsOf(service).some((port) => port.protocol === 'SCTP'))
     return { code: 'sctp-unsupported', dataPlane };
-  return undefined;
+  return capabilities.movesPorts && isCiliumProxy(service) ? { code: 'dummy-endpoint' } : undefined;
+}
+
+/** Cilium takes the traffic of such a Service itself, by its address. Nothing that leads to its endpoints arrives. */
+function isCiliumProxy(service: Service): boolean {
+  const { labels = {}, ownerReferences = [] } = service.metadata;
+  const isOfCilium = ['io.cilium.gateway/owning-gateway', 'cilium.io/ingress'].some(
+    (label) => labels[label] !== undefined,
+  );
+  return (
+    !hasSelector(service) &&
+    (isOfCilium || ownerReferences.some(({ kind }) => kind === 'Gateway' || kind === 'Ingress'))
+  );
 }
 
 export function ignoredByDataPlane({ spec }: Service, { dataPlane, capabilities }: Pool): Caveat[] {

@@ -3,6 +3,7 @@ import type { Service } from '../kube/objects.js';
 import type { NamingState } from '../names/state.js';
 import { configMap } from './config-map.js';
 import { dnsEndpoint } from './dns-endpoint.js';
+import { httpRoute, tlsRoute } from './gateway-routes.js';
 import { ingress } from './ingress.js';
 import { ingressRouteTcp } from './ingress-route-tcp.js';
 import { mdnsRequest } from './mdns-request.js';
@@ -16,6 +17,8 @@ export const OUTPUTS = {
   routerRequest,
   ingress,
   ingressRouteTcp,
+  httpRoute,
+  tlsRoute,
   mdnsRequest,
 } satisfies Record<string, OutputKind>;
 

@@ -50,7 +50,7 @@ export function planMdns(
 }
 
 /** The ingress controller's addresses on one node, IPv4 first. They stay the same while no others are better. */
-function lanAddresses(
+export function lanAddresses(
   state: Reads<'nodeReports' | 'addresses' | 'network'>,
   pool: Pool,
   { key, shown, families }: IngressService,

@@ -14,7 +14,7 @@ import type { NamingState } from '../names/state.js';
 import type { Outputs } from './kinds.js';
 import { OUTPUT_NAMES, OUTPUTS } from './kinds.js';
 import { planMdns } from './mdns-plan.js';
-import type { Verdict } from './output.js';
+import type { Output, Verdict } from './output.js';
 import { isOwnOutput } from './outputs.js';
 
 /** What a Service shows of its host name. */
@@ -56,7 +56,11 @@ export function namedStatus(
 }
 
 /** What has come of each route that the name needs. `port` is the Service's port that it leads to. */
-export function verdictsOn(service: Service, outputs: Outputs, hostName: HostName): (Verdict & { port?: number })[] {
+export function verdictsOn(
+  service: Service,
+  outputs: Outputs,
+  hostName: HostName,
+): (Verdict & { port?: number; stored?: Output })[] {
   return OUTPUT_NAMES.flatMap((name) => {
     const { route } = OUTPUTS[name];
     const content = route?.contentFor(service, hostName);
@@ -65,6 +69,7 @@ export function verdictsOn(service: Service, outputs: Outputs, hostName: HostNam
     const isStored = stored && isOwnOutput(name, stored) && satisfiesPatch(stored.spec, content.spec);
     return {
       ...(isStored ? route.verdictOn(stored, hostName) : { isLive: false }),
+      stored,
       port: hostName.ports[route.scheme],
     };
   });

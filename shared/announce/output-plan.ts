@@ -3,12 +3,14 @@ import type { Decision } from '../allocator/decide.js';
 import { announcementsOf } from '../annotations/announcements.js';
 import { splitGrants } from '../annotations/port-range.js';
 import type { Ingress, Service } from '../kube/objects.js';
+import { createdAt } from '../kube/service.js';
 import type { AnnouncementProblem } from '../model/announcement-problem.js';
 import { outsideName, portName } from '../model/ports.js';
 import type { Naming } from '../names/choose.js';
 import type { OutputName, Outputs } from './kinds.js';
 import { OUTPUT_NAMES, OUTPUTS } from './kinds.js';
 import { planMdns } from './mdns-plan.js';
+import { verdictsOn } from './named-status.js';
 import type { Content, Facts, Output } from './output.js';
 import { hasContent } from './output.js';
 import { isOwnOutput } from './outputs.js';
@@ -89,14 +91,34 @@ export function planOutputs(inputs: Inputs, served: Served, now: number): Output
     }
   }
   const { router, srv } = facts ?? {};
-  const waits = [router?.waitMs, mdns.waitMs].filter((ms) => ms !== undefined);
+  const routes = planAnswers(facts, outputs, now);
+  const waits = [router?.waitMs, mdns.waitMs, ...routes.waits].filter((ms) => ms !== undefined);
   return {
     changes: plan.changes,
     names: [...names],
     hostName,
     releasedNames: held.filter((name) => !names.has(name)),
-    problems: [router?.problem ?? [], mdns.problem ?? [], srv?.problems ?? [], plan.problems].flat(),
+    problems: [router?.problem ?? [], mdns.problem ?? [], srv?.problems ?? [], routes.problems, plan.problems].flat(),
     waitMs: waits.length > 0 ? Math.min(...waits) : undefined,
+  };
+}
+
+/** How long a controller has to answer for a new route. */
+const FIRST_ANSWER_MS = 20_000;
+
+/** What the controller has against the Service's routes, and how long its silence is still waited out. */
+function planAnswers(
+  facts: Facts | undefined,
+  outputs: Outputs,
+  now: number,
+): { problems: AnnouncementProblem[]; waits: number[] } {
+  const verdicts = facts?.hostName ? verdictsOn(facts.service, outputs, facts.hostName) : [];
+  const left = verdicts.map(({ isAwaited, stored }) =>
+    isAwaited && stored ? createdAt(stored) + FIRST_ANSWER_MS - now : 0,
+  );
+  return {
+    problems: verdicts.flatMap(({ problem }, index) => (problem && (left[index] ?? 0) <= 0 ? problem : [])),
+    waits: left.filter((ms) => ms > 0),
   };
 }
 

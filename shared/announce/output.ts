@@ -60,6 +60,9 @@ export interface Verdict {
   shownAs?: Scheme;
   /** Whether the name may take the place of the addresses in the Service's status. */
   isLive: boolean;
+  /** Why the controller has not taken it. With `isAwaited`, it may only need a moment more. */
+  problem?: AnnouncementProblem;
+  isAwaited?: boolean;
 }
 
 /** One kind of output. To add one, write a file with this and list it in `kinds.ts`. */
@@ -67,6 +70,8 @@ export interface OutputKind {
   /** For logs and `repair`, as in "write its ConfigMap". */
   subject: string;
   apiVersion: string;
+  /** For a cluster whose CRD lacks that version. */
+  olderApiVersion?: string;
   kind: Kind;
   /** Marks the objects that are portlease's. */
   label: string;

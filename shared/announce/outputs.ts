@@ -42,6 +42,9 @@ export class OutputStore {
   private readonly recent: ExpiringMap<Outputs>;
   /** What the last read of each kind found of its CRD and of portlease's rights. */
   private readonly access = new Map<OutputName, Found>();
+  /** The kinds that the cluster serves only in their older version. */
+  private readonly older = new Set<OutputName>();
+
   constructor(
     private readonly api: Api,
     private readonly ownNamespace: string,
@@ -151,7 +154,7 @@ export class OutputStore {
 
   /** Creates it, or replaces `stored` on the condition that it is unchanged. */
   async write(name: OutputName, service: Service, content: Content, stored?: Output): Promise<Output> {
-    const { apiVersion, kind, label, namePrefix, annotations } = OUTPUTS[name];
+    const { kind, label, namePrefix, annotations } = OUTPUTS[name];
     const place = this.placeOf(name, keyOf(service));
     const owner = { apiVersion: 'v1', kind: 'Service', name: service.metadata.name, uid: service.metadata.uid ?? '' };
     const metadata = {
@@ -166,11 +169,11 @@ export class OutputStore {
       }),
       ownerReferences: namePrefix ? undefined : [owner],
     };
-    const object = { apiVersion, kind, metadata, data: content.data, spec: content.spec };
+    const object = { apiVersion: this.versionOf(name), kind, metadata, data: content.data, spec: content.spec };
     try {
       const written = stored
-        ? await this.api.replace<Output>(pathOf(kind, place.namespace, place.name) as string, object)
-        : await this.api.create<Output>(pathOf(kind, place.namespace) as string, object);
+        ? await this.api.replace<Output>(this.pathTo(name, place.namespace, place.name), object)
+        : await this.api.create<Output>(this.pathTo(name, place.namespace), object);
       this.note(written, false);
       return written;
     } catch (error) {
@@ -181,7 +184,16 @@ export class OutputStore {
 
   remove(name: OutputName, stored: Output): Promise<void> {
     this.note(stored, true);
-    return this.api.delete(pathOf(OUTPUTS[name].kind, stored.metadata.namespace, stored.metadata.name), stored);
+    return this.api.delete(this.pathTo(name, stored.metadata.namespace, stored.metadata.name), stored);
+  }
+
+  private versionOf(name: OutputName): string {
+    const { apiVersion, olderApiVersion = apiVersion } = OUTPUTS[name];
+    return this.older.has(name) ? olderApiVersion : apiVersion;
+  }
+
+  private pathTo(name: OutputName, namespace?: string, object?: string): string {
+    return pathOf(OUTPUTS[name].kind, namespace, object).replace(OUTPUTS[name].apiVersion, this.versionOf(name));
   }
 
   private placeOf(name: OutputName, key: ServiceKey): { namespace: string; name: string } {
@@ -208,7 +220,13 @@ export class OutputStore {
     keep?: (item: Output) => Output,
   ): ReturnType<OutputStore['listOwn']> {
     try {
-      const items = await this.api.list<Output>(pathOf(OUTPUTS[name].kind, namespace) as string, { query }, keep);
+      const list = (): Promise<Output[]> => this.api.list<Output>(this.pathTo(name, namespace), { query }, keep);
+      const wasOlder = this.older.has(name);
+      const items = await list().catch((error: unknown) => {
+        if (!hasCode(error, 404) || !OUTPUTS[name].olderApiVersion) throw error;
+        this.older[wasOlder ? 'delete' : 'add'](name);
+        return list();
+      });
       this.access.set(name, {});
       return { items };
     } catch (error) {

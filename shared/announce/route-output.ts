@@ -1,21 +1,20 @@
 import { PUBLIC_LABEL, PUBLISHED_LABEL } from '../annotations/names.js';
 import type { Service } from '../kube/objects.js';
-import type { Kind } from '../kube/paths.js';
 import type { HostName } from '../model/host-name.js';
 import { routed } from '../model/host-name.js';
 import { keepsHostName } from '../names/choose.js';
 import { routeKindOf } from '../routes/kinds.js';
 import type { Content, OutputKind, RouteWriter, Wanted } from './output.js';
 
-interface RouteOptions extends Pick<RouteWriter, 'scheme' | 'verdictOn'> {
-  apiVersion: string;
-  kind: Kind;
+interface RouteOptions
+  extends Pick<RouteWriter, 'scheme' | 'verdictOn'>,
+    Pick<OutputKind, 'apiVersion' | 'olderApiVersion' | 'kind'> {
   /** The route that sends the name to this port of the Service. */
   write(backend: { name: string; port: number }, hostName: HostName): Content;
 }
 
 /** An output that routes a Service's host name. It is written where the pool's controller takes this kind. */
-export function routeOutput({ apiVersion, kind, scheme, write, verdictOn }: RouteOptions): OutputKind {
+export function routeOutput({ apiVersion, olderApiVersion, kind, scheme, write, verdictOn }: RouteOptions): OutputKind {
   const contentFor: RouteWriter['contentFor'] = ({ metadata }, given) => {
     const hostName = routed(given);
     const port = hostName?.ports[scheme];
@@ -26,6 +25,7 @@ export function routeOutput({ apiVersion, kind, scheme, write, verdictOn }: Rout
   return {
     subject: `its ${kind}`,
     apiVersion,
+    olderApiVersion,
     kind,
     label: PUBLISHED_LABEL,
     isForHostNames: true,

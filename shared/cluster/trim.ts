@@ -62,7 +62,7 @@ export function trimmed(service: Service): Service {
   if (mayBeOurs) {
     const ownerReferences = isCompanion(service)
       ? metadata.ownerReferences
-      : metadata.ownerReferences?.filter(({ kind }) => kind === 'Gateway').slice(0, 1);
+      : metadata.ownerReferences?.filter(({ kind }) => kind === 'Gateway' || kind === 'Ingress').slice(0, 1);
     return { metadata: { ...common, labels: metadata.labels, annotations, ownerReferences }, spec, status };
   }
 

@@ -17,6 +17,7 @@ import {
   parseDomain,
   parseDuration,
   parseGateway,
+  parseGatewayName,
   parseHostName,
   parseKeeper,
   parseNamespace,
@@ -174,8 +175,12 @@ function routerAt(
 }
 
 function hostNamesAt(path: FieldPath, written: NonNullable<WrittenPool['hostNames']>): Pool['hostNames'] {
-  const { domain, namespaces, ingressClass, ingressService } = written;
+  const { domain, namespaces, ingressClass, gateway, ingressService, ownRoutes } = written;
+  if (ingressClass !== undefined && gateway !== undefined)
+    throw new FieldError([...path, 'gateway'], 'it takes the place of ingressClass: remove one of the two');
   return {
+    ownRoutes,
+    gateway: gateway === undefined ? undefined : at([...path, 'gateway'], () => parseGatewayName(gateway)),
     domain: at([...path, 'domain'], () => parseDomain(domain)),
     namespaces: namespacesAt([...path, 'namespaces'], namespaces),
     ingressClass:

@@ -72,6 +72,17 @@ export function parseClassName(value: string): string {
   return name;
 }
 
+/** One of Gateway API, and perhaps one of its listeners. */
+export function parseGatewayName(value: string): { key: string; listener?: string } {
+  const [namespace = '', name = '', listener, extra] = value
+    .toLowerCase()
+    .split('/')
+    .map((part) => part.trim());
+  if (!isLabelName(namespace) || !isHostName(name) || !isHostName(listener ?? name) || extra !== undefined)
+    throw new InputError(`${quote(value)} does not name a Gateway: write namespace/name, or namespace/name/listener`);
+  return { key: `${namespace}/${name}`, listener };
+}
+
 export function parseGateway(value: string): string {
   const text = value.trim();
   if (isIP(text) !== 4)

@@ -2,9 +2,9 @@ import { EVENT_SUBJECT } from '../annotations/names.js';
 import type { Api } from '../kube/api.js';
 import { METADATA_ONLY } from '../kube/api.js';
 import { hasCode, isNamespaceTerminating } from '../kube/api-error.js';
-import type { ConfigMap, Service } from '../kube/objects.js';
+import type { ConfigMap, KubeObject, Service } from '../kube/objects.js';
 import { pathOf } from '../kube/paths.js';
-import { isServiceKey, keyOf, portsOf } from '../kube/service.js';
+import { isServiceKey, keyOf, portsOf, splitKey } from '../kube/service.js';
 import { describeUrls } from '../messages/host-names.js';
 import { describeMoves, describePlacement, placementRuns, REFUSAL_MESSAGES } from '../messages/ports.js';
 import { describeProblem } from '../messages/problems.js';
@@ -12,6 +12,7 @@ import type { Placement } from '../model/placement.js';
 import { portName } from '../model/ports.js';
 import type { Problem } from '../model/problem.js';
 import type { Refusal } from '../model/refusal.js';
+import { gatewayOwning } from '../routes/gateway.js';
 import { digest } from '../util/digest.js';
 import { messageOf, printable } from '../util/errors.js';
 import { ExpiringMap } from '../util/expiring-map.js';
@@ -22,6 +23,8 @@ import { eventFor } from './reasons.js';
 const QUICK = { accept: METADATA_ONLY, attempts: 2, timeoutMs: 2000 };
 const MAX_MESSAGE_LENGTH = 1024;
 const MAX_RUNS = 64;
+const SERVICE = { apiVersion: 'v1', kind: 'Service' };
+const GATEWAY = { apiVersion: 'gateway.networking.k8s.io/v1', kind: 'Gateway' };
 /** Well within the hour for which the API server keeps an Event. */
 const REMEMBER_MS = 600_000;
 
@@ -62,8 +65,13 @@ export class EventRecorder {
         why: why.code,
         reason: describePlacement(why),
       }));
-    if (moves.length > 0)
-      await this.create(service, { type: 'Normal', reason: 'PortMoved', message, subject: { moves: runs } });
+    if (moves.length === 0) return;
+    await this.create(service, { type: 'Normal', reason: 'PortMoved', message, subject: { moves: runs } });
+    // A Gateway's controller made this Service, so nobody has seen the webhook's warning.
+    const { namespace, name } = splitKey(gatewayOwning(service) ?? '/');
+    const gateway = name && (await this.api.get(pathOf('Gateway', namespace, name), QUICK).catch(() => undefined));
+    const told = `its Service ${keyOf(service)}: ${describeMoves(moves).join('; ')}`;
+    if (gateway) await this.create(gateway, { type: 'Warning', reason: 'PortMoved', message: told }, GATEWAY);
   }
 
   /** For a host name that has just begun to lead to the Service. */
@@ -98,18 +106,18 @@ export class EventRecorder {
   }
 
   /** Returns whether the Event is new. */
-  private async create(service: Service, event: ServiceEvent): Promise<boolean> {
-    const { namespace, name, uid } = service.metadata;
+  private async create(object: KubeObject, event: ServiceEvent, type = SERVICE): Promise<boolean> {
+    const { namespace, name, uid } = object.metadata;
     const now = new Date(this.api.serverTime()).toISOString();
     const body = {
       type: event.type,
       reason: event.reason,
       message: event.message.slice(0, MAX_MESSAGE_LENGTH),
       metadata: {
-        name: eventName(service, event),
+        name: eventName(object, event),
         annotations: { [EVENT_SUBJECT]: JSON.stringify(event.subject ?? {}) },
       },
-      involvedObject: { apiVersion: 'v1', kind: 'Service', namespace, name, uid },
+      involvedObject: { ...type, namespace, name, uid },
       source: { component: 'portlease' },
       firstTimestamp: now,
       lastTimestamp: now,
@@ -120,13 +128,13 @@ export class EventRecorder {
       return true;
     } catch (error) {
       if (!hasCode(error, 409) && !isNamespaceTerminating(error))
-        this.log.warn({ service: keyOf(service), reason: event.reason, error: messageOf(error) }, body.message);
+        this.log.warn({ service: keyOf(object), reason: event.reason, error: messageOf(error) }, body.message);
       return false;
     }
   }
 }
 
 /** The name follows from the content, so that the same Event is never recorded twice. */
-function eventName({ metadata }: Service, { reason, message, occasion = '' }: ServiceEvent): string {
+function eventName({ metadata }: KubeObject, { reason, message, occasion = '' }: ServiceEvent): string {
   return `${metadata.name}.${digest(`${metadata.uid} ${reason} ${message.slice(0, MAX_MESSAGE_LENGTH)}${occasion}`, 16)}`;
 }

@@ -6,6 +6,8 @@ export interface Concerned {
   services?: ServiceKey[];
   /** Those that wait for one of these ports, which are `portName`s or `ANY_PORT`. */
   waitingFor?: string[];
+  /** The `.local` hosts of the routes that people wrote. */
+  routeNames?: boolean;
   /** It may concern any of them, which takes a sweep to find out. */
   everyone?: boolean;
 }

@@ -54,6 +54,8 @@ export interface ObjectOfKind {
   IngressRoute: KubeObject;
   IngressRouteTCP: KubeObject;
   TraefikService: KubeObject;
+  Gateway: KubeObject;
+  GatewayClass: KubeObject;
   HTTPRoute: KubeObject;
   GRPCRoute: KubeObject;
   TLSRoute: KubeObject;

@@ -34,6 +34,8 @@ const RESOURCES = {
   IngressRoute: [TRAEFIK, 'ingressroutes'],
   IngressRouteTCP: [TRAEFIK, 'ingressroutetcps'],
   TraefikService: [TRAEFIK, 'traefikservices'],
+  Gateway: [GATEWAY, 'gateways'],
+  GatewayClass: [GATEWAY, 'gatewayclasses'],
   HTTPRoute: [GATEWAY, 'httproutes'],
   GRPCRoute: [GATEWAY, 'grpcroutes'],
   TLSRoute: [GATEWAY, 'tlsroutes'],

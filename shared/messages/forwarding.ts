@@ -26,6 +26,10 @@ export const FORWARDING_MESSAGES: Messages<ForwardingProblem> = {
     `${dataPlane} can't carry SCTP, so nothing is forwarded`,
     'remove that port, or use a kube-proxy pool',
   ],
+  'dummy-endpoint': () => [
+    "Cilium's own Gateway and ingress Services have only a dummy endpoint, so portlease can't forward to this one",
+    "serve it from a status-only pool, or with Cilium's own load balancer",
+  ],
   'no-source-range-of-family': () => ['loadBalancerSourceRanges has no range of its IP family', 'add one'],
   'no-address': ({ pool, families }) => [
     `pool ${pool} has no ${families.join(' or ')} address now`,

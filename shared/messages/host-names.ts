@@ -58,9 +58,43 @@ export const HOST_NAME_MESSAGES: Messages<HostNameProblem> = {
     `it gets no host name unasked, since the routes of ${namespace} have over ${limit} hosts and backends, and one may lead to it`,
     `set ${HOST}`,
   ],
-  'no-tls-passthrough': () => [
-    "it gets no host name for TLS, which needs an IngressRouteTCP that only the pool's Traefik serves",
-    'use its leased port, or name an HTTP port',
+  'no-tls-passthrough': ({ gateway }) =>
+    gateway
+      ? [
+          `it gets no host name for TLS, which needs the TLSRoute CRD and a listener of ${gateway} that passes TLS through`,
+          'add one on port 443 with protocol: TLS and tls.mode: Passthrough, or name an HTTP port',
+        ]
+      : [
+          "it gets no host name for TLS, which needs an IngressRouteTCP that only the pool's Traefik serves",
+          'use its leased port, or name an HTTP port',
+        ],
+  'no-listener': ({ name, gateway }) => [
+    `${name} is not routed, since no HTTP or HTTPS listener of ${gateway} on port 80 or 443 takes that name`,
+    `add one with the hostname *.${name.slice(name.indexOf('.') + 1)}, or with none`,
+  ],
+  'listener-refuses': ({ name, gateway, listener, reason, detail }) => {
+    const subject = `${name} is not routed, since listener ${listener.name} of ${gateway}`;
+    if (reason !== 'NotAllowedByListeners')
+      return [
+        `${subject} reports ${reason}${detail ? ` (${detail})` : ''}`,
+        `see kubectl -n ${gateway.replace('/', ' describe gateway ')}`,
+      ];
+    return listener.from === 'Selector'
+      ? [
+          `${subject} does not select this namespace (${reason})`,
+          'give the namespace the labels of its allowedRoutes.namespaces.selector, or set allowedRoutes.namespaces.from to All',
+        ]
+      : [`${subject} admits only its own namespace (${reason})`, 'set its allowedRoutes.namespaces.from to All'];
+  },
+  'route-unanswered': ({ name, gateway }) => [
+    `${name} is not routed, since no controller has answered for the Gateway ${gateway}`,
+    'check that its controller runs. Traefik needs --providers.kubernetesgateway',
+  ],
+  'no-gateway': ({ asked, known }) => [
+    asked
+      ? `host names need the Gateway ${asked}, and there is none of that name`
+      : 'host names need one Gateway, and there are several',
+    known.length > 0 ? `set hostNames.gateway to one of ${known.slice(0, 5).join(', ')}` : 'create it',
   ],
   'routes-unreadable': ({ kind }) => [
     `portlease can't list the kind ${kind}, so it gives no new host names`,
@@ -68,12 +102,14 @@ export const HOST_NAME_MESSAGES: Messages<HostNameProblem> = {
   ],
   'no-ingress-class': ({ asked, known }) => [
     `host names need an IngressClass, and there is ${asked ? `none named ${asked}` : known.length > 0 ? 'no single default one' : 'none'}`,
-    known.length > 0 ? `set hostNames.ingressClass to one of ${known.join(', ')}` : 'install an ingress controller',
+    known.length > 0
+      ? `set hostNames.ingressClass to one of ${known.join(', ')}`
+      : 'install an ingress controller or a Gateway',
   ],
-  'no-ingress-service': ({ className, asked }) => [
+  'no-ingress-service': ({ of, asked }) => [
     asked
       ? `host names need the ingress's Service, and ${asked} is no LoadBalancer Service`
-      : `no LoadBalancer Service has the Helm labels of the IngressClass ${className}`,
+      : `no LoadBalancer Service has the labels of ${of}`,
     "name the ingress controller's in hostNames.ingressService",
   ],
   'host-in-route': ({ name, route }) => [`the name ${name} is held by the ${route}`, CHOOSE_ANOTHER],

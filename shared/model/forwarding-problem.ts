@@ -7,6 +7,7 @@ export type ForwardingProblem =
   | { code: 'ovn'; pool: string }
   | { code: 'source-ranges-unsupported'; dataPlane: string }
   | { code: 'sctp-unsupported'; dataPlane: string }
+  | { code: 'dummy-endpoint' }
   | { code: 'no-source-range-of-family' }
   | { code: 'no-address'; pool: string; families: string[] }
   | { code: 'no-selected-node'; pool: string }

@@ -23,6 +23,10 @@ export class NodeReports {
     return this.mapped.has(key);
   }
 
+  namesOnLan(): string[] {
+    return [...this.localNames.keys()];
+  }
+
   /** What the nodes say of a `.local` name. */
   onLan(name: string): 'answered' | 'taken' | undefined {
     return this.localNames.get(name);

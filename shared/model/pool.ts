@@ -40,7 +40,15 @@ export interface Pool {
   nodeSelector: Record<string, string>;
   srvDomains: string[];
   router?: { namespaces: string[]; gateway?: string; hostname?: string };
-  hostNames?: { domain: string; namespaces: string[]; ingressClass?: string; ingressService?: ServiceKey };
+  hostNames?: {
+    domain: string;
+    namespaces: string[];
+    ingressClass?: string;
+    /** `key` is its `namespace/name`. */
+    gateway?: { key: string; listener?: string };
+    ingressService?: ServiceKey;
+    ownRoutes: boolean;
+  };
 }
 
 export interface Config {

@@ -1,12 +1,12 @@
 import type { Decision } from '../allocator/decide.js';
 import type { HostRequest } from '../annotations/host.js';
 import { assignedName, assignedUrls, hostRequestOf } from '../annotations/host.js';
-import { HOST, OUTPUT_SUFFIX } from '../annotations/names.js';
+import { HOST } from '../annotations/names.js';
 import type { Service } from '../kube/objects.js';
-import { annotationOf, keyOf, sourceRangesOf, splitKey } from '../kube/service.js';
+import { annotationOf, sourceRangesOf } from '../kube/service.js';
 import type { AnnouncementProblem } from '../model/announcement-problem.js';
-import type { HostName, HostNameProblem, IngressController, IngressService, Scheme } from '../model/host-name.js';
-import { LOCAL_DOMAIN, SCHEMES, WEB_PORTS } from '../model/host-name.js';
+import type { HostName, Scheme } from '../model/host-name.js';
+import { LOCAL_DOMAIN, SCHEMES } from '../model/host-name.js';
 import type { LeaseView } from '../model/lease.js';
 import type { Placement } from '../model/placement.js';
 import type { Pool } from '../model/pool.js';
@@ -15,7 +15,7 @@ import type { Grant } from '../model/ports.js';
 import { portName } from '../model/ports.js';
 import { describeRoute } from '../routes/route.js';
 import { MAX_ENTRIES_PER_NAMESPACE } from '../routes/route-index.js';
-import type { Routing } from '../routes/source.js';
+import { entrancesFor } from './entrances.js';
 import { isControllerService, ownRouteTo, publicFrontOf } from './exposure.js';
 import { candidatesFor, earlierName, pickName } from './pick.js';
 import type { NamingState } from './state.js';
@@ -70,9 +70,8 @@ export function chooseHostName(
   if ('code' in controller) return waiting([controller]);
   if (routing.unreadable && !earlier) return refuse({ code: 'routes-unreadable', kind: routing.unreadable });
 
-  const entrances = wanted.map(
-    (scheme) => routeObstacle(service, scheme, controller, routing) ?? entranceFor(scheme, controller, pool, leases),
-  );
+  const { name, problems } = pickName(asker, candidates);
+  const entrances = entrancesFor(service, name ?? candidates[0] ?? '', wanted, { controller, pool, leases }, routing);
   const open = entrances.flatMap((each) => ('code' in each ? [] : each));
   const closed = entrances
     .filter((each) => 'code' in each)
@@ -86,17 +85,17 @@ export function chooseHostName(
     return refuse({ code: 'local-name-on-public-ingress', name: earlier ?? candidates[0] ?? '', ingress: front });
   if (front && !request.isExplicit) return refuse({ code: 'host-needs-consent', ingress: front });
 
-  const { name, problems } = pickName(asker, candidates);
   if (!name) return { problems };
   const ports = Object.fromEntries(open.map(({ scheme }) => [scheme, request.ports[scheme]]));
+  const listeners = Object.fromEntries(open.map((each) => [each.scheme, each.listeners]));
   const isTakenOnLan = nodeReports.onLan(name) === 'taken';
   const mayBePublic = request.isExplicit && !isLocal;
   return {
     name,
-    hostName: { name, ports, controller, ingress, isTakenOnLan, mayBePublic, isOfController },
+    hostName: { name, ports, listeners, controller, ingress, isTakenOnLan, mayBePublic, isOfController },
     problems: isTakenOnLan
       ? [{ code: 'host-taken-on-lan', name }]
-      : [...problems, ...closed.filter(({ code }) => code === 'output-name-taken')],
+      : [...problems, ...closed.filter(({ code }) => code === 'output-name-taken' || code === 'listener-refuses')],
   };
 }
 
@@ -108,37 +107,6 @@ function wantedSchemes({ ports, isExplicit }: HostRequest, grants: Grant[], pool
         protocol === 'TCP' && port === ports[scheme] && (isExplicit || outside !== ownNumber(pool, port)),
     ),
   );
-}
-
-/** Why the route for this scheme could not be written. */
-function routeObstacle(
-  service: Service,
-  scheme: Scheme,
-  controller: IngressController,
-  { routes }: Routing,
-): AnnouncementProblem | undefined {
-  const kind = controller.routeKinds[scheme];
-  if (!kind) return { code: 'no-tls-passthrough' };
-  const route = routes.named(kind, keyOf(service) + OUTPUT_SUFFIX);
-  return route && !route.writtenFor
-    ? { code: 'output-name-taken', kind: route.of.kind, name: splitKey(route.key).name }
-    : undefined;
-}
-
-/** A browser calls the scheme's own port, so a name leads to the right app only if the ingress controller has that. */
-export function entranceFor(
-  scheme: Scheme,
-  { services }: IngressController,
-  pool: Pool,
-  leases: LeaseView,
-): { scheme: Scheme; ingress: IngressService } | HostNameProblem {
-  const port = WEB_PORTS[scheme];
-  const lease = leases.at(pool.name, port, 'TCP');
-  const holder = lease?.state === 'bound' || lease?.state === 'foreign' ? lease.holder : undefined;
-  const ingress = services.find(({ key }) => key === holder);
-  return ingress
-    ? { scheme, ingress }
-    : { code: 'web-port-not-ingress', port, holder, ingress: services[0]?.key ?? '' };
 }
 
 /** For a Service whose pool is unknown: whether nothing that its owner has changed ends its route. */

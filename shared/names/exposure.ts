@@ -6,20 +6,13 @@ import type { NodeReports } from '../model/node-reports.js';
 import type { Pool } from '../model/pool.js';
 import type { Controllers } from '../routes/controller.js';
 import { isFrontOf, leadsTo } from '../routes/controller.js';
+import { GATEWAY_LABELS } from '../routes/gateway.js';
 import type { Route } from '../routes/route.js';
+import { isServedBy } from '../routes/route.js';
 import type { Routing } from '../routes/source.js';
 import type { NamingState } from './state.js';
 
 // Who would get in through a name, beside those who reach the Service already.
-
-/** The labels that the controllers of Gateway API put on the Services that they make. */
-const GATEWAY_LABELS = [
-  'gateway.networking.k8s.io/gateway-name',
-  'gateway.envoyproxy.io/owning-gateway-name',
-  'gateway.envoyproxy.io/owning-gatewayclass',
-  'io.cilium.gateway/owning-gateway',
-  'cilium.io/ingress',
-];
 
 /** For a controller that has no IngressClass, or whose class lacks its Helm labels. */
 const CONTROLLER_APPS =
@@ -29,7 +22,7 @@ const CONTROLLER_APPS =
 export function isControllerService(service: Service, pools: Pool[], routing: Controllers): boolean {
   const { labels = {}, ownerReferences = [] } = service.metadata;
   return (
-    GATEWAY_LABELS.some((label) => labels[label] !== undefined) ||
+    [...GATEWAY_LABELS, 'cilium.io/ingress'].some((label) => labels[label] !== undefined) ||
     ownerReferences.some(({ kind }) => kind === 'Gateway') ||
     CONTROLLER_APPS.test(labels['app.kubernetes.io/name'] ?? labels.app ?? '') ||
     isFrontOf(service, pools, routing)
@@ -61,10 +54,7 @@ export function privateNameBehind(
   { routing, names }: Pick<NamingState, 'routing' | 'names'>,
 ): string | undefined {
   const controllers = controllersBehind(service, routing);
-  const isBehind = ({ of, className }: Route): boolean =>
-    controllers.some(
-      (each) => (of.kind === 'Ingress' ? each.className : each.tlsRouteClass || undefined) === className,
-    );
+  const isBehind = (route: Route): boolean => controllers.some((each) => isServedBy(each, route));
   return (controllers.length > 0 ? (routing?.routes.all() ?? []) : [])
     .filter((route) => route.writtenFor && !route.mayBePublic && isBehind(route))
     .flatMap(({ hosts, writtenFor }) => hosts.filter((host) => names.holderOf(host) === writtenFor))[0];

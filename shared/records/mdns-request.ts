@@ -15,3 +15,18 @@ export function parseMdnsRequest(configMap: ConfigMap | undefined): MdnsRequest 
     return undefined;
   }
 }
+
+/** The ConfigMap that asks for the `.local` hosts of the routes that people wrote. */
+export const ROUTE_NAMES_RECORD = 'portlease-route-names';
+export const ROUTE_NAMES_KEY = 'route-names.v1.json';
+
+/** `route` is as in "Ingress default/shop". */
+export type RouteName = Valid<'routeNames'>[number];
+
+export function parseRouteNames(configMap: ConfigMap | undefined): RouteName[] {
+  try {
+    return validate('routeNames', JSON.parse(configMap?.data?.[ROUTE_NAMES_KEY] ?? ''), 'a request');
+  } catch {
+    return [];
+  }
+}

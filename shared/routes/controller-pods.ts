@@ -6,6 +6,8 @@ import { pathOf, UNFINISHED_PODS } from '../kube/paths.js';
 export interface PodSummary {
   namespace?: string;
   labels: Record<string, string>;
+  /** Its containers' ports, by name. */
+  ports: Record<string, number>;
   /** For Traefik: the class of the IngressRouteTCPs that it serves, `''` for those with none, or `false` for none at all. */
   routeClass: string | false;
 }
@@ -23,11 +25,23 @@ function routeClassIn(spec: Pod['spec']): PodSummary['routeClass'] {
   );
 }
 
+function namedPortsIn(spec: Pod['spec']): PodSummary['ports'] {
+  const ports = (spec?.containers ?? []).flatMap((container) => container.ports ?? []).slice(0, 64);
+  return Object.fromEntries(ports.map(({ name = '', containerPort }) => [name, containerPort]));
+}
+
+/** The classes of the routes that a Traefik with this setting serves. */
+export function classesServed(routeClass: PodSummary['routeClass']): string[] {
+  if (routeClass === false) return [];
+  return routeClass ? [routeClass] : ['', 'traefik'];
+}
+
 /** The workloads' templates come first, since they stay while their pods are replaced. */
 export async function listPodsIn(api: Api, namespace: string | undefined): Promise<PodSummary[]> {
   const ofWorkload = ({ metadata, spec }: Deployment | DaemonSet): PodSummary => ({
     namespace: metadata.namespace,
     labels: spec?.template.metadata?.labels ?? {},
+    ports: namedPortsIn(spec?.template.spec),
     routeClass: routeClassIn(spec?.template.spec),
   });
   const lists = await Promise.all([
@@ -36,6 +50,7 @@ export async function listPodsIn(api: Api, namespace: string | undefined): Promi
     api.list(pathOf('Pod', namespace), { query: UNFINISHED_PODS }, ({ metadata, spec }) => ({
       namespace: metadata.namespace,
       labels: metadata.labels ?? {},
+      ports: namedPortsIn(spec),
       routeClass: routeClassIn(spec),
     })),
   ]);
@@ -52,8 +67,7 @@ export function exclusiveRouteClass(
 ): string | undefined {
   if (own === false || (own === undefined && others.length > 0)) return undefined;
   const wanted = own ?? '';
-  // A Traefik with no class of its own serves the routes with none, and those of the class `traefik`.
   const servesToo = (other: PodSummary['routeClass'] | undefined): boolean =>
-    other === undefined || other === wanted || (other === '' && wanted === 'traefik');
+    other === undefined || classesServed(other).includes(wanted);
   return others.some(servesToo) ? undefined : wanted;
 }

@@ -1,36 +1,29 @@
-import { ASSIGNED_POOL, ROUTER } from '../annotations/names.js';
+import { ROUTER } from '../annotations/names.js';
 import { LOAD_BALANCERS } from '../cluster/list-services.js';
-import { isLoadBalancer, trimmed } from '../cluster/trim.js';
 import type { Api } from '../kube/api.js';
 import type { Service } from '../kube/objects.js';
-import { pathOf, servicePath } from '../kube/paths.js';
-import type { ServiceKey } from '../kube/service.js';
-import { annotationOf, ingressOf, keyOf, portsOf, splitKey, statusAddresses } from '../kube/service.js';
+import { pathOf } from '../kube/paths.js';
+import { annotationOf, keyOf, splitKey, statusAddresses } from '../kube/service.js';
 import { isCompanion } from '../model/classes.js';
 import type { IngressController, IngressFault, IngressService } from '../model/host-name.js';
-import { WEB_PORTS } from '../model/host-name.js';
 import type { Pool } from '../model/pool.js';
 import { matches } from '../model/pool.js';
-import { rankOf } from '../util/rank.js';
+import type { Chosen, Known } from './choose-controller.js';
+import { chooseController } from './choose-controller.js';
 import type { PodSummary } from './controller-pods.js';
-import { exclusiveRouteClass, listPodsIn } from './controller-pods.js';
+import { classesServed, exclusiveRouteClass, listPodsIn } from './controller-pods.js';
+import { objectsAt, textsIn } from './fields.js';
+import type { GatewaySummary } from './gateway.js';
+import { isServiceOfGateway, webListeners } from './gateway.js';
 import type { ClassSummary } from './ingress-class.js';
 import { isOfRelease } from './ingress-class.js';
-import type { Route } from './route.js';
-import type { RouteIndex } from './route-index.js';
 
 /** The ingress controllers that the cluster has, and the one that each pool's names lead to. */
 export interface Controllers {
   classes: ClassSummary[];
+  gateways: GatewaySummary[];
   /** By pool. */
   controllers: Map<string, IngressController | IngressFault>;
-}
-
-interface Known {
-  classes: ClassSummary[];
-  routes: RouteIndex;
-  /** Whether Traefik's CRD is installed. */
-  hasTlsRoutes: boolean;
 }
 
 export function summarizeIngressService(service: Service): IngressService {
@@ -45,23 +38,12 @@ export function summarizeIngressService(service: Service): IngressService {
 
 /** The controller that routes a pool's names. */
 export async function findController(api: Api, pool: Pool, known: Known): Promise<IngressController | IngressFault> {
-  const { ingressClass, ingressService } = pool.hostNames ?? {};
-  const eligible = known.classes.filter(({ name }) => (ingressClass ?? name) === name);
-  const candidates = await Promise.all(
-    eligible.map(async (found) => {
-      const services = await listServicesOf(api, found, ingressService);
-      return { found, services, rank: rankClass(found, services, pool, known.routes) };
-    }),
-  );
-  const [best, second] = candidates.sort((a, b) => a.rank.localeCompare(b.rank));
-  if (!best || best.rank === second?.rank)
-    return { code: 'no-ingress-class', asked: ingressClass, known: known.classes.map(({ name }) => name) };
-  const { name: className, isTraefik } = best.found;
-  const services = best.services.map(summarizeIngressService);
-  const namespaces = [...new Set(best.services.map(({ metadata }) => metadata.namespace))];
-  if (services.length === 0) return { code: 'no-ingress-service', className, asked: ingressService };
-
-  const [pods, neighbours] = await Promise.all([
+  const chosen = await chooseController(api, pool, known);
+  if ('code' in chosen) return chosen;
+  const { ingressClass, gateway } = chosen;
+  const services = chosen.services.map(summarizeIngressService);
+  const namespaces = [...new Set(chosen.services.map(({ metadata }) => metadata.namespace))];
+  const [pods, neighbours, isTraefik] = await Promise.all([
     Promise.all(namespaces.map((namespace) => listPodsIn(api, namespace))),
     Promise.all(
       namespaces.map((namespace) =>
@@ -70,59 +52,62 @@ export async function findController(api: Api, pool: Pool, known: Known): Promis
         ),
       ),
     ),
+    ingressClass?.isTraefik ?? isTraefikClass(api, gateway?.className),
   ]);
   const isOwn = (pod: PodSummary): boolean => services.some((service) => selects(service, pod));
   const own = pods.flat().filter(isOwn);
+  const reached = { services, pods: own.map(({ namespace, labels }) => ({ namespace, labels })) };
   const controller = {
-    className,
+    ...reached,
     isTraefik,
-    services,
-    pods: own.map(({ namespace, labels }) => ({ namespace, labels })),
+    fronts: neighbours.flat(2).filter((service) => leadsTo(service, reached)),
+    serves: routesServed(chosen, known, isTraefik, own[0]?.routeClass),
   };
-  const rivals = known.classes.filter((each) => each.isTraefik && each !== best.found);
+
+  if (gateway) {
+    const only = pool.hostNames?.gateway?.listener;
+    const listeners = webListeners(gateway.listeners, chosen.services, own).filter(
+      ({ name }) => (only ?? name) === name,
+    );
+    const routeKinds = { http: 'HTTPRoute', https: known.kinds.find((kind) => kind === 'TLSRoute') } as const;
+    return { ...controller, routeKinds, gateway: { key: gateway.key, listeners } };
+  }
+  const rivals = known.classes.filter((each) => each.isTraefik && each !== ingressClass);
   const tlsRouteClass =
-    isTraefik && known.hasTlsRoutes
+    isTraefik && known.kinds.includes('IngressRouteTCP')
       ? exclusiveRouteClass(
           own[0]?.routeClass,
           (await Promise.all(rivals.map((each) => routeClassOf(api, each, isOwn)))).flat(),
         )
       : undefined;
+  const routeKinds = { http: 'Ingress', https: tlsRouteClass === undefined ? undefined : 'IngressRouteTCP' } as const;
+  return { ...controller, routeKinds, className: ingressClass?.name, tlsRouteClass };
+}
+
+async function isTraefikClass(api: Api, name: string | undefined): Promise<boolean> {
+  const found = name && (await api.get(pathOf('GatewayClass', undefined, name)));
+  return textsIn(objectsAt(found, 'spec'), 'controllerName').includes('traefik.io/gateway-controller');
+}
+
+/** One controller may have several classes and Gateways. They are told by having the same Service. */
+function routesServed(
+  { ingressClass, gateway, services }: Chosen,
+  { classes, gateways }: Known,
+  isTraefik: boolean,
+  routeClass: PodSummary['routeClass'] = '',
+): IngressController['serves'] {
+  const own = classes.filter(
+    (each) => each === ingressClass || services.some(({ metadata }) => isOfRelease(metadata, each)),
+  );
+  // Traefik needs no IngressClass, for an Ingress with no class or with the class `traefik`.
+  const implied = classesServed(isTraefik && '').filter((name) => classes.every((each) => each.name !== name));
   return {
-    ...controller,
-    routeKinds: { http: 'Ingress', https: tlsRouteClass === undefined ? undefined : 'IngressRouteTCP' },
-    fronts: neighbours.flat(2).filter((service) => leadsTo(service, controller)),
-    tlsRouteClass,
+    ingressClasses: [...own.flatMap(({ name, isDefault }) => (isDefault ? [name, ''] : name)), ...implied],
+    traefikClasses: classesServed(isTraefik && routeClass),
+    gateways: gateways
+      .filter((each) => each === gateway || services.some((service) => isServiceOfGateway(service, each)))
+      .map(({ key }) => key),
   };
-}
-
-/** Only the class whose Service has port 80 can work. Beyond that, the one in use stays, whichever is the default. */
-function rankClass(found: ClassSummary, services: Service[], pool: Pool, routes: RouteIndex): string {
-  const hasWebPort = (service: Service): boolean =>
-    (annotationOf(service, ASSIGNED_POOL) ?? pool.name) === pool.name &&
-    ingressOf(service).some(({ ports = portsOf(service) }) => ports.some(({ port }) => port === WEB_PORTS.http));
-  const isInUse = ({ writtenFor, className, hosts }: Route): boolean =>
-    writtenFor !== undefined &&
-    className === found.name &&
-    hosts.some((host) => host.endsWith(`.${pool.hostNames?.domain}`));
-  return rankOf([
-    !services.some(hasWebPort),
-    !services.some(({ metadata }) => isOfRelease(metadata, found)),
-    !routes.all().some(isInUse),
-    !found.isDefault,
-  ]);
-}
-
-async function listServicesOf(api: Api, found: ClassSummary, named: ServiceKey | undefined): Promise<Service[]> {
-  if (named) {
-    const service = await api.get(servicePath(named));
-    return service && isLoadBalancer(service) ? [service] : [];
-  }
-  // The API server has validated these as labels, so they can't add terms to the selector.
-  const labelSelector = Object.entries(found.helmLabels)
-    .map((label) => label.join('='))
-    .join();
-  const query = { ...LOAD_BALANCERS, labelSelector };
-  return labelSelector ? api.list(pathOf('Service', found.releaseNamespace), { query }, trimmed) : [];
 }
 
 /** That of the Traefik behind another IngressClass. The list is empty if it is the same Traefik. */
@@ -161,12 +146,13 @@ export function leadsTo(
   );
 }
 
-/** Whether it is a Service of an ingress controller that has a class, or that a pool's names lead to. */
-export function isFrontOf(service: Service, pools: Pool[], { classes, controllers }: Controllers): boolean {
+/** Whether it is a Service of an IngressClass or a Gateway, or of what a pool's names lead to. */
+export function isFrontOf(service: Service, pools: Pool[], { classes, gateways, controllers }: Controllers): boolean {
   const summary = { key: keyOf(service), selector: service.spec.selector };
   return (
     pools.some(({ hostNames }) => hostNames?.ingressService === summary.key) ||
     classes.some((each) => isOfRelease(service.metadata, each)) ||
+    gateways.some((each) => isServiceOfGateway(service, each)) ||
     [...controllers.values()].some((each) => !('code' in each) && leadsTo(summary, each))
   );
 }

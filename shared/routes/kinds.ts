@@ -2,11 +2,16 @@ import type { KubeObject } from '../kube/objects.js';
 import type { Kind } from '../kube/paths.js';
 import { pathOf } from '../kube/paths.js';
 import type { ServiceKey } from '../kube/service.js';
+import type { Fields } from './fields.js';
+import { objectsAt, textsIn } from './fields.js';
 
 /** What a route of any kind says. A backend is a Service, as `namespace/name`. */
 export interface RouteContent {
   hosts: string[];
   backends: ServiceKey[];
+  /** Under Gateway API: the Gateways that it asks for, and those that have accepted it. */
+  parents?: string[];
+  acceptedBy?: string[];
 }
 
 /** One kind of object that sends requests to Services. To read another, add it to `ROUTE_KINDS`. */
@@ -16,22 +21,6 @@ export interface RouteKind {
   /** Whether `*.example.org` matches at any depth, and not only one label. */
   hasDeepWildcards?: boolean;
   read(object: KubeObject): RouteContent;
-}
-
-// A custom resource may be installed with no schema, so nothing here trusts its shape.
-type Fields = Record<string, unknown>;
-
-function fieldsIn(value: unknown): Fields[] {
-  return [value].flat().filter((each): each is Fields => typeof each === 'object' && each !== null);
-}
-
-/** The objects at the end of this path of fields. Each step may be an object or a list of them. */
-function objectsAt(object: unknown, ...path: string[]): Fields[] {
-  return path.reduce((found, field) => found.flatMap((each) => fieldsIn(each[field])), fieldsIn(object));
-}
-
-function textsIn(objects: Fields[], field: string): string[] {
-  return objects.flatMap((each) => each[field]).filter((value) => typeof value === 'string');
 }
 
 /** A stranger's route must not take a Service's name away, so another namespace counts only if it has agreed. */
@@ -54,12 +43,31 @@ function readIngress(ingress: KubeObject): RouteContent {
   };
 }
 
+function gatewayIn(reference: Fields, { metadata }: KubeObject): string | undefined {
+  const { kind = 'Gateway', name, namespace = metadata.namespace } = reference;
+  return kind === 'Gateway' ? `${namespace}/${name}` : undefined;
+}
+
+/** What each Gateway, or each of its listeners, has written in a route's status. */
+export function answersTo(route: KubeObject): { gateway: string; listener: unknown; conditions: Fields[] }[] {
+  return objectsAt(route, 'status', 'parents').flatMap((parent) =>
+    objectsAt(parent, 'parentRef').flatMap((reference) => {
+      const gateway = gatewayIn(reference, route);
+      return gateway ? { gateway, listener: reference.sectionName, conditions: objectsAt(parent, 'conditions') } : [];
+    }),
+  );
+}
+
 function readGatewayRoute(route: KubeObject): RouteContent {
   // A reference to another namespace resolves only with a ReferenceGrant there.
   const isResolved = objectsAt(route, 'status', 'parents', 'conditions').some(
     ({ type, status }) => type === 'ResolvedRefs' && status === 'True',
   );
   return {
+    parents: objectsAt(route, 'spec', 'parentRefs').flatMap((reference) => gatewayIn(reference, route) ?? []),
+    acceptedBy: answersTo(route).flatMap(({ gateway, conditions }) =>
+      conditions.some(({ type, status }) => type === 'Accepted' && status === 'True') ? gateway : [],
+    ),
     hosts: textsIn(objectsAt(route, 'spec'), 'hostnames'),
     backends: servicesIn(objectsAt(route, 'spec', 'rules', 'backendRefs'), route, isResolved),
   };

@@ -11,6 +11,7 @@ import type { Config, Pool } from '../model/pool.js';
 import type { Controllers } from './controller.js';
 import { findController, isFrontOf } from './controller.js';
 import { RouteFeed } from './feed.js';
+import { listGateways } from './gateway.js';
 import { summarizeClass } from './ingress-class.js';
 import { ROUTE_KINDS } from './kinds.js';
 import { RouteIndex } from './route-index.js';
@@ -99,13 +100,21 @@ export class RouteSource {
   }
 
   private async readControllers(pools: Pool[]): Promise<Controllers> {
-    const classes = await this.api.list(pathOf('IngressClass'), {}, summarizeClass).catch(ignoring(403));
-    const hasTlsRoutes = this.feeds.some(({ of, state }) => of.kind === 'IngressRouteTCP' && state === 'read');
+    const { api, routes, feeds } = this;
+    const [classes, gateways] = await Promise.all([
+      api.list(pathOf('IngressClass'), {}, summarizeClass).catch(ignoring(403)),
+      listGateways(api),
+    ]);
+    const kinds = feeds.flatMap(({ of, state }) => (state === 'read' ? of.kind : []));
     const controllers: Controllers['controllers'] = new Map();
     for (const pool of pools) {
-      const found = classes && (await findController(this.api, pool, { classes, routes: this.routes, hasTlsRoutes }));
-      controllers.set(pool.name, found ?? { code: 'routes-unreadable', kind: 'IngressClass' });
+      const unreadable = !classes ? 'IngressClass' : !gateways && pool.hostNames?.gateway && 'Gateway';
+      const known = { classes: classes ?? [], gateways: gateways ?? [], routes, kinds };
+      controllers.set(
+        pool.name,
+        unreadable ? { code: 'routes-unreadable', kind: unreadable } : await findController(api, pool, known),
+      );
     }
-    return { classes: classes ?? [], controllers };
+    return { classes: classes ?? [], gateways: gateways ?? [], controllers };
   }
 }

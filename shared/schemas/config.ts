@@ -122,10 +122,19 @@ export const config = {
               items: { type: 'string' },
             },
             ingressClass: { description: "By default the cluster's default class, or its only one.", type: 'string' },
+            gateway: {
+              description: 'In place of ingressClass: a Gateway, as namespace/name or namespace/name/listener.',
+              type: 'string',
+            },
             ingressService: {
               description:
-                "The controller's Service, as namespace/name. By default the one with the class's Helm labels.",
+                "The controller's Service, as namespace/name. By default it is found by its labels or its owner.",
               type: 'string',
+            },
+            ownRoutes: {
+              description: "Also answer for the .local hosts of these namespaces' own routes.",
+              type: 'boolean',
+              default: true,
             },
           },
         },

@@ -157,6 +157,15 @@ const mdnsRequest = {
   },
 } as const;
 
+const routeNames = {
+  type: 'array',
+  items: {
+    ...mdnsRequest,
+    required: ['name', 'addresses', 'route'],
+    properties: { ...mdnsRequest.properties, route: text },
+  },
+} as const;
+
 const mapping = {
   type: 'object',
   required: ['port', 'protocol', 'holder', 'pool', 'address', 'gateway', 'nonce', 'until'],
@@ -282,5 +291,6 @@ export const SCHEMAS = {
   usedPorts,
   routerRequest,
   mdnsRequest,
+  routeNames,
   waiting,
 };

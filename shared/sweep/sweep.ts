@@ -1,4 +1,5 @@
 import type { Reads } from '../allocator/cluster-state.js';
+import { saveRouteNames } from '../announce/route-names.js';
 import type { ConfigSource } from '../config/source.js';
 import type { EventRecorder } from '../events/recorder.js';
 import { isConflict, isRefusal } from '../kube/api-error.js';
@@ -14,6 +15,7 @@ import { releasingIn } from '../reconcile/plan-types.js';
 import type { WorkQueue } from '../reconcile/queue.js';
 import type { Reconciler } from '../reconcile/reconcile.js';
 import type { ServiceState } from '../reconcile/result.js';
+import { ROUTE_NAMES_RECORD } from '../records/mdns-request.js';
 import { pacer } from '../util/clock.js';
 import { messageOf } from '../util/errors.js';
 import type { Log } from '../util/log.js';
@@ -81,6 +83,7 @@ export class Sweeper {
       changes: expiredIn(leases, found.state, api.serverTime()).map(lapsed),
       result: undefined,
     }));
+    await this.attempt(report, ROUTE_NAMES_RECORD, () => saveRouteNames(api, found.state, ledger.cached));
     await ledger.dropEmptyBlocks();
     await records.dropAbandoned(network.nodes);
     report.requeueAfterMs = usedPorts.waitMs(api.serverTime()) ?? found.state.names.nextChangeMs(api.serverTime());

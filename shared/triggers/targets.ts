@@ -31,11 +31,12 @@ export function targetsOf(objects: ObjectRef[], ownNamespace: string): Targets {
   let everything = false;
   for (const { resource, namespace, name } of objects) {
     const ours = namespace === ownNamespace;
+    const isRoute = ROUTE_KINDS.some((kind) => resourceOf(kind) === resource);
     if (resource === 'services' && name) {
       const key = `${namespace ?? ''}/${name}`;
       if (!isServiceKey(key)) throw new InputError(`${quote(key)} is not a Service's namespace and name`);
       services.add(key);
-    } else if (resource === 'ingresses' && name?.endsWith(OUTPUT_SUFFIX)) {
+    } else if (isRoute && name?.endsWith(OUTPUT_SUFFIX)) {
       const key = `${namespace}/${name.slice(0, -OUTPUT_SUFFIX.length)}`;
       if (isServiceKey(key)) services.add(key);
     } else if (ours && (resource === 'daemonsets' || resource === 'pods') && name) {
@@ -45,7 +46,8 @@ export function targetsOf(objects: ObjectRef[], ownNamespace: string): Targets {
       everything ||=
         resource === 'services' ||
         resource === 'nodes' ||
-        ROUTE_KINDS.some((kind) => resourceOf(kind) === resource) ||
+        resource === 'gateways' ||
+        isRoute ||
         (ours && resource === 'configmaps' && (name === CONFIG_NAME || name?.startsWith(NODE_RECORD_PREFIX) === true));
     }
   }

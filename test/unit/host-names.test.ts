@@ -1,10 +1,12 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { decide } from '../../shared/allocator/decide.js';
-import { tlsRouteContent } from '../../shared/announce/tls-route.js';
+import { ingressRouteTcp } from '../../shared/announce/ingress-route-tcp.js';
 import { parseConfig } from '../../shared/config/parse.js';
 import { urlsOf } from '../../shared/model/host-name.js';
 import { chooseHostName } from '../../shared/names/choose.js';
+import { summarizeGateway } from '../../shared/routes/gateway.js';
+import { gatewayOf, listener } from '../support/gateway.js';
 import { ROUTE_KINDS, routeOf } from '../support/ingress.js';
 import { clusterState, HOST, ledgerOf, NOW, stored } from '../support/model.js';
 import { indexOf } from '../support/route-index.js';
@@ -29,6 +31,7 @@ function decision({
   const traefik = {
     className: 'traefik',
     isTraefik: true,
+    routeKinds: { http: 'Ingress', https: 'IngressRouteTCP' },
     tlsRouteClass: '',
     services,
     fronts: services,
@@ -39,7 +42,7 @@ function decision({
     pools: [{ hostNames: { namespaces: '*', ...hostNames } }],
     names: Object.entries(names).map(([each, holder]) => ({ name: each, ...(holder.holder ? holder : { holder }) })),
     reports: { node: { localNames: takenOnLan.map((each) => ({ name: each, taken: true })) } },
-    routing: { controllers: new Map([['default', traefik]]), classes: [], routes: indexOf(routes) },
+    routing: { controllers: new Map([['default', traefik]]), classes: [], gateways: [], routes: indexOf(routes) },
   });
   const object = stored(name, ports, {
     ...options,
@@ -60,7 +63,7 @@ test.each([
   ['and so does 443 under Traefik', { ports: [80, 443] }, ['80/TCP=http://shop.local', '443/TCP=https://shop.local']],
   [
     'elsewhere 443 has only its port',
-    { ports: [80, 443], controller: { tlsRouteClass: undefined } },
+    { ports: [80, 443], controller: { routeKinds: { http: 'Ingress' } } },
     ['80/TCP=http://shop.local'],
   ],
   ['a port that was not moved gets none', { leases: [] }, []],
@@ -204,7 +207,7 @@ test('no annotation puts its own text into a Traefik rule', () => {
   fc.assert(
     fc.property(fc.array(pieces, { minLength: 1, maxLength: 4 }), (parts) => {
       const { object, hostName } = decision({ ports: [443], host: parts.join('') });
-      const match = tlsRouteContent(object, hostName)?.spec.routes[0].match;
+      const match = ingressRouteTcp.route.contentFor(object, hostName)?.spec.routes[0].match;
       if (match) named++;
       expect(match ?? 'HostSNI(`a.local`)').toMatch(/^HostSNI\(`[-a-z0-9]+\.local`\)$/);
     }),
@@ -221,4 +224,80 @@ test.each([
   [{ namespaces: '*', ingressClass: 'a b' }, /is not a class's name/],
 ])('hostNames %j is refused', (hostNames, message) => {
   expect(() => parseConfig(JSON.stringify({ pools: [{ hostNames }] }))).toThrow(message);
+});
+
+const through = (listeners, options = {}) =>
+  decision({
+    hostNames: { domain: 'example.org' },
+    controller: {
+      routeKinds: { http: 'HTTPRoute', https: 'TLSRoute' },
+      gateway: summarizeGateway(gatewayOf(listeners)),
+    },
+    ...options,
+  });
+const [WEB, ANY_TLS, PASSING] = [listener.web(), listener.secure(), listener.passthrough()];
+
+test.each([
+  ['an HTTP listener', [WEB], {}, ['http://shop.example.org'], 'web'],
+  [
+    'a wildcard certificate',
+    [WEB, listener.secure('*.example.org')],
+    {},
+    ['https://shop.example.org'],
+    'web,websecure',
+  ],
+  ['a wildcard at any depth', [listener.secure('*.org')], {}, ['https://shop.example.org'], 'websecure'],
+  ["another domain's certificate", [WEB, listener.secure('*.example.com')], {}, ['http://shop.example.org'], 'web'],
+  ['a certificate that is not for .local', [WEB, ANY_TLS], { hostNames: {} }, ['http://shop.local'], 'web,websecure'],
+  [
+    "443 in another Service's hands",
+    [WEB, ANY_TLS],
+    { leases: ['80 ingress', '443 other'] },
+    ['http://shop.example.org'],
+    'web',
+  ],
+  ['one listener that admits it', [listener.web('Same'), ANY_TLS], {}, ['https://shop.example.org'], 'websecure'],
+  [
+    'its own certificate',
+    [WEB, ANY_TLS, PASSING],
+    { ports: [80, 443] },
+    ['http://shop.example.org', 'https://shop.example.org'],
+    'web',
+  ],
+  [
+    'no listener that passes TLS through',
+    [WEB, ANY_TLS],
+    { ports: [80, 443] },
+    ['https://shop.example.org'],
+    'web,websecure',
+  ],
+])('through a Gateway with %s', (_, listeners, options, urls, attached) => {
+  const { hostName, problems } = through(listeners, options);
+  expect([[...urlsOf(hostName).values()], `${hostName.listeners.http.map(({ name }) => name)}`, problems]).toEqual([
+    urls,
+    attached,
+    [],
+  ]);
+});
+
+test.each([
+  ['admits only its own namespace', [listener.web('Same')], 'listener-refuses'],
+  ['says nothing of namespaces', [{ ...WEB, allowedRoutes: undefined }], 'listener-refuses'],
+  ['is for the bare domain', [{ ...WEB, hostname: 'example.org' }], 'no-listener'],
+  ['takes only GRPCRoutes', [{ ...WEB, allowedRoutes: { kinds: [{ kind: 'GRPCRoute' }] } }], 'no-listener'],
+  ['is for TCP', [{ ...WEB, protocol: 'TCP' }], 'no-listener'],
+])('there is no name if the listener %s', (_, listeners, code) => {
+  expect(through(listeners)).toMatchObject({ problems: [{ code }] });
+  expect(through(listeners).hostName).toBeUndefined();
+});
+
+test.each([
+  [' Network / Internal ', { key: 'network/internal' }],
+  ['network/internal/web', { key: 'network/internal', listener: 'web' }],
+])('the gateway %j is read', (gateway, expected) => {
+  const read = (more) => parseConfig(JSON.stringify({ pools: [{ hostNames: { namespaces: '*', gateway, ...more } }] }));
+  expect(read().pools[0].hostNames.gateway).toEqual(expected);
+  expect(() => read({ ingressClass: 'nginx' })).toThrow(/takes the place of ingressClass/);
+  for (const bad of ['internal', 'a/b/c/d', 'a//b', 'a/b,c'])
+    expect(() => read({ gateway: bad })).toThrow(/namespace\/name/);
 });

@@ -182,6 +182,7 @@ spec:
     resourceRules:
       - { apiGroups: [networking.k8s.io], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE], resources: [ingresses] }
       - { apiGroups: [traefik.io], apiVersions: ["*"], operations: [CREATE, UPDATE, DELETE], resources: [ingressroutetcps] }
+      - { apiGroups: [gateway.networking.k8s.io], apiVersions: ["*"], operations: [CREATE, UPDATE, DELETE], resources: [httproutes, tlsroutes] }
   matchConditions:
     - name: by-portlease
       expression: request.userInfo.username in ['system:serviceaccount:portlease-system:portlease']
@@ -217,6 +218,16 @@ spec:
         && service.name + '-outside' == object.metadata.name)))
       reason: Forbidden
       message: portlease's IngressRouteTCP may only pass one host through to the Service that it is named for
+    - expression: >-
+        object == null || request.resource.group != 'gateway.networking.k8s.io'
+        || (variables.spec.all(field, field in ['parentRefs', 'hostnames', 'rules'])
+        && variables.spec.parentRefs.all(parent, parent.kind == 'Gateway')
+        && size(variables.spec.hostnames) == 1 && variables.spec.hostnames[0].matches('^[-a-z0-9.]+$')
+        && variables.spec.rules.all(rule, rule.all(field, field in ['matches', 'backendRefs'])
+        && rule.backendRefs.all(backend, backend.all(field, field in ['group', 'kind', 'name', 'port', 'weight'])
+        && backend.kind == 'Service' && backend.name + '-outside' == object.metadata.name)))
+      reason: Forbidden
+      message: portlease's HTTPRoute or TLSRoute may only send one host from a Gateway to the Service that it is named for
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -243,6 +254,7 @@ spec:
     resourceRules:
       - { apiGroups: [networking.k8s.io], apiVersions: [v1], operations: [UPDATE], resources: [ingresses] }
       - { apiGroups: [traefik.io], apiVersions: ["*"], operations: [UPDATE], resources: [ingressroutetcps] }
+      - { apiGroups: [gateway.networking.k8s.io], apiVersions: ["*"], operations: [UPDATE], resources: [httproutes, tlsroutes] }
   matchConditions:
     - name: by-others
       expression: "!(request.userInfo.username in ['system:serviceaccount:portlease-system:portlease'])"

@@ -29,9 +29,12 @@ rules:
   - { apiGroups: [networking.k8s.io], resources: [ingressclasses], verbs: [list, watch] }
   - { apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list, watch, create, update, delete] }
   - { apiGroups: [traefik.io], resources: [ingressroutetcps], verbs: [list, watch, create, update, delete] }
+  - { apiGroups: [gateway.networking.k8s.io], resources: [httproutes, tlsroutes], verbs: [list, watch, create, update, delete] }
+  - { apiGroups: [gateway.networking.k8s.io], resources: [gateways], verbs: [get, list, watch] }
+  - { apiGroups: [gateway.networking.k8s.io], resources: [gatewayclasses], verbs: [get] }
   # A host in any of these is taken, and a Service that one leads to gets no name unasked.
   - { apiGroups: [traefik.io], resources: [ingressroutes, traefikservices], verbs: [list, watch] }
-  - { apiGroups: [gateway.networking.k8s.io], resources: [httproutes, grpcroutes, tlsroutes], verbs: [list, watch] }
+  - { apiGroups: [gateway.networking.k8s.io], resources: [grpcroutes], verbs: [list, watch] }
   - { apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch] }
   - { apiGroups: [""], resources: [events], verbs: [get, create] }
   - apiGroups: [admissionregistration.k8s.io]

@@ -26,6 +26,7 @@ rules:
   - { apiGroups: [externaldns.k8s.io], resources: [dnsendpoints], verbs: [list, delete] }
   - { apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list, delete] }
   - { apiGroups: [traefik.io], resources: [ingressroutetcps], verbs: [list, delete] }
+  - { apiGroups: [gateway.networking.k8s.io], resources: [httproutes, tlsroutes], verbs: [list, delete] }
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [portlease]

@@ -72,6 +72,11 @@ export function mdnsClient() {
       await sleep(500);
       return denied.slice(from).find((record) => record.name === name)?.data.rrtypes;
     },
+    /** Asks, and gives the addresses that have been heard so far. */
+    heardOf(name) {
+      mdns.query(name, 'A');
+      return [...new Set(heard.flatMap((record) => (record.name === name ? record.data : [])))];
+    },
     saidGoodbye: (name) => heard.some((record) => record.name === name && record.ttl === 0),
     /** All addresses that anyone answers with. A responder repeats itself at most once a second. */
     async resolve(name) {

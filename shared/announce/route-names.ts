@@ -1,0 +1,73 @@
+import { NOT_IN_BACKUPS } from '../annotations/names.js';
+import type { Api } from '../kube/api.js';
+import { writeConfigMap } from '../kube/config-maps.js';
+import { pathOf } from '../kube/paths.js';
+import { splitKey } from '../kube/service.js';
+import { isLocalName, LOCAL_DOMAIN } from '../model/host-name.js';
+import type { LeaseView } from '../model/lease.js';
+import { MAX_NAMES, MAX_NAMES_PER_NAMESPACE } from '../model/names.js';
+import type { Pool } from '../model/pool.js';
+import { allowsNamespace } from '../model/pool.js';
+import { webFrontOf } from '../names/entrances.js';
+import type { NamingState } from '../names/state.js';
+import type { RouteName } from '../records/mdns-request.js';
+import { parseRouteNames, ROUTE_NAMES_KEY, ROUTE_NAMES_RECORD } from '../records/mdns-request.js';
+import { ROUTER_REQUEST_LABEL } from '../records/router-request.js';
+import { describeRoute, isServedBy } from '../routes/route.js';
+import { rankOf } from '../util/rank.js';
+import { lanAddresses } from './mdns-plan.js';
+
+const LOCAL_HOST = /^[-a-z0-9]{1,63}\.local$/;
+
+/** The `.local` hosts of the routes that people wrote, where a pool's controller serves them. Pure. */
+export function planRouteNames(state: NamingState, leases: LeaseView, stored: RouteName[]): RouteName[] {
+  const { config, routing, names } = state;
+  const wanted = new Map<string, RouteName>();
+  const counts = new Map<string, number>();
+  // Those that are answered already keep their places when a limit is reached.
+  const answered = new Set(stored.map(({ route }) => route));
+  const routes = (routing?.routes.all() ?? [])
+    .filter(({ writtenFor, hosts }) => !writtenFor && hosts.some(isLocalName))
+    .map((route) => ({ route, rank: rankOf([!answered.has(describeRoute(route))]) + describeRoute(route) }))
+    .sort((a, b) => (a.rank < b.rank ? -1 : 1));
+  for (const pool of config.pools.filter(answersOwnRoutes)) {
+    const controller = routing?.controllers.get(pool.name);
+    if (!controller || 'code' in controller) continue;
+    const front = webFrontOf({ controller, pool, leases });
+    const addresses = 'code' in front ? [] : lanAddresses(state, pool, front, stored[0]?.addresses[0]);
+    for (const { route } of addresses.length > 0 ? routes : []) {
+      const { namespace } = splitKey(route.key);
+      if (!allowsNamespace(pool.hostNames, namespace) || !isServedBy(controller, route)) continue;
+      for (const name of route.hosts.filter((host) => LOCAL_HOST.test(host) && !names.holderOf(host))) {
+        const count = counts.get(namespace) ?? 0;
+        if (wanted.has(name) || wanted.size >= MAX_NAMES || count >= MAX_NAMES_PER_NAMESPACE) continue;
+        counts.set(namespace, count + 1);
+        wanted.set(name, { name, addresses, route: describeRoute(route) });
+      }
+    }
+  }
+  return [...wanted.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
+}
+
+function answersOwnRoutes({ hostNames }: Pool): boolean {
+  return hostNames?.domain === LOCAL_DOMAIN && hostNames.ownRoutes;
+}
+
+/** Asks `portlease node` to answer for those hosts, and for no others. */
+export async function saveRouteNames(api: Api, state: NamingState, leases: LeaseView): Promise<void> {
+  const { configError, namespace, nodeReports, names } = state;
+  // While host names are off this costs no call, unless a node still answers for a name that no Service has.
+  const isLeftOver = nodeReports.namesOnLan().some((name) => !names.holderOf(name));
+  if (configError || !(state.routing || isLeftOver)) return;
+  const path = pathOf('ConfigMap', namespace, ROUTE_NAMES_RECORD);
+  const stored = await api.get(path);
+  const wanted = planRouteNames(state, leases, parseRouteNames(stored));
+  const text = JSON.stringify(wanted);
+  if (wanted.length === 0) return stored && api.delete(path, stored);
+  if (text === stored?.data?.[ROUTE_NAMES_KEY]) return;
+  const labels = { ...NOT_IN_BACKUPS, [ROUTER_REQUEST_LABEL]: 'true' };
+  await writeConfigMap(api, {
+    metadata: { ...stored?.metadata, namespace, name: ROUTE_NAMES_RECORD, labels },
+    data: { [ROUTE_NAMES_KEY]: text },
+  });
+}
