@@ -55,12 +55,13 @@ export function portsInUse(
       .map((mapping) => [portName(mapping), mapping.holder]),
   );
   return (grant) => {
-    const refusal = state.hostRefusals.now.get(outsideName(grant));
+    const name = outsideName(grant);
+    const refusal = state.hostRefusals.now.get(name);
     if (refusal) return refusal;
-    const mappedFor = mapped.get(outsideName(grant));
+    const mappedFor = mapped.get(name);
     if (mappedFor) return { code: 'mapped-on-router', service: mappedFor };
     const { directory } = state.others;
-    const owner = directory === 'unread' ? undefined : directory.nodePorts.get(outsideName(grant));
+    const owner = directory === 'unread' ? undefined : directory.nodePorts.get(name);
     // A Service whose port and node port are equal is reached there either way.
     if (owner && !(owner === key && grant.outside === grant.port)) return { code: 'node-port', service: owner };
 

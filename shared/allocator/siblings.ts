@@ -26,6 +26,8 @@ function isSameApp(a: Service, b: Service): boolean {
 export class Siblings {
   /** Holders that may be the same app. The answer is final only once they have been read. */
   readonly unread = new Set<ServiceKey>();
+  private readonly key: ServiceKey;
+  private readonly selects: boolean;
   private readonly stored = new Map<string, Set<string>>();
   private readonly ports = new Map<Service, Map<string, ServicePort>>();
 
@@ -35,7 +37,10 @@ export class Siblings {
     private readonly leases: LeaseView,
     private readonly others: OtherServices,
     private readonly now: number,
-  ) {}
+  ) {
+    this.key = keyOf(service);
+    this.selects = hasSelector(service);
+  }
 
   /** Where a sibling's port of the same number, in the other protocol, has moved to. */
   outsidePort({ port, protocol }: Port): number | undefined {
@@ -74,8 +79,8 @@ export class Siblings {
 
   /** The leases that other Services of the namespace have for this port of theirs. */
   private leasesFor(servicePort: number): Lease[] {
-    if (!hasSelector(this.service)) return [];
-    const key = keyOf(this.service);
+    if (!this.selects) return [];
+    const { key } = this;
     return this.leases
       .forServicePort(this.pool.name, this.service.metadata.namespace ?? '', servicePort)
       .filter(

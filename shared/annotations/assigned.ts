@@ -1,6 +1,6 @@
 import type { Service } from '../kube/objects.js';
 import type { Grant } from '../model/ports.js';
-import { isProtocol, portName, portNumberIn } from '../model/ports.js';
+import { isPortNumber, isProtocol, portName } from '../model/ports.js';
 import { withinLimit } from './limits.js';
 import { ASSIGNED_PORTS, ASSIGNED_RANGES } from './names.js';
 import { assignedRanges, formatAssignedRanges, splitGrants } from './port-range.js';
@@ -9,15 +9,16 @@ export function formatAssigned(grants: Grant[]): string {
   return grants.map((grant) => `${portName(grant)}=${grant.outside}`).join(',');
 }
 
+const ENTRY = /(?:^|,)\s*(\d{1,5})\s*\/\s*([a-z]+)\s*=\s*(\d{1,5})\s*(?=,|$)/gi;
+
 /** Anyone can write this annotation and portlease only takes it as a hint, so an invalid entry is skipped. */
 export function parseAssigned(text = ''): Grant[] {
-  return text.split(',').flatMap((entry) => {
-    const [number = '', protocolText = '', outsideText = '', ...rest] = entry.split(/[/=]/);
-    const port = portNumberIn(number);
-    const protocol = protocolText.trim().toUpperCase();
-    const outside = portNumberIn(outsideText);
-    return port && outside && isProtocol(protocol) && rest.length === 0 ? [{ port, protocol, outside }] : [];
-  });
+  const grants: Grant[] = [];
+  for (const [, own, name = '', outer] of text.matchAll(ENTRY)) {
+    const [port, protocol, outside] = [Number(own), name.toUpperCase(), Number(outer)];
+    if (isPortNumber(port) && isPortNumber(outside) && isProtocol(protocol)) grants.push({ port, protocol, outside });
+  }
+  return grants;
 }
 
 export function assignedTo(service: Service): Grant[] {

@@ -119,7 +119,8 @@ export function isCurrent(lease: Lease, leases: LeaseView): boolean {
 /** Sets `since` on a lease that replaces whatever is on its port. */
 export function stamped(lease: Omit<Lease, 'since'>, leases: LeaseView, now: number): Lease {
   const previous = leases.at(lease.pool, lease.port, lease.protocol);
-  return { ...lease, since: Math.max(now, (previous?.since ?? 0) + 1) };
+  // On Node 20, a spread that is followed by a new field is many times slower than this.
+  return Object.assign({}, lease, { since: Math.max(now, (previous?.since ?? 0) + 1) });
 }
 
 /** The heir of the port, whose lease may be covered by the heir's own reservation. */

@@ -7,7 +7,6 @@ import { portsToMap, routerTarget } from '../announce/router-target.js';
 import type { ForwardingSpec } from '../dataplanes/data-plane.js';
 import { digestOfLeases } from '../dataplanes/helpers.js';
 import type { ForwardingProblem } from '../model/forwarding-problem.js';
-import { grantIn } from '../model/lease.js';
 import type { Pool } from '../model/pool.js';
 import type { Observed } from './observe.js';
 import type { ServePlan } from './plan-types.js';
@@ -47,7 +46,12 @@ export function planForwarding(
     [BOUND_DIGEST]: digestOfLeases(bound),
     ...(releasing.length > 0 && { [RELEASED_DIGEST]: digestOfLeases(releasing) }),
   };
-  const grants = bound.map((lease) => ({ ...grantIn(lease), since: lease.since }));
+  const grants = bound.map(({ servicePort, protocol, port, since }) => ({
+    port: servicePort,
+    protocol,
+    outside: port,
+    since,
+  }));
   return { spec: { key, service, pool, grants, addresses, local, network: state.network, leaseDigests } };
 }
 

@@ -11,7 +11,7 @@ import { grantIn, heirOf, isLeased, lastHolderIn, slotOf, stamped } from '../mod
 import type { Placement } from '../model/placement.js';
 import type { Pool } from '../model/pool.js';
 import { poolNamed } from '../model/pool.js';
-import { inSpans, outsideOf, portName } from '../model/ports.js';
+import { inSpans, portName } from '../model/ports.js';
 
 type NewLease = Omit<Lease, 'since'>;
 
@@ -117,7 +117,8 @@ export class LeaseChanges {
       const { grant } = placement;
       const { key: holder, uid } = this;
       const lease: NewLease = {
-        ...outsideOf(grant),
+        port: grant.outside,
+        protocol: grant.protocol,
         pool: pool?.name ?? '',
         state: 'bound',
         holder,

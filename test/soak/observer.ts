@@ -221,7 +221,7 @@ export class Observer {
       if (state === 'bound' && last?.holder !== holder) this.checkNotSquatted(lease);
       this.returns.seeLease(lease, this.isPuttingBack);
       const isTaken =
-        last?.state === 'remembered' && state !== 'remembered' && namespaceOf(last.holder) !== namespaceOf(holder);
+        last?.state === 'remembered' && isOpenIn(lease) && namespaceOf(last.holder) !== namespaceOf(holder);
       if (isTaken && state === 'bound') this.counts.takenAfterHold++;
       const isRestored = this.isPuttingBack || this.forgotten.get(port) === holder;
       if (isTaken && !isRestored && lease.time < last.time + this.rules.holdMs)
@@ -373,7 +373,7 @@ export class Observer {
     const isUncontested = (port, since) =>
       ![...this.rules.sometimesUsed, ...this.rules.sometimesReserved].includes(numberOf(port)) &&
       !this.preferences.some(
-        ({ port: wanted, until = this.version }) => wanted === numberOf(port) && until > since - 200,
+        ({ owner: other, port: wanted, until = this.version }) => other !== owner && wanted === numberOf(port) && until > since - 200,
       );
     this.returns.check(object, ports, isUncontested);
     this.promised.set(object.metadata.uid, {
