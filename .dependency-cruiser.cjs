@@ -3,7 +3,7 @@ const LAYERS = [
   ['cli/*'],
   ['cli/dev'],
   ['cli/install'],
-  ['cli/probe', 'cli/tunnel'],
+  ['cli/probe', 'cli/share', 'cli/tunnel'],
   ['cli/inspect'],
   ['cli/installation'],
   ['cli/io'],

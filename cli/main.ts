@@ -45,9 +45,18 @@ program
   .option('-n, --namespace <name>', 'only this namespace')
   .option('-A, --all-namespaces', 'all namespaces (the default)')
   .option('--all', 'add the ports that are remembered, and those that pods and nodes use')
+  .addOption(
+    new Option('--public', 'only what a router forwards from the Internet, with the time left').conflicts('all'),
+  )
   .addOption(output('csv'))
-  .addHelpText('after', examples('portlease list', 'portlease list -n games -o csv'))
-  .action(onCluster(async (cluster, options: never) => (await import('./inspect/list.js')).list(cluster, options)));
+  .addHelpText('after', examples('portlease list', 'portlease list -n games -o csv', 'portlease list --public'))
+  .action(
+    onCluster(async (cluster, options: { public?: boolean; output: Format }) =>
+      options.public
+        ? (await import('./inspect/public-ports.js')).listPublic(cluster, options)
+        : (await import('./inspect/list.js')).list(cluster, options),
+    ),
+  );
 
 program
   .command('pools')
@@ -133,27 +142,102 @@ program
   );
 
 program
-  .command('tunnel')
-  .description("write the WireGuard configs that make a VPS the cluster's public address")
-  .requiredOption(
-    '--endpoint <host[:port]>',
-    "the VPS's public name or address, and WireGuard's UDP port (default: 51899)",
+  .command('share')
+  .description('open a Service to the Internet, through the tunnel or the home router')
+  .argument('<service>', 'NAMESPACE/NAME, or NAME')
+  .option('-n, --namespace <name>', 'the namespace of a bare NAME')
+  .option('--for <duration>', 'close it after this long, like 90m or 3h (default: it stays open)')
+  .option('--ports <ports>', 'its ports by name or number, with commas (default: all, after asking)')
+  .addOption(new Option('--stop', 'close it now').conflicts(['for', 'ports']))
+  .option('-y, --yes', "don't ask")
+  .addOption(output())
+  .addHelpText(
+    'after',
+    examples(
+      'portlease share games/valheim --for 3h',
+      'portlease share games/minecraft --ports 25565',
+      'portlease share games/valheim --stop',
+    ),
   )
-  .requiredOption(
-    '--out <dir>',
-    'the folder for vps.conf and node-NAME.conf. Keys and addresses that are there are kept',
+  .action(
+    onCluster(async (cluster, options: never, name = '') =>
+      (await import('./share/share.js')).share(cluster, name, options),
+    ),
+  );
+
+const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+
+// Commander gives these flags to `tunnel` wherever they stand, so its subcommands read them from there.
+const tunnel = program
+  .command('tunnel')
+  .description("make a VPS the cluster's public address")
+  .option(
+    '--endpoint <host[:port]>',
+    "the VPS's public name or address, and WireGuard's UDP port (default: the destination's host, and 51899)",
   )
   .option(
-    '--node <name>',
-    'a node to write a file for. Repeat it for more (default: every node)',
-    (name, names: string[] = []) => [...names, name],
+    '--node <name[=destination]>',
+    'a node, and how ssh reaches it. Repeat it for more (default: every node, at its InternalIP)',
+    repeated,
   )
   .option('--subnet <cidr>', "the tunnel's network. The VPS has its first address (default: 10.255.254.0/24)")
-  .addHelpText('after', examples('portlease tunnel --endpoint vps.example.org --out tunnel/'))
-  .action(async (options) => {
-    const [{ tunnel }, { connect }] = await Promise.all([import('./tunnel/tunnel.js'), import('../server/connect.js')]);
-    await tunnel(() => connect(program.opts()), options);
+  .option('--out <dir>', 'with no subcommand: write the installation as files, for hosts that SSH cannot reach')
+  .addHelpText(
+    'after',
+    examples(
+      'portlease tunnel up root@vps.example.org --namespace games',
+      'portlease tunnel --endpoint vps.example.org --out tunnel/',
+    ),
+  )
+  .action(async (options, command: Command) => {
+    if (options.endpoint === undefined || options.out === undefined)
+      command.error('error: give up, status or down, or both --endpoint and --out');
+    const [{ writeTunnelFiles }, { connect }] = await Promise.all([
+      import('./tunnel/write-files.js'),
+      import('../server/connect.js'),
+    ]);
+    await writeTunnelFiles(() => connect(program.opts()), options);
   });
+
+tunnel
+  .command('up')
+  .description('set up the VPS and the nodes. Run it again to add a node, to mend or to upgrade')
+  .argument('<ssh-destination>', 'the VPS, as you would give it to ssh')
+  .option('--namespace <name>', 'a namespace that may use it. Repeat it for more', repeated)
+  .option('--pool <name>', 'the pool that gets it (default: the first)')
+  .option('-y, --yes', "don't ask")
+  .option('--dry-run', "print each host's script, and change nothing")
+  .addHelpText(
+    'after',
+    examples(
+      'portlease tunnel up root@vps.example.org --namespace games',
+      'portlease tunnel up vps --node pi-1=admin@pi-1.lan',
+    ),
+  )
+  .action(
+    onCluster(async (cluster, options: object, vps = '') =>
+      (await import('./tunnel/up.js')).up(cluster, vps, { ...tunnel.opts(), ...options }),
+    ),
+  );
+
+tunnel
+  .command('status')
+  .description("show each end's state and the mappings")
+  .addOption(output())
+  .addHelpText('after', examples('portlease tunnel status'))
+  .action(onCluster(async (cluster, options: never) => (await import('./tunnel/status.js')).status(cluster, options)));
+
+tunnel
+  .command('down')
+  .description('take the tunnel off the VPS, the nodes and the pool')
+  .argument('<ssh-destination>', 'the VPS, as you would give it to ssh')
+  .option('-y, --yes', "don't ask")
+  .addHelpText('after', examples('portlease tunnel down root@vps.example.org'))
+  .action(
+    onCluster(async (cluster, options: object, vps = '') =>
+      (await import('./tunnel/down.js')).down(cluster, vps, { ...tunnel.opts(), ...options }),
+    ),
+  );
 
 const key = program.command('key').description("lease ports to things that are not Services, in k3k's format");
 const keyCommand = (name: string, description: string): Command =>

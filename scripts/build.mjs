@@ -21,7 +21,7 @@ const [pod, node, mdns, cli, functions, googleAuth, library] = await Promise.all
   bundle('server/node/pod.ts', {
     alias: { 'multicast-dns': './mdns.cjs' },
     external: ['./mdns.cjs'],
-    plugins: [onlyValidators(['usedPorts', 'routerRequest', 'mdnsRequest'])],
+    plugins: [onlyValidators(['usedPorts', 'routerRequest', 'mdnsRequest', 'routeNames'])],
   }),
   // A file of its own, which a node with no .local name never reads.
   bundle('multicast-dns'),

@@ -4,8 +4,8 @@ import type { Output } from '../../shared/announce/output.js';
 import { isOwnOutput } from '../../shared/announce/outputs.js';
 import type { DnsRecord } from '../../shared/kube/objects.js';
 import type { ServiceKey } from '../../shared/kube/service.js';
-import type { Mapping } from '../../shared/model/mapping.js';
-import { isMapped } from '../../shared/model/mapping.js';
+import type { Mapping, RoutedPort } from '../../shared/model/mapping.js';
+import { isMapped, publicSideOf } from '../../shared/model/mapping.js';
 import { runName, runsOf } from '../../shared/model/port-runs.js';
 import type { Port } from '../../shared/model/ports.js';
 import { portName } from '../../shared/model/ports.js';
@@ -15,7 +15,7 @@ export interface Announced {
   configMap?: { name: string; data: Record<string, string> };
   dnsRecords: DnsRecord[];
   /** Outside ports that the router forwards. */
-  mappings: (Port & { wanAddress: string; via: string })[];
+  mappings: (RoutedPort & { wanAddress: string; via: string })[];
 }
 
 export function announcedFor(
@@ -34,7 +34,13 @@ export function announcedFor(
     dnsRecords: recordsIn(own('dnsEndpoint')),
     mappings: mappings
       .filter((mapping) => mapping.holder === key && isMapped(mapping, now))
-      .map(({ port, protocol, wanAddress = '', via = '' }) => ({ port, protocol, wanAddress, via })),
+      .map(({ port, protocol, publicPort, wanAddress = '', via = '' }) => ({
+        port,
+        protocol,
+        publicPort,
+        wanAddress,
+        via,
+      })),
   };
 }
 
@@ -49,7 +55,10 @@ export function announcedRows({ configMap, dnsRecords, mappings }: Announced): s
       'DNS',
       `${dnsName} ${recordType} ${targets.join(', ')}`,
     ]),
-    ...runsOf(mappings).map((run) => [`the router, by ${run[0].via}`, `${run[0].wanAddress}:${runName(run)}`]),
+    ...runsOf(mappings.map((mapping) => ({ ...mapping, ...publicSideOf(mapping) }))).map((run) => [
+      `the router, by ${run[0].via}`,
+      `${run[0].wanAddress}:${runName(run)}`,
+    ]),
   ];
 }
 
@@ -62,6 +71,6 @@ export function announcedOn({ configMap, dnsRecords, mappings }: Announced, outs
     ...dnsRecords.filter(isSrvFor).map(({ dnsName }) => `srv:${dnsName}`),
     ...mappings
       .filter((mapping) => portName(mapping) === portName(outside))
-      .map(({ wanAddress }) => `router:${wanAddress}`),
+      .map(({ wanAddress, publicPort }) => `router:${wanAddress}${publicPort ? `:${publicPort}` : ''}`),
   ];
 }

@@ -1,4 +1,4 @@
-import { asksToAnnounce } from '../../shared/annotations/announcements.js';
+import { announcementsOf, asksToAnnounce } from '../../shared/annotations/announcements.js';
 import { SRV } from '../../shared/annotations/names.js';
 import type { Api } from '../../shared/kube/api.js';
 import { annotationOf, keyOf } from '../../shared/kube/service.js';
@@ -9,6 +9,7 @@ import type { CheckResult } from './check.js';
 import { orElse, warning } from './check.js';
 import { checkExternalDns } from './external-dns-check.js';
 import { stalePodsOf } from './stale-pods.js';
+import { tunnelLines } from './tunnel-state.js';
 
 /** The ConfigMaps, SRV records and mappings that Services ask for. */
 export async function checkAnnouncements(
@@ -33,6 +34,17 @@ export async function checkAnnouncements(
       findings.push(warning(`${keyOf(service)}: ${explanation[0]}`, explanation[1]));
   }
   if (services.some((service) => annotationOf(service, SRV))) findings.push(...(await checkExternalDns(api)));
+  for (const { name, router } of state.config.pools) {
+    for (const key of new Set(router?.keepFor.values())) {
+      if (services.some((service) => keyOf(service) === key && announcementsOf(service).router.size > 0)) continue;
+      findings.push(
+        warning(
+          `router.keepFor of pool ${name} names ${key}, which does not ask for the router`,
+          `run portlease share ${key}`,
+        ),
+      );
+    }
+  }
   const asking = services.filter(asksToAnnounce).length;
   if (asking === 0) return orElse(findings, 'no Service asks for a ConfigMap, an SRV record or the router');
   const routers = state.nodeReports.mappings
@@ -42,4 +54,17 @@ export async function checkAnnouncements(
     findings,
     `Services that ask for a ConfigMap, an SRV record or the router: ${asking}${[...new Set(routers)].join('')}`,
   );
+}
+
+/** It says nothing where no node has a tunnel. */
+export function checkTunnel({ state: { config, network, nodeReports } }: DriftReport): CheckResult {
+  // A node may be left out on purpose. A Service whose pod runs there gets a finding of its own.
+  const nodes = network.nodes.flatMap(({ name }) => (nodeReports.byNode.get(name)?.tunnel ? name : []));
+  const lines = tunnelLines(config.pools, nodes, nodeReports);
+  const faults = lines.flatMap(({ subject, message, remedy }) =>
+    remedy ? warning(`${subject}: ${message}`, remedy) : [],
+  );
+  return lines.length > 0
+    ? orElse(faults, lines.map(({ subject, message }) => `${subject}: ${message}`).join('. '))
+    : [];
 }

@@ -1,7 +1,7 @@
 import { nodesWithReadyPods, openAddresses, shownAddresses } from '../../shared/addresses/shown-addresses.js';
 import { isForwardedAsLocal } from '../../shared/allocator/announcement-rules.js';
 import type { ClusterState } from '../../shared/allocator/cluster-state.js';
-import { servedPorts } from '../../shared/allocator/service-status.js';
+import { answeringPorts, servedPorts } from '../../shared/allocator/service-status.js';
 import { mayBeLocal } from '../../shared/annotations/announcements.js';
 import { assignedName, assignedUrls } from '../../shared/annotations/host.js';
 import { ASSIGNED_POOL } from '../../shared/annotations/names.js';
@@ -11,11 +11,12 @@ import { listSlices } from '../../shared/kube/endpoint-slices.js';
 import type { Service } from '../../shared/kube/objects.js';
 import type { ServiceKey } from '../../shared/kube/service.js';
 import { annotationOf, keyOf, statusAddresses } from '../../shared/kube/service.js';
-import { isMapped } from '../../shared/model/mapping.js';
+import { isMapped, publicSideOf } from '../../shared/model/mapping.js';
 import { poolNamed } from '../../shared/model/pool.js';
 import { runName, runsOf } from '../../shared/model/port-runs.js';
 import type { Port } from '../../shared/model/ports.js';
 import { outsideOf, portName } from '../../shared/model/ports.js';
+import { publicPortsOf } from '../../shared/model/public-condition.js';
 import { isPublicIPv4 } from '../../shared/util/ip.js';
 import { endpoint } from '../io/output.js';
 
@@ -29,7 +30,9 @@ export async function readAnswering(api: Api, state: ClusterState, services: Ser
     (mapping) => isMapped(mapping, now) && isPublicIPv4(mapping.wanAddress ?? ''),
   );
   const mapped = new Map(
-    mappings.map((mapping) => [`${mapping.holder} ${portName(mapping)}`, mapping.wanAddress ?? '']),
+    mappings.flatMap((mapping) =>
+      mapping.publicPort ? [] : [[`${mapping.holder} ${portName(mapping)}`, mapping.wanAddress ?? '']],
+    ),
   );
   const holders = new Set(mappings.map(({ holder }) => holder));
   const hiding = services.filter(
@@ -49,7 +52,7 @@ export async function readAnswering(api: Api, state: ClusterState, services: Ser
   }
   return (service, outside, shown) => {
     const hidden = usual.get(keyOf(service));
-    if (!hidden?.length || shown.length === 0) return shown;
+    if (!hidden?.length || !answeringPorts(service).has(portName(outside))) return shown;
     const { hostname } = poolNamed(state.config, annotationOf(service, ASSIGNED_POOL))?.router ?? {};
     const wanAddress = mapped.get(`${keyOf(service)} ${portName(outside)}`);
     // A host name stands beside these as a URL.
@@ -62,8 +65,17 @@ export async function readAnswering(api: Api, state: ClusterState, services: Ser
 export function whereItAnswers(service: Service, answeringOn: Answering = (_service, _port, shown) => shown): string[] {
   const ports = [...servedPorts(service), ...assignedRanges(service).map(outsideOf)];
   const shown = statusAddresses(service);
-  const addresses = [...new Set(ports.slice(0, 1).flatMap((port) => answeringOn(service, port, shown)))];
-  return shown.length > 0 ? [...assignedUrls(service).values(), ...onAddresses(addresses, ports)] : [];
+  if (shown.length === 0) return [];
+  const addresses = ports.slice(0, 1).flatMap((port) => answeringOn(service, port, shown));
+  const mapped = publicPortsOf(service);
+  return [
+    ...assignedUrls(service).values(),
+    ...onAddresses(
+      [...new Set(addresses)].filter((address) => address !== mapped?.host),
+      ports,
+    ),
+    ...(mapped ? onAddresses([mapped.host], mapped.ports.map(publicSideOf)) : []),
+  ];
 }
 
 /** As in `192.0.2.10:80` and `192.0.2.10:2456-2457/UDP`. */

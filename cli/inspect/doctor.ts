@@ -8,7 +8,7 @@ import { findDrift } from '../../shared/sweep/listing.js';
 import { messageOf, printable } from '../../shared/util/errors.js';
 import type { Format } from '../io/output.js';
 import { printJson } from '../io/output.js';
-import { checkAnnouncements } from './announcement-checks.js';
+import { checkAnnouncements, checkTunnel } from './announcement-checks.js';
 import type { CheckResult, Finding } from './check.js';
 import { failure } from './check.js';
 import { checkConfigText, checkConfigWebhook } from './config-checks.js';
@@ -59,6 +59,7 @@ export async function diagnose(cluster: Portlease): Promise<Diagnosis[]> {
     ports: async () => checkUsedPorts(await state()),
     node: async () => checkNodeReports(cluster, await state()),
     announce: async () => checkAnnouncements(cluster.api, await state()),
+    tunnel: async () => checkTunnel(await state()),
     names: async () => checkHostNames(await state()),
     bypasses: async () => checkBypasses(cluster, await state()),
     rivals: async () => checkOtherLoadBalancers(await state(), await others()),

@@ -43,7 +43,7 @@ export async function forecast(cluster: Portlease, config: Config, services: Ser
     }
     const { hostName } = planned.naming;
     noteHostName(dryRun, key, hostName);
-    const { addresses = [], grants = [] } = planForwarding(observed, planned).spec ?? {};
+    const { addresses = [], grants = [] } = planForwarding(observed, planned, cluster.api.serverTime()).spec ?? {};
     const answers = [...urlsOf(hostName).values(), ...onAddresses(planned.show(addresses), grants.map(outsideOf))];
     forecasts.push({ service, isOurs: true, addresses, answers });
   }

@@ -1,7 +1,7 @@
 import { LOCAL_DOMAIN } from '../../shared/model/host-name.js';
 import type { Config } from '../../shared/model/pool.js';
+import type { Setting } from '../installation/config-edit.js';
 import { confirmed } from '../io/terminal.js';
-import type { Setting } from './config-edit.js';
 import type { Survey } from './survey.js';
 import { poolShownBy } from './survey.js';
 

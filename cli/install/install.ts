@@ -9,12 +9,12 @@ import { describeProblem } from '../../shared/messages/problems.js';
 import { LOCAL_DOMAIN } from '../../shared/model/host-name.js';
 import type { Portlease } from '../../shared/portlease.js';
 import { InputError, messageOf, printable } from '../../shared/util/errors.js';
+import { storeConfig, withSettings } from '../installation/config-edit.js';
 import { checkCanLeaveHelm, helmReleaseOf } from '../installation/from-helm.js';
 import type { Installation } from '../installation/objects.js';
 import { chosenImageOf, objectsOf } from '../installation/objects.js';
 import { confirmed, waitFor } from '../io/terminal.js';
 import { applyInstallation, awaitRollout } from './apply.js';
-import { storeConfig, withSettings } from './config-edit.js';
 import { reasonsForFirstConfig } from './first-config.js';
 import { forecast, forecastTable } from './forecast.js';
 import { hostNameSettings, offerHostNames } from './host-names.js';
@@ -170,11 +170,7 @@ export async function install(cluster: Portlease, options: InstallOptions): Prom
   if (stored !== undefined && stored !== installation.config) await storeConfig(cluster, stored, installation.config);
   if (options.replace) await takeOver(cluster, installation.config);
   const works = !options.wait || (await summarize(cluster, found.services, options));
-  if (
-    stored === undefined &&
-    found.hasController &&
-    !parseConfig(installation.config).pools.some(({ hostNames }) => hostNames)
-  )
+  if (found.hasController && !(await cluster.config.getOrNone(true)).config.pools.some(({ hostNames }) => hostNames))
     console.log('\nTo serve web apps at http://SERVICE.local, run portlease install --host-names');
   return works;
 }

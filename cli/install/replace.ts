@@ -8,8 +8,8 @@ import { keyOf } from '../../shared/kube/service.js';
 import type { Portlease } from '../../shared/portlease.js';
 import { InputError } from '../../shared/util/errors.js';
 import { CLEANUP_FINALIZER, FINALIZER_REMOVAL } from '../inspect/finalizer.js';
+import { storeConfig, withSettings } from '../installation/config-edit.js';
 import { someOf, waitFor } from '../io/terminal.js';
-import { storeConfig, withSettings } from './config-edit.js';
 import { turningOff } from './other-load-balancer.js';
 import { TAKEN_OVER, TAKING_OVER, toAdopt } from './replace-plan.js';
 

@@ -28,6 +28,7 @@ import type { LeaseView } from '../../shared/model/lease.js';
 import type { Mapping } from '../../shared/model/mapping.js';
 import { mayExist } from '../../shared/model/mapping.js';
 import { describePorts } from '../../shared/model/port-runs.js';
+import { conditionsWith } from '../../shared/model/public-condition.js';
 import type { Parts } from '../../shared/portlease.js';
 import { ROUTE_NAMES_RECORD } from '../../shared/records/mdns-request.js';
 import { RECORD_LABEL } from '../../shared/records/rootlesskit.js';
@@ -132,7 +133,10 @@ async function clearServices(
     const metadata = {
       annotations: { ...assignment, ...givenBackToServiceLb(service), [RELEASED_DIGEST]: null },
     };
-    const status = showsOurStatus(service, leases) ? { loadBalancer: { ingress: null } } : undefined;
+    const status = {
+      ...(showsOurStatus(service, leases) && { loadBalancer: { ingress: null } }),
+      ...conditionsWith(service, undefined, api.serverTime()),
+    };
     removals.push(
       async () => void (await api.patch(statusPath(servicePath(keyOf(service))), service, { metadata, status })),
     );

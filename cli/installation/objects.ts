@@ -29,13 +29,13 @@ export interface Installation {
   assignsUserIds: boolean;
 }
 
-/** On a workload: the image that `install` chose for it, or `none`. */
+/** On a workload: the image that portlease chose for it, or `none`. */
 const DEFAULT_IMAGE = 'portlease.dev/default-image';
 
 /** The image that the user chose for this installation, by a flag or by an edit. An upgrade keeps only such a one. */
 export function chosenImageOf(deployed: Deployment | undefined): string | undefined {
   const image = deployed?.spec?.template.spec?.containers[0]?.image;
-  // Version 0.2.0 and Helm leave no note of it.
+  // Version 0.2.0 left no note of it.
   const byDefault = deployed?.metadata.annotations?.[DEFAULT_IMAGE];
   return (byDefault ? [byDefault] : ['node:24-slim', STOCK_IMAGE]).includes(image ?? '') ? undefined : image;
 }

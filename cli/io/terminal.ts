@@ -3,8 +3,8 @@ import { poll } from '../../server/waiting.js';
 import { printable } from '../../shared/util/errors.js';
 
 /** Anything but yes is no, and so is the end of the input. */
-export async function confirmed(question: string): Promise<boolean> {
-  process.stdout.write(`${question} [y/N] `);
+export async function confirmed(question: string, output: NodeJS.WriteStream = process.stdout): Promise<boolean> {
+  output.write(`${question} [y/N] `);
   const lines = createInterface({ input: process.stdin });
   try {
     for await (const line of lines) return /^y(es)?$/i.test(line.trim());
@@ -36,4 +36,18 @@ export async function waitFor(
 /** As in "a, b, c and 4 more". */
 export function someOf(names: string[]): string {
   return names.slice(0, 3).join(', ') + (names.length > 3 ? ` and ${names.length - 3} more` : '');
+}
+
+/** Reads a line from the terminal without showing it. */
+export async function askSecret(question: string): Promise<string> {
+  const lines = createInterface({ input: process.stdin, terminal: true });
+  lines.on('SIGINT', () => process.exit(130));
+  process.stderr.write(question);
+  try {
+    for await (const line of lines) return line;
+    return '';
+  } finally {
+    lines.close();
+    process.stderr.write('\n');
+  }
 }

@@ -4,6 +4,8 @@ import { splitGrants } from '../../shared/annotations/port-range.js';
 import type { Service } from '../../shared/kube/objects.js';
 import { sourceRangesOf } from '../../shared/kube/service.js';
 import type { Explanation } from '../../shared/messages/explanation.js';
+import type { RoutedPort } from '../../shared/model/mapping.js';
+import { withPublicNumbers } from '../../shared/model/mapping.js';
 import { grantRuns } from '../../shared/model/port-runs.js';
 import type { Grant } from '../../shared/model/ports.js';
 import { outsideName } from '../../shared/model/ports.js';
@@ -18,6 +20,8 @@ import { tryTcp, tryUdp } from './sockets.js';
 export interface Place {
   shown: string;
   address: string;
+  /** Set on the router's address: the only ports that it forwards. */
+  routed?: RoutedPort[];
 }
 
 /** Past this many ports in a spec, consecutive ones are tried like a range. */
@@ -31,19 +35,25 @@ export async function connectHops(subject: Subject, places: Place[]): Promise<Ho
   const grants = [...(ofSpec.length > MAX_SINGLE_PORTS ? endsOf(ofSpec) : ofSpec), ...endsOf(ofRanges)];
   const tried = await Promise.all(
     places.flatMap((place) =>
-      grants.map(async (grant) => {
-        const attempt = { TCP: tryTcp, UDP: tryUdp, SCTP: undefined }[grant.protocol];
-        return { place, grant, attempt: await attempt?.(place.address, grant.outside) };
+      grants.flatMap((grant) => {
+        const [called] = place.routed ? withPublicNumbers([grant], place.routed) : [grant];
+        return called ? tryGrant(place.address, called).then((attempt) => ({ place, grant, called, attempt })) : [];
       }),
     ),
   );
   return Promise.all(
-    tried.map(async ({ place, grant, attempt }): Promise<Hop> => {
-      const where = endpoint(place.shown, grant.protocol === 'TCP' ? grant.outside : outsideName(grant));
+    tried.map(async ({ place, grant, called, attempt }): Promise<Hop> => {
+      const where = endpoint(place.shown, grant.protocol === 'TCP' ? called.outside : outsideName(called));
       if (!attempt) return undecided('connect', `${where} was not tried, since this host's Node.js has no SCTP`);
       const { outcome, from } = attempt;
       if (outcome === 'answers') return passed('connect', `${where} answers`);
       const isExcluded = isOutsideSourceRanges(service, from);
+      const atHome = place.routed && !isExcluded && (await answersAtHome(subject, places, grant));
+      if (atHome)
+        return failed('connect', [
+          `${where} ${outcome === 'refused' ? 'is refused' : 'does not answer'}, though ${atHome} does: the fault is between the Internet and the node`,
+          `open ${outsideName(called)} in the VPS provider's firewall, and see portlease tunnel status. Many home routers drop calls from inside to their public address`,
+        ]);
       if (outcome === 'silent' && grant.protocol === 'UDP' && !isExcluded)
         return undecided('connect', `${where} is silent, as many UDP servers are to a stranger`);
       if (outcome !== 'refused') return failed('connect', whyDropped(service, where, attempt));
@@ -54,6 +64,17 @@ export async function connectHops(subject: Subject, places: Place[]): Promise<Ho
       return failed('connect', [`${where} is refused: ${cause}`, remedy]);
     }),
   );
+}
+
+async function tryGrant(address: string, { protocol, outside }: Grant): Promise<Attempt | undefined> {
+  return { TCP: tryTcp, UDP: tryUdp, SCTP: undefined }[protocol]?.(address, outside);
+}
+
+/** Where the port answers without the router, if it does. A status that shows the router hides those addresses. */
+async function answersAtHome({ backends }: Subject, places: Place[], grant: Grant): Promise<string | undefined> {
+  const address = places.find(({ routed }) => !routed)?.address ?? backends?.ready[0]?.status?.hostIP;
+  const attempt = address ? await tryGrant(address, grant) : undefined;
+  return address && attempt?.outcome === 'answers' ? endpoint(address, grant.outside) : undefined;
 }
 
 function isOutsideSourceRanges(service: Service, from: string | undefined): boolean {

@@ -15,6 +15,8 @@ import { pathOf, servicePath } from '../../shared/kube/paths.js';
 import type { ServiceKey } from '../../shared/kube/service.js';
 import { annotationOf, keyOf, splitKey, statusAddresses } from '../../shared/kube/service.js';
 import { WEB_PORTS } from '../../shared/model/host-name.js';
+import { publicSideOf } from '../../shared/model/mapping.js';
+import { publicPortsOf } from '../../shared/model/public-condition.js';
 import type { Parts } from '../../shared/portlease.js';
 import { InputError, printable, quote } from '../../shared/util/errors.js';
 import { readBackends } from '../inspect/backends.js';
@@ -25,6 +27,7 @@ import { mayBeOurs } from '../inspect/tenant-view.js';
 import type { Format } from '../io/output.js';
 import { printJson } from '../io/output.js';
 import { leaseHops, missingNameHops, podHops, routerHops } from './cluster-hops.js';
+import type { Place } from './connect-hops.js';
 import { connectHops } from './connect-hops.js';
 import type { Hop, Subject } from './hop.js';
 import { ingressHops } from './ingress-hops.js';
@@ -123,17 +126,23 @@ async function hopsOf(subject: Subject): Promise<Hop[]> {
       addresses = resolved.addresses;
       return resolved.hops;
     },
-    () =>
-      connectHops(
-        subject,
-        statusAddresses(service).map((shown) => ({ shown, address: addresses.get(shown) ?? shown })),
-      ),
+    () => connectHops(subject, placesOf(service, addresses)),
     () => missingNameHops(subject),
     () => ingressHops(service, addresses),
   ];
   const hops: Hop[] = [];
   for (const stage of stages) if (hops.every(({ result }) => result !== 'fail')) hops.push(...(await stage()));
   return hops;
+}
+
+/** The status's addresses, and the router's, which a status shows only once all of its ports are mapped. */
+function placesOf(service: Service, resolved: Map<string, string>): Place[] {
+  const mapped = publicPortsOf(service);
+  return [...new Set([...statusAddresses(service), ...(mapped ? [mapped.host] : [])])].map((shown) => ({
+    shown,
+    address: resolved.get(shown) ?? shown,
+    routed: shown === mapped?.host ? mapped.ports : undefined,
+  }));
 }
 
 /** A Service's name has neither a dot nor a colon, so any other text is a URL, a host name or an address. */
@@ -151,11 +160,17 @@ async function serviceMeantBy(api: Api, text: string, namespace: string | undefi
   const onPort = services.filter((service) => assignedTo(service).some(({ outside }) => outside === port));
   const service =
     services.find((each) => assignedName(each) === host) ??
+    services.find((each) => isPublicAt(each, host, port)) ??
     onPort.find((each) => statusAddresses(each).includes(host)) ??
     // Its status shows a name or the router's address in place of this one.
     onPort.find((each) => isIP(host) && (assignedName(each) || annotationOf(each, ROUTER)));
   if (!service) throw new InputError(`portlease serves no Service at ${quote(text)}: see portlease list`);
   return keyOf(service);
+}
+
+function isPublicAt(service: Service, host: string, port: number): boolean {
+  const mapped = publicPortsOf(service);
+  return mapped?.host === host && mapped.ports.some((each) => publicSideOf(each).port === port);
 }
 
 async function serviceNamed(api: Api, key: ServiceKey): Promise<Service> {

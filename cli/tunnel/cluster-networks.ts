@@ -1,6 +1,9 @@
 import { isIPv4 } from 'node:net';
 import { summarizeNode } from '../../shared/cluster/network.js';
+import { ignoring } from '../../shared/kube/api-error.js';
 import { pathOf } from '../../shared/kube/paths.js';
+import type { ProxyMode } from '../../shared/kube/proxy-mode.js';
+import { readProxyMode } from '../../shared/kube/proxy-mode.js';
 import { addressesOfNode } from '../../shared/model/network.js';
 import type { Parts } from '../../shared/portlease.js';
 import { InputError } from '../../shared/util/errors.js';
@@ -9,7 +12,9 @@ import type { Subnet } from './layout.js';
 import { formatSubnet } from './layout.js';
 
 export interface ClusterNetworks {
-  nodes: string[];
+  /** Each node's InternalIPs, by its name. */
+  nodes: Map<string, string[]>;
+  proxyMode?: ProxyMode;
   /** What uses each IPv4 range, by its CIDR. */
   ranges: Map<string, string>;
 }
@@ -28,7 +33,7 @@ export async function readClusterNetworks({ api, records }: Parts<'api' | 'recor
   const nodes = await api.list(pathOf('Node'), {}, (node) => {
     add(`node ${node.metadata.name}`, addressesOfNode(summarizeNode(node)), (address) => `${address}/32`);
     add("the pods' network", node.spec?.podCIDRs ?? [], widened);
-    return node.metadata.name;
+    return [node.metadata.name, summarizeNode(node).internalIPs] as const;
   });
   await api.list(pathOf('Pod'), {}, ({ spec, status }) =>
     add(
@@ -49,10 +54,18 @@ export async function readClusterNetworks({ api, records }: Parts<'api' | 'recor
       networks.flatMap(({ cidr, tunnel }) => (tunnel ? [] : cidr)),
       canonicalRange,
     );
-  return { nodes, ranges };
+  return { nodes: new Map(nodes), ranges, proxyMode: await readProxyMode(api).catch(ignoring(403)) };
 }
 
-export function checkSubnetIsFree(subnet: Subnet, { ranges }: ClusterNetworks): void {
+export function checkCanTunnel(subnet: Subnet, { ranges, proxyMode }: ClusterNetworks): void {
+  if (proxyMode === 'cilium')
+    throw new InputError(
+      "Cilium replaces kube-proxy here, and may take packets before a node's firewall rules see them, so the VPS could reach any Service: run kube-proxy, or use the home router",
+    );
+  checkSubnetIsFree(subnet, ranges);
+}
+
+export function checkSubnetIsFree(subnet: Subnet, ranges: ClusterNetworks['ranges']): void {
   for (const [range, user] of ranges) {
     if (inRanges([range])(subnet.network) || inRanges([formatSubnet(subnet)])(range.split('/')[0]))
       throw new InputError(`the subnet ${formatSubnet(subnet)} overlaps ${user} (${range}): pass another as --subnet`);

@@ -1,15 +1,11 @@
-import { existsSync } from 'node:fs';
 import { mkdir, readdir, rename, rm, writeFile } from 'node:fs/promises';
-import { isIPv4 } from 'node:net';
 import { join } from 'node:path';
-import ipaddr from 'ipaddr.js';
 import { InputError, messageOf } from '../../shared/util/errors.js';
-import { canonicalRange, inRanges } from '../../shared/util/ip.js';
 import { readText } from '../io/manifests.js';
-import { isKey, publicKeyOf } from './keys.js';
-import type { Peer, Tunnel } from './layout.js';
-import { parseNodeName, parseSubnet } from './layout.js';
-import { NODE_COMMENT } from './vps-config.js';
+import type { HostConfig } from './host-config.js';
+import { parseHostConfig } from './host-config.js';
+import { publicKeyOf } from './keys.js';
+import { parseNodeName, withNodes } from './layout.js';
 
 export const VPS_FILE = 'vps.conf';
 
@@ -17,44 +13,31 @@ export function nodeFile(node: string): string {
   return `node-${node}.conf`;
 }
 
-/** As in wg-quick, a key's letter case and the spaces around it don't matter. */
-function settingIn(key: string, section = ''): string {
-  return new RegExp(`^[ \\t]*${key}[ \\t]*=[ \\t]*([^\\s#]+)`, 'im').exec(section)?.[1] ?? '';
+/** The VPS's config that an earlier run left in the folder, if there was one. A node's own file outranks it. */
+export async function readFolder(folder: string): Promise<(HostConfig & { privateKey: string }) | undefined> {
+  const names = (await readdir(folder).catch((): string[] => [])).sort();
+  const nodes = names.flatMap((name) => /^node-(.+)\.conf$/.exec(name)?.[1] ?? []).map(parseNodeName);
+  if (!names.includes(VPS_FILE)) {
+    if (!nodes[0]) return undefined;
+    throw new InputError(`${folder} has ${nodeFile(nodes[0])} and no ${VPS_FILE}: restore that, or use a new folder`);
+  }
+  const vps = await readConfig(join(folder, VPS_FILE));
+  const inFiles = await Promise.all(
+    nodes.map(async (node) => {
+      const { address, privateKey } = await readConfig(join(folder, nodeFile(node)));
+      return { node, address, privateKey, publicKey: publicKeyOf(privateKey) };
+    }),
+  );
+  return { ...vps, peers: withNodes(vps, inFiles) };
 }
 
-/** The keys and addresses that an earlier run left in the folder, if there was one. */
-export async function readFolder(folder: string): Promise<Omit<Tunnel, 'endpoint'> | undefined> {
-  const path = join(folder, VPS_FILE);
-  if (!existsSync(path)) {
-    const [stray] = (await readdir(folder).catch(() => [])).filter((name) => /^node-.*\.conf$/.test(name));
-    if (stray)
-      throw new InputError(
-        `${folder} has ${stray} and no ${VPS_FILE}: copy that back from the VPS, or use a new folder`,
-      );
-    return undefined;
-  }
-  const damaged = (file: string, what: string): InputError =>
-    new InputError(`${file} has ${what}, so its keys can't be kept: restore it, or use a new folder`);
-  const [own, ...sections] = (await readText(path)).split(/^[ \t]*\[Peer\]/im);
-  const [vpsKey, cidr] = [settingIn('PrivateKey', own), settingIn('Address', own)];
-  if (!isKey(vpsKey) || !ipaddr.IPv4.isValidCIDRFourPartDecimal(cidr))
-    throw damaged(path, 'no valid PrivateKey and Address');
-  const subnet = parseSubnet(canonicalRange(cidr));
-
-  const peers: Peer[] = [];
-  for (const section of sections) {
-    const node = new RegExp(`^[ \\t]*${NODE_COMMENT} +(\\S+)`, 'im').exec(section)?.[1];
-    const [publicKey, [address = '']] = [settingIn('PublicKey', section), settingIn('AllowedIPs', section).split('/')];
-    if (!node || !isKey(publicKey) || !isIPv4(address) || !inRanges([cidr])(address))
-      throw damaged(path, 'a [Peer] that portlease tunnel did not write');
-    const peer: Peer = { node: parseNodeName(node), address, publicKey };
-    const file = join(folder, nodeFile(peer.node));
-    if (existsSync(file)) peer.privateKey = settingIn('PrivateKey', await readText(file));
-    if (peer.privateKey !== undefined && !(isKey(peer.privateKey) && publicKeyOf(peer.privateKey) === publicKey))
-      throw damaged(file, `another key than ${VPS_FILE} has for it`);
-    peers.push(peer);
-  }
-  return { subnet, vpsKey, peers };
+async function readConfig(path: string): Promise<HostConfig & { privateKey: string }> {
+  const config = parseHostConfig(await readText(path));
+  if (!config?.privateKey)
+    throw new InputError(
+      `${path} has no valid PrivateKey and Address, so its keys can't be kept: restore it, or use a new folder`,
+    );
+  return { ...config, privateKey: config.privateKey };
 }
 
 /** Each file is replaced whole, and only its owner can ever read it. */

@@ -5,9 +5,8 @@ import { portNumberIn } from '../../shared/model/ports.js';
 import { InputError, quote } from '../../shared/util/errors.js';
 import { canonicalAddress, canonicalRange } from '../../shared/util/ip.js';
 import { endpoint } from '../io/output.js';
-import { newPrivateKey, publicKeyOf } from './keys.js';
 
-const DEFAULT_PORT = 51_899;
+export const DEFAULT_PORT = 51_899;
 export const DEFAULT_SUBNET = '10.255.254.0/24';
 
 export interface Endpoint {
@@ -22,28 +21,28 @@ export interface Subnet {
 }
 
 export interface Peer {
-  node: string;
+  /** Missing if a config has lost the comment that names it. */
+  node?: string;
   address: string;
   publicKey: string;
-  /** Missing if its file has been taken out of the folder. */
+  /** Only a folder of files has it, and only while the node's file is there. */
   privateKey?: string;
 }
 
-/** All that the files are made from. Each text has passed one of the checks below, so it is safe in a shell line. */
+/** All that the configs are made from. Each text has passed one of the checks below. */
 export interface Tunnel {
   endpoint: Endpoint;
   subnet: Subnet;
-  vpsKey: string;
   peers: Peer[];
 }
 
-export function parseEndpoint(value: string): Endpoint {
+export function parseEndpoint(value: string, usualPort = DEFAULT_PORT): Endpoint {
   const text = value.trim().toLowerCase();
   const [, bracketed, plain, written] = isIPv6(text)
     ? ['', text]
     : (/^(?:\[([^\]]*:[^\]]*)\]|([^:]*))(?::(.*))?$/.exec(text) ?? []);
   const host = bracketed ?? plain?.replace(/\.$/, '') ?? '';
-  const port = written === undefined ? DEFAULT_PORT : portNumberIn(written);
+  const port = written === undefined ? usualPort : portNumberIn(written);
   const address = host.includes('%') ? undefined : canonicalAddress(host);
   if (!port || !(address || (isHostName(host) && host.includes('.'))))
     throw new InputError(
@@ -99,20 +98,34 @@ export function gatewayOf(subnet: Subnet): string {
   return first;
 }
 
-/** Gives each new node the lowest free address and a key. */
-export function withNodes(tunnel: Tunnel, nodes: string[]): Tunnel {
-  const peers = [...tunnel.peers];
-  const taken = new Set([gatewayOf(tunnel.subnet), ...peers.map(({ address }) => address)]);
-  const free = [...addressesIn(tunnel.subnet)].filter((address) => !taken.has(address));
-  for (const node of new Set(nodes)) {
-    if (peers.some((peer) => peer.node === node)) continue;
-    const address = free.shift();
+/** The subnet that the tunnel has already, or else the one asked for. */
+export function chooseSubnet(earlier: Subnet | undefined, asked: string | undefined, remedy: string): Subnet {
+  const subnet = parseSubnet(asked ?? DEFAULT_SUBNET);
+  if (earlier && asked !== undefined && formatSubnet(subnet) !== formatSubnet(earlier))
+    throw new InputError(`this tunnel has the subnet ${formatSubnet(earlier)}: leave out --subnet, or ${remedy}`);
+  return earlier ?? subnet;
+}
+
+/**
+ * The peers, with each of these nodes among them. A node is known by its key or else by its name, and then keeps its
+ * address. A new one gets the address that it has, or the lowest free one.
+ */
+export function withNodes(
+  { subnet, peers: earlier }: Pick<Tunnel, 'subnet' | 'peers'>,
+  nodes: (Omit<Peer, 'address'> & { node: string; address?: string })[],
+): Peer[] {
+  const peers = [...earlier];
+  const usable = [...addressesIn(subnet)].slice(1);
+  for (const node of nodes) {
+    const known =
+      peers.find(({ publicKey }) => publicKey === node.publicKey) ?? peers.find((peer) => peer.node === node.node);
+    const free = usable.filter((address) => peers.every((peer) => peer.address !== address));
+    const address = known?.address ?? free.find((each) => each === node.address) ?? free[0];
     if (!address)
       throw new InputError(
-        `${formatSubnet(tunnel.subnet)} has no address left for ${node}: use a new folder and a wider --subnet`,
+        `${formatSubnet(subnet)} has no address left for ${node.node}: set the tunnel up anew, with a wider --subnet`,
       );
-    const privateKey = newPrivateKey();
-    peers.push({ node, address, privateKey, publicKey: publicKeyOf(privateKey) });
+    peers[known ? peers.indexOf(known) : peers.length] = { ...node, address };
   }
-  return { ...tunnel, peers };
+  return peers;
 }

@@ -11,10 +11,12 @@ import { LocalNames } from './mdns/local-names.js';
 import { readNetworks } from './networks.js';
 import { followRequests, withBoundLeases } from './requests.js';
 import { Mapper } from './router/mapper.js';
+import { checkTunnel } from './router/tunnel.js';
 
 const READ_EVERY_MS = 1000;
 /** The record is read back this often, in case someone has deleted or changed it. */
 const VERIFY_EVERY_MS = 30_000;
+const CHECK_TUNNEL_EVERY_MS = 5000;
 
 /** Keeps this node's record of listening ports, its `.local` names and its mappings up to date. It writes only what changes. */
 export async function runNode(api: Api, node: string): Promise<void> {
@@ -31,12 +33,13 @@ export async function runNode(api: Api, node: string): Promise<void> {
   let verifiedAt = 0;
 
   const save = async (change: Partial<UsedPortsRecord>): Promise<boolean> => {
-    const { users = [], mappings, localNames } = { ...parseRecord(stored), ...change };
+    const { users = [], mappings, localNames, tunnel } = { ...parseRecord(stored), ...change };
     const previous = stored;
     stored = await saveRecord(api, { namespace, name }, stored, {
       users,
       fromDaemonSet,
       networks: readNetworks(),
+      tunnel,
       mappings: mappings?.length ? mappings : undefined,
       localNames: localNames?.length ? localNames : undefined,
     });
@@ -71,6 +74,12 @@ export async function runNode(api: Api, node: string): Promise<void> {
     // With no record read, the mapper would take its own mappings for another program's.
     if (stored) await mapper.step((await requests()).router, parseRecord(stored)?.mappings ?? []);
   };
+  let tunnelCheckedAt = 0;
+  const reportTunnel = async (): Promise<void> => {
+    if (Date.now() - tunnelCheckedAt < CHECK_TUNNEL_EVERY_MS) return;
+    await save({ tunnel: await checkTunnel(parseRecord(stored)?.tunnel) });
+    tunnelCheckedAt = Date.now();
+  };
   const lastErrors = new Map<unknown, string>();
   const onError = (error: unknown, job?: unknown): void => {
     verifiedAt = 0;
@@ -80,7 +89,7 @@ export async function runNode(api: Api, node: string): Promise<void> {
   // One loop does it all, so that the record has one writer, and the mapper's own sockets are never seen as listeners.
   // A job that fails stops no other.
   const report = async (): Promise<void> => {
-    for (const job of [recordListeners, answerNames, keepMappings])
+    for (const job of [recordListeners, answerNames, keepMappings, reportTunnel])
       await job().then(
         () => lastErrors.delete(job),
         (error: unknown) => onError(error, job),

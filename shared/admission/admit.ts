@@ -23,6 +23,7 @@ import type { Problem } from '../model/problem.js';
 import type { Naming } from '../names/choose.js';
 import { NO_NAME, withUrls } from '../names/choose.js';
 import type { Reconciler } from '../reconcile/reconcile.js';
+import type { RouteSource } from '../routes/source.js';
 import type { DryRun } from '../state/recovery.js';
 import type { StateSource } from '../state/state-source.js';
 import { within } from '../util/clock.js';
@@ -31,6 +32,7 @@ import type { Candidate, Review } from './candidate.js';
 import { changeIn } from './candidate.js';
 import { isDenied } from './denial.js';
 import { annotationsOnOtherType, mistakesIn, newWishIn } from './mistakes.js';
+import { publicWarnings } from './public-ports.js';
 import { reserve } from './reserve.js';
 import type { AdmissionRequest, Verdict } from './review.js';
 
@@ -51,6 +53,7 @@ export interface AdmissionClients {
   services: ServiceSource;
   ledger: Ledger;
   events: EventRecorder;
+  routes: RouteSource;
   reconciler: Pick<Reconciler, 'releaseStale'>;
   dryRunLedger(): Promise<DryRunLedger>;
 }
@@ -113,6 +116,10 @@ async function admitCandidate(
     : admissionOf(candidate, decision, state, naming);
   if (!admission.denial && isBesideServiceLb(service, state.config))
     admission.annotations = { ...admission.annotations, ...keptFromServiceLb(service) };
+  if (!admission.denial)
+    admission.warnings.unshift(
+      ...(await publicWarnings(clients.routes, candidate, decision, state, clients.api.serverTime())),
+    );
   if (admission.denial && decision.refusal && !request.dryRun) {
     // A slow Event must not turn a refusal into a timeout, since a timeout admits the request.
     const { clock } = clients.api;

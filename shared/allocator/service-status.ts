@@ -4,8 +4,10 @@ import type { Service } from '../kube/objects.js';
 import { ingressOf, portsOf, statusAddresses } from '../kube/service.js';
 import type { LeaseView } from '../model/lease.js';
 import { NO_LEASES } from '../model/lease.js';
+import { publicSideOf } from '../model/mapping.js';
 import type { Grant, Port } from '../model/ports.js';
 import { outsideName, portName } from '../model/ports.js';
+import { publicPortsOf } from '../model/public-condition.js';
 import { isController, otherStatusWriter } from './ownership.js';
 
 export function showsAnyOf(service: Service, addresses: string[]): boolean {
@@ -16,7 +18,14 @@ export function showsAnyOf(service: Service, addresses: string[]): boolean {
 export function statusPorts(service: Service): Port[] {
   const [first] = ingressOf(service);
   if (!first) return [];
-  return (first.ports?.length ? first.ports : portsOf(service)).map(({ port, protocol }) => ({ port, protocol }));
+  return (first.ports?.length ? first.ports : portsOf(service)).map(outsidePortIn(service));
+}
+
+/** Gives the outside port for one that its status lists. The two differ where it shows a port that the router keeps for it. */
+export function outsidePortIn(service: Service): (shown: Port) => Port {
+  const mapped = publicPortsOf(service);
+  const outside = mapped?.isShown && new Map(mapped.ports.map((each) => [portName(publicSideOf(each)), each.port]));
+  return ({ port, protocol }) => ({ port: (outside && outside.get(portName({ port, protocol }))) || port, protocol });
 }
 
 /** The ports on which its status's addresses answer. Another load balancer serves those of the spec, whatever it lists. */
@@ -58,5 +67,9 @@ export function answeringPorts(service: Service): Set<string> {
 
 /** The addresses on which its status says that this outside port answers. For many ports, pass `answering` in. */
 export function addressesShownFor(service: Service, port: Port, answering = answeringPorts(service)): string[] {
-  return answering.has(portName(port)) ? statusAddresses(service) : [];
+  const mapped = publicPortsOf(service);
+  // There it answers on another number.
+  const isRenumbered =
+    mapped?.isShown && mapped.ports.some((each) => each.publicPort && portName(each) === portName(port));
+  return answering.has(portName(port)) && !isRenumbered ? statusAddresses(service) : [];
 }

@@ -5,7 +5,7 @@ import { MAX_MAPPED_PER_SERVICE } from '../model/mapping.js';
 import type { Port } from '../model/ports.js';
 import { portName } from '../model/ports.js';
 import { withinLimit } from './limits.js';
-import { ANNOUNCING, PUBLISH, ROUTER, SAME_PORT, SRV } from './names.js';
+import { ANNOUNCING, PUBLISH, ROUTER, ROUTER_UNTIL, SAME_PORT, SRV } from './names.js';
 import { entriesIn, MAX_MENTIONS, PortList } from './port-list.js';
 import { allPortsOf } from './port-range.js';
 
@@ -25,6 +25,8 @@ export interface Announcements {
   samePort: Set<string>;
   srv: SrvRequest[];
   router: Set<string>;
+  /** When the router is to stop forwarding them. */
+  routerUntil?: number;
   /** The first fault of each annotation. Its other entries still count. */
   faults: AnnotationFault[];
 }
@@ -63,6 +65,10 @@ export function announcementsOf(service: Service): Announcements {
   const routed = portList(ROUTER).flatMap((port) =>
     port.protocol === 'SCTP' ? fault(ROUTER, portName(port), 'sctp') : portName(port),
   );
+  const until = service.metadata.annotations?.[ROUTER_UNTIL];
+  const routerUntil = until === undefined ? undefined : timeIn(until);
+  const isUnreadable = until !== undefined && routerUntil === undefined;
+  if (isUnreadable) fault(ROUTER_UNTIL, until, 'not-a-time');
   const srv = bounded(SRV, entries(SRV)).flatMap((entry): SrvRequest | [] => {
     const [key = '', written = '', ...rest] = entry.split('=').map((side) => side.trim());
     const name = written.replace(/\.$/, '');
@@ -76,9 +82,24 @@ export function announcementsOf(service: Service): Announcements {
     publish: text(PUBLISH) === 'true' || samePort.size > 0,
     samePort,
     srv,
-    router: new Set(bounded(ROUTER, [...new Set(routed)])),
+    router: new Set(isUnreadable ? [] : bounded(ROUTER, [...new Set(routed)])),
+    routerUntil,
     faults: [...faults.values()],
   };
+}
+
+/** The ports that it asks the router for at this time, by `portName`. */
+export function routedAt(service: Service, now: number): Set<string> {
+  const { router, routerUntil = Number.POSITIVE_INFINITY } = announcementsOf(service);
+  return now < routerUntil ? router : new Set();
+}
+
+/** RFC 3339. `Date.parse` alone would also take a time with no zone, and 31 February. */
+function timeIn(value: string): number | undefined {
+  const text = value.trim().toUpperCase().replace(' ', 'T');
+  const [, day] = /^(\d{4}-\d\d-\d\d)T\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[-+]\d\d:\d\d)$/.exec(text) ?? [];
+  const time = Date.parse(text);
+  return day && !Number.isNaN(time) && new Date(day).toISOString().startsWith(day) ? time : undefined;
 }
 
 /** Whether it may be forwarded as under `externalTrafficPolicy: Local`, so that the nodes of its pods matter. */

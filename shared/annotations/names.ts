@@ -14,8 +14,9 @@ export const PUBLISH = 'portlease.dev/publish';
 export const SAME_PORT = 'portlease.dev/same-port';
 export const SRV = 'portlease.dev/srv';
 export const ROUTER = 'portlease.dev/router';
+export const ROUTER_UNTIL = 'portlease.dev/router-until';
 export const HOST = 'portlease.dev/host';
-export const ANNOUNCING = [PUBLISH, SAME_PORT, SRV, ROUTER, HOST];
+export const ANNOUNCING = [PUBLISH, SAME_PORT, SRV, ROUTER, ROUTER_UNTIL, HOST];
 
 /** Written by portlease: the URL of each port that the Service's host name serves. */
 export const ASSIGNED_URLS = 'portlease.dev/assigned-urls';

@@ -24,7 +24,7 @@ export const configMap: OutputKind = {
       ? 'keep'
       : {
           data: {
-            ...outsideValues(facts.service, facts.shown[0] ?? '', facts.grants),
+            ...outsideValues(facts.service, facts.shown[0] ?? '', facts.shownGrants),
             ...(url && { OUTSIDE_URL: url }),
           },
         };

@@ -21,9 +21,9 @@ export const dnsEndpoint: OutputKind = {
   noCrd: ({ srv }) => (srv.length > 0 ? { code: 'no-dns-crd' } : undefined),
   isAskedFor: ({ srv }, mayHaveName) => srv.length > 0 || mayHaveName,
   wanted(facts, stored) {
-    const { srv, shown, grants, hasLeases, hostName } = facts;
+    const { srv, shown, shownGrants, hasLeases, hostName } = facts;
     const ofName = hostNameRecords(hostName);
-    const others = dnsRecords(srv.records, srv.names, shown, grants).filter(
+    const others = dnsRecords(srv.records, srv.names, shown, shownGrants).filter(
       ({ dnsName }) => dnsName !== ofName[0]?.dnsName,
     );
     const endpoints = [...others, ...ofName];

@@ -5,6 +5,7 @@ import { splitGrants } from '../annotations/port-range.js';
 import type { Ingress, Service } from '../kube/objects.js';
 import { createdAt } from '../kube/service.js';
 import type { AnnouncementProblem } from '../model/announcement-problem.js';
+import { withPublicNumbers } from '../model/mapping.js';
 import { outsideName, portName } from '../model/ports.js';
 import type { Naming } from '../names/choose.js';
 import type { OutputName, Outputs } from './kinds.js';
@@ -92,7 +93,7 @@ export function planOutputs(inputs: Inputs, served: Served, now: number): Output
   }
   const { router, srv } = facts ?? {};
   const routes = planAnswers(facts, outputs, now);
-  const waits = [router?.waitMs, mdns.waitMs, ...routes.waits].filter((ms) => ms !== undefined);
+  const waits = [router?.waitMs, router?.closesInMs, mdns.waitMs, ...routes.waits].filter((ms) => ms !== undefined);
   return {
     changes: plan.changes,
     names: [...names],
@@ -129,15 +130,21 @@ function factsOf(inputs: Inputs, service: Service, served: Serving, now: number)
   const shownPorts = new Set(ingress[0]?.ports?.map(portName));
   const { ofSpec, ofRanges } = splitGrants(service, decision.grants);
   const allowed = asked.srv.filter((request) => pool && mayWriteSrv(pool, request));
+  const grants = [
+    ...ofSpec.filter((grant) => shownPorts.has(outsideName(grant))),
+    ...(ingress.length > 0 ? ofRanges : []),
+  ];
+  const router = planRouter(inputs, decision, forwarded, now);
   return {
     service,
     asked,
     shown: ingress.flatMap(({ ip, hostname }) => ip ?? hostname ?? []),
-    grants: [...ofSpec.filter((grant) => shownPorts.has(outsideName(grant))), ...(ingress.length > 0 ? ofRanges : [])],
+    grants,
+    shownGrants: router.mapped?.isShown ? withPublicNumbers(grants, router.mapped.ports) : grants,
     hasLeases: decision.grants.length > 0,
     hostRefused,
     hostName: ingress.length > 0 ? naming.hostName : undefined,
-    router: planRouter(inputs, decision, forwarded, now),
+    router,
     srv: planSrvNames(inputs.key, allowed, inputs.state.names, now),
   };
 }

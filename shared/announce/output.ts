@@ -35,6 +35,8 @@ export interface Facts {
   shown: string[];
   /** The ports in its status, in the order of its spec, and then those of its ranges. */
   grants: Grant[];
+  /** The same, with the numbers that clients of the first of `shown` use. */
+  shownGrants: Grant[];
   hasLeases: boolean;
   /** Outside ports that the agent's host refused, by `portName`. */
   hostRefused?: ReadonlyMap<string, unknown>;

@@ -1,17 +1,19 @@
 import { isOffEveryNetwork } from '../addresses/gateway-addresses.js';
 import type { Reads } from '../allocator/cluster-state.js';
 import type { Decision } from '../allocator/decide.js';
+import { announcementsOf } from '../annotations/announcements.js';
 import { CHANGED_AT } from '../annotations/names.js';
 import type { AnnouncementProblem, MappingFailure } from '../model/announcement-problem.js';
 import type { Mapping } from '../model/mapping.js';
-import { isMapped, MAX_MAPPED_PER_ROUTER } from '../model/mapping.js';
+import { isMapped, MAX_MAPPED_PER_ROUTER, publicSideOf } from '../model/mapping.js';
 import { portName } from '../model/ports.js';
+import type { PublicPorts } from '../model/public-condition.js';
 import { privateNameBehind } from '../names/exposure.js';
 import type { RouterRequest } from '../records/router-request.js';
 import { ROUTER_REQUEST_KEY } from '../records/router-request.js';
 import { isPublicIPv4 } from '../util/ip.js';
 import type { RouterInputs } from './router-target.js';
-import { portsToMap, routerTarget, withoutGatewayAddress } from './router-target.js';
+import { keeperOf, portsToMap, routerTarget, withoutGatewayAddress } from './router-target.js';
 
 /** How long the first ConfigMap and SRV record wait for the router, so that they name its address. */
 const FIRST_ANSWER_MS = 20_000;
@@ -24,25 +26,39 @@ export interface RouterPlan {
   request?: RouterRequest;
   /** Set while every requested port is mapped. */
   wanAddress?: string;
-  /** What the status shows in place of the usual addresses. */
-  shown?: string;
+  /** The same, if the Internet can reach that address. */
+  mapped?: PublicPorts;
   problem?: AnnouncementProblem;
   /** How much longer the node's first answer is waited for. */
   waitMs?: number;
+  /** How much longer the request lasts. */
+  closesInMs?: number;
 }
 
 /** What to ask of the router for a Service that is forwarded on these addresses, and what has come of it. Pure. */
-export function planRouter(
+export function planRouter(observed: RouterInputs, decision: Decision, forwarded: string[], now: number): RouterPlan {
+  const { key, service } = observed;
+  const asked = service && forwarded.length > 0 ? portsToMap(service, decision, now) : [];
+  if (!service || asked.length === 0) return {};
+  const ports = asked.filter((port) => !keeperOf(port, key, decision));
+  const closesAt = announcementsOf(service).routerUntil;
+  const plan = ports.length > 0 ? planMappings(observed, decision, forwarded, { ports, closesAt }, now) : {};
+  const [kept] = asked.flatMap((port): AnnouncementProblem | [] => {
+    const keptFor = keeperOf(port, key, decision);
+    return keptFor ? { code: 'router-port-kept', port, keptFor } : [];
+  });
+  return { ...plan, problem: kept ?? plan.problem, closesInMs: closesAt && closesAt - now };
+}
+
+function planMappings(
   observed: RouterInputs,
-  decision: Decision | undefined,
+  { pool, grants }: Decision,
   forwarded: string[],
+  { ports, closesAt }: Pick<RouterRequest, 'ports' | 'closesAt'>,
   now: number,
 ): RouterPlan {
   const { key, service, state, outputs } = observed;
-  const pool = decision?.pool;
-  const ports = service && decision && forwarded.length > 0 ? portsToMap(service, decision) : [];
-  if (!decision || !pool?.router || ports.length === 0) return {};
-
+  if (!pool?.router) return {};
   const stored = outputs?.routerRequest.object;
   // Once the controller is public, any visitor can send it any name.
   if (!stored && service && privateNameBehind(service, state)) return { waitMs: NAMES_END_MS };
@@ -50,7 +66,7 @@ export function planRouter(
   if (!target || !forwarded.includes(target.address)) return { problem: { code: 'router-no-address' } };
   const { address, link } = target;
   const { gateway } = pool.router;
-  const request = { holder: key, pool: pool.name, gateway, address, link, ports };
+  const request = { holder: key, pool: pool.name, gateway, address, link, ports, closesAt };
   const [podNode] = observed.podNodes ?? [];
   if (gateway && link && podNode && !observed.podNodes?.has(target.node?.name ?? ''))
     return { request, problem: { code: 'no-tunnel', gateway, node: podNode } };
@@ -64,7 +80,7 @@ export function planRouter(
   );
   // A floating address that has moved is in two nodes' records.
   const mappings = ports.map((port) => {
-    const reported = own.filter((mapping) => portName(mapping) === portName(port));
+    const reported = own.filter((each) => portName(each) === portName(port) && each.publicPort === port.publicPort);
     return reported.find((mapping) => isMapped(mapping, now)) ?? reported.find(({ failure }) => failure);
   });
   const failed = mappings.find((mapping) => mapping?.failure);
@@ -76,27 +92,34 @@ export function planRouter(
     if (isNew || waitMs > 0) return { request, waitMs: isNew ? FIRST_ANSWER_MS : waitMs };
     return { request, problem: { code: 'router-unreported', address } };
   }
-  if (!isPublicIPv4(wanAddress)) return { request, wanAddress, problem: { code: 'double-nat', wanAddress } };
-  if (ports.length < decision.grants.length)
-    return { request, wanAddress, problem: { code: 'partly-mapped', wanAddress } };
-  // Where the status is what forwards, it must keep the pool's own addresses.
+  if (!isPublicIPv4(wanAddress))
+    return { request, wanAddress, problem: unusedTunnel(request, state) ?? { code: 'double-nat', wanAddress } };
+  const isWhole = ports.length === grants.length;
   return {
     request,
     wanAddress,
-    shown: pool.capabilities.movesPorts ? (pool.router.hostname ?? wanAddress) : undefined,
+    // Where the status is what forwards, it must keep the pool's own addresses.
+    mapped: { host: pool.router.hostname ?? wanAddress, ports, isShown: isWhole && pool.capabilities.movesPorts },
+    problem: isWhole ? undefined : { code: 'partly-mapped', wanAddress },
   };
 }
 
 function problemFor(
-  { port, protocol, gateway }: Mapping,
+  mapping: Mapping,
   failure: MappingFailure,
   request: RouterRequest,
   state: Reads<'config' | 'nodeReports' | 'addresses' | 'network'>,
 ): AnnouncementProblem {
+  const [{ gateway }, port] = [mapping, publicSideOf(mapping)];
   if (failure.code === 'full') return { code: 'router-full' };
   if (failure.code === 'silent' && isOffEveryNetwork(request.gateway, state)) return { code: 'no-tunnel', gateway };
   if (failure.code === 'silent' && request.link === 'tunnel') return { code: 'vps-silent', gateway };
-  if (failure.code === 'other-port' && request.link === 'tunnel')
-    return { code: 'vps-uses-port', port: { port, protocol } };
-  return { code: 'router-failed', port: { port, protocol }, gateway, failure };
+  if (failure.code === 'other-port' && request.link === 'tunnel') return { code: 'vps-uses-port', port };
+  return unusedTunnel(request, state) ?? { code: 'router-failed', port, gateway, failure };
+}
+
+/** A home router that fails is not to blame if there is a tunnel, and the pool has only not been told of it. */
+function unusedTunnel(request: RouterRequest, { nodeReports }: Reads<'nodeReports'>): AnnouncementProblem | undefined {
+  const tunnel = [...nodeReports.byNode.values()].find((record) => record.tunnel)?.tunnel;
+  return tunnel && !request.gateway ? { code: 'tunnel-unused', gateway: tunnel.gateway } : undefined;
 }

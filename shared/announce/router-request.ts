@@ -22,9 +22,12 @@ export const routerRequest: OutputKind = {
       grants.filter((grant) => !hostRefused?.has(outsideName(grant))),
     ),
   whileFrozen(service, isOpen, stored) {
-    const { router } = announcementsOf(service);
+    const { router, routerUntil } = announcementsOf(service);
     const asked = isOpen ? assignedTo(service).filter((grant) => router.has(portName(grant))) : [];
-    return requestFor(parseRouterRequest(stored), asked);
+    const request = parseRouterRequest(stored);
+    // It can only narrow, so its end can only come sooner.
+    const ends = [request?.closesAt, routerUntil].filter((time) => time !== undefined);
+    return requestFor(request && { ...request, closesAt: ends.length > 0 ? Math.min(...ends) : undefined }, asked);
   },
   annotations: (_content, _stored, now) => ({ [CHANGED_AT]: now }),
 };

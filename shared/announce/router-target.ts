@@ -3,13 +3,14 @@ import { gatewayAddresses } from '../addresses/gateway-addresses.js';
 import { nodeWith } from '../addresses/shown-addresses.js';
 import { hidesVisitors, mayUseRouter } from '../allocator/announcement-rules.js';
 import type { Decision } from '../allocator/decide.js';
-import { announcementsOf } from '../annotations/announcements.js';
+import { announcementsOf, routedAt } from '../annotations/announcements.js';
 import type { ConfigMap, Service } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
+import { keyOf } from '../kube/service.js';
+import type { RoutedPort } from '../model/mapping.js';
 import type { ClusterNode } from '../model/network.js';
 import type { Pool } from '../model/pool.js';
-import type { Port } from '../model/ports.js';
-import { outsideOf, portName } from '../model/ports.js';
+import { outsideName, outsideOf, portName } from '../model/ports.js';
 import type { NamingState } from '../names/state.js';
 import type { RouterRequest } from '../records/router-request.js';
 import { parseRouterRequest } from '../records/router-request.js';
@@ -32,11 +33,26 @@ export interface RouterInputs {
   outputs?: { routerRequest: { object?: ConfigMap } };
 }
 
-/** The outside ports that the Service asks the router for, and may. */
-export function portsToMap(service: Service, { pool, grants }: Decision): Port[] {
+/** The outside ports that the Service asks the router for now, and may. */
+export function portsToMap(service: Service, { pool, grants }: Decision, now: number): RoutedPort[] {
   if (!pool?.router || !mayUseRouter(pool, service) || hidesVisitors(service, pool)) return [];
-  const wanted = announcementsOf(service).router;
-  return grants.filter((grant) => wanted.has(portName(grant))).map(outsideOf);
+  const { keepFor } = pool.router;
+  const wanted = routedAt(service, now);
+  // An app under `same-port` tells its clients the outside number.
+  const { samePort } = announcementsOf(service);
+  return grants
+    .filter((grant) => wanted.has(portName(grant)))
+    .map((grant) => {
+      const isKept = keepFor.get(grant.port) === keyOf(service) && !samePort.has(portName(grant));
+      return { ...outsideOf(grant), ...(isKept && grant.port !== grant.outside && { publicPort: grant.port }) };
+    });
+}
+
+/** The Service for which `router.keepFor` keeps this port's public number, unless it is kept for this very port. */
+export function keeperOf(port: RoutedPort, key: ServiceKey, { pool, grants }: Decision): ServiceKey | undefined {
+  const keeper = port.publicPort ? undefined : pool?.router?.keepFor.get(port.port);
+  const isOwnNumber = grants.some((grant) => grant.port === port.port && outsideName(grant) === portName(port));
+  return keeper === key && isOwnNumber ? undefined : keeper;
 }
 
 /** `open` are the pool's addresses on which the Service is forwarded. The target stays the same while no other is better. */

@@ -2,7 +2,7 @@ import { splitKey } from '../kube/service.js';
 import { CAPABILITIES } from '../model/capabilities.js';
 import { EXTERNAL_NODES, isNodesEntry, NODES } from '../model/network.js';
 import type { Config, Pool } from '../model/pool.js';
-import { entriesOf, isBuiltInReserved } from '../model/pool.js';
+import { ALWAYS_RESERVED, entriesOf, isBuiltInReserved } from '../model/pool.js';
 import type { Span } from '../model/ports.js';
 import { inSpans, mergeSpans, numbersIn, parseSpans } from '../model/ports.js';
 import type { Valid } from '../schemas/validate.js';
@@ -165,9 +165,11 @@ function poolFrom(written: WrittenPool, path: FieldPath): Pool {
 
 function routerAt(
   path: FieldPath,
-  { namespaces, gateway, hostname }: NonNullable<WrittenPool['router']>,
+  { namespaces, gateway, hostname, keepFor = {} }: NonNullable<WrittenPool['router']>,
 ): Pool['router'] {
+  for (const key of Object.keys(keepFor)) at([...path, 'keepFor', key], () => parseServiceKey(key));
   return {
+    keepFor: keepForAt([...path, 'keepFor'], keepFor, { reserved: [], unreserved: ALWAYS_RESERVED }).keepFor,
     namespaces: namespacesAt([...path, 'namespaces'], namespaces),
     gateway: gateway === undefined ? undefined : at([...path, 'gateway'], () => parseGateway(gateway)),
     hostname: hostname === undefined ? undefined : at([...path, 'hostname'], () => parseHostName(hostname)),

@@ -56,7 +56,8 @@ const EVENT_REASONS: Partial<Record<Problem['code'], string>> = {
   'router-unreported': 'NotMapped',
   'router-failed': 'NotMapped',
   'router-full': 'NotMapped',
-
+  'router-port-kept': 'NotMapped',
+  'tunnel-unused': 'NotMapped',
   'no-tunnel': 'NotMapped',
   'vps-silent': 'NotMapped',
   'vps-uses-port': 'NotMapped',

@@ -5,10 +5,12 @@ import { hasCode, isNamespaceTerminating } from '../kube/api-error.js';
 import type { ConfigMap, KubeObject, Service } from '../kube/objects.js';
 import { pathOf } from '../kube/paths.js';
 import { isServiceKey, keyOf, portsOf, splitKey } from '../kube/service.js';
+import { describeNewlyPublic } from '../messages/announcements.js';
 import { describeUrls } from '../messages/host-names.js';
 import { describeMoves, describePlacement, placementRuns, REFUSAL_MESSAGES } from '../messages/ports.js';
 import { describeProblem } from '../messages/problems.js';
 import type { Placement } from '../model/placement.js';
+import type { Grant } from '../model/ports.js';
 import { portName } from '../model/ports.js';
 import type { Problem } from '../model/problem.js';
 import type { Refusal } from '../model/refusal.js';
@@ -77,6 +79,17 @@ export class EventRecorder {
   /** For a host name that has just begun to lead to the Service. */
   async named(service: Service, urls: string[]): Promise<void> {
     await this.create(service, { type: 'Normal', reason: 'NameAssigned', message: describeUrls(urls) });
+  }
+
+  /** For ports that the router has just been asked to forward. `outside` is the public number. */
+  async madePublic(service: Service, ports: Grant[]): Promise<void> {
+    const message = describeNewlyPublic(ports);
+    await this.create(service, {
+      type: 'Warning',
+      reason: 'PortPublic',
+      message,
+      occasion: `${this.api.serverTime()}`,
+    });
   }
 
   /** For a published ConfigMap whose values have just been replaced. */

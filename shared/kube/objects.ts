@@ -33,8 +33,10 @@ export type Ingress = Omit<k8s.V1LoadBalancerIngress, 'ports'> & { ports?: (k8s.
 
 export interface Service extends KubeObject {
   spec: Omit<k8s.V1ServiceSpec, 'ports'> & { ports?: ServicePort[] };
-  status?: { loadBalancer?: { ingress?: Ingress[] } };
+  status?: { loadBalancer?: { ingress?: Ingress[] }; conditions?: Condition[] };
 }
+
+export type Condition = Omit<k8s.V1Condition, 'lastTransitionTime'> & { lastTransitionTime: string };
 
 export interface DnsRecord {
   dnsName: string;

@@ -3,6 +3,8 @@ import { PIN, ROUTER } from '../annotations/names.js';
 import type { AnnotationFault, AnnouncementProblem, MappingFailure } from '../model/announcement-problem.js';
 import { MAX_MAPPED_PER_ROUTER } from '../model/mapping.js';
 import { MAX_NAMES_PER_NAMESPACE } from '../model/names.js';
+import { grantRuns, outsidePorts, runName } from '../model/port-runs.js';
+import type { Grant } from '../model/ports.js';
 import { portName } from '../model/ports.js';
 import { quote } from '../util/errors.js';
 import type { Explanation, Messages } from './explanation.js';
@@ -29,12 +31,14 @@ export function explainAnnotationFault({ annotation, entry, why }: AnnotationFau
             "narrow the range in the app's own settings, or name fewer ports",
           ]
         : [`${annotation} may have ${MAX_ENTRIES[annotation]} entries, and has ${entry}`, 'list fewer'];
+    case 'not-a-time':
+      return [`${annotation} is ${quote(entry)}, so no port is mapped`, 'write a time like 2030-01-31T21:40:00Z'];
     case 'sctp':
       return [`a router can't map ${entry}`, `list only TCP and UDP ports in ${annotation}`];
   }
 }
 
-const DOUBLE_NAT_REMEDY = 'put the outer router in bridge mode, or use a VPS with portlease tunnel';
+const DOUBLE_NAT_REMEDY = 'put the outer router in bridge mode, or use a VPS with portlease tunnel up';
 
 const ROUTER_FULL: Explanation = [
   `nothing is mapped, since a router may have ${MAX_MAPPED_PER_ROUTER} mapped ports and these would be more`,
@@ -123,13 +127,21 @@ export const ANNOUNCEMENT_MESSAGES: Messages<AnnouncementProblem> = {
     return [`${portName(port)} is not mapped, since ${cause}`, remedy];
   },
   'router-full': () => ROUTER_FULL,
+  'router-port-kept': ({ port, keptFor }) => [
+    `${portName(port)} is not mapped, since router.keepFor keeps that public port for ${keptFor}`,
+    `pin another port with ${PIN}`,
+  ],
+  'tunnel-unused': ({ gateway }) => [
+    `the nodes have a tunnel to the VPS ${gateway}, but the pool asks the home router`,
+    `set the pool's router.gateway to ${gateway}`,
+  ],
   'no-tunnel': ({ gateway, node }) => [
     `${node ? `its pod's node ${node} has no` : 'no node has a'} tunnel or other link to the network of the gateway ${gateway}`,
-    "run wg-quick up there with the node's file from portlease tunnel, or correct the pool's router.gateway",
+    "run portlease tunnel up, or correct the pool's router.gateway",
   ],
   'vps-silent': ({ gateway }) => [
     `the VPS ${gateway} does not answer through the tunnel`,
-    "run wg-quick up there, and open WireGuard's UDP port in the provider's firewall",
+    "open WireGuard's UDP port in the provider's firewall, and see systemctl status portlease-tunnel on the VPS",
   ],
   'vps-uses-port': ({ port }) => [
     `${portName(port)} is not mapped, since the VPS itself uses that port or forwards it elsewhere`,
@@ -144,3 +156,18 @@ export const ANNOUNCEMENT_MESSAGES: Messages<AnnouncementProblem> = {
     'to show that one, give the mapped ports a Service of their own',
   ],
 };
+
+/** For ports that have just been opened to the Internet. `outside` is the public number. */
+export function describeNewlyPublic(ports: Grant[]): string {
+  const named = grantRuns(ports).map((run) =>
+    run[0].port === run[0].outside ? runName(run) : `${runName(run)} (as ${outsidePorts(run)})`,
+  );
+  return `the Internet gets to reach ${named.join(', ')}: ${ROUTER} should list only what is public`;
+}
+
+const MAX_LISTED_HOSTS = 20;
+
+export function describePublicHosts(hosts: string[]): string {
+  const more = hosts.length > MAX_LISTED_HOSTS ? ` and ${hosts.length - MAX_LISTED_HOSTS} more` : '';
+  return `through this controller the Internet gets to reach ${hosts.slice(0, MAX_LISTED_HOSTS).join(', ')}${more}`;
+}

@@ -22,6 +22,8 @@ export type AnnouncementProblem =
   | { code: 'router-unreported'; address: string }
   | { code: 'router-failed'; port: Port; gateway: string; failure: MappingFailure }
   | { code: 'router-full' }
+  | { code: 'router-port-kept'; port: Port; keptFor: string }
+  | { code: 'tunnel-unused'; gateway: string }
   | { code: 'no-tunnel'; gateway: string; node?: string }
   | { code: 'vps-silent'; gateway: string }
   | { code: 'vps-uses-port'; port: Port }
@@ -31,5 +33,5 @@ export type AnnouncementProblem =
 export interface AnnotationFault {
   annotation: string;
   entry: string;
-  why: 'not-boolean' | 'unknown-port' | 'not-srv-name' | 'too-many' | 'repeats' | 'sctp';
+  why: 'not-boolean' | 'unknown-port' | 'not-srv-name' | 'too-many' | 'repeats' | 'sctp' | 'not-a-time';
 }

@@ -1,9 +1,28 @@
 import type { Lease } from './lease.js';
 import { slotOf } from './lease.js';
 import type { UsedPortsRecord } from './port-user.js';
+import type { Grant, Port } from './ports.js';
+import { outsideName, portName } from './ports.js';
 
 /** One port in a node's record. The router may have it until the time `until`, which is recorded before it is asked. */
 export type Mapping = NonNullable<UsedPortsRecord['mappings']>[number];
+
+/** An outside port that the router forwards to, from the same number unless `publicPort` is set. */
+export type RoutedPort = Port & { publicPort?: number };
+
+/** The port as the Internet sees it. */
+export function publicSideOf({ port, protocol, publicPort = port }: RoutedPort): Port {
+  return { port: publicPort, protocol };
+}
+
+/** Those of the grants that are routed, each with its public number in place of its outside one. */
+export function withPublicNumbers(grants: Grant[], routed: RoutedPort[]): Grant[] {
+  const numbers = new Map(routed.map((each) => [portName(each), publicSideOf(each).port]));
+  return grants.flatMap((grant) => {
+    const outside = numbers.get(outsideName(grant));
+    return outside ? { ...grant, outside } : [];
+  });
+}
 
 /** How much later than the router's own expiry `until` may be. It saves a write at most renewals. */
 export const MAPPING_SLACK_MS = 30_000;

@@ -39,7 +39,13 @@ export interface Pool {
   serviceSelector?: V1LabelSelector;
   nodeSelector: Record<string, string>;
   srvDomains: string[];
-  router?: { namespaces: string[]; gateway?: string; hostname?: string };
+  router?: {
+    namespaces: string[];
+    gateway?: string;
+    hostname?: string;
+    /** By public port, the only Service that may be mapped on it. */
+    keepFor: Map<number, ServiceKey>;
+  };
   hostNames?: {
     domain: string;
     namespaces: string[];
@@ -57,7 +63,7 @@ export interface Config {
   pools: Pool[];
 }
 
-export function poolNamed(config: Config, name: string | undefined): Pool | undefined {
+export function poolNamed(config: Pick<Config, 'pools'>, name: string | undefined): Pool | undefined {
   return config.pools.find((pool) => pool.name === name);
 }
 

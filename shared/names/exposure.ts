@@ -9,7 +9,7 @@ import { isFrontOf, leadsTo } from '../routes/controller.js';
 import { GATEWAY_LABELS } from '../routes/gateway.js';
 import type { Route } from '../routes/route.js';
 import { isServedBy } from '../routes/route.js';
-import type { Routing } from '../routes/source.js';
+import type { RouteSource, Routing } from '../routes/source.js';
 import type { NamingState } from './state.js';
 
 // Who would get in through a name, beside those who reach the Service already.
@@ -58,4 +58,19 @@ export function privateNameBehind(
   return (controllers.length > 0 ? (routing?.routes.all() ?? []) : [])
     .filter((route) => route.writtenFor && !route.mayBePublic && isBehind(route))
     .flatMap(({ hosts, writtenFor }) => hosts.filter((host) => names.holderOf(host) === writtenFor))[0];
+}
+
+/** The hosts that a visitor could ask for through this Service, if it is a controller's. */
+export async function publicHostsBehind(
+  service: Service,
+  { config, routing }: Pick<NamingState, 'config' | 'routing'>,
+  source: RouteSource,
+): Promise<string[]> {
+  if (!isControllerService(service, config.pools, routing ?? { classes: [], gateways: [], controllers: new Map() }))
+    return [];
+  const controllers = [...controllersBehind(service, routing), await source.controllerOf(service)];
+  // portlease ends its other names before the router is asked.
+  const routes = source.routes.all().filter(({ writtenFor, mayBePublic }) => !writtenFor || mayBePublic);
+  const served = routes.filter((route) => controllers.some((each) => isServedBy(each, route)));
+  return [...new Set(served.flatMap(({ hosts }) => hosts))].sort();
 }

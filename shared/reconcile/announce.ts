@@ -12,8 +12,12 @@ import type { Api } from '../kube/api.js';
 import { isNamespaceTerminating, isRefusal } from '../kube/api-error.js';
 import { satisfiesPatch } from '../kube/merge-patch.js';
 import { ingressOf } from '../kube/service.js';
+import { withPublicNumbers } from '../model/mapping.js';
 import { COME_BACK_MS, poolNamed } from '../model/pool.js';
+import type { Grant } from '../model/ports.js';
+import { portName } from '../model/ports.js';
 import type { NameStore, Publishers } from '../names/record.js';
+import { parseRouterRequest } from '../records/router-request.js';
 import { messageOf } from '../util/errors.js';
 import type { Log } from '../util/log.js';
 import type { Observed } from './observe.js';
@@ -102,7 +106,9 @@ export async function announce(
   let isRefused = false;
   for (const change of changes) {
     try {
-      await apply(targets, observed, change);
+      const written = await apply(targets, observed, change);
+      const opened = change.name === 'routerRequest' ? newlyRouted(plan, change.stored, written) : [];
+      if (observed.service && opened.length > 0) await targets.events.madePublic(observed.service, opened);
     } catch (error) {
       if (!isRefusal(error)) throw error;
       isRefused = true;
@@ -121,6 +127,13 @@ export async function announce(
   const hasNewName = hostName !== undefined && state.names.holderOf(hostName) !== key;
   if ((changesRoute || hasNewName) && !isRefused) return retry('it may show its host name now');
   return { kind: 'announced', problems, waitMs };
+}
+
+/** The ports that a request to the router has gained, with their public numbers. */
+function newlyRouted({ decision }: ActivePlan, before?: Output, after?: Output): Grant[] {
+  const had = new Set(parseRouterRequest(before)?.ports.map(portName));
+  const added = parseRouterRequest(after)?.ports.filter((port) => !had.has(portName(port))) ?? [];
+  return withPublicNumbers(decision?.grants ?? [], added);
 }
 
 /** Returns whether the Service has all of the names. The cached record may be behind, so every write checks them. */

@@ -15,6 +15,7 @@ import type { ServePlan } from './plan-types.js';
 export function planForwarding(
   observed: Observed,
   { decision, bound, releasing }: Pick<ServePlan, 'decision' | 'bound' | 'releasing'>,
+  now: number,
 ): { spec?: ForwardingSpec; problem?: ForwardingProblem } {
   const { key, service, state } = observed;
   if (!service || !decision.pool || bound.length === 0) return {};
@@ -39,7 +40,7 @@ export function planForwarding(
   const mayBeMapped = observed.outputs?.routerRequest.object !== undefined || state.nodeReports.mayBeMapped(key);
   const local = isForwardedAsLocal(service, pool) || mayBeMapped;
 
-  const target = portsToMap(service, decision).length > 0 ? routerTarget(observed, pool, addresses) : undefined;
+  const target = portsToMap(service, decision, now).length > 0 ? routerTarget(observed, pool, addresses) : undefined;
   if (target?.link) addresses.push(target.address);
 
   const leaseDigests = {

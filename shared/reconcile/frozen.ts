@@ -1,7 +1,7 @@
 import { isIP } from 'node:net';
 import { openFamilies } from '../addresses/addresses.js';
 import { unsupportedProblem } from '../allocator/data-plane-limits.js';
-import { statusPorts } from '../allocator/service-status.js';
+import { outsidePortIn, statusPorts } from '../allocator/service-status.js';
 import { announcementsOf } from '../annotations/announcements.js';
 import { assignedTo } from '../annotations/assigned.js';
 import { assignedName } from '../annotations/host.js';
@@ -84,6 +84,7 @@ function grantsInStatus(service: Service): Grant[] {
 function narrowed(service: Service, grants: Grant[], addresses: string[] = []): Ingress[] {
   const endedName = keepsHostName(service) ? undefined : assignedName(service);
   const open = new Set(grants.map(outsideName));
+  const outsideOf = outsidePortIn(service);
   const families = openFamilies(service);
   return ingressOf(service)
     .flatMap((entry): Ingress[] =>
@@ -92,6 +93,6 @@ function narrowed(service: Service, grants: Grant[], addresses: string[] = []): 
         : [entry],
     )
     .filter(({ ip }) => ip === undefined || families.includes(familyOf(ip)))
-    .map((entry) => ({ ...entry, ports: (entry.ports ?? []).filter((port) => open.has(portName(port))) }))
+    .map((entry) => ({ ...entry, ports: (entry.ports ?? []).filter((port) => open.has(portName(outsideOf(port)))) }))
     .filter(({ ports }) => ports.length > 0);
 }

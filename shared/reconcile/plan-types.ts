@@ -1,4 +1,5 @@
 import type { Decision } from '../allocator/decide.js';
+import type { RouterPlan } from '../announce/router-plan.js';
 import type { Forwarder, ForwardingSpec } from '../dataplanes/data-plane.js';
 import type { Ingress } from '../kube/objects.js';
 import type { ForwardingProblem } from '../model/forwarding-problem.js';
@@ -38,6 +39,8 @@ export interface ServePlan extends OtherStatus {
   withdraw: Forwarder[];
   /** The addresses and host names to show, given the addresses that are forwarded. */
   show(forwarded: string[]): string[];
+  /** What the router has made of its ports, given the same addresses. */
+  router(forwarded: string[]): RouterPlan;
   naming: Naming;
   waiting?: WaitingChange;
 }

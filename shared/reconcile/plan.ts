@@ -70,7 +70,7 @@ export function plan(observed: Observed, leases: LeaseView, now: number): Plan {
   const releasing = draft.markOthers(bound);
   const slots = new Set(bound.map(slotOf));
   draft.dropForeign((lease) => slots.has(slotOf(lease)));
-  const { spec, problem } = planForwarding(observed, { decision, bound, releasing });
+  const { spec, problem } = planForwarding(observed, { decision, bound, releasing }, now);
   const forwarder = spec && observed.forwarders.get(spec.pool.dataPlane);
   return {
     kind: 'serve',
@@ -83,8 +83,8 @@ export function plan(observed: Observed, leases: LeaseView, now: number): Plan {
     withdraw: existing.filter((each) => each !== forwarder),
     show(forwarded) {
       const { pool } = decision;
-      const { shown } = planRouter(observed, decision, forwarded, now);
-      if (shown) return [shown];
+      const { mapped } = planRouter(observed, decision, forwarded, now);
+      if (mapped?.isShown) return [mapped.host];
       if (!pool) return forwarded;
       return shownAddresses(
         service,
@@ -94,6 +94,7 @@ export function plan(observed: Observed, leases: LeaseView, now: number): Plan {
         podNodesFor(observed, pool),
       );
     },
+    router: (forwarded) => planRouter(observed, decision, forwarded, now),
     naming: chooseHostName(service, decision, state, leases, now),
     waiting: planWaiting(service, decision, state.waiters),
     ...other,

@@ -22,7 +22,7 @@ import type { EventRecorder } from '../events/recorder.js';
 import type { Api } from '../kube/api.js';
 import { hasCode } from '../kube/api-error.js';
 import { satisfiesPatch } from '../kube/merge-patch.js';
-import type { Ingress, Service } from '../kube/objects.js';
+import type { Condition, Ingress, Service } from '../kube/objects.js';
 import { servicePath, statusPath } from '../kube/paths.js';
 import { annotationOf, ingressOf, portsOf, statusAddresses, statusManagersOf } from '../kube/service.js';
 import { webAdvice } from '../messages/ports.js';
@@ -30,16 +30,19 @@ import type { ForwardingProblem } from '../model/forwarding-problem.js';
 import { urlsOf } from '../model/host-name.js';
 import { ipModeOf } from '../model/pool.js';
 import { outsideName, outsideOf, portName } from '../model/ports.js';
+import type { PublicCondition } from '../model/public-condition.js';
+import { conditionsWith, publicConditionOf } from '../model/public-condition.js';
 import { withUrls } from '../names/choose.js';
 import type { Log } from '../util/log.js';
 import type { StatusContention } from './contention.js';
 import type { Observed } from './observe.js';
 import type { ActivePlan, ServePlan } from './plan-types.js';
 import { namingIn, releasingIn } from './plan-types.js';
+import { publicConditionFor, withPublicPorts } from './public-status.js';
 
 export type StatusPatch = {
   metadata?: { annotations: Record<string, string | null> };
-  status?: { loadBalancer: { ingress: Ingress[] | null } };
+  status?: { loadBalancer: { ingress: Ingress[] | null }; conditions?: Condition[] | null };
 };
 
 interface StatusWrite {
@@ -120,13 +123,15 @@ export function statusPatch(
 ): StatusPatch | undefined {
   const { service } = observed;
   if (!service) return undefined;
-  const statusFor = (ingress: Ingress[]): StatusPatch | undefined =>
-    isDeepStrictEqual(ingressOf(service), ingress)
-      ? undefined
-      : { status: { loadBalancer: { ingress: ingress.length > 0 ? ingress : null } } };
+  const statusFor = (ingress: Ingress[], condition: PublicCondition | undefined): StatusPatch | undefined => {
+    const conditions = conditionsWith(service, condition, now);
+    if (isDeepStrictEqual(ingressOf(service), ingress) && !conditions) return undefined;
+    return { status: { loadBalancer: { ingress: ingress.length > 0 ? ingress : null }, ...conditions } };
+  };
   const hasUrls = annotationOf(service, ASSIGNED_URLS) !== undefined;
   if (plan.kind === 'frozen') {
-    const status = plan.otherWriter ? undefined : statusFor(plan.ingress);
+    const condition = plan.ingress.length > 0 ? publicConditionOf(service) : undefined;
+    const status = plan.otherWriter ? undefined : statusFor(plan.ingress, condition);
     const losesName = hasUrls && !keepRoute(service, plan.ingress.length > 0);
     return losesName ? { metadata: { annotations: { [ASSIGNED_URLS]: null } }, ...status } : status;
   }
@@ -156,7 +161,11 @@ export function statusPatch(
   };
   const ingress = named?.hostname && urls ? [{ hostname: named.hostname, ports: addressed[0]?.ports }] : addressed;
   // Another load balancer's entries stay until there are some of ours to put in their place.
-  const status = statusFor(ingress.length > 0 ? ingress : otherEntries);
+  const router = plan.kind === 'serve' && forwarding && ingress.length > 0 ? plan.router(forwarding.addresses) : {};
+  const status = statusFor(
+    ingress.length > 0 ? withPublicPorts(ingress, router) : otherEntries,
+    publicConditionFor(router, decision?.caveats ?? []),
+  );
   const fence = annotationOf(service, RELEASED_DIGEST);
   if (status || !satisfiesPatch(service.metadata.annotations, annotations))
     return { metadata: { annotations: { ...annotations, ...(fence && { [RELEASED_DIGEST]: null }) } }, ...status };

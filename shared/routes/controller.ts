@@ -92,7 +92,7 @@ async function isTraefikClass(api: Api, name: string | undefined): Promise<boole
 /** One controller may have several classes and Gateways. They are told by having the same Service. */
 function routesServed(
   { ingressClass, gateway, services }: Chosen,
-  { classes, gateways }: Known,
+  { classes, gateways }: Pick<Known, 'classes' | 'gateways'>,
   isTraefik: boolean,
   routeClass: PodSummary['routeClass'] = '',
 ): IngressController['serves'] {
@@ -108,6 +108,19 @@ function routesServed(
       .filter((each) => each === gateway || services.some((service) => isServiceOfGateway(service, each)))
       .map(({ key }) => key),
   };
+}
+
+export async function routesServedThrough(
+  api: Api,
+  service: Service,
+  known: Controllers,
+): Promise<IngressController['serves']> {
+  const pods = await listPodsIn(api, service.metadata.namespace);
+  const pod = pods.find((each) => selects(summarizeIngressService(service), each));
+  const isTraefik =
+    service.metadata.labels?.['app.kubernetes.io/name'] === 'traefik' ||
+    known.classes.some((each) => each.isTraefik && isOfRelease(service.metadata, each));
+  return routesServed({ services: [service] }, known, isTraefik, pod?.routeClass);
 }
 
 /** That of the Traefik behind another IngressClass. The list is empty if it is the same Traefik. */

@@ -54,7 +54,10 @@ export function describeRoute({ of, key }: Route): string {
 }
 
 /** Whether this controller takes the route. */
-export function isServedBy({ serves }: IngressController, { of, className = '', gateways }: Route): boolean {
+export function isServedBy(
+  { serves }: Pick<IngressController, 'serves'>,
+  { of, className = '', gateways }: Route,
+): boolean {
   if (gateways) return gateways.some((gateway) => serves.gateways.includes(gateway));
   return (of.kind === 'Ingress' ? serves.ingressClasses : serves.traefikClasses).includes(className);
 }

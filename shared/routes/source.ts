@@ -7,9 +7,10 @@ import { Cached } from '../kube/cached.js';
 import type { Service } from '../kube/objects.js';
 import { pathOf } from '../kube/paths.js';
 import { isCompanion } from '../model/classes.js';
+import type { IngressController } from '../model/host-name.js';
 import type { Config, Pool } from '../model/pool.js';
 import type { Controllers } from './controller.js';
-import { findController, isFrontOf } from './controller.js';
+import { findController, isFrontOf, routesServedThrough } from './controller.js';
 import { RouteFeed } from './feed.js';
 import { listGateways } from './gateway.js';
 import { summarizeClass } from './ingress-class.js';
@@ -71,6 +72,11 @@ export class RouteSource {
   async preview(config: Config): Promise<Routing | undefined> {
     const pools = config.pools.filter(({ hostNames }) => hostNames);
     return pools.length > 0 ? this.routing(() => this.readControllers(pools)) : undefined;
+  }
+
+  /** Reads the routes, and tells which the controller behind this Service takes. No pool need use that controller. */
+  async controllerOf(service: Service): Promise<Pick<IngressController, 'serves'>> {
+    return { serves: await routesServedThrough(this.api, service, await this.routing(() => this.readControllers([]))) };
   }
 
   /** Whether a change of this Service may change other Services' names. */

@@ -154,6 +154,12 @@ export const config = {
               type: 'string',
             },
             hostname: { description: "Shown instead of the router's WAN address.", type: 'string' },
+            keepFor: {
+              description:
+                "By namespace/name, the router's own ports that lead to the Service's ports of those numbers.",
+              type: 'object',
+              additionalProperties: { $ref: '#/definitions/ports' },
+            },
           },
         },
         image: {

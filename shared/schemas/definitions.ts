@@ -128,6 +128,8 @@ const rootlessKitBindings = {
 const mappedPort = {
   port: { type: 'integer', minimum: 1, maximum: 65535 },
   protocol: { enum: ['TCP', 'UDP', 'SCTP'] },
+  // The router's own port, if it has another number.
+  publicPort: { type: 'integer', minimum: 1, maximum: 65535 },
 } as const;
 const ipv4 = { type: 'string', pattern: '^\\d{1,3}(\\.\\d{1,3}){3}$' } as const;
 
@@ -141,6 +143,8 @@ const routerRequest = {
     address: ipv4,
     // Set if `address` is not one of the pool's: `tunnel`, or `other` for a second network.
     link: { enum: ['tunnel', 'other'] },
+    // When the request ends, so that the node needs no replica to close it.
+    closesAt: { type: 'number' },
     ports: {
       type: 'array',
       items: { type: 'object', additionalProperties: false, required: ['port', 'protocol'], properties: mappedPort },
@@ -243,6 +247,12 @@ const usedPorts = {
     networks: {
       type: 'array',
       items: { type: 'object', required: ['cidr'], properties: { cidr: text, tunnel: { type: 'boolean' } } },
+    },
+    // The VPS at the other end of this node's tunnel. While it answers: its public address, and how quickly it first did.
+    tunnel: {
+      type: 'object',
+      required: ['gateway'],
+      properties: { gateway: text, wanAddress: text, ms: { type: 'number' } },
     },
     localNames: {
       type: 'array',

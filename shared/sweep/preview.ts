@@ -64,8 +64,8 @@ export async function previewConfig(from: ListingSources, dryRun: DryRun): Promi
     }
     const effects = effectsOf(
       service,
-      { observed, desired: before },
-      { observed: { ...observed, state: next }, desired: after },
+      { observed, desired: before, now: api.serverTime() },
+      { observed: { ...observed, state: next }, desired: after, now: api.serverTime() },
     );
     if (!isFrozen(after.decision)) effects.push(...nameEffects(namingIn(before), namingIn(after)));
     noteHostName(dryRun, observed.key, namingIn(after).hostName);
@@ -106,6 +106,7 @@ function nameEffects(before: Naming, after: Naming): Effect[] {
 interface Planned {
   observed: Observed;
   desired: Plan;
+  now: number;
 }
 
 function effectsOf(service: Service, before: Planned, after: Planned): Effect[] {
@@ -143,7 +144,7 @@ function effectsOf(service: Service, before: Planned, after: Planned): Effect[] 
 /** `all` are those that are forwarded or shown. */
 function addressesOf(
   service: Service,
-  { observed, desired }: Planned,
+  { observed, desired, now }: Planned,
 ): { all: string[]; shown: string[]; known: boolean } {
   const pool = desired.decision?.pool;
   if (desired.kind === 'frozen') {
@@ -151,7 +152,7 @@ function addressesOf(
     const forwarded = desired.forward?.spec.addresses;
     return { all: [...new Set([...shown, ...(forwarded ?? [])])], shown, known: forwarded !== undefined };
   }
-  const forwarded = (desired.kind === 'serve' && planForwarding(observed, desired).spec?.addresses) || [];
+  const forwarded = (desired.kind === 'serve' && planForwarding(observed, desired, now).spec?.addresses) || [];
   const shown = desired.kind === 'serve' && forwarded.length > 0 ? desired.show(forwarded) : [];
   const interfaces = pool ? entriesFor(pool, observed.key).filter((entry) => !isNodesEntry(entry) && !isIP(entry)) : [];
   return { all: [...new Set([...forwarded, ...shown, ...interfaces])], shown, known: true };

@@ -34,7 +34,8 @@ on_node() {
 [ $# -gt 0 ] || set -- "${parts[@]}"
 for part in "$@"; do
   case $part in
-    kernel | idle | tunnel) on_node "$part" ;;
+    kernel | idle) on_node "$part" ;;
+    tunnel) need_debian_root; on_node tunnel ;;
     first-byte)
       on_node first-byte
       PROXY_PAUSE=1ms on_node first-byte -t NodePort

@@ -1,26 +1,45 @@
 import { test } from 'vitest';
 import { pathOf } from '../../shared/kube/paths.js';
+import { bootHosts, onHost } from '../node/lab/hosts.js';
 import { exposing, inNamespace, withInstallableLab } from '../node/lab/lab.js';
-import { answersVisitor, buildInternet, GATEWAY, shellOn, VPS, writeTunnel } from '../node/lab/tunnel.js';
+import { answersVisitor, buildInternet, GATEWAY, installFromFiles, VPS } from '../node/lab/tunnel.js';
 import { succeed } from '../support/processes.js';
 import { interleaved, record } from './method.js';
 
 const k = withInstallableLab();
 
-test('a Service through the tunnel, beside a hand-written DNAT through the same one', async () => {
+test('a Service through the tunnel, beside a hand-written DNAT through a plain one', async () => {
   await buildInternet();
   await k.install({ router: { namespaces: ['default'], gateway: GATEWAY } });
-  const { wgQuick, nameOn } = await writeTunnel(k);
-  for (const host of ['vps', 'node']) await wgQuick(host, 'up');
+  await bootHosts('vps', 'node');
+  await installFromFiles(k, ['vps', 'node']);
   await k.create(exposing('a', [7000], { annotations: { 'portlease.dev/router': 'true' } }));
   await answersVisitor('a', 7000);
   const [pod] = await k.api.list(pathOf('Pod', 'default'), { query: { labelSelector: 'app=a' } });
-  const dnat = (host, link, target) =>
-    shellOn(
+  const [vpsKey, nodeKey] = await Promise.all(
+    ['vps', 'node'].map(async (host) => (await onHost(host, 'wg genkey | tee key | wg pubkey')).trim()),
+  );
+  const byHand = (host, address, peer, rules) =>
+    onHost(
       host,
-      `nft 'table ip by-hand { chain in { type nat hook prerouting priority dstnat - 2; iifname "${link}" tcp dport 7001 dnat to ${target}; }; }'`,
+      `wireguard-go by-hand &>/dev/null; wg set by-hand private-key key ${peer} allowed-ips 10.255.253.0/24
+      ip addr add ${address}/24 dev by-hand; ip link set by-hand mtu 1380 up; sysctl -qw net.ipv4.ip_forward=1
+      nft 'table ip by-hand { ${rules} }'`,
     );
-  await Promise.all([dnat('vps', 'eth0', '10.255.254.2'), dnat('node', nameOn('node'), `${pod.status.podIP}:8080`)]);
+  const dnat = (link, target) =>
+    `chain in { type nat hook prerouting priority dstnat - 2; iifname "${link}" tcp dport 7001 dnat to ${target}; };`;
+  await byHand(
+    'vps',
+    '10.255.253.1',
+    `listen-port 51900 peer ${nodeKey}`,
+    `${dnat('eth0', '10.255.253.2')} chain out { type nat hook postrouting priority srcnat; oifname "by-hand" masquerade; };`,
+  );
+  await byHand(
+    'node',
+    '10.255.253.2',
+    `peer ${vpsKey} endpoint ${VPS}:51900 persistent-keepalive 25`,
+    dnat('by-hand', `${pod.status.podIP}:8080`),
+  );
   await answersVisitor('a', 7001);
 
   // The backend greets, and then echoes.

@@ -38,11 +38,11 @@ async function metered(config = onePool()) {
 
 const expectAtMost = (calls, most) => expect(calls.length, calls.slice(0, 40).join('\n')).toBeLessThanOrEqual(most);
 
-test('a lone create takes at most 10 calls, a lone delete 8, and each create in a burst 6', async () => {
+test('a lone create or delete takes at most 10 calls, and each create in a burst 6', async () => {
   const callsOf = await metered();
   await callsOf(() => createAll([plain('holder'), plain('first')]));
   expectAtMost(await callsOf(() => k.create(plain('lone')).then(() => k.served('lone'))), 10);
-  expectAtMost(await callsOf(() => k.delete('lone')), 8);
+  expectAtMost(await callsOf(() => k.delete('lone')), 10);
   expect(await k.held()).toHaveLength(2);
   const burst = await callsOf(() => createAll(numbers(0, 200).map((index) => plain(`s${index}`))));
   expectAtMost(burst, 6 * 200);

@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import PQueue from 'p-queue';
 import { expect, test } from 'vitest';
@@ -32,10 +33,14 @@ const withNames = (hostNames = {}) =>
   onePool({ hostNames: { domain: 'example.org', namespaces: ['*'], ...hostNames } });
 const urlsOn = async (name) => (await k.get(name)).metadata.annotations?.['portlease.dev/assigned-urls'];
 const hasUrls = (name, urls) => expect.poll(() => urlsOn(name), { message: name }).toBe(urls);
-const ownRoutes = async () =>
-  (await k.kubectl('get ingresses,httproutes,tlsroutes -A -l portlease.dev/published -o name')).stdout.match(
-    /^\w+/gm,
-  ) ?? [];
+const ownRoutes = async (tlsVersion = 'v1') => {
+  const query = { labelSelector: 'portlease.dev/published' };
+  const list = (kind) => {
+    const path = kind === 'TLSRoute' ? pathOf(kind).replace('/v1/', `/${tlsVersion}/`) : pathOf(kind);
+    return k.api.list(path, { query }, () => kind.toLowerCase());
+  };
+  return (await Promise.all(['Ingress', 'HTTPRoute', 'TLSRoute'].map(list))).flat();
+};
 const routeNames = async () =>
   JSON.parse(
     (await k.api.get(pathOf('ConfigMap', NAMESPACE, 'portlease-route-names')))?.data['route-names.v1.json'] ?? '[]',
@@ -109,10 +114,10 @@ test('a change between ingressClass and gateway keeps each name with its holder,
   for (const namespace of ['default', 'red']) await answerRoute(k, 'HTTPRoute', `${namespace}/shop-outside`);
   await answerRoute(k, 'TLSRoute', 'default/shop-outside', { version: 'v1alpha2' });
   await Promise.all([hasUrls('shop', both), hasUrls('red/shop', '80/TCP=http://shop.example.org')]);
-  await expect.poll(ownRoutes).toEqual(['httproute', 'httproute', 'tlsroute']);
+  await expect.poll(() => ownRoutes('v1alpha2')).toEqual(['httproute', 'httproute', 'tlsroute']);
 
   await k.configure(withNames({ ingressClass: 'traefik' }));
-  await expect.poll(ownRoutes).toEqual(['ingress', 'ingress']);
+  await expect.poll(() => ownRoutes('v1alpha2')).toEqual(['ingress', 'ingress']);
   await Promise.all([hasUrls('shop', both), hasUrls('red/shop', '80/TCP=http://shop.example.org')]);
 
   await k.kubectl('delete ingressclass traefik');
@@ -170,6 +175,7 @@ test('functions with no watch route through a Gateway, and ask for the .local ho
     expect((await fetch(url, event)).ok).toBe(true);
   };
   await k.create(traefikService());
+  await send('Service', 'traefik', 'kube-system');
   await k.create(service('shop'));
   await k.apply(httpRouteOf('default/grafana', 'grafana.local', 'grafana'));
   await send('Gateway', 'traefik-gateway', 'kube-system');
@@ -216,7 +222,6 @@ test('2,000 routes of others, and some that are huge or odd, stop no name and le
   await hasUrls('shop', '80/TCP=http://shop.local');
   // No Gateway has accepted the HTTPRoutes.
   await expect.poll(routeNames, { interval: 500 }).toHaveLength(1333 + 20);
-  console.log('peak memory', replica.peakMegabytes());
   expect(replica.peakMegabytes()).toBeLessThan(160);
 
   await k.configure(withNames({ domain: 'local', ownRoutes: false }));
@@ -226,7 +231,8 @@ test('2,000 routes of others, and some that are huge or odd, stop no name and le
 test('without hostNames no route, class or Gateway is read or watched', async () => {
   await installGatewayApi(k);
   const relay = await k.relay();
-  await k.run(onePool(), ['--sweep-seconds=1'], { env: relay.env });
+  const { token } = JSON.parse(readFileSync((await k.grantRbac()).KUBECONFIG, 'utf8')).users[0].user;
+  await k.run(onePool(), ['--sweep-seconds=1'], { env: { KUBECONFIG: k.kubeconfigFor(relay.port, token) } });
   await k.create(service('shop'));
   await k.served('shop');
   await sleep(1500);

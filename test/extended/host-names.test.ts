@@ -51,11 +51,13 @@ test('a web app gets a name, its routes, a record and its URL, and the commands 
   );
   await hasRoutes(SHOP, 'default/shop-outside HostSNI(`shop.home.example.org`)');
   await k.told('shop', /NameAssigned: it is served at http:\/\/shop.home.example.org and https:/);
-  expect(await recordsOf(k, 'shop')).toEqual([`shop.home.example.org A ${ADDRESS}`]);
-  expect((await k.api.get(pathOf('ConfigMap', 'default', 'shop-outside'))).data).toMatchObject({
-    OUTSIDE_HOST: ADDRESS,
-    OUTSIDE_URL: 'http://shop.home.example.org',
-  });
+  await expect.poll(() => recordsOf(k, 'shop')).toEqual([`shop.home.example.org A ${ADDRESS}`]);
+  await expect
+    .poll(async () => (await k.api.get(pathOf('ConfigMap', 'default', 'shop-outside')))?.data)
+    .toMatchObject({
+      OUTSIDE_HOST: ADDRESS,
+      OUTSIDE_URL: 'http://shop.home.example.org',
+    });
   await k.showsOn('shop', [ADDRESS]);
   await takeRoute(k, 'shop');
   await expect.poll(async () => ingress(await k.get('shop'))).toMatchObject([{ hostname: 'shop.home.example.org' }]);
@@ -168,7 +170,7 @@ test('with hostNames off, nothing asks for an Ingress, and the warning and insta
   await sleep(2000);
   expect(JSON.stringify(relay.calls.map(({ url }) => url))).toContain('dnsendpoints');
   expect(JSON.stringify(relay.calls.map(({ url }) => url))).not.toContain('ingress');
-  expect((await k.cli('install --no-wait')).stdout).toContain('hostNames: { domain: local');
+  expect((await k.cli('install --no-wait')).stdout).toContain('run portlease install --host-names');
 });
 
 test("portlease's ServiceAccount may write only plain routes to a Service of the same name", async () => {

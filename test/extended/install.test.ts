@@ -292,7 +292,7 @@ test('uninstall says what will stop answering, and removes nothing unless told y
   await k.cli('repair');
   expect(await k.cli('uninstall', 'no\n')).toMatchObject({
     code: 1,
-    stdout: expect.stringMatching(/default\/a +192.0.2.10:80\/TCP/),
+    stdout: expect.stringMatching(/default\/a +192.0.2.10:80\n/),
   });
   expect(await k.forwarded('a')).toEqual([80]);
   expect((await k.cli('uninstall', 'y\n')).code).toBe(0);

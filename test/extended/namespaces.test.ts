@@ -91,8 +91,8 @@ test("a Service that waits for a group that it can't have keeps no port of it fr
 test('no namespace fills the waiting list, and a Service with no place in it is told so', async () => {
   await k.run();
   // A namespace has room for three such entries.
-  const ports = numbers(2000, 1000);
-  const wanting = (name) => inNamespace(name, ports, preferring('2000-2999'));
+  const ports = numbers(2000, 1000).map((number) => 2 * number);
+  const wanting = (name) => inNamespace(name, ports, preferring('4000-5998'));
   await serve('red/holder', ports);
   for (const index of numbers(0, 3)) await k.create(wanting(`red/w${index}`));
   const waiting = async () => parseWaiting(await k.api.get(pathOf('ConfigMap', NAMESPACE, 'portlease-waiting')));

@@ -1,7 +1,9 @@
-import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { ADDRESS, withCluster } from '../support/test-cluster.js';
+import { pathOf } from '../../shared/kube/paths.js';
+import { PORTLEASE, run, succeed } from '../support/processes.js';
+import { ADDRESS, onePool, withCluster } from '../support/test-cluster.js';
 
 let k;
 withCluster((cluster) => {
@@ -28,7 +30,8 @@ test('it writes a private file for each node, and a second run keeps keys and ad
   expect(await run()).toMatchObject({ code: 0 });
   expect([read('vps.conf').startsWith(vps), read('node-pi-1.conf')]).toEqual([true, first]);
   expect(read('node-a-new-one.conf')).toContain('Address = 10.255.254.3/24');
-  expect(readdirSync(out).map((name) => statSync(join(out, name)).mode & 0o777)).toEqual([0o600, 0o600, 0o600]);
+  const configs = readdirSync(out).filter((name) => name.endsWith('.conf'));
+  expect(configs.map((name) => statSync(join(out, name)).mode & 0o777)).toEqual([0o600, 0o600, 0o600]);
 
   const both = read('vps.conf');
   rmSync(join(out, 'node-pi-1.conf'));
@@ -55,4 +58,56 @@ test('bad input gets its cause, and nothing is written', async () => {
   ])
     expect(await run(flags)).toMatchObject({ code: 1, stderr: expect.stringContaining(message) });
   expect(existsSync(out)).toBe(false);
+});
+
+test.each([
+  ['is older than a node', (text) => text.slice(0, text.lastIndexOf('\n[Peer]'))],
+  ['has lost its comments', (text) => text.replace(/^#.*\n/gm, '')],
+  ['has more addresses', (text) => text.replace('Address = ', 'Address = 10.8.0.1/24\naddress=fd00::1/64, ')],
+  ['routes a LAN', (text) => text.replace('AllowedIPs = ', 'AllowedIPs = 192.168.1.0/24, ')],
+])('keys, addresses and the port stay if vps.conf %s', async (_, edit) => {
+  const { out, read, run } = folder();
+  await Promise.all([k.node('pi-1', [ADDRESS]), k.node('pi-2', ['192.0.2.11'])]);
+  await run('--endpoint vps.example.org:4500');
+  const files = () => ['vps.conf', 'node-pi-1.conf', 'node-pi-2.conf'].map(read);
+  const before = files();
+  writeFileSync(join(out, 'vps.conf'), edit(read('vps.conf')));
+  expect(read('vps.conf')).not.toBe(before[0]);
+  expect(await run()).toMatchObject({ code: 0 });
+  expect(files()).toEqual(before);
+});
+
+test('up refuses odd names, a pool that cannot use it, and Cilium in place of kube-proxy', async () => {
+  await k.node('pi-1', [ADDRESS]);
+  await k.configure(onePool({ dataPlane: 'svclb' }));
+  // No host is called: this ssh only records its arguments, and says that it could not connect.
+  const bin = mkdtempSync(join(k.plane.folder, 'bin-'));
+  writeFileSync(join(bin, 'ssh'), `#!/bin/sh\nprintf '%s\\n' "$@" >>${bin}/calls; exit 255\n`, { mode: 0o755 });
+  const up = (...args) =>
+    run([process.execPath, PORTLEASE, 'tunnel', 'up', ...args], {
+      env: { ...k.env, PATH: `${bin}:${process.env.PATH}` },
+    });
+  const dryRun = ['vps', '--dry-run', '--endpoint', 'vps.example.org'];
+  for (const [args, message] of [
+    [['vps;id'], 'is not an SSH destination'],
+    [['--', '-oProxyCommand=id'], 'is not an SSH destination'],
+    [['vps', '--node', 'pi-1=$(id)'], 'is not an SSH destination'],
+    [['vps', '--node', "a'b=host"], "is not a node's name"],
+    [['vps', '--node', 'pi-9'], 'the cluster has no node pi-9'],
+    [['vps', '--namespace', 'a,b'], "is not a namespace's name"],
+  ])
+    expect(await up(...args)).toMatchObject({ code: 1, stderr: expect.stringContaining(message) });
+  expect(existsSync(join(bin, 'calls'))).toBe(false);
+  expect(await up(...dryRun)).toMatchObject({ code: 1, stderr: expect.stringContaining('has the data plane svclb') });
+  expect(readFileSync(join(bin, 'calls'), 'utf8')).toContain('\n--\nvps\n');
+
+  await k.configure(onePool());
+  const scripts = (await up(...dryRun)).stdout.split(/^# ---- .*\n/m).slice(1);
+  expect(scripts).toHaveLength(2);
+  for (const input of scripts) await succeed(['bash', '-n'], { input });
+
+  const cilium = { metadata: { name: 'cilium-config' }, data: { 'kube-proxy-replacement': 'true' } };
+  await k.api.create(pathOf('ConfigMap', 'kube-system'), cilium);
+  onTestFinished(() => k.api.delete(pathOf('ConfigMap', 'kube-system', 'cilium-config')));
+  expect(await up(...dryRun)).toMatchObject({ code: 1, stderr: expect.stringContaining('Cilium replaces kube-proxy') });
 });

@@ -2,6 +2,7 @@
 # npm run test:node [-- VITEST_ARGUMENTS]. With arguments it runs once, in PROXY_MODE, and on two nodes if NODES=2.
 set -euo pipefail
 source "$(dirname "$0")/lab/prepare.sh"
+need_debian_root
 need_packages rootlesskit slirp4netns uidmap openssh-client
 # The libraries of the servers that are only unpacked.
 need_packages libwrap0 libglib2.0-0 libnl-genl-3-200 libsnmp40

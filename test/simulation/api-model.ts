@@ -55,7 +55,7 @@ function withServiceDefaults({ spec: given, status, ...rest }) {
   if (!isLoadBalancer)
     for (const field of ['externalTrafficPolicy', 'allocateLoadBalancerNodePorts', 'loadBalancerClass'])
       delete spec[field];
-  return { ...rest, spec, status: { loadBalancer: (isLoadBalancer && status?.loadBalancer) || {} } };
+  return { ...rest, spec, status: { ...status, loadBalancer: (isLoadBalancer && status?.loadBalancer) || {} } };
 }
 
 export class ApiModel {

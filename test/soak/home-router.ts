@@ -13,15 +13,15 @@ export class HomeRouter {
 
   constructor(private api) {}
 
-  async map({ port, protocol, holder }, seconds) {
-    await this.change(() =>
-      this.table.set(`${port}/${protocol}`, { holder, until: this.api.clock.now() + seconds * 1000 }),
-    );
-    return { port, seconds, wanAddress: WAN_ADDRESS };
+  /** Like many routers, it lets a host replace any mapping to itself. */
+  async map({ port, protocol, holder, publicPort = port }, seconds) {
+    const entry = { holder, outside: `${port}/${protocol}`, until: this.api.clock.now() + seconds * 1000 };
+    await this.change(() => this.table.set(`${publicPort}/${protocol}`, entry));
+    return { port: publicPort, seconds, wanAddress: WAN_ADDRESS };
   }
 
-  unmap({ port, protocol }) {
-    return this.change(() => this.table.delete(`${port}/${protocol}`));
+  unmap({ port, protocol, publicPort = port }) {
+    return this.change(() => this.table.delete(`${publicPort}/${protocol}`));
   }
 
   /** It never restarts. */
@@ -37,7 +37,7 @@ export class HomeRouter {
   }
 
   private change(edit) {
-    const text = () => JSON.stringify([...this.table].map(([port, { holder }]) => [port, holder]));
+    const text = () => JSON.stringify([...this.table].map(([port, { holder, outside }]) => [port, holder, outside]));
     const before = text();
     edit();
     if (text() === before) return this.writes;

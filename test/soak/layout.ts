@@ -7,6 +7,7 @@ export const DEFAULT_HOLD_SECONDS = 60;
 // Small, so that ports change hands all the time, and across the border of two blocks.
 export const RANGE = numbers(20218, 16);
 export const WAN_ADDRESS = '203.0.113.7';
+export const KEPT_PORTS = [80, 443];
 
 /** What takes a port on the first node without a lease: always, or now and then. */
 export const SQUATTERS = {
@@ -45,7 +46,8 @@ export class Layout {
     this.pools = [...new Set(this.nodes.map(({ pool }) => pool))].map((name) => this.rulesOf(name));
   }
 
-  config(reserved) {
+  /** `keeper` is the Service for which the router keeps its own ports. */
+  config(reserved, keeper = undefined) {
     const holdFor = this.holdSeconds === DEFAULT_HOLD_SECONDS ? undefined : `${this.holdSeconds}s`;
     const [first, ...others] = this.pools.map(({ name, addresses, dataPlane }) => ({
       ...{ name, addresses, dataPlane, holdFor },
@@ -53,7 +55,7 @@ export class Layout {
       range: RANGE,
       reserved: [20226, ...reserved],
     }));
-    const router = { namespaces: ['*'], gateway: '192.0.2.1' };
+    const router = { namespaces: ['*'], gateway: '192.0.2.1', keepFor: keeper ? { [keeper]: KEPT_PORTS } : undefined };
     const hostNames = { domain: 'example.org', namespaces: ['*'], ingressService: 'default/ingress' };
     return JSON.stringify({
       defaultClass: this.hasServiceLb ? 'conflicts' : true,

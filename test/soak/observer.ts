@@ -1,6 +1,7 @@
 import { Heirs } from './heirs.js';
 
 import { Returns } from './returns.js';
+import { outsidePortsIn, RouterObserver } from './router-observer.js';
 
 // Judges the history of one pool's ports. It imports nothing of portlease's, so it can't share its mistakes.
 
@@ -43,7 +44,7 @@ function summaryOf(object) {
     assigned: new Map(assigned),
     range: note(object, 'port-range') && `${note(object, 'port-range')} ${note(object, 'same-port')}`,
     ranged: rangesIn(note(object, 'assigned-ranges')),
-    open: entries(object).length === 0 ? [] : isCompanion ? own : (entries(object)[0].ports ?? []).map(key),
+    open: entries(object).length === 0 ? [] : isCompanion ? own : outsidePortsIn(object),
     pin: note(object, 'pin')?.split('=').map(Number),
     prefer: note(object, 'prefer')?.split('=').map(Number),
   };
@@ -73,8 +74,6 @@ export class Observer {
   promised = new Map();
   ownNumbers = new Map();
   lastForwarder = new Map();
-  /** By outside port, the Service for which the router maps it. */
-  mapped = new Map();
   /** The ports that the node's record says may be mapped, and until when. */
   recordedMappings = [];
   published = new Map();
@@ -87,6 +86,7 @@ export class Observer {
     private counts,
   ) {
     this.returns = new Returns(fault, counts);
+    this.router = new RouterObserver(fault, counts);
   }
 
   /** A stored history has no times, so there the latest lease's time stands for `now`. */
@@ -184,11 +184,9 @@ export class Observer {
     const { name } = object.metadata;
     const keep = (map, id, value) => (value ? map.set(id, value) : map.delete(id));
     if (name.startsWith(`portlease-ledger-${this.rules.name}-`)) this.seeBlock(name, data.leases ?? '');
-    else if (name === 'home-router' && this.rules.name === 'default') {
-      const mapped = new Map(JSON.parse(data.table));
-      if (mapped.size > this.mapped.size) this.counts.mappings++;
-      this.mapped = mapped;
-    } else {
+    else if (name === 'home-router' && this.rules.name === 'default') this.router.seeTable(data.table);
+    else {
+      if (name === 'portlease-config') this.router.seeConfig(data['config.yaml']);
       if (name.endsWith('-outside')) {
         keep(this.published, nameOf(object).replace(/-outside$/, ''), data.OUTSIDE_PORT && data);
         this.counts.published++;
@@ -305,8 +303,8 @@ export class Observer {
     }
     for (const [port, owner] of users.forwarded) {
       if ((users.shown.get(port) ?? owner) !== owner) this.fault('shown for another', `${port} leads to ${owner}`);
-      if ((this.mapped.get(port) ?? owner) !== owner)
-        this.fault('open to the Internet', `${port} for ${owner}, mapped for ${this.mapped.get(port)}`);
+      if ((this.router.holderOf(port) ?? owner) !== owner)
+        this.fault('open to the Internet', `${port} for ${owner}, mapped for ${this.router.holderOf(port)}`);
       if ((this.lastForwarder.get(port) ?? owner) !== owner) this.counts.handovers++;
       this.lastForwarder.set(port, owner);
     }
@@ -373,7 +371,8 @@ export class Observer {
     const isUncontested = (port, since) =>
       ![...this.rules.sometimesUsed, ...this.rules.sometimesReserved].includes(numberOf(port)) &&
       !this.preferences.some(
-        ({ owner: other, port: wanted, until = this.version }) => other !== owner && wanted === numberOf(port) && until > since - 200,
+        ({ owner: other, port: wanted, until = this.version }) =>
+          other !== owner && wanted === numberOf(port) && until > since - 200,
       );
     this.returns.check(object, ports, isUncontested);
     this.promised.set(object.metadata.uid, {
@@ -428,6 +427,11 @@ export class Observer {
   /** For the end, once portlease has nothing more to do at the time `now`. */
   checkSettled(now) {
     const all = [...this.services.values()];
+    if (this.rules.name === 'default')
+      this.router.checkSettled(
+        all.filter(({ isCompanion }) => !isCompanion),
+        now,
+      );
     for (const service of all.filter(({ isCompanion }) => !isCompanion)) {
       const { object, owner, own, open, range, ranged } = service;
       const forwarded = all.find((each) => each.isCompanion && each.owner === owner)?.open ?? [];
@@ -440,7 +444,12 @@ export class Observer {
         this.fault('moved range', owner);
       const told = this.published.get(owner)?.OUTSIDE_PORT;
       const mayWaitForRouter = note(object, 'router') && told === undefined;
-      if (note(object, 'publish') && open.length > 0 && !mayWaitForRouter && told !== `${numberOf(open[0])}`)
+      if (
+        note(object, 'publish') &&
+        open.length > 0 &&
+        !mayWaitForRouter &&
+        told !== `${entries(object)[0].ports[0].port}`
+      )
         this.fault('untrue ConfigMap', `${owner} shows ${open} and is told ${told}`);
       // Whether its range could be served is not judged.
       const isOurs =

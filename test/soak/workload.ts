@@ -56,6 +56,9 @@ const PLACEMENTS = [
 ];
 
 export class Workload {
+  /** The Service for which the config keeps the router's ports. */
+  private keeper;
+
   constructor(
     private api,
     private random,
@@ -105,7 +108,7 @@ export class Workload {
   }
 
   mendConfig() {
-    return this.configure(this.layout.config([]));
+    return this.configure(this.layout.config([], this.keeper));
   }
 
   /** One operation. `key` and `verb` say which event a Service's source would send for it. */
@@ -154,7 +157,7 @@ export class Workload {
     return this.random.pick([
       ...Array(2).fill(() => this.squat(squatter)),
       ...Array(2).fill(() => this.api.call('DELETE', path, { body: { gracePeriodSeconds: 0 } })),
-      () => this.configure(this.layout.config([20220])),
+      () => this.configure(this.layout.config([20220], this.keeper)),
       () => this.configure('pools: broken'),
       ...Array(5).fill(() => this.mendConfig()),
     ]);
@@ -186,6 +189,8 @@ export class Workload {
         .catch((error) => (error.code === 404 ? create() : Promise.reject(error)));
     const annotate = (annotation, values) =>
       edit({ annotations: { [`portlease.dev/${annotation}`]: random.pick(values) } });
+    const until = random.pick([new Date(api.clock.now() + random() * 120_000).toISOString(), 'tonight', null, null]);
+    const share = edit({ annotations: { 'portlease.dev/router': 'true', 'portlease.dev/router-until': until } });
     const asLoadBalancer = edit({}, { type: 'LoadBalancer', allocateLoadBalancerNodePorts: false });
     const [range = null, samePort = null] = random.pick(RANGES);
     const ofNames = [
@@ -205,6 +210,7 @@ export class Workload {
       ['update', annotate('pin', PLACEMENTS)],
       ['update', annotate('prefer', PLACEMENTS)],
       ['update', annotate(random.pick(['publish', 'router']), ['true', 'true', null])],
+      ['update', random() < 0.3 ? () => share().then(() => this.keepRouterFor(key)) : share],
       ['delete', edit({}, { type: 'ClusterIP' })],
       ['update', asLoadBalancer],
       ['update', asLoadBalancer],
@@ -215,6 +221,11 @@ export class Workload {
       ['delete', () => this.reapply(key, labels)],
     ]);
     return { key, verb, perform };
+  }
+
+  private keepRouterFor(key) {
+    this.keeper = key;
+    return this.mendConfig();
   }
 
   /** As Helm does when an upgrade renames a Service: the new one first, then the old one goes. */

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { withSettings } from '../../cli/install/config-edit.js';
+import { withSettings } from '../../cli/installation/config-edit.js';
 import { parseConfig } from '../../shared/config/parse.js';
 
 const NAMES = [[['pools', 0, 'hostNames'], { domain: 'local', namespaces: ['*'] }]];

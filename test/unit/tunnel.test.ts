@@ -1,7 +1,11 @@
+import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { parseDestination } from '../../cli/tunnel/host.js';
 import { formatEndpoint, parseEndpoint, parseNodeName, parseSubnet } from '../../cli/tunnel/layout.js';
 import { Mapper } from '../../server/node/router/mapper.js';
 import { withinCapacity } from '../../server/node/router/wanted.js';
+import { portName } from '../../shared/model/ports.js';
+import { mappedCondition, PUBLIC_CONDITION, publicPortsOf } from '../../shared/model/public-condition.js';
 import { plan } from '../../shared/reconcile/plan.js';
 import { InputError } from '../../shared/util/errors.js';
 import { createLog } from '../../shared/util/log.js';
@@ -129,3 +133,98 @@ test.each([
 ])('%o refuses %j', (parse, text) => {
   expect(() => parse(text)).toThrow(InputError);
 });
+
+const SHARED = { 'portlease.dev/router': 'true' };
+
+/** What a Service with these ports asks of the router, where another Service has port 443. */
+function routerPlanOf(name, ports, annotations, keepFor = { 'ns/external': [80, 443] }) {
+  const pools = [{ addresses: [HOST], router: { namespaces: '*', gateway: '192.0.2.1', keepFor } }];
+  const observed = {
+    key: `ns/${name}`,
+    service: stored(name, ports, { annotations }),
+    state: clusterState({ pools, nodes: NODES, reports: BOTH }),
+    forwarders: new Map([['kube-proxy', {}]]),
+  };
+  return plan(observed, ledgerOf(['443 traefik']), NOW).router([HOST]);
+}
+
+test.each([
+  [
+    'the Service that it is kept for',
+    'external',
+    [443],
+    SHARED,
+    [{ port: 20000, protocol: 'TCP', publicPort: 443 }],
+    undefined,
+  ],
+  ['that Service on its own number', 'external', [80], SHARED, [{ port: 80, protocol: 'TCP' }], undefined],
+  ['nobody who does not ask', 'external', [443], {}, undefined, undefined],
+  ['no other Service', 'other', [80, 7000], SHARED, [{ port: 7000, protocol: 'TCP' }], 'router-port-kept'],
+  [
+    'no other port of that Service',
+    'external',
+    [81],
+    { ...SHARED, 'portlease.dev/pin': '81=80' },
+    undefined,
+    'router-port-kept',
+  ],
+])("the router's own port goes to %s", (_, name, ports, annotations, mapped, problem) => {
+  const planned = routerPlanOf(name, ports, annotations);
+  expect([planned.request?.ports, planned.problem?.code]).toEqual([mapped, problem]);
+});
+
+test.each([
+  ['2999-01-01T00:00:00Z', true],
+  [' 2999-01-01t01:00:00.5+01:00 ', true],
+  ['2999-01-01 00:00:00Z', true],
+  ['2001-01-01T00:00:00Z', false],
+  ...[
+    '',
+    '3h',
+    'tomorrow',
+    '2999-01-01',
+    '2999-01-01T00:00:00',
+    '2999-02-31T00:00:00Z',
+    '2999-13-01T00:00:00Z',
+    '32503680000',
+  ].map((text) => [text, false]),
+])('with router-until %j the router is asked: %s', (until, isAsked) => {
+  const { request } = routerPlanOf('game', [7000], { ...SHARED, 'portlease.dev/router-until': until });
+  expect(request !== undefined && request.closesAt > NOW).toBe(isAsked);
+  expect(request !== undefined).toBe(isAsked);
+});
+
+test("a status's condition gives back the ports that were put in it", () => {
+  const routed = fc.record(
+    {
+      port: fc.integer({ min: 20000, max: 20008 }),
+      protocol: fc.constantFrom('TCP', 'UDP'),
+      publicPort: fc.integer({ min: 80, max: 84 }),
+    },
+    { requiredKeys: ['port', 'protocol'], noNullPrototype: true },
+  );
+  const byName = (a, b) => portName(a).localeCompare(portName(b));
+  const property = fc.property(fc.uniqueArray(routed, { selector: portName, minLength: 1 }), (ports) => {
+    const condition = {
+      type: PUBLIC_CONDITION,
+      ...mappedCondition({ host: 'home.example.org', ports, isShown: true }),
+    };
+    const read = publicPortsOf({ status: { conditions: [condition] } });
+    expect([read.host, read.ports.sort(byName)]).toEqual(['home.example.org', ports.sort(byName)]);
+  });
+  fc.assert(property, { seed: 1 });
+});
+
+test.each(['', '-oProxyCommand=id', 'a b', 'a;id', '$(id)', '`id`', "a'b", 'a\nb', 'a%h'])(
+  '%j is no SSH destination',
+  (text) => {
+    expect(() => parseDestination(text)).toThrow(InputError);
+  },
+);
+
+test.each(['vps', 'root@vps.example.org', 'ssh://me@[2001:db8::1]:2222', 'me@corp@vps'])(
+  '%j is an SSH destination',
+  (text) => {
+    expect(parseDestination(text)).toBe(text);
+  },
+);

@@ -24,6 +24,9 @@ labels:
 {{- $workload := fromYaml $text -}}
 {{- $container := first $workload.spec.template.spec.containers -}}
 {{- $_ := set $workload.metadata "namespace" $root.Release.Namespace -}}
+{{- /* So that install --from-helm can tell whether the user chose the image. */ -}}
+{{- $byDefault := ternary $container.image "none" (eq $container.image (include "portlease.image" $root)) -}}
+{{- $_ := set $workload.metadata "annotations" (dict "portlease.dev/default-image" $byDefault) -}}
 {{- $_ := set $container "image" (include "portlease.image" $root) -}}
 {{- $_ := set $container "imagePullPolicy" $root.Values.image.pullPolicy -}}
 {{- /* OpenShift and MicroShift give each namespace its own range of user ids, and refuse any other. */ -}}

@@ -2,13 +2,13 @@ import { networkInterfaces } from 'node:os';
 import type { MappingFailure } from '../../../shared/model/announcement-problem.js';
 import { slotOf } from '../../../shared/model/lease.js';
 import type { Mapping } from '../../../shared/model/mapping.js';
-import { MAPPING_SLACK_MS, mayExist } from '../../../shared/model/mapping.js';
+import { MAPPING_SLACK_MS, mayExist, publicSideOf } from '../../../shared/model/mapping.js';
 import { portName } from '../../../shared/model/ports.js';
 import type { RouterRequest } from '../../../shared/records/router-request.js';
 import type { Log } from '../../../shared/util/log.js';
 import { LONGEST_SECONDS, RouterError, unlessRouterError } from './router.js';
 import { Routers } from './routers.js';
-import { mappingsFor, withinCapacity } from './wanted.js';
+import { mappingsFor, withinCapacity, withoutRivals } from './wanted.js';
 
 /** Short, since a port whose node is down goes to no other Service until then. Many routers grant no less. */
 const LIFETIME_SECONDS = 120;
@@ -51,7 +51,9 @@ export class Mapper {
   async step(requests: RouterRequest[], recorded: Mapping[]): Promise<void> {
     const { cluster } = this;
     const known = new Map(recorded.map((mapping) => [identityOf(mapping), mapping]));
-    const local = requests.filter(({ address }) => this.hasAddress(address));
+    const local = requests.filter(
+      ({ address, closesAt = Number.POSITIVE_INFINITY }) => cluster.now() < closesAt && this.hasAddress(address),
+    );
     const { wanted, turnedAway } = withinCapacity(
       local.map((request) => mappingsFor(request).map((mapping) => known.get(identityOf(mapping)) ?? mapping)),
     );
@@ -65,10 +67,10 @@ export class Mapper {
     for (const id of this.schedule.keys()) if (!ids.has(id)) this.schedule.delete(id);
 
     await this.checkEpochs(wanted);
-    // Deleting the earlier mapping of a port would delete the new one.
-    const blocked = new Set(left.map((mapping) => `${mapping.gateway} ${portName(mapping)}`));
-    const due = wanted.filter(
-      (mapping) => this.isDue(mapping) && !blocked.has(`${mapping.gateway} ${portName(mapping)}`),
+    const existing = all.filter((mapping) => mayExist(mapping, cluster.now()));
+    const due = withoutRivals(
+      wanted.filter((mapping) => this.isDue(mapping)),
+      existing,
     );
     const before = new Map((await this.reachable(due)).map((mapping) => [mapping, mapping.until]));
     for (const mapping of before.keys())
@@ -135,7 +137,8 @@ export class Mapper {
       const seconds = Math.min(granted.seconds, LONGEST_SECONDS);
       if (seconds > LIFETIME_SECONDS) mapping.seconds = seconds;
       this.cover(mapping, seconds * 1000);
-      if (granted.port === mapping.port && granted.seconds <= LONGEST_SECONDS) {
+      const isAsAsked = granted.port === publicSideOf(mapping).port;
+      if (isAsAsked && granted.seconds <= LONGEST_SECONDS) {
         if (!mapping.wanAddress) this.log.info(fieldsOf(mapping), 'port mapped');
         Object.assign(mapping, { wanAddress: granted.wanAddress, failure: undefined });
         const grantedAt = this.cluster.now();
@@ -143,11 +146,11 @@ export class Mapper {
         return;
       }
       // A router refuses to delete only a forward that was set up by hand.
-      const isTooLong = granted.port === mapping.port && via !== 'UPnP';
+      const isTooLong = isAsAsked && via !== 'UPnP';
       if (isTooLong) await this.routers.use(mapping, via, (router) => router.unmap(mapping)).catch(asFixedForward);
       if (isTooLong) mapping.until = 0;
       else await this.unmap(mapping);
-      this.settle(mapping, { code: granted.port === mapping.port ? 'permanent-only' : 'other-port' });
+      this.settle(mapping, { code: isAsAsked ? 'permanent-only' : 'other-port' });
     } catch (error) {
       if (!(error instanceof RouterError)) throw error;
       // Only the answer may have been lost.
@@ -209,7 +212,7 @@ function isLocalAddress(address: string): boolean {
 }
 
 function identityOf(mapping: Mapping): string {
-  return `${slotOf(mapping)} ${mapping.holder} ${mapping.address} ${mapping.gateway}`;
+  return `${slotOf(mapping)} ${mapping.holder} ${mapping.address} ${mapping.gateway} ${mapping.publicPort}`;
 }
 
 function fieldsOf(mapping: Mapping): object {

@@ -1,4 +1,4 @@
-import type { Port } from '../../../shared/model/ports.js';
+import type { RoutedPort } from '../../../shared/model/mapping.js';
 import type { Discover, Granted, Link } from './router.js';
 import { RouterError } from './router.js';
 import { askGateway, PATIENCE } from './udp.js';
@@ -8,11 +8,11 @@ const REPLY = 0x80;
 const NETWORK_FAILURE = 3;
 const ADDRESS_REQUEST = Buffer.from([0, 0]);
 
-export function natPmpMapRequest({ port, protocol }: Port, seconds: number): Buffer {
+export function natPmpMapRequest({ port, protocol, publicPort = port }: RoutedPort, seconds: number): Buffer {
   const message = Buffer.alloc(12);
   message.writeUInt8(protocol === 'TCP' ? 2 : 1, 1);
   message.writeUInt16BE(port, 4);
-  message.writeUInt16BE(seconds > 0 ? port : 0, 6);
+  message.writeUInt16BE(seconds > 0 ? publicPort : 0, 6);
   message.writeUInt32BE(seconds, 8);
   return message;
 }
@@ -44,7 +44,7 @@ export function askWanAddress(link: Link): Promise<{ result: number; wanAddress:
 
 export const discoverNatPmp: Discover = async (link) => {
   const wanAddress = async (): Promise<string> => successful(await askWanAddress(link)).wanAddress;
-  const ask = async (port: Port, seconds: number): Promise<Omit<Granted, 'wanAddress'>> => {
+  const ask = async (port: RoutedPort, seconds: number): Promise<Omit<Granted, 'wanAddress'>> => {
     const message = natPmpMapRequest(port, seconds);
     return successful(
       await askGateway(link, message, PATIENCE.change, (datagram) => parseNatPmpReply(datagram, message)),

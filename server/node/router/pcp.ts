@@ -21,12 +21,16 @@ function header(opcode: number, seconds: number, address: string): Buffer {
   return Buffer.concat([start, IPV4_PREFIX, Buffer.from(address.split('.').map(Number))]);
 }
 
-export function pcpMapRequest({ port, protocol, nonce }: MapRequest, seconds: number, address: string): Buffer {
+export function pcpMapRequest(
+  { port, protocol, nonce, publicPort = port }: MapRequest,
+  seconds: number,
+  address: string,
+): Buffer {
   const message = Buffer.concat([header(MAP, seconds, address)], MAP_BYTES);
   message.write(nonce, 24, 12, 'hex');
   message.writeUInt8(protocol === 'TCP' ? 6 : 17, 36);
   message.writeUInt16BE(port, 40);
-  message.writeUInt16BE(seconds > 0 ? port : 0, 42);
+  message.writeUInt16BE(seconds > 0 ? publicPort : 0, 42);
   IPV4_PREFIX.copy(message, 44);
   return message;
 }

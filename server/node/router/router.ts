@@ -1,5 +1,5 @@
 import type { MappingFailure } from '../../../shared/model/announcement-problem.js';
-import type { Port } from '../../../shared/model/ports.js';
+import type { RoutedPort } from '../../../shared/model/mapping.js';
 
 /** A router that grants more than this counts as one whose mappings never expire. */
 export const LONGEST_SECONDS = 86_400;
@@ -10,7 +10,7 @@ export interface Link {
   address: string;
 }
 
-export interface MapRequest extends Port {
+export interface MapRequest extends RoutedPort {
   /** PCP lets only the holder of this secret change a mapping. 12 bytes in hex. */
   nonce: string;
 }
@@ -21,7 +21,7 @@ export interface Granted {
   wanAddress: string;
 }
 
-/** One protocol's way to have the router forward a WAN port to the same port of the link's address. */
+/** One protocol's way to have the router forward a WAN port to a port of the link's address. */
 export interface Router {
   map(request: MapRequest, seconds: number): Promise<Granted>;
   /** Returns only if the router no longer has portlease's mapping. */
@@ -29,7 +29,7 @@ export interface Router {
   /** For how many seconds the router has kept its mappings. `sample` is one that it should have. */
   epoch(sample: MapRequest): Promise<number>;
   /** Whether another program has a mapping of this WAN port. Only UPnP can tell. */
-  isTaken?(port: Port): Promise<boolean>;
+  isTaken?(port: RoutedPort): Promise<boolean>;
 }
 
 /** Finds out whether the router speaks a protocol. It changes nothing there. */

@@ -1,5 +1,4 @@
-import type { Mapping } from '../../../shared/model/mapping.js';
-import type { Port } from '../../../shared/model/ports.js';
+import type { Mapping, RoutedPort } from '../../../shared/model/mapping.js';
 import { discoverNatPmp } from './nat-pmp.js';
 import { discoverPcp } from './pcp.js';
 import type { Discover, Link, Router } from './router.js';
@@ -47,7 +46,7 @@ export class Routers {
   }
 
   /** PCP and NAT-PMP would replace another program's mapping to the same address and port, so UPnP is asked first. */
-  async isTaken(mapping: Link & Port): Promise<boolean> {
+  async isTaken(mapping: Link & RoutedPort): Promise<boolean> {
     const known = this.found.get(idOf(mapping, 'UPnP'));
     if (known && 'silentAt' in known && Date.now() - known.silentAt < NO_UPNP_MS) return false;
     return (

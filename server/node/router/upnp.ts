@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import type { IncomingMessage } from 'node:http';
 import { request } from 'node:http';
-import type { Port } from '../../../shared/model/ports.js';
+import type { RoutedPort } from '../../../shared/model/mapping.js';
 import type { Discover, Granted, Link, Router } from './router.js';
 import { LONGEST_SECONDS, RouterError, unlessRouterError } from './router.js';
 import { exchange, PATIENCE } from './udp.js';
@@ -59,7 +59,7 @@ class UpnpRouter implements Router {
     return address;
   }
 
-  async map(port: Port, seconds: number): Promise<Granted> {
+  async map(port: RoutedPort, seconds: number): Promise<Granted> {
     // UPnP would overwrite another mapping to the same host.
     if (await this.isTaken(port)) throw new RouterError({ code: 'taken' });
     const wanAddress = await this.wanAddress();
@@ -76,30 +76,32 @@ class UpnpRouter implements Router {
     const granted = /^\d+$/.test(left) ? Number(left) : seconds;
     // Old miniupnpd reports 0 for a timed mapping. Another router may mean that it ignored the lifetime.
     const ifZero = this.isMiniupnpd ? seconds : LONGEST_SECONDS;
-    return { port: port.port, wanAddress, seconds: granted || ifZero };
+    return { port: port.publicPort ?? port.port, wanAddress, seconds: granted || ifZero };
   }
 
   /** UPnP has no epoch, but it tells whether a mapping is still there. */
-  async epoch(sample: Port): Promise<number> {
-    return this.isOurs(await this.entry(sample)) ? Number.POSITIVE_INFINITY : 0;
+  async epoch(sample: RoutedPort): Promise<number> {
+    return this.isOurs(await this.entry(sample), sample) ? Number.POSITIVE_INFINITY : 0;
   }
 
-  async isTaken(port: Port): Promise<boolean> {
+  async isTaken(port: RoutedPort): Promise<boolean> {
     const entry = await this.entry(port);
-    return entry.size > 0 && !this.isOurs(entry);
+    return entry.size > 0 && !this.isOurs(entry, port);
   }
 
-  async unmap(port: Port): Promise<void> {
-    if (this.isOurs(await this.entry(port))) await this.call('DeletePortMapping', entryKey(port));
+  async unmap(port: RoutedPort): Promise<void> {
+    if (this.isOurs(await this.entry(port), port)) await this.call('DeletePortMapping', entryKey(port));
   }
 
-  private entry(port: Port): Promise<Map<string, string>> {
+  private entry(port: RoutedPort): Promise<Map<string, string>> {
     return this.call('GetSpecificPortMappingEntry', entryKey(port));
   }
 
-  private isOurs(entry: Map<string, string>): boolean {
+  private isOurs(entry: Map<string, string>, { port }: RoutedPort): boolean {
     return (
-      entry.get('NewPortMappingDescription') === DESCRIPTION && entry.get('NewInternalClient') === this.link.address
+      entry.get('NewPortMappingDescription') === DESCRIPTION &&
+      entry.get('NewInternalClient') === this.link.address &&
+      entry.get('NewInternalPort') === `${port}`
     );
   }
 
@@ -119,8 +121,8 @@ class UpnpRouter implements Router {
   }
 }
 
-function entryKey({ port, protocol }: Port): Record<string, string | number> {
-  return { NewRemoteHost: '', NewExternalPort: port, NewProtocol: protocol };
+function entryKey({ port, protocol, publicPort = port }: RoutedPort): Record<string, string | number> {
+  return { NewRemoteHost: '', NewExternalPort: publicPort, NewProtocol: protocol };
 }
 
 export const discoverUpnp: Discover = async (link) => {

@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import type { Mapping } from '../../../shared/model/mapping.js';
-import { MAX_MAPPED_PER_ROUTER } from '../../../shared/model/mapping.js';
+import { MAX_MAPPED_PER_ROUTER, publicSideOf } from '../../../shared/model/mapping.js';
+import { portName } from '../../../shared/model/ports.js';
 import type { RouterRequest } from '../../../shared/records/router-request.js';
 import { defaultGateway } from './gateway.js';
 
@@ -40,4 +41,22 @@ export function withinCapacity(requests: Mapping[][]): { wanted: Mapping[]; turn
   // In the order of the requests, so that the record does not change for nothing.
   const admitted = new Set(wanted);
   return { wanted: requests.flat().filter((mapping) => admitted.has(mapping)), turnedAway };
+}
+
+/**
+ * Those of `due` that share neither their public port nor their outside port with an existing mapping or an earlier one.
+ * A router knows a mapping by one of the two, so making or deleting either would replace or delete the other.
+ */
+export function withoutRivals(due: Mapping[], existing: Mapping[]): Mapping[] {
+  const holders = new Map<string, Mapping>();
+  const claim = (mapping: Mapping): boolean => {
+    const places = [`from ${portName(publicSideOf(mapping))}`, `to ${portName(mapping)}`].map(
+      (place) => `${mapping.gateway} ${place}`,
+    );
+    if (places.some((place) => (holders.get(place) ?? mapping) !== mapping)) return false;
+    for (const place of places) holders.set(place, mapping);
+    return true;
+  };
+  for (const mapping of existing) claim(mapping);
+  return due.filter(claim);
 }

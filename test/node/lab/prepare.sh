@@ -27,9 +27,16 @@ unpack_package() {
 
 source "$lab/../../../scripts/conda-forge.sh"
 need_packages containerd runc containernetworking-plugins busybox-static iptables nftables conntrack iproute2 openssl curl procps \
-  redis-tools transmission-cli wireguard-tools wireguard-go
+  redis-tools transmission-cli
 unpack_package miniupnpd-nftables
 export MINIUPNPD=$unpacked/usr/sbin/miniupnpd
+
+# For the tunnel's hosts.
+need_debian_root() {
+  need_packages debootstrap systemd-container openssh-client
+  export DEBIAN_ROOT=${XDG_CACHE_HOME:-$HOME/.cache}/portlease/debian-12
+  "$lab/debian-root.sh" "$DEBIAN_ROOT"
+}
 
 [ -x "${KUBEBUILDER_ASSETS:-}/kubelet" ] ||
   KUBEBUILDER_ASSETS=$(from_conda_forge whole-node-1.34 etcd kubernetes-{server,node,client}=1.34 kubernetes-helm)

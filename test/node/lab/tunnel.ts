@@ -1,7 +1,8 @@
-import { copyFileSync, existsSync } from 'node:fs';
-import { dirname, join } from 'node:path';
-import { expect, onTestFinished } from 'vitest';
-import { succeed } from '../../support/processes.js';
+import { existsSync, readdirSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect } from 'vitest';
+import { PORTLEASE, succeed } from '../../support/processes.js';
+import { copyTo, onHost } from './hosts.js';
 import { inNamespace } from './lab.js';
 
 // The client host is the home's NAT. Beyond it are a VPS and a visitor, joined by a host that stands for the Internet.
@@ -42,28 +43,50 @@ export async function buildInternet() {
   );
 }
 
-/** Runs `portlease tunnel`, and gives `wg-quick` for each host's file. Each end that is up goes down with the test. */
-export async function writeTunnel(k, endpoint = VPS) {
+/** Sets the tunnel up from the files of `portlease tunnel --out`, by the steps of the program that wrote them. */
+export async function installFromFiles(k, hosts, { endpoint = VPS, program = PORTLEASE } = {}) {
   const out = join(process.env.LAB_DIR, 'tunnel');
-  const written = await k.cli(`tunnel --endpoint ${endpoint} --out ${out}`);
-  expect(written.code, written.stderr).toBe(0);
-  const hosts = k.file('hosts', `${VPS} vps.example.org\n`);
-  // wireguard-go keeps all interfaces' sockets in one folder, so their names must differ.
-  const nameOn = (host) => `wg-${host}.${process.pid % 10_000}`;
-  const up = new Set();
-  const wgQuick = async (host, verb) => {
-    const file = join(process.env.LAB_DIR, `${nameOn(host)}.conf`);
-    if (verb === 'up') copyFileSync(join(out, host === 'vps' ? 'vps.conf' : `node-${host}.conf`), file);
-    const log = `${file}.log`;
-    await shellOn(
-      host,
-      `mount --bind ${hosts} /etc/hosts; PATH=$PATH:${dirname(process.env.MINIUPNPD)} wg-quick ${verb} ${file} >${log} 2>&1 || { cat ${log}; exit 1; }`,
-    );
-    if (verb === 'up') up.add(host);
-    else up.delete(host);
+  rmSync(out, { recursive: true, force: true });
+  await succeed([process.execPath, program, 'tunnel', '--endpoint', endpoint, '--out', out], { env: k.env });
+  const install = async (host) => {
+    const file = join(out, host === 'vps' ? 'vps.conf' : `node-${host}.conf`);
+    if (!existsSync(join(out, 'scripts'))) {
+      const packages = `wireguard-tools nftables ${host === 'vps' ? 'miniupnpd-nftables' : ''}`;
+      await onHost(host, `DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends ${packages}`);
+      await copyTo(host, file, '/etc/wireguard/portlease.conf');
+      return onHost(host, 'systemctl enable --now wg-quick@portlease');
+    }
+    for (const name of readdirSync(join(out, 'scripts')))
+      await copyTo(host, join(out, 'scripts', name), `scripts/${name}`);
+    await copyTo(host, file, 'host.conf');
+    // As an editor on Windows would leave it.
+    return onHost(host, `sed -i 's/$/\\r/; 1s/^/\\xef\\xbb\\xbf/' host.conf; bash scripts/setup.sh install host.conf`);
   };
-  onTestFinished(() => Promise.all([...up].map((host) => wgQuick(host, 'down'))));
-  return { wgQuick, nameOn };
+  await Promise.all(hosts.map(install));
+}
+
+/** A visitor who stays connected, or for UDP keeps calling from one port. `heard()` counts the answers so far. */
+export function startVisit(k, port, protocol = 'TCP') {
+  const socket =
+    protocol === 'UDP'
+      ? `const s = require('dgram').createSocket('udp4'), call = () => s.send('hello', ${port}, '${VPS}')`
+      : `const s = require('net').connect(${port}, '${VPS}'), call = () => s.write('hello')`;
+  const script = `${socket}; const hear = () => process.stdout.write('.');
+    s.on('data', hear).on('message', hear).on('error', () => {}); setInterval(call, 100)`;
+  const visitor = k.start(inNamespace('visitor', process.execPath, '-e', script));
+  const heard = () => visitor.stdout.length;
+  const isHeardWithin = async (ms) => {
+    const before = heard();
+    await new Promise((resolve) => setTimeout(resolve, ms));
+    return heard() > before;
+  };
+  return {
+    heard,
+    goesOn: (timeout = 5000) =>
+      expect.poll(() => isHeardWithin(300), { message: `${port}/${protocol}`, timeout }).toBe(true),
+    isCutOff: (timeout = 15_000) =>
+      expect.poll(() => isHeardWithin(1500), { message: `${port}/${protocol}`, timeout }).toBe(false),
+  };
 }
 
 /** The words of whoever answers a client on this host: its name, its host and the client that it sees. */

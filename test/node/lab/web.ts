@@ -7,7 +7,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import multicastDns from 'multicast-dns';
 import { onTestFinished } from 'vitest';
 import { selfSigned } from '../../../server/certificate.js';
-import { installTraefikClass, traefikService } from '../../support/ingress.js';
+import { applyForTest, installTraefikClass, traefikService } from '../../support/ingress.js';
 import { assigned, service } from '../../support/services.js';
 import { CLIENT, NODE } from './lab.js';
 
@@ -16,17 +16,23 @@ export async function startTraefik(k, annotations = undefined, moreFlags = []) {
   await installTraefikClass(k);
   await k.kubectl('-n kube-system create serviceaccount traefik');
   await k.kubectl('create clusterrolebinding traefik --clusterrole=cluster-admin --serviceaccount=kube-system:traefik');
+  await deployTraefik(k, 'traefik', ['--providers.kubernetesCRD', ...moreFlags]);
+  await k.create(traefikService(annotations));
+  await k.showsOn('kube-system/traefik', [NODE]);
+  if (assigned(await k.get('kube-system/traefik'))) await k.shows('kube-system/traefik', [80, 443]);
+}
+
+async function deployTraefik(k, name, moreFlags) {
   const flags = [
     '--global.checkNewVersion=false',
     '--entryPoints.web.address=:8000',
     '--entryPoints.websecure.address=:8443',
     '--entryPoints.websecure.http.tls=true',
     '--providers.providersThrottleDuration=200ms',
-    '--providers.kubernetesCRD',
-    '--providers.kubernetesIngress.ingressEndpoint.publishedService=kube-system/traefik',
+    `--providers.kubernetesIngress.ingressEndpoint.publishedService=kube-system/${name}`,
   ];
   // The program is 260 MB, which is too much to put in an image for each lab.
-  await k.deploy('traefik', {
+  await k.deploy(name, {
     namespace: 'kube-system',
     port: 8000,
     command: ['/traefik', ...flags, ...moreFlags],
@@ -34,10 +40,25 @@ export async function startTraefik(k, annotations = undefined, moreFlags = []) {
     volumes: [{ name: 'program', hostPath: { path: process.env.TRAEFIK } }],
     volumeMounts: [{ name: 'program', mountPath: '/traefik', readOnly: true }],
   });
-  onTestFinished(() => k.kubectl('-n kube-system delete deployment traefik'));
-  await k.create(traefikService(annotations));
-  await k.showsOn('kube-system/traefik', [NODE]);
-  if (assigned(await k.get('kube-system/traefik'))) await k.shows('kube-system/traefik', [80, 443]);
+  onTestFinished(() => k.kubectl(`-n kube-system delete deployment ${name}`));
+}
+
+/** A second Traefik beside that one, for the IngressClass `external`. Its Service is `kube-system/external`. */
+export async function startPublicTraefik(k) {
+  const labels = { 'app.kubernetes.io/name': 'traefik', 'app.kubernetes.io/instance': 'external' };
+  await applyForTest(k, {
+    apiVersion: 'networking.k8s.io/v1',
+    kind: 'IngressClass',
+    metadata: { name: 'external', labels },
+    spec: { controller: 'traefik.io/ingress-controller' },
+  });
+  await deployTraefik(k, 'external', ['--providers.kubernetesIngress.ingressClass=external']);
+  const { metadata, spec, ...rest } = traefikService();
+  await k.create({
+    ...rest,
+    metadata: { ...metadata, name: 'external', labels },
+    spec: { ...spec, selector: { app: 'external' } },
+  });
 }
 
 /** An app that answers HTTP and HTTPS with its name. Returns its Service as a chart would have it, and its certificate. */

@@ -7,7 +7,7 @@ import { pathOf } from '../../shared/kube/paths.js';
 import type { Parts } from '../../shared/portlease.js';
 import { InputError } from '../../shared/util/errors.js';
 
-/** A field of the config, and its new value. */
+/** A field of the config, and its new value. With no value it is removed. */
 export type Setting = [path: FieldPath, value: unknown];
 
 /** The config with these settings, and with all else as it was, comments included. */
@@ -27,7 +27,8 @@ export function withSettings(text: string, settings: Setting[]): string {
         const shared = path.slice(0, depth).reduce((part, step) => part?.[step], document.toJS());
         document.setIn(path.slice(0, depth), document.createNode(shared ?? {}));
       }
-    document.setIn(path, typeof value === 'object' ? document.createNode(value, { flow: true }) : value);
+    if (value === undefined) document.deleteIn(path);
+    else document.setIn(path, typeof value === 'object' ? document.createNode(value, { flow: true }) : value);
     isChanged = true;
   }
   if (!isChanged) return text;

@@ -1,0 +1,179 @@
+import { expect, onTestFinished, test } from 'vitest';
+import { pathOf } from '../../shared/kube/paths.js';
+import { createLog } from '../../shared/util/log.js';
+import { HomeRouter, runMapper } from '../soak/home-router.js';
+import { WAN_ADDRESS } from '../soak/layout.js';
+import { NAMESPACE } from '../support/client.js';
+import { applyForTest, installTraefikClass, routeOf, traefikService } from '../support/ingress.js';
+import { PORTLEASE, run } from '../support/processes.js';
+import { assigned, ingress, portsOf, service } from '../support/services.js';
+import { ADDRESS, onePool, withCluster } from '../support/test-cluster.js';
+
+let k;
+withCluster((cluster) => {
+  k = cluster;
+});
+
+const ROUTED = { 'portlease.dev/router': 'true' };
+const annotationsOf = async (name) => (await k.get(name)).metadata.annotations;
+
+/** A replica, and the node's real mapper before a router that sends no packet. Gives that router's public ports. */
+async function start(router = {}) {
+  await k.node('node', [ADDRESS]);
+  const replica = await k.run(
+    onePool({ router: { namespaces: ['default', 'kube-system'], gateway: '192.0.2.1', ...router } }),
+  );
+  await k.api.create(pathOf('ConfigMap', NAMESPACE), { metadata: { name: 'home-router' }, data: { table: '[]' } });
+  const model = new HomeRouter(k.api);
+  const node = new AbortController();
+  const mapping = runMapper(k.api, (call) => call(model), createLog('silent'), node.signal);
+  const stop = () => Promise.all([node.abort(), mapping]);
+  const table = async () =>
+    JSON.parse((await k.api.get(pathOf('ConfigMap', NAMESPACE, 'home-router'))).data.table).map(String);
+  // Before the cluster is emptied.
+  k.processes.push({ stop, stderr: '' });
+  return { replica, table };
+}
+
+test('share needs only the right to edit the Service, asks about several ports, and writes them out', async () => {
+  const { table } = await start();
+  await k.create(
+    service('game', [
+      { name: 'game', port: 2456, protocol: 'UDP' },
+      { name: 'admin', port: 8080, protocol: 'TCP' },
+    ]),
+  );
+  await k.served('game');
+  const rbac = { apiVersion: 'rbac.authorization.k8s.io/v1', metadata: { name: 'host', namespace: 'default' } };
+  await applyForTest(
+    k,
+    { apiVersion: 'v1', kind: 'ServiceAccount', metadata: rbac.metadata },
+    {
+      ...rbac,
+      kind: 'Role',
+      rules: [{ apiGroups: [''], resources: ['services'], resourceNames: ['game'], verbs: ['get', 'patch'] }],
+    },
+    {
+      ...rbac,
+      kind: 'RoleBinding',
+      roleRef: { kind: 'Role', name: 'host' },
+      subjects: [{ kind: 'ServiceAccount', name: 'host' }],
+    },
+  );
+  const { status } = await k.api.create(`${pathOf('ServiceAccount', 'default', 'host')}/token`, { spec: {} });
+  const env = { KUBECONFIG: k.kubeconfigFor(k.plane.port, status.token) };
+  const share = (args, input = undefined) =>
+    run([process.execPath, PORTLEASE, 'share', 'default/game', ...args.split(' ')], { env, input });
+
+  expect(await share('--for 3h', 'n\n')).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/2456\/UDP +game\n +8080\/TCP +admin/),
+  });
+  for (const [args, cause] of [
+    ['--ports nope', '"nope"'],
+    ['--ports=', 'names no port'],
+    ['--for soon', 'is not a duration'],
+    ['--for 0', 'is not from 1s'],
+  ])
+    expect(await share(args)).toMatchObject({ code: 1, stderr: expect.stringContaining(cause) });
+  expect(await annotationsOf('game')).not.toHaveProperty(['portlease.dev/router']);
+
+  const shared = JSON.parse((await share('--for 3h --ports game -o json')).stdout);
+  expect(shared.endpoints).toEqual([`${WAN_ADDRESS}:2456/UDP`]);
+  expect(Date.parse(shared.until) - Date.now()).toBeCloseTo(3 * 3_600_000, -5);
+  expect(await annotationsOf('game')).toMatchObject({
+    'portlease.dev/router': '2456/UDP',
+    'portlease.dev/router-until': shared.until,
+  });
+  expect(await k.cliJson('list --public')).toMatchObject([{ name: 'game', port: 2456, until: expect.any(String) }]);
+
+  expect(await share('-n default', 'y\n')).toMatchObject({ code: 0, stdout: expect.stringContaining('until you run') });
+  expect(await annotationsOf('game')).toMatchObject({ 'portlease.dev/router': '2456/UDP,8080/TCP' });
+  expect(await annotationsOf('game')).not.toHaveProperty(['portlease.dev/router-until']);
+  expect(await share('--stop')).toMatchObject({ code: 0 });
+  await expect.poll(table).toEqual([]);
+  expect((await k.get('game')).status.conditions).toBeUndefined();
+});
+
+test('a share that the pool does not allow says why, and leaves nothing that could open later', async () => {
+  await start({ namespaces: ['games'] });
+  await k.create(service('game'));
+  await k.served('game');
+  expect(await k.cli('share game')).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/not shared.*router.namespaces/),
+  });
+  expect(await annotationsOf('game')).not.toHaveProperty(['portlease.dev/router']);
+});
+
+test('a port closes on time with the replicas and without them, and a time that cannot be read opens nothing', async () => {
+  const { replica, table } = await start();
+  const odd = await k.create(
+    service('odd', [7000], { annotations: { ...ROUTED, 'portlease.dev/router-until': '21:40' } }),
+  );
+  expect(odd.warnings).toContain('so no port is mapped');
+  await k.create(service('game', [7100]));
+  await k.served('game');
+  for (const stopsReplica of [false, true]) {
+    expect(await k.cli('share game --for 6s')).toMatchObject({ code: 0 });
+    expect(await table()).toEqual(['7100/TCP,default/game,7100/TCP']);
+    if (stopsReplica) await replica.stop();
+    await expect.poll(table, { timeout: 12_000 }).toEqual([]);
+    if (!stopsReplica) await k.showsOn('game', [ADDRESS]);
+  }
+});
+
+test('each request that makes a port public gets a warning and an Event that name it', async () => {
+  await start();
+  const created = await k.create(service('game', [25565], { annotations: ROUTED }));
+  expect(created.warnings).toContain('the Internet gets to reach 25565/TCP');
+  await k.showsOn('game', [WAN_ADDRESS]);
+  const patch = (body) => k.kubectl(`patch service game --type=merge -p ${JSON.stringify(body)}`);
+  expect((await patch({ spec: { ports: portsOf([25565, 25575]) } })).stderr).toContain(
+    'the Internet gets to reach 25575/TCP:',
+  );
+  await k.told('game', /PortPublic: the Internet gets to reach 25575\/TCP:/);
+  expect((await patch({ spec: { sessionAffinity: 'ClientIP' } })).stderr).toBe('');
+  await patch({ metadata: { annotations: { 'portlease.dev/router-until': '2001-01-01T00:00:00Z' } } });
+  expect((await patch({ metadata: { annotations: { 'portlease.dev/router-until': null } } })).stderr).toContain(
+    '25565/TCP, 25575/TCP',
+  );
+});
+
+test("a controller gets the router's 80 and 443 and keeps its own ports at home, even if the ledger is lost", async () => {
+  const { table } = await start({ keepFor: { 'kube-system/traefik': [80, 443] } });
+  await installTraefikClass(k);
+  await applyForTest(k, routeOf('Ingress', 'default/blog', 'blog.example.org', 'blog'));
+  await k.create(service('private', [80, 443], { annotations: ROUTED }));
+  await k.told(
+    'private',
+    /80\/TCP is not mapped, since router.keepFor keeps that public port for kube-system\/traefik/,
+  );
+  const { warnings } = await k.create(traefikService({ ...ROUTED, 'portlease.dev/publish': 'true' }));
+  expect(warnings).toContain('through this controller the Internet gets to reach blog.example.org');
+  await k.shows('kube-system/traefik', [80, 443]);
+  await k.showsOn('kube-system/traefik', [WAN_ADDRESS]);
+  expect(await table()).toEqual(['80/TCP,kube-system/traefik,20000/TCP', '443/TCP,kube-system/traefik,20001/TCP']);
+  const published = async () => (await k.api.get(pathOf('ConfigMap', 'kube-system', 'traefik-outside')))?.data;
+  onTestFinished(() => k.api.delete(pathOf('ConfigMap', 'kube-system', 'traefik-outside')));
+  await expect.poll(published).toMatchObject({ OUTSIDE_HOST: WAN_ADDRESS, OUTSIDE_PORT_443: '443' });
+  const listed = (await k.cli('list')).stdout;
+  expect([
+    listed.includes(`${ADDRESS}:20001`),
+    listed.includes(`${WAN_ADDRESS}:443`),
+    listed.includes(`${WAN_ADDRESS}:20001`),
+  ]).toEqual([true, true, false]);
+
+  const read = () =>
+    Promise.all(
+      ['private', 'kube-system/traefik'].map((name) => k.get(name).then((each) => [assigned(each), ingress(each)])),
+    );
+  const before = await read();
+  await k.kubectl(`-n ${NAMESPACE} delete configmaps -l portlease.dev/ledger`);
+  await k.cli('repair');
+  expect([await read(), await k.forwarded('private'), await k.forwarded('kube-system/traefik')]).toEqual([
+    before,
+    [80, 443],
+    [20000, 20001],
+  ]);
+});

@@ -1,0 +1,63 @@
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, onTestFinished } from 'vitest';
+import { shellWord } from '../../../cli/io/output.js';
+import { Running, run, succeed } from '../../support/processes.js';
+
+// Debian with a real systemd, sshd and sudo, on the lab's VPS and nodes. A node's shares the kubelet's network.
+
+const { LAB_DIR, LAB_NAME, DEBIAN_ROOT } = process.env;
+const SSH = join(LAB_DIR, 'ssh');
+const DESTINATIONS = { vps: 'vps', node: '192.0.2.10', node2: '192.0.2.11' };
+
+/** The user's SSH config and key. ssh finds its config through /etc/passwd, so a script on the PATH names this one. */
+async function configureSsh() {
+  if (existsSync(SSH)) return;
+  mkdirSync(SSH);
+  await succeed(['ssh-keygen', '-qt', 'ed25519', '-N', '', '-f', `${SSH}/key`]);
+  writeFileSync(
+    `${SSH}/config`,
+    `Host vps\n  HostName 192.0.3.10\nHost *\n  User root\n  IdentityFile ${SSH}/key\n  IdentityAgent none\n  BatchMode yes
+  StrictHostKeyChecking no\n  UserKnownHostsFile /dev/null\n  LogLevel ERROR\n`,
+  );
+  writeFileSync(`${SSH}/ssh`, `#!/bin/sh\nexec /usr/bin/ssh -F ${SSH}/config "$@"\n`, { mode: 0o755 });
+  process.env.PATH = `${SSH}:${process.env.PATH}`;
+}
+
+const ssh = (host, script) => ['ssh', DESTINATIONS[host], `bash -ec ${shellWord(script)}`];
+
+/** Runs a script there as root, and gives its output. */
+export const onHost = (host, script, input = undefined) => succeed(ssh(host, script), { input });
+
+export const awaitBoot = (host) =>
+  expect
+    .poll(async () => (await run(ssh(host, 'systemctl is-system-running'))).stdout, { timeout: 90_000, interval: 500 })
+    .toMatch(/running|degraded/);
+
+/** Each is new, and shuts down when the test ends. */
+export async function bootHosts(...hosts) {
+  await configureSsh();
+  for (const host of hosts) {
+    const boot = [join(import.meta.dirname, 'boot.sh'), DEBIAN_ROOT, join(LAB_DIR, `debian-${host}`)];
+    const running = new Running(['unshare', '--mount', ...boot, `${LAB_NAME}-${host}`, `${SSH}/key.pub`]);
+    onTestFinished(async ({ task }) => {
+      if (task.result?.state === 'fail')
+        console.error(host, (await run(ssh(host, 'journalctl -u portlease-tunnel -n 30'))).stdout, running.stderr);
+      await running.stop('SIGTERM');
+    }, 120_000);
+  }
+  await Promise.all(hosts.map(awaitBoot));
+}
+
+export async function reboot(host) {
+  await onHost(
+    host,
+    'touch /run/before-reboot; systemd-run --quiet --on-active=0.2 --timer-property=AccuracySec=1ms systemctl reboot',
+  );
+  await expect
+    .poll(async () => (await run(ssh(host, '! test -e /run/before-reboot'))).code, { timeout: 90_000, interval: 500 })
+    .toBe(0);
+}
+
+export const copyTo = (host, file, target) =>
+  onHost(host, `mkdir -p $(dirname ${target}); cat >${target}`, readFileSync(file));

@@ -1,0 +1,64 @@
+import { KEPT_PORTS, WAN_ADDRESS } from './layout.js';
+
+// The observer's checks of the router's public ports. Like it, this imports nothing of portlease's.
+
+const key = ({ port, protocol }) => `${port}/${protocol}`;
+
+/** The outside ports of a status, which lists the router's own numbers where its condition says so. */
+export function outsidePortsIn({ status }) {
+  const { reason, message } = status.conditions?.find(({ type }) => type === 'portlease.dev/Public') ?? {};
+  const renumbered = reason === 'Mapped' ? [...message.matchAll(/(\d+)\/(\w+) to (\d+)/g)] : [];
+  const outside = new Map(renumbered.map(([, port, protocol, to]) => [`${port}/${protocol}`, `${to}/${protocol}`]));
+  return (status.loadBalancer.ingress[0].ports ?? []).map(key).map((port) => outside.get(port) ?? port);
+}
+
+export class RouterObserver {
+  /** By public port: the Service, and the outside port that it leads to. */
+  table = new Map();
+  keeper;
+
+  constructor(
+    private fault,
+    private counts,
+  ) {}
+
+  seeTable(text) {
+    const table = new Map(JSON.parse(text).map(([port, holder, outside]) => [port, { holder, outside }]));
+    if (table.size > this.table.size) this.counts.mappings++;
+    for (const [port, { holder, outside }] of table) {
+      const before = this.table.get(port);
+      if (!before && port !== outside) this.counts.keptMappings++;
+      if (before && before.holder !== holder)
+        this.fault('two on one public port', `${port} of ${before.holder} went to ${holder}`);
+    }
+    this.table = table;
+  }
+
+  seeConfig(text) {
+    this.keeper = /"keepFor":\{"([^"]+)"/.exec(text)?.[1];
+  }
+
+  /** The Service for which the router forwards to this outside port. */
+  holderOf(outside) {
+    for (const entry of this.table.values()) if (entry.outside === outside) return entry.holder;
+  }
+
+  /** `services` are the pool's, once portlease has nothing more to do at the time `now`. */
+  checkSettled(services, now) {
+    for (const [port, { holder }] of this.table) {
+      if (this.keeper && KEPT_PORTS.includes(Number.parseInt(port, 10)) && holder !== this.keeper)
+        this.fault('kept port mapped for another', `${port} for ${holder}`);
+    }
+    for (const { object, owner, open } of services) {
+      const { 'portlease.dev/router': asks, 'portlease.dev/router-until': until } = object.metadata.annotations ?? {};
+      const isOver = until !== undefined && !(Date.parse(until) > now);
+      if (asks && isOver) this.counts.timedOut++;
+      if ((!asks || isOver) && [...this.table.values()].some(({ holder }) => holder === owner))
+        this.fault('public past its time', owner);
+      const [entry] = object.status?.loadBalancer?.ingress ?? [];
+      const leadsTo = entry?.ip === WAN_ADDRESS && entry.ports.map((port) => this.table.get(key(port))?.outside);
+      if (leadsTo && `${leadsTo}` !== `${open}`)
+        this.fault('untrue public ports', `${owner} gets ${leadsTo}, not ${open}`);
+    }
+  }
+}
