@@ -4,7 +4,7 @@ kind: Service
 metadata:
   name: minecraft
   annotations:
-    portlease.dev/router: "true"
+    portlease.dev/router: game
     portlease.dev/srv: game=_minecraft._tcp.mc.example.org
 spec:
   type: LoadBalancer

@@ -24,8 +24,8 @@ export function statusPorts(service: Service): Port[] {
 /** Gives the outside port for one that its status lists. The two differ where it shows a port that the router keeps for it. */
 export function outsidePortIn(service: Service): (shown: Port) => Port {
   const mapped = publicPortsOf(service);
-  const outside = mapped?.isShown && new Map(mapped.ports.map((each) => [portName(publicSideOf(each)), each.port]));
-  return ({ port, protocol }) => ({ port: (outside && outside.get(portName({ port, protocol }))) || port, protocol });
+  const outside = new Map(mapped?.isShown ? mapped.ports.map((each) => [portName(publicSideOf(each)), each.port]) : []);
+  return ({ port, protocol }) => ({ port: outside.get(portName({ port, protocol })) ?? port, protocol });
 }
 
 /** The ports on which its status's addresses answer. Another load balancer serves those of the spec, whatever it lists. */

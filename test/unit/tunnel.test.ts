@@ -159,7 +159,7 @@ test.each([
   ],
   ['that Service on its own number', 'external', [80], SHARED, [{ port: 80, protocol: 'TCP' }], undefined],
   ['nobody who does not ask', 'external', [443], {}, undefined, undefined],
-  ['no other Service', 'other', [80, 7000], SHARED, [{ port: 7000, protocol: 'TCP' }], 'router-port-kept'],
+  ['no other Service', 'other', [80, 90], SHARED, [{ port: 90, protocol: 'TCP' }], 'router-port-kept'],
   [
     'no other port of that Service',
     'external',
@@ -177,7 +177,7 @@ test.each([
   ['2999-01-01T00:00:00Z', true],
   [' 2999-01-01t01:00:00.5+01:00 ', true],
   ['2999-01-01 00:00:00Z', true],
-  ['2001-01-01T00:00:00Z', false],
+  ['1970-01-01T00:00:00Z', false],
   ...[
     '',
     '3h',
