@@ -33,6 +33,7 @@ const UNCONDITIONAL_PUT =
 const UNLEASED = /^(forwarded|shown) without its lease/;
 
 // The search begins at a seed that is known to show it, and goes on in case a change of the code has moved it.
+// The last entry, if there is one, fixes parts of the cluster that the seed would draw.
 test.each([
   [
     "the ledger's version check",
@@ -77,13 +78,61 @@ test.each([
     [['shared/kube/api.ts', '...patch.metadata, ...preconditions(seen)', '...patch.metadata']],
   ],
   [
-    "the two checks of the router's mappings",
-    22,
+    "the wait for a router's mapping before its lease is freed",
+    1,
+    /^freed while mapped/,
+    [['shared/reconcile/leases.ts', 'until[index] === undefined', 'true']],
+  ],
+  [
+    "the check of the nodes' mappings, for a ledger that has lost a lease",
+    1,
     /^open to the Internet/,
+    [['shared/allocator/ports-in-use.ts', 'if (mappedFor)', 'if (false)']],
+    { dataPlane: 'kube-proxy', holdSeconds: 0 },
+  ],
+  [
+    "the node's rule of one mapping for each public port",
+    1,
+    /^two on one public port/,
+    [['server/node/router/wanted.ts', 'return due.filter(claim);', 'return due;']],
+    { dataPlane: 'kube-proxy' },
+  ],
+  [
+    'the end of a request to the router',
+    1,
+    /^public past its time/,
     [
-      ['shared/reconcile/leases.ts', 'until[index] === undefined', 'true'],
-      ['shared/allocator/ports-in-use.ts', 'if (mappedFor)', 'if (false)'],
+      ['shared/annotations/announcements.ts', 'now < routerUntil ?', 'true ?'],
+      ['server/node/router/mapper.ts', 'cluster.now() < closesAt &&', ''],
     ],
+    { dataPlane: 'kube-proxy' },
+  ],
+  [
+    'the claim of a name before it is routed',
+    1,
+    /^name (routed|shown) twice/,
+    [['shared/names/record.ts', 'owners.every((entry) => entry.holder === holder)', 'true']],
+    { hasIngress: true, dataPlane: 'kube-proxy' },
+  ],
+  [
+    'the end of a name when source ranges are added',
+    1,
+    /^leaked route/,
+    [['shared/names/choose.ts', 'if (sourceRangesOf(service).length > 0)', 'if (false)']],
+    { hasIngress: true, dataPlane: 'kube-proxy' },
+  ],
+  [
+    "the hold of a freed port for its last holder's namespace",
+    1,
+    /^taken under holdFor/,
+    [['shared/allocator/turn.ts', 'if (last && now < until)', 'if (false)']],
+    { holdSeconds: 20 },
+  ],
+  [
+    'the record of the port that a Service waits for, by which it is woken',
+    1,
+    /^left (waiting|unserved)/,
+    [['shared/reconcile/outcome.ts', 'waitsFor: awaitedIn(plan),', 'waitsFor: [],']],
   ],
   [
     'the rank of a shown port over its lease',
@@ -115,14 +164,14 @@ test.each([
       ],
     ],
   ],
-])('the simulation fails without %s', async (_, firstSeed, expected, edits) => {
+])('the simulation fails without %s', async (_, firstSeed, expected, edits, layout = {}) => {
   const simulate = await simulationWithout(edits);
   for (const seed of numbers(firstSeed, 150)) {
-    const { violations } = await simulate(seed, 500);
+    const { violations } = await simulate(seed, 500, { layout });
     expect(violations.join()).not.toContain('crash');
     if (!violations.some((violation) => expected.test(violation))) continue;
     // With the check in place, the same seed passes.
-    return expect((await unchanged(seed, 500)).violations).toEqual([]);
+    return expect((await unchanged(seed, 500, { layout })).violations).toEqual([]);
   }
   expect.fail('no seed showed it');
 });

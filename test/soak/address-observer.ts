@@ -46,10 +46,11 @@ export class AddressObserver {
     const answering = this.layout.nodes
       .filter(({ name }) => !this.notReady.has(name) && (!isLocal || podNodes.includes(name)))
       .flatMap((node) => node.addresses.filter((ip) => usable.includes(ip)));
-    if (answering.length === 0) return;
+    // A Service that asks for the router is forwarded as under `Local`, so with no ready pod it answers nowhere.
+    const asksRouter = object.metadata.annotations['portlease.dev/router'];
+    if (answering.length === 0 || (asksRouter && podNodes.length === 0)) return;
     if (answering.length < usable.length) this.counts.narrowed++;
-    // A Service that asks for the router is shown by rules of its own.
-    const isWhole = object.metadata.annotations['portlease.dev/router'] || answering.length === shown.length;
+    const isWhole = asksRouter || answering.length === shown.length;
     if (!isWhole || shown.some((ip) => !answering.includes(ip)))
       this.fault('untrue addresses', `${nameOf(object)} shows ${shown} and answers on ${answering}`);
   }

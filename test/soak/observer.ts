@@ -221,6 +221,8 @@ export class Observer {
       const isTaken =
         last?.state === 'remembered' && isOpenIn(lease) && namespaceOf(last.holder) !== namespaceOf(holder);
       if (isTaken && state === 'bound') this.counts.takenAfterHold++;
+      const isFreed = state === 'remembered' && last?.state === 'releasing' && !this.isPuttingBack;
+      if (isFreed && this.router.holderOf(port) === holder) this.fault('freed while mapped', `${port} of ${holder}`);
       const isRestored = this.isPuttingBack || this.forgotten.get(port) === holder;
       if (isTaken && !isRestored && lease.time < last.time + this.rules.holdMs)
         this.fault('taken under holdFor', `${port} of ${last.holder} by ${holder}`);

@@ -16,6 +16,15 @@ const FEATURES = [
   'named',
   'namesInStatus',
   'movedRanges',
+  'changedPool',
+  'shownIPv6',
+  'narrowed',
+  'copiedEndpoints',
+  'forgottenNames',
+  'servedBesideServiceLb',
+  'leftToServiceLb',
+  'keptMappings',
+  'timedOut',
 ];
 
 test('the promises hold through simulated operations under faults, and every feature is used', async () => {
@@ -28,6 +37,11 @@ test('the promises hold through simulated operations under faults, and every fea
   }
   expect(unused).toEqual([]);
 }, 300_000);
+
+test.each(['svclb', 'proxy', 'status-only'])('they hold under the data plane %s too', async (dataPlane) => {
+  const result = await simulate(1, 300, { layout: { dataPlane, hasServiceLb: false } });
+  expect([result.violations, result.shown > 0]).toEqual([[], true]);
+});
 
 test('the same seed gives the same history, and another seed another', async () => {
   const digests = [];
