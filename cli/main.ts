@@ -332,4 +332,19 @@ program
     onCluster(async (cluster, options: never) => (await import('./install/uninstall.js')).uninstall(cluster, options)),
   );
 
+/** For `--help`: what a user is doing, with the common commands first. */
+const GROUPS = {
+  'Setting up:': ['install', 'doctor', 'uninstall'],
+  'Finding a Service, and why it does not answer:': ['list', 'probe', 'explain', 'pools'],
+  'Opening a Service to the Internet:': ['share', 'tunnel'],
+  'Trying a change, and mending:': ['plan', 'repair', 'dev'],
+  "What portlease's own pods run:": ['serve', 'node', 'agent'],
+  'Other:': ['key'],
+};
+const order = Object.values(GROUPS).flat();
+(program.commands as Command[]).sort((a, b) => order.indexOf(a.name()) - order.indexOf(b.name()));
+for (const [heading, names] of Object.entries(GROUPS))
+  for (const command of program.commands) if (names.includes(command.name())) command.helpGroup(heading);
+program.commandsGroup('Other:').helpCommand(true);
+
 void run(program);

@@ -45,7 +45,7 @@ export function openAddresses(service: Service, pool: Pool, state: AddressState,
 /**
  * The addresses and host names for a Service's status, given the addresses that it is forwarded on. `podNodes` are the
  * nodes with a ready pod, if traffic reaches only a pod on the node that it arrives at. The rules are in
- * docs/addresses.md.
+ * docs/reference/addresses.md.
  */
 export function shownAddresses(
   service: Service,

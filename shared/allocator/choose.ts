@@ -18,7 +18,7 @@ import { besideItsNeighbours, besideItsSibling, earlierPorts, heldPorts, ownNumb
 /** Places some of the ports that are still open, or refuses the whole claim. */
 type Rule = (placing: Placing) => Refusal | undefined;
 
-/** "How a port is chosen" in docs/configuration.md, in the same order. */
+/** "How a port is chosen" in docs/reference/configuration.md, in the same order. */
 const RULES: Rule[] = [
   pinnedPorts,
   preferredPorts,

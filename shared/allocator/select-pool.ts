@@ -62,7 +62,7 @@ export function poolByAddress(
   return pool && (pool.name === current || admits(pool, service, state)) ? pool : undefined;
 }
 
-/** The pool that the Service should be in. The rules are in docs/configuration.md. */
+/** The pool that the Service should be in. The rules are in docs/reference/configuration.md. */
 export function selectPool(
   service: Service,
   current: string | undefined,

@@ -10,7 +10,7 @@ import { entriesIn, MAX_MENTIONS, PortList } from './port-list.js';
 import type { PortRange } from './port-range.js';
 import { allPortsOf, portsIn, rangesOf } from './port-range.js';
 
-/** The outside port that `pin` or `prefer` gives each port, by its `portName`. The syntax is in docs/annotations.md. */
+/** The outside port that `pin` or `prefer` gives each port, by its `portName`. The syntax is in docs/reference/annotations.md. */
 export function parsePins(text: string, ports: NamedPort[], annotation: string = PIN): Map<string, number> | Refusal {
   const pins = new Map<string, number>();
   const taken = new Set<string>();

@@ -30,7 +30,7 @@ export interface Naming {
 
 export const NO_NAME: Naming = { problems: [] };
 
-/** Names a Service by the ports that it was granted. Pure. The rules are in docs/host-names.md. */
+/** Names a Service by the ports that it was granted. Pure. The rules are in docs/reference/name-rules.md. */
 export function chooseHostName(
   service: Service,
   { pool, grants }: Pick<Decision, 'pool' | 'grants'>,

@@ -106,7 +106,7 @@ export class Reconciler {
     await mapLimited(holders, (holder) => this.reconcile(holder, options).catch(ignoring(400, 403, 422)));
   };
 
-  /** The order of these five steps makes it safe to stall or die at any line. docs/architecture.md has the argument. */
+  /** The order of these five steps makes it safe to stall or die at any line. docs/internals/architecture.md has the argument. */
   private async attempt(key: ServiceKey, memory: Memory, options: ReconcileOptions): Promise<Done | Retry> {
     const { clients } = this;
 

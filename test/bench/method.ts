@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ROOT, succeed } from '../support/processes.js';
 
-const RESULTS = join(ROOT, 'docs/benchmark.json');
+const RESULTS = join(ROOT, 'docs/internals/benchmark.json');
 const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 5);
 
 let turn;

@@ -1,8 +1,8 @@
-// Turns docs/benchmark.json into the table of docs/performance.md.
+// Turns docs/internals/benchmark.json into the table of docs/internals/performance.md.
 import { readFileSync, writeFileSync } from 'node:fs';
 import { ROWS } from './rows.mjs';
 
-const results = JSON.parse(readFileSync('docs/benchmark.json', 'utf8'));
+const results = JSON.parse(readFileSync('docs/internals/benchmark.json', 'utf8'));
 const rows = ROWS.filter(([id]) => results[id]).map(([id, measure, unit, against]) => {
   const { ours, reference, ratio, spread } = results[id];
   const amount = (value) => `${value.toLocaleString('en')}${unit}`;
@@ -19,5 +19,5 @@ const widths = head.map((_, column) => Math.max(...[head, ...rows].map((cells) =
 const table = [head, widths.map((width) => '-'.repeat(width)), ...rows].map(
   (cells) => `| ${cells.map((cell, column) => cell.padEnd(widths[column])).join(' | ')} |\n`,
 );
-const page = readFileSync('docs/performance.md', 'utf8');
-writeFileSync('docs/performance.md', page.replace(/^\| Measure.*\n(\|.*\n)*/m, table.join('')));
+const page = readFileSync('docs/internals/performance.md', 'utf8');
+writeFileSync('docs/internals/performance.md', page.replace(/^\| Measure.*\n(\|.*\n)*/m, table.join('')));

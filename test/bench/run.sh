@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# npm run bench [-- [--against COMMIT] [PART...]]. It rewrites the table of docs/performance.md.
+# npm run bench [-- [--against COMMIT] [PART...]]. It rewrites the table of docs/internals/performance.md.
 set -euo pipefail
 parts=(admission latency fairness blocking proxy scale per-service kernel idle first-byte tunnel)
 source "$(dirname "$0")/../node/lab/prepare.sh"

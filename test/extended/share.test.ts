@@ -56,7 +56,7 @@ test('share needs only the right to edit the Service, asks about several ports, 
     {
       ...rbac,
       kind: 'RoleBinding',
-      roleRef: { kind: 'Role', name: 'host' },
+      roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind: 'Role', name: 'host' },
       subjects: [{ kind: 'ServiceAccount', name: 'host' }],
     },
   );

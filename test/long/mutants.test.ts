@@ -91,10 +91,10 @@ test.each([
     { dataPlane: 'kube-proxy', holdSeconds: 0 },
   ],
   [
-    "the node's rule of one mapping for each public port",
+    "the rule that keeps other Services off the router's kept ports",
     1,
-    /^two on one public port/,
-    [['server/node/router/wanted.ts', 'return due.filter(claim);', 'return due;']],
+    /^kept port mapped for another/,
+    [['shared/announce/router-plan.ts', 'asked.filter((port) => !keeperOf(port, key, decision))', 'asked']],
     { dataPlane: 'kube-proxy' },
   ],
   [

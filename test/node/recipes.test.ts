@@ -142,7 +142,7 @@ async function webApp() {
 test('the recipes work after an install, with the config that the docs give', async () => {
   await Promise.all([installDnsCrd(k), installTraefikClass(k), restartRouter(k, 'PCP')]);
   expect(await k.cli('install')).toMatchObject({ code: 0 });
-  await k.configure(/```yaml\n(pools:[\s\S]*?)```/.exec(readFileSync(`${ROOT}/docs/recipes.md`, 'utf8'))[1]);
+  await k.configure(/```yaml\n(pools:[\s\S]*?)```/.exec(readFileSync(`${ROOT}/docs/guides/recipes.md`, 'utf8'))[1]);
   await sleep(2100);
   await Promise.all([redisCluster(), torrentClients(), gitServer(), gameServer(), webApp()]);
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# npm run test:node [-- VITEST_ARGUMENTS]. With arguments it runs once, in PROXY_MODE, and on two nodes if NODES=2.
+# npm run test:node [-- --long | VITEST_ARGUMENTS]. With arguments it runs once, in PROXY_MODE, and on two nodes if NODES=2.
 set -euo pipefail
 source "$(dirname "$0")/lab/prepare.sh"
 need_debian_root
@@ -30,10 +30,15 @@ suite() {
   NODES=$2 in_lab "$1" node_modules/.bin/vitest run --project "${projects[$2]}" --no-file-parallelism "${@:3}"
 }
 
-if [ $# -gt 0 ]; then
+if [ "$*" = --long ]; then
+  # What .ci/run has no time for.
+  suite iptables 1 node/{agent,getting-started,hand-over,install,monitoring,rootlesskit,svclb}.test
+  suite nftables 1 node/{every-plane,recipes,used-ports}.test
+  suite iptables 2 tunnel-faults
+elif [ $# -gt 0 ]; then
   suite "${PROXY_MODE:-iptables}" "${NODES:-1}" "$@"
 else
-  suite iptables 1 --exclude '**/{router,recipes}.test.ts'
-  suite nftables 1 every-plane kube-proxy used-ports router recipes
-  suite iptables 2
+  suite iptables 1 --exclude '**/{agent,getting-started,hand-over,install,monitoring,rootlesskit,svclb,router,recipes}.test.ts'
+  suite nftables 1 node/{kube-proxy,router}.test
+  suite iptables 2 --exclude '**/tunnel-faults.test.ts'
 fi

@@ -121,7 +121,7 @@ test("the proxy behind one-to-one NAT shows its node's ExternalIP", async () => 
 
 test("a floating address keeps answering when keepalived moves it, by the docs' recipe", async () => {
   const floating = '192.0.2.50';
-  const recipe = /```\n(vrrp_instance[\s\S]*?)```/.exec(readFileSync(`${ROOT}/docs/addresses.md`, 'utf8'))[1];
+  const recipe = /```\n(vrrp_instance[\s\S]*?)```/.exec(readFileSync(`${ROOT}/docs/guides/networks.md`, 'utf8'))[1];
   const keepalived = (node, priority) => {
     const config = k.file(`keepalived-${node}.conf`, recipe.replace(/priority \d+/, `priority ${priority}`));
     const files = ['pid', 'vrrp_pid'].map((flag) => `--${flag}=${config}.${flag}`);

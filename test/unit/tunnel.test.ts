@@ -93,6 +93,42 @@ test('a mapping is renewed at half its lifetime, and at once after the router re
   expect(asked).toEqual([0, 60, 75, 135]);
 });
 
+test('a public port that two Services ask for at once goes to the second only after the first has let it go', async () => {
+  let recorded = [];
+  const calls = [];
+  const router = {
+    map: async ({ holder }, seconds) => ({
+      port: 443,
+      seconds,
+      wanAddress: '203.0.113.7',
+      _: calls.push(`map ${holder}`),
+    }),
+    unmap: async ({ holder }) => void calls.push(`unmap ${holder}`),
+    epoch: async () => Number.POSITIVE_INFINITY,
+  };
+  const cluster = {
+    now: () => NOW,
+    stillBound: async (mappings) => mappings,
+    async save(mappings) {
+      recorded = mappings;
+    },
+  };
+  const routers = { discover: async () => 'PCP', isTaken: async () => false, use: (_link, _via, call) => call(router) };
+  const mapper = new Mapper(cluster, createLog('error'), routers, () => true);
+  const [old, next] = [
+    ['old', { port: 443 }],
+    ['next', { port: 20001, publicPort: 443 }],
+  ].map(([holder, port]) => ({
+    holder,
+    pool: 'default',
+    gateway: GATEWAY,
+    address: HOST,
+    ports: [{ ...port, protocol: 'TCP' }],
+  }));
+  for (const requests of [[old, next], [next, old], [next]]) await mapper.step(requests, recorded);
+  expect(calls).toEqual(['map old', 'unmap old', 'map next']);
+});
+
 test.each([
   ['VPS.Example.org.', 'vps.example.org:51899'],
   [' 203.0.113.7:443 ', '203.0.113.7:443'],

@@ -17,7 +17,7 @@ async function configureSsh() {
   await succeed(['ssh-keygen', '-qt', 'ed25519', '-N', '', '-f', `${SSH}/key`]);
   writeFileSync(
     `${SSH}/config`,
-    `Host vps\n  HostName 192.0.3.10\nHost *\n  User root\n  IdentityFile ${SSH}/key\n  IdentityAgent none\n  BatchMode yes
+    `Host vps vps.example.org\n  HostName 192.0.3.10\nHost *\n  User root\n  IdentityFile ${SSH}/key\n  IdentityAgent none\n  BatchMode yes
   StrictHostKeyChecking no\n  UserKnownHostsFile /dev/null\n  LogLevel ERROR\n`,
   );
   writeFileSync(`${SSH}/ssh`, `#!/bin/sh\nexec /usr/bin/ssh -F ${SSH}/config "$@"\n`, { mode: 0o755 });

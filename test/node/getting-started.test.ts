@@ -1,0 +1,56 @@
+import { readFileSync } from 'node:fs';
+import { expect, onTestFinished, test } from 'vitest';
+import { ROOT } from '../support/processes.js';
+import { bootHosts } from './lab/hosts.js';
+import { NODE, withInstallableLab } from './lab/lab.js';
+import { ServiceLb } from './lab/servicelb.js';
+import { answersVisitor, buildInternet } from './lab/tunnel.js';
+import { page, startTraefik } from './lab/web.js';
+
+const k = withInstallableLab();
+
+/** Each command of the page's console blocks, with the lines that it is shown to print. */
+const STEPS = [
+  ...readFileSync(`${ROOT}/docs/getting-started.md`, 'utf8').matchAll(/^\$ (.*)\n((?:(?!\$ |```).*\n)*)/gm),
+].map(([, command, output]) => ({ command, lines: output.split('\n').filter(Boolean) }));
+
+/** Without what differs between two clusters: numbers, the node's name, and the width of columns. */
+const shapeOf = (text) =>
+  text
+    .replace(/pi-1/g, 'node')
+    .replace(/until .*\d\d:\d\d/, 'until N')
+    .replace(/\d+/g, 'N')
+    .replace(/ +/g, ' ');
+
+test('the commands of "Getting started" lead from a stock k3s to a named app and a shared game', async () => {
+  const serviceLb = new ServiceLb(k);
+  await Promise.all([serviceLb.start(), buildInternet()]);
+  onTestFinished(() => k.kubectl('delete deployments wiki minecraft'));
+  try {
+    await Promise.all([startTraefik(k), bootHosts('vps', 'node')]);
+    for (const { command, lines } of STEPS) {
+      const [, program, args] = /^(\w+) (.*)/.exec(command);
+      let result;
+      if (program === 'kubectl') result = await k.kubectl(args.replace('examples/', `${ROOT}/examples/`));
+      else if (args === 'install --replace') {
+        const replacing = k.atTerminal(args);
+        await replacing.says(/Go ahead/);
+        replacing.type('y\r');
+        await replacing.says(/Waiting for k3s ServiceLB to stop/);
+        await serviceLb.disable();
+        result = { code: await replacing.ended, stdout: replacing.stdout, stderr: '' };
+      } else result = await k.cli(args);
+
+      const printed = result.stdout + result.stderr;
+      expect(result.code, `${command}\n${printed}`).toBe(0);
+      for (const line of lines) expect(shapeOf(printed), command).toContain(shapeOf(line));
+      if (args.includes('wiki.yaml')) await k.kubectl('rollout status deployment/wiki');
+      // The lab can't pull the game's image.
+      if (args.includes('minecraft.yaml')) await k.deploy('minecraft', { port: 25565 });
+    }
+    expect(await page(NODE, 'wiki.local')).toBe('hello from the wiki');
+    await answersVisitor('minecraft', 25565);
+  } finally {
+    await serviceLb.removeTraces();
+  }
+});
