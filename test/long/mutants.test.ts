@@ -108,10 +108,13 @@ test.each([
     { dataPlane: 'kube-proxy' },
   ],
   [
-    'the claim of a name before it is routed',
+    "the checks that a name is no other Service's",
     1,
     /^name (routed|shown) twice/,
-    [['shared/names/record.ts', 'owners.every((entry) => entry.holder === holder)', 'true']],
+    [
+      ['shared/names/pick.ts', "if (holder) return { code: 'name-taken', name, holder };", 'if (holder) return undefined;'],
+      ['shared/names/record.ts', 'owners.every((entry) => entry.holder === holder)', 'true'],
+    ],
     { hasIngress: true, dataPlane: 'kube-proxy' },
   ],
   [
@@ -129,10 +132,10 @@ test.each([
     { holdSeconds: 20 },
   ],
   [
-    'the record of the port that a Service waits for, by which it is woken',
+    'the rule that a waiting Service steps aside only in a ring',
     1,
-    /^left (waiting|unserved)/,
-    [['shared/reconcile/outcome.ts', 'waitsFor: awaitedIn(plan),', 'waitsFor: [],']],
+    /^moved/,
+    [['shared/model/waiters.ts', 'if (!closes) continue;', 'if (!closes) return true;']],
   ],
   [
     'the rank of a shown port over its lease',

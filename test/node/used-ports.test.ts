@@ -37,7 +37,7 @@ test('sshd, a UDP daemon and a hostPort pod answer throughout, while Services th
   await k.create(exposing('a', [8096], {}, 'early-media'));
   await k.create(exposing('home', [8123]));
 
-  const installed = await k.cli('install');
+  const installed = await k.cli('install --verbose');
   expect(installed.code, installed.stdout + installed.stderr).toBe(0);
   expect(installed.stdout).toContain('portlease node reports from each Ready node');
   const { warnings } = await k.create(exposing('b', [2222, '5353/UDP', 8096], {}, 'late'));

@@ -103,6 +103,7 @@ class Simulation {
     if (this.layout.dataPlane === 'proxy') this.agent = this.startAgent();
     void this.expireMappings();
     await workload.startIngress().catch((error) => this.expect(error));
+    const twins = random() < 0.25 && workload.outliveTwin().catch((error) => this.expect(error));
     const thinkMs = random.pick([100, 500, 3000]);
     let left = 0;
     const user = async () => {
@@ -131,7 +132,9 @@ class Simulation {
     const rest = work(operations * 0.5);
     await scheduler.sleep(random() * thinkMs);
     await Promise.all([this.putBack(backup), rest]);
+    if (random() < 0.25) await workload.shareAll().catch((error) => this.expect(error));
     await workload.mendConfig();
+    await twins;
     for (const fault in this.faults) this.faults[fault] = 0;
     this.quietFrom = scheduler.now + 60_000;
     await (this.agent || random() < 0.5 ? this.endByItself() : this.endWithSweeps());

@@ -46,9 +46,9 @@ export class AddressObserver {
     const answering = this.layout.nodes
       .filter(({ name }) => !this.notReady.has(name) && (!isLocal || podNodes.includes(name)))
       .flatMap((node) => node.addresses.filter((ip) => usable.includes(ip)));
-    // A Service that asks for the router is forwarded as under `Local`, so with no ready pod it answers nowhere.
+    // A Service that asks for the router is forwarded as under `Local`, so it answers only where it has a pod.
     const asksRouter = object.metadata.annotations['portlease.dev/router'];
-    if (answering.length === 0 || (asksRouter && podNodes.length === 0)) return;
+    if (answering.length === 0 || (asksRouter && podNodes.every((name) => this.notReady.has(name)))) return;
     if (answering.length < usable.length) this.counts.narrowed++;
     const isWhole = asksRouter || answering.length === shown.length;
     if (!isWhole || shown.some((ip) => !answering.includes(ip)))

@@ -376,7 +376,7 @@ export class Observer {
         ({ owner: other, port: wanted, until = this.version }) =>
           other !== owner && wanted === numberOf(port) && until > since - 200,
       );
-    this.returns.check(object, ports, isUncontested);
+    this.returns.check(object, ports, isUncontested, due);
     this.promised.set(object.metadata.uid, {
       wishes,
       ports,

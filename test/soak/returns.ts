@@ -31,7 +31,8 @@ export class Returns {
         this.left.delete(name);
   }
 
-  check(object, promised, isUncontested) {
+  /** `inherited` are the ports of a deleted Service that it replaces, each as its own port and the outside one. */
+  check(object, promised, isUncontested, inherited) {
     const name = nameOf(object);
     const { ports, version } = this.left.get(name) ?? {};
     if (!ports || promised.size < ports.size) return;
@@ -42,6 +43,6 @@ export class Returns {
     );
     if (shifts.size > 1) this.counts.returnedApart++;
     for (const [port, outside] of ports)
-      if (promised.get(port) !== outside) this.fault('not given back', `${port} of ${name} had ${outside}`);
+      if (promised.get(port) !== outside && !inherited.some((each) => `${each}` === `${port},${promised.get(port)}`)) this.fault('not given back', `${port} of ${name} had ${outside}`);
   }
 }

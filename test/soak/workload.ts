@@ -40,6 +40,8 @@ const RANGES = [
   [],
 ];
 const FAMILIES = [{}, { ipFamilies: ['IPv6'] }, { ipFamilies: ['IPv4', 'IPv6'], ipFamilyPolicy: 'RequireDualStack' }];
+/** One of each family, since a family with none would be closed. */
+const SOURCE_RANGES = ['192.0.2.0/24', '2001:db8::/32'];
 const PLACEMENTS = [
   '80=80',
   '80=8080',
@@ -195,7 +197,7 @@ export class Workload {
     const [range = null, samePort = null] = random.pick(RANGES);
     const ofNames = [
       ['update', annotate('host', ['photos', 'photos', 's1', 'false', null, null])],
-      ['update', edit({}, { loadBalancerSourceRanges: random.pick([['192.0.2.0/24'], null, null]) })],
+      ['update', edit({}, { loadBalancerSourceRanges: random.pick([SOURCE_RANGES, null, null]) })],
     ];
     const [verb, perform] = random.pick([
       ...(this.layout.hasIngress ? ofNames : []),
@@ -217,10 +219,21 @@ export class Workload {
       ['delete', () => api.delete(path)],
       ['delete', () => api.delete(path).then(create)],
       ['delete', () => this.rename(key, labels)],
-      ['add', () => this.copy(key, labels, { loadBalancerSourceRanges: random.pick([['192.0.2.0/24'], undefined]) })],
+      ['add', () => this.copy(key, labels, { loadBalancerSourceRanges: random.pick([SOURCE_RANGES, undefined]) })],
       ['delete', () => this.reapply(key, labels)],
     ]);
     return { key, verb, perform };
+  }
+
+  /** Every Service asks for the router, whose own ports are kept for one of them. */
+  async shareAll() {
+    const body = { metadata: { annotations: { 'portlease.dev/router': 'true' } } };
+    for (const key of KEYS)
+      await this.api
+        .call('PATCH', pathOf('Service', ...key.split('/')), { body, contentType: MERGE_PATCH, query: { fieldManager: 'user' } })
+        .catch(ignoring(403, 404));
+    await delay(this.api.clock, this.random() * 5000);
+    await this.keepRouterFor(this.random.pick(KEYS));
   }
 
   private keepRouterFor(key) {
@@ -252,6 +265,17 @@ export class Workload {
       ...changes,
     });
     return this.api.create(pathOf('Service', namespace), renamed, { attempts: 1 });
+  }
+
+  /** Two Services for the same pods live side by side for six minutes, and then the older goes. */
+  async outliveTwin() {
+    const options = { labels: { replica: '0' }, selector: { app: 'twins' }, allocateLoadBalancerNodePorts: false };
+    for (const name of ['older-twin', 'younger-twin']) {
+      await this.api.create(pathOf('Service', 'default'), service(name, [7788], options), { attempts: 1 });
+      await delay(this.api.clock, 1000);
+    }
+    await delay(this.api.clock, 360_000);
+    await this.api.delete(pathOf('Service', 'default', 'older-twin'));
   }
 
   /** Deletes a Service, and applies the same manifest a little later. */

@@ -7,11 +7,10 @@
 set -euo pipefail
 root=$1 dir=$2 namespace=$3 key=$4
 
-# systemd takes over the control group that it starts in. node-down.sh removes these.
-while read -r hierarchy; do
-  mkdir -p "$hierarchy/$namespace"
-  echo $$ >"$hierarchy/$namespace/cgroup.procs"
-done < <(awk '$3 == "cgroup2" || $4 ~ /name=systemd/ { print $2 }' /proc/mounts)
+# systemd takes over the control group that it starts in, and node-down.sh removes it. "ip netns exec" hides the hierarchy.
+mount -t cgroup2 cgroup2 /sys/fs/cgroup
+mkdir -p "/sys/fs/cgroup/$namespace"
+echo $$ >"/sys/fs/cgroup/$namespace/cgroup.procs"
 
 rm -rf "$dir"
 mkdir -p "$dir"/{upper,work,root} /run/systemd
@@ -33,7 +32,7 @@ REBOOT=133
 status=$REBOOT
 while [ $status = $REBOOT ]; do
   systemd-nspawn --quiet --boot --register=no --keep-unit --console=passive --resolv-conf=off --link-journal=no \
-    --directory=. --machine="$namespace" --network-namespace-path="/run/netns/$namespace" &
+    --capability=CAP_NET_ADMIN --directory=. --machine="$namespace" --network-namespace-path="/run/netns/$namespace" >/dev/null &
   # SIGTERM makes it shut down.
   trap 'kill $!; wait' TERM
   status=0
