@@ -112,7 +112,11 @@ test.each([
     1,
     /^name (routed|shown) twice/,
     [
-      ['shared/names/pick.ts', "if (holder) return { code: 'name-taken', name, holder };", 'if (holder) return undefined;'],
+      [
+        'shared/names/pick.ts',
+        "if (holder) return { code: 'name-taken', name, holder };",
+        'if (holder) return undefined;',
+      ],
       ['shared/names/record.ts', 'owners.every((entry) => entry.holder === holder)', 'true'],
     ],
     { hasIngress: true, dataPlane: 'kube-proxy' },

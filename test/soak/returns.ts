@@ -43,6 +43,7 @@ export class Returns {
     );
     if (shifts.size > 1) this.counts.returnedApart++;
     for (const [port, outside] of ports)
-      if (promised.get(port) !== outside && !inherited.some((each) => `${each}` === `${port},${promised.get(port)}`)) this.fault('not given back', `${port} of ${name} had ${outside}`);
+      if (promised.get(port) !== outside && !inherited.some((each) => `${each}` === `${port},${promised.get(port)}`))
+        this.fault('not given back', `${port} of ${name} had ${outside}`);
   }
 }

@@ -230,7 +230,11 @@ export class Workload {
     const body = { metadata: { annotations: { 'portlease.dev/router': 'true' } } };
     for (const key of KEYS)
       await this.api
-        .call('PATCH', pathOf('Service', ...key.split('/')), { body, contentType: MERGE_PATCH, query: { fieldManager: 'user' } })
+        .call('PATCH', pathOf('Service', ...key.split('/')), {
+          body,
+          contentType: MERGE_PATCH,
+          query: { fieldManager: 'user' },
+        })
         .catch(ignoring(403, 404));
     await delay(this.api.clock, this.random() * 5000);
     await this.keepRouterFor(this.random.pick(KEYS));

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { pathOf } from '../../shared/kube/paths.js';
-import { awaitBoot, bootHosts, onHost, reboot } from '../node/lab/hosts.js';
+import { awaitBoot, bootHosts, cliOn, onHost, reboot } from '../node/lab/hosts.js';
 import { exposing, inNamespace, NODE, withInstallableLab } from '../node/lab/lab.js';
 import {
   answersVisitor,
@@ -182,6 +182,12 @@ test("a tunnel from 0.2.0's files is taken over, and the reports name the hop th
     ),
   ).toBe(`portlease\ndisabled\n${VPS}:4500\n`);
   await allAnswer();
+
+  // On the node itself, it needs no SSH for that node.
+  expect(await cliOn('node', 'tunnel up vps --node node')).toMatchObject({
+    code: 0,
+    stdout: expect.stringMatching(/ok +node +connected/),
+  });
 
   await k.create(exposing('first', [7000, 7100], { annotations: { 'portlease.dev/router': '7000' } }, 'half'));
   await answersVisitor('first', 7000);

@@ -1,8 +1,8 @@
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { expect, onTestFinished } from 'vitest';
 import { shellWord } from '../../../cli/io/output.js';
-import { Running, run, succeed } from '../../support/processes.js';
+import { ROOT, Running, run, succeed } from '../../support/processes.js';
 
 // Debian with a real systemd, sshd and sudo, on the lab's VPS and nodes. A node's shares the kubelet's network.
 
@@ -61,3 +61,28 @@ export async function reboot(host) {
 
 export const copyTo = (host, file, target) =>
   onHost(host, `mkdir -p $(dirname ${target}); cat >${target}`, readFileSync(file));
+
+/** Runs portlease on that host, with the same kubeconfig. Its SSH key opens only the VPS. */
+export async function cliOn(host, args) {
+  const files = [
+    '-C',
+    ROOT,
+    'dist/portlease.cjs',
+    'deploy/tunnel',
+    '-C',
+    dirname(process.execPath),
+    'node',
+    '-C',
+    SSH,
+    'key',
+  ];
+  await succeed(['sh', '-c', `tar -c "$@" | ssh ${DESTINATIONS[host]} tar -x`, 'sh', ...files]);
+  const kubeconfig = await succeed(['kubectl', '--kubeconfig', `${LAB_DIR}/kubeconfig`, 'config', 'view', '--flatten']);
+  await onHost(host, 'mkdir -p .kube .ssh; cat >.kube/config', kubeconfig);
+  await onHost(
+    host,
+    'cat >.ssh/config',
+    'Host vps\n  HostName 192.0.3.10\n  IdentityFile ~/key\n  StrictHostKeyChecking no\n',
+  );
+  return run(ssh(host, `./node dist/portlease.cjs ${args}`));
+}
