@@ -399,6 +399,8 @@ export class Observer {
     const mayBeMapped = (port) => this.recordedMappings.some((each) => key(each) === port && each.until > sweptAt);
     for (const { port, state, holder, uid, time } of this.leases.values()) {
       const service = this.services.get(holder);
+      // Under svclb a port is shown only once its pods have started.
+      const starting = this.rules.dataPlane === 'svclb' && service ? service.assigned.values() : [];
       const mayStay = {
         remembered: true,
         foreign: this.rules.hasServiceLb && service?.own.includes(port) && service.open.length === 0,
@@ -406,7 +408,7 @@ export class Observer {
         releasing: mayBeMapped(port),
         bound:
           service?.object.metadata.uid === uid &&
-          [...service.open, ...service.ranged.map(([, outside]) => outside)].includes(port),
+          [...service.open, ...service.ranged.map(([, outside]) => outside), ...starting].includes(port),
       };
       if (!mayStay[state]) this.fault('leaked lease', `${port} ${state} ${holder}`);
     }

@@ -95,7 +95,8 @@ test('the tunnel outlasts reboots, restarts of the network, other firewalls, a n
   await allAnswer();
 
   await onHost('vps', 'systemctl stop portlease-tunnel');
-  await says('doctor', `the VPS ${GATEWAY} does not answer through the tunnel`);
+  await says('doctor', `default/first: the VPS ${GATEWAY} does not answer through the tunnel`);
+  await says('doctor', `node: the VPS ${GATEWAY} does not answer through the tunnel`);
   expect(await k.cli('tunnel status')).toMatchObject({ code: 1, stdout: expect.stringMatching(/FAIL +node +the VPS/) });
   await k.showsOn('first', [NODE]);
   expect(await k.cli('probe first')).toMatchObject({
@@ -163,7 +164,7 @@ test("a tunnel from 0.2.0's files is taken over, and the reports name the hop th
   await installFromFiles(k, ['vps', 'node'], { endpoint: 'vps.example.org:4500', program });
   await createGames();
   await allAnswer();
-  const identity = (host) => onHost(host, 'wg show portlease public-key; ip -br address show portlease');
+  const identity = (host) => onHost(host, 'wg show portlease public-key; ip -4 -br address show portlease');
   const before = await Promise.all(['vps', 'node'].map(identity));
 
   const up = k.atTerminal('tunnel up careful@vps --node node');

@@ -6,10 +6,12 @@ import { connect, createServer } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
 import { freePorts } from '../../cli/dev/control-plane.js';
+import { bindWithin, ProxyPlane } from '../../server/agent/proxy/plane.js';
 import { SocketBudget } from '../../server/agent/proxy/socket-budget.js';
 import { listenTcp } from '../../server/agent/proxy/tcp.js';
 import { listenUdp } from '../../server/agent/proxy/udp.js';
 import { parseSocketTable } from '../../server/node/listeners.js';
+import { service } from '../support/services.js';
 import { backend, call, session } from '../support/traffic.js';
 
 const host = '127.0.0.1';
@@ -174,4 +176,21 @@ test('past the limit the quietest UDP flow makes room, and a busy one stays', as
     expect(await busy()).toBe(before[0]);
   }
   expect(await quiet()).not.toBe(before[1]);
+});
+
+test("a port's new holder evicts the last one from every address of its pool, and nobody from another pool", async () => {
+  const [port] = await freePorts(1);
+  const plane = new ProxyPlane(bindWithin(new SocketBudget()), () => ({ host, port: 9 }));
+  onTestFinished(() => plane.closeEverything());
+  const forward = async (key, pool, address, since) => {
+    const grants = [{ port: 80, protocol: 'TCP', outside: port, since }];
+    const spec = { key, service: service('any'), pool: { name: pool }, grants, addresses: [address] };
+    return (await (await plane.read(key)).apply(spec)).kind;
+  };
+  await forward('ns/elsewhere', 'other', '127.0.0.3', 0);
+  await forward('ns/old', 'default', '127.0.0.2', 1);
+  await forward('ns/new', 'default', host, 2);
+  expect(await forward('ns/old', 'default', '127.0.0.2', 1)).toBe('retry');
+  const exists = async (key) => (await plane.read(key)).exists;
+  expect(await Promise.all(['ns/old', 'ns/new', 'ns/elsewhere'].map(exists))).toEqual([false, true, true]);
 });

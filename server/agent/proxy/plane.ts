@@ -38,6 +38,7 @@ export function bindWithin(budget: SocketBudget): Bind {
 interface WantedListener {
   /** The address and port. */
   socket: string;
+  pool: string;
   grant: LeasedGrant;
   at: Endpoint;
   route: Route;
@@ -45,6 +46,7 @@ interface WantedListener {
 
 interface OpenListener {
   holder: string;
+  pool: string;
   grant: LeasedGrant;
   host: string;
   route: Route;
@@ -61,6 +63,8 @@ export class ProxyPlane extends InProcessDataPlane {
   readonly name = 'proxy';
   private readonly open = new Map<string, OpenListener>();
   private readonly socketsOf = new Map<string, Set<string>>();
+  /** Every address that it has listened on. */
+  private readonly hosts = new Set<string>();
   private readonly serial = new PQueue({ concurrency: 1 });
 
   constructor(
@@ -101,9 +105,7 @@ export class ProxyPlane extends InProcessDataPlane {
       const hostRefused = new Map<string, HostRefusal>();
       const absent = new Set<string>();
       for (const each of wanted) {
-        const open = this.open.get(each.socket);
-        if (open && open.holder !== holder && open.grant.since > each.grant.since)
-          return tryAgain('a later lease has the port');
+        if (!(await this.evictOthers(holder, each))) return tryAgain('a later lease has the port');
         try {
           await this.listen(holder, each);
         } catch (error) {
@@ -132,11 +134,12 @@ export class ProxyPlane extends InProcessDataPlane {
     return [...this.socketsOf.keys()];
   }
 
-  private wanted({ service, grants, addresses }: ForwardingSpec): WantedListener[] {
+  private wanted({ service, pool, grants, addresses }: ForwardingSpec): WantedListener[] {
     const sourceRanges = sourceRangesOf(service);
     return addresses.flatMap((host) =>
       grants.map((grant) => ({
         socket: `${host} ${outsideName(grant)}`,
+        pool: pool.name,
         grant,
         at: { host, port: grant.outside },
         route: { backend: this.backendOf(service, grant, host), sourceRanges },
@@ -144,19 +147,32 @@ export class ProxyPlane extends InProcessDataPlane {
     );
   }
 
-  private async listen(holder: string, { socket, grant, at, route }: WantedListener): Promise<void> {
+  /**
+   * Another replica may free a port before this process hears of it, so its last holder may still be here, on any
+   * address of the pool. Returns false if that one's lease is the later.
+   */
+  private async evictOthers(holder: string, { grant, pool, at }: WantedListener): Promise<boolean> {
+    for (const socket of [...this.hosts].map((host) => `${host} ${outsideName(grant)}`)) {
+      const open = this.open.get(socket);
+      if (!open || open.holder === holder || (open.pool !== pool && open.host !== at.host)) continue;
+      if (open.grant.since > grant.since) return false;
+      await this.close(socket);
+    }
+    return true;
+  }
+
+  private async listen(holder: string, { socket, pool, grant, at, route }: WantedListener): Promise<void> {
     const open = this.open.get(socket);
     if (open?.holder === holder) {
       if (!isDeepStrictEqual(open.route, route)) open.listener.reroute(route);
       Object.assign(open, { route, grant });
       return;
     }
-    // Another replica may free a port before this process hears of it, so the last holder may still be here.
-    await this.close(socket);
     // Under `dev` a backend is on this host, and to listen on its own port would be a loop.
     if (isDeepStrictEqual(at, route.backend)) throw Object.assign(new Error('loop'), { code: 'EADDRINUSE' });
     const listener = await this.bind(at, grant.protocol, route);
-    this.open.set(socket, { holder, grant, host: at.host, route, listener });
+    this.open.set(socket, { holder, pool, grant, host: at.host, route, listener });
+    this.hosts.add(at.host);
     this.socketsOf.set(holder, (this.socketsOf.get(holder) ?? new Set<string>()).add(socket));
   }
 

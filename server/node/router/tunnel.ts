@@ -16,9 +16,15 @@ export async function checkTunnel(before: UsedPortsRecord['tunnel']): Promise<Us
     .split('.')
     .map((byte, index) => (Number(byte) & (mask[index] ?? 0)) + (index === 3 ? 1 : 0))
     .join('.');
-  const askedAt = performance.now();
-  const answer = await askWanAddress({ gateway, address: own.address }).catch(unlessRouterError);
-  const wanAddress = answer?.result === 0 ? answer.wanAddress : undefined;
+  const ask = async (): Promise<string | undefined> => {
+    const answer = await askWanAddress({ gateway, address: own.address }).catch(unlessRouterError);
+    return answer?.result === 0 ? answer.wanAddress : undefined;
+  };
+  const wanAddress = await ask();
   if (before?.gateway === gateway && before.wanAddress === wanAddress) return before;
-  return wanAddress ? { gateway, wanAddress, ms: Math.round(performance.now() - askedAt) } : { gateway };
+  if (!wanAddress) return { gateway };
+  // The first answer may have waited for a handshake, so a second is timed.
+  const askedAt = performance.now();
+  await ask();
+  return { gateway, wanAddress, ms: Math.round(performance.now() - askedAt) };
 }

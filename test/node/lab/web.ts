@@ -5,10 +5,10 @@ import { get as httpsGet } from 'node:https';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import multicastDns from 'multicast-dns';
-import { onTestFinished } from 'vitest';
+import { expect, onTestFinished } from 'vitest';
 import { selfSigned } from '../../../server/certificate.js';
 import { applyForTest, installTraefikClass, traefikService } from '../../support/ingress.js';
-import { assigned, service } from '../../support/services.js';
+import { assigned, ingress, service } from '../../support/services.js';
 import { CLIENT, NODE } from './lab.js';
 
 /** Real Traefik as a pod, set up as k3s does it, until the test ends. Its Service holds 80 and 443. */
@@ -18,7 +18,7 @@ export async function startTraefik(k, annotations = undefined, moreFlags = []) {
   await k.kubectl('create clusterrolebinding traefik --clusterrole=cluster-admin --serviceaccount=kube-system:traefik');
   await deployTraefik(k, 'traefik', ['--providers.kubernetesCRD', ...moreFlags]);
   await k.create(traefikService(annotations));
-  await k.showsOn('kube-system/traefik', [NODE]);
+  await expect.poll(async () => ingress(await k.get('kube-system/traefik'))[0]?.ip).toBe(NODE);
   if (assigned(await k.get('kube-system/traefik'))) await k.shows('kube-system/traefik', [80, 443]);
 }
 
