@@ -9,6 +9,7 @@ import type { LeaseView } from '../model/lease.js';
 import { NO_LEASES } from '../model/lease.js';
 import { ipModeOf } from '../model/pool.js';
 import { outsideName, portName } from '../model/ports.js';
+import { outsidePortIn } from '../model/public-condition.js';
 import type { Reads } from './cluster-state.js';
 import { asksForTakenPort } from './service-lb.js';
 
@@ -65,7 +66,7 @@ export function isOurEntry(
   return ({ ip = '', ipMode, ports = [] }) => {
     // portlease lists the ports in every entry, and ServiceLB and MetalLB in none.
     if (ports.length === 0) return false;
-    if (ports.every((port) => ours.has(portName(port)))) return true;
+    if (ports.map(outsidePortIn(service)).every((port) => ours.has(portName(port)))) return true;
     // If the ledger is lost too, the form of an entry on a pool's address is all there is to go by.
     const pool = leased.size === 0 ? state?.addresses.poolWith(ip, state.config) : undefined;
     return pool !== undefined && ipMode === ipModeOf(pool);

@@ -4,10 +4,9 @@ import type { Service } from '../kube/objects.js';
 import { ingressOf, portsOf, statusAddresses } from '../kube/service.js';
 import type { LeaseView } from '../model/lease.js';
 import { NO_LEASES } from '../model/lease.js';
-import { publicSideOf } from '../model/mapping.js';
 import type { Grant, Port } from '../model/ports.js';
 import { outsideName, portName } from '../model/ports.js';
-import { publicPortsOf } from '../model/public-condition.js';
+import { outsidePortIn, publicPortsOf } from '../model/public-condition.js';
 import { isController, otherStatusWriter } from './ownership.js';
 
 export function showsAnyOf(service: Service, addresses: string[]): boolean {
@@ -19,13 +18,6 @@ export function statusPorts(service: Service): Port[] {
   const [first] = ingressOf(service);
   if (!first) return [];
   return (first.ports?.length ? first.ports : portsOf(service)).map(outsidePortIn(service));
-}
-
-/** Gives the outside port for one that its status lists. The two differ where it shows a port that the router keeps for it. */
-export function outsidePortIn(service: Service): (shown: Port) => Port {
-  const mapped = publicPortsOf(service);
-  const outside = new Map(mapped?.isShown ? mapped.ports.map((each) => [portName(publicSideOf(each)), each.port]) : []);
-  return ({ port, protocol }) => ({ port: outside.get(portName({ port, protocol })) ?? port, protocol });
 }
 
 /** The ports on which its status's addresses answer. Another load balancer serves those of the spec, whatever it lists. */

@@ -7,6 +7,7 @@ import type { ServiceKey } from '../kube/service.js';
 import { annotationOf, ingressOf, keyOf, portsOf } from '../kube/service.js';
 import { isCompanion } from '../model/classes.js';
 import { portName } from '../model/ports.js';
+import { outsidePortIn } from '../model/public-condition.js';
 import { addTo, removeFrom } from '../util/lists.js';
 import { nodePortsOf } from './list-services.js';
 import { isLoadBalancer, podsOf, trimmed } from './trim.js';
@@ -100,5 +101,5 @@ function openPortsOf(service: Service): string[] {
   const [entry] = ingressOf(service);
   if (!entry) return [];
   if (isCompanion(service)) return portsOf(service).map(portName);
-  return annotationOf(service, ASSIGNED_POOL) ? (entry.ports ?? []).map(portName) : [];
+  return annotationOf(service, ASSIGNED_POOL) ? (entry.ports ?? []).map(outsidePortIn(service)).map(portName) : [];
 }

@@ -2,7 +2,8 @@ import type { Condition, Service } from '../kube/objects.js';
 import type { RoutedPort } from './mapping.js';
 import { publicSideOf } from './mapping.js';
 import { runName, runsOf } from './port-runs.js';
-import type { Protocol } from './ports.js';
+import type { Port, Protocol } from './ports.js';
+import { portName } from './ports.js';
 
 /**
  * The condition in a Service's status that says what the router forwards to it. It is not an annotation, because the
@@ -46,6 +47,13 @@ export function publicPortsOf(service: Service): PublicPorts | undefined {
       })),
   );
   return { host, ports, isShown: condition.reason === 'Mapped' };
+}
+
+/** Gives the outside port for one that its status lists. The two differ where it shows a port that the router keeps for it. */
+export function outsidePortIn(service: Service): (shown: Port) => Port {
+  const mapped = publicPortsOf(service);
+  const outside = new Map(mapped?.isShown ? mapped.ports.map((each) => [portName(publicSideOf(each)), each.port]) : []);
+  return ({ port, protocol }) => ({ port: outside.get(portName({ port, protocol })) ?? port, protocol });
 }
 
 /** The Service's conditions with this one in place of portlease's. Nothing if they are so already. */

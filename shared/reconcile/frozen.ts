@@ -1,7 +1,7 @@
 import { isIP } from 'node:net';
 import { openFamilies } from '../addresses/addresses.js';
 import { unsupportedProblem } from '../allocator/data-plane-limits.js';
-import { outsidePortIn, statusPorts } from '../allocator/service-status.js';
+import { statusPorts } from '../allocator/service-status.js';
 import { announcementsOf } from '../annotations/announcements.js';
 import { assignedTo } from '../annotations/assigned.js';
 import { assignedName } from '../annotations/host.js';
@@ -13,6 +13,7 @@ import type { Lease } from '../model/lease.js';
 import { grantIn } from '../model/lease.js';
 import type { Grant, Port } from '../model/ports.js';
 import { outsideName, portName } from '../model/ports.js';
+import { outsidePortIn } from '../model/public-condition.js';
 import { keepsHostName } from '../names/choose.js';
 import { parseRouterRequest } from '../records/router-request.js';
 import { familyOf } from '../util/ip.js';

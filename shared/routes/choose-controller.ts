@@ -10,6 +10,7 @@ import { isCompanion } from '../model/classes.js';
 import type { IngressFault } from '../model/host-name.js';
 import { WEB_PORTS } from '../model/host-name.js';
 import type { Pool } from '../model/pool.js';
+import { outsidePortIn } from '../model/public-condition.js';
 import { rankOf } from '../util/rank.js';
 import type { GatewaySummary } from './gateway.js';
 import { isServiceOfGateway, placesOfServices } from './gateway.js';
@@ -100,7 +101,9 @@ function isWrittenFor(pool: Pool, { writtenFor, hosts }: Route): boolean {
 function rankClass(found: ClassSummary, services: Service[], pool: Pool, routes: RouteIndex): string {
   const hasWebPort = (service: Service): boolean =>
     (annotationOf(service, ASSIGNED_POOL) ?? pool.name) === pool.name &&
-    ingressOf(service).some(({ ports = portsOf(service) }) => ports.some(({ port }) => port === WEB_PORTS.http));
+    ingressOf(service).some(({ ports = portsOf(service) }) =>
+      ports.map(outsidePortIn(service)).some(({ port }) => port === WEB_PORTS.http),
+    );
   const isInUse = (route: Route): boolean => route.className === found.name && isWrittenFor(pool, route);
   return rankOf([
     !services.some(hasWebPort),

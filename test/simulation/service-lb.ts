@@ -12,6 +12,8 @@ export class ServiceLbModel {
   private readonly forwarded = new Map();
   /** The uids of the Services that portlease has served. */
   private readonly served = new Set();
+  /** By name: when portlease last served it. Its leases may pass to a new Service of that name. */
+  private readonly servedAt = new Map();
   private lastWrite = 0;
 
   constructor(
@@ -65,11 +67,14 @@ export class ServiceLbModel {
   private checkWhoServes(object, isLive) {
     const { observer } = this.world;
     const { uid, annotations = {} } = object.metadata;
+    const { now } = this.world.scheduler;
+    if (!isLive && this.served.has(uid)) this.servedAt.set(nameOf(object), now);
     if (!isLive) return void this.served.delete(uid);
     const isOurs = annotations[PRIORITY] !== undefined;
     if (this.served.has(uid) && !isOurs) observer.fault('given back to ServiceLB', nameOf(object));
     // No other Service ever asks for this port.
-    if (`${portsOf(object)}` === '9099/TCP' && Object.keys(annotations).length > 0)
+    const followsOurs = Date.parse(object.metadata.creationTimestamp) - this.servedAt.get(nameOf(object)) < 90_000;
+    if (`${portsOf(object)}` === '9099/TCP' && Object.keys(annotations).length > 0 && !followsOurs)
       observer.fault('taken from ServiceLB', nameOf(object));
     if (!isOurs || !object.status.loadBalancer.ingress?.[0].ports || this.served.has(uid)) return;
     this.served.add(uid);

@@ -326,8 +326,10 @@ export class Observer {
     const ports = new Map(before?.wishes === wishes ? [...before.ports].filter(([port]) => own.includes(port)) : []);
     const due = this.heirs.portsFor(object, { onlyOfDeleted: true }) ?? [];
     for (const [port, outside] of ports) {
-      // Under svclb the status is empty while new pods start, and ServiceLB empties it whenever it likes.
-      const isRolling = (this.rules.dataPlane === 'svclb' || this.rules.hasServiceLb) && open.length === 0;
+      // Under svclb the status is empty while new pods start, and ServiceLB empties it whenever it likes. Under
+      // status-only a Service that asks for a port which it can't have is closed as a whole.
+      const mayBeEmpty = ['svclb', 'status-only'].includes(this.rules.dataPlane) || this.rules.hasServiceLb;
+      const isRolling = mayBeEmpty && open.length === 0;
       if ((isRolling || open.includes(outside)) && assigned.get(port) === outside) continue;
       // It goes to the port of the Service that it replaces, or makes way for another of its ports that does.
       if (due.some(([each, its]) => (each === port ? assigned.get(port) === its : its === outside)))
