@@ -37,7 +37,7 @@ const UNLEASED = /^(forwarded|shown) without its lease/;
 test.each([
   [
     "the ledger's version check",
-    2,
+    1,
     UNLEASED,
     [
       [
@@ -55,13 +55,13 @@ test.each([
   ],
   [
     'the read of the Service after the mark',
-    2,
+    1,
     UNLEASED,
     [['shared/reconcile/reconcile.ts', '!memory.marks.has(mark)', 'false']],
   ],
   [
     'the read of the leases after a helper is created',
-    11,
+    25,
     UNLEASED,
     [['shared/reconcile/forwarding.ts', 'isCurrent(lease, leases)', 'true']],
   ],
@@ -85,14 +85,14 @@ test.each([
   ],
   [
     "the check of the nodes' mappings, for a ledger that has lost a lease",
-    1,
+    6,
     /^open to the Internet/,
     [['shared/allocator/ports-in-use.ts', 'if (mappedFor)', 'if (false)']],
     { dataPlane: 'kube-proxy', holdSeconds: 0 },
   ],
   [
     "the rule that keeps other Services off the router's kept ports",
-    1,
+    6,
     /^kept port mapped for another/,
     [['shared/announce/router-plan.ts', 'asked.filter((port) => !keeperOf(port, key, decision))', 'asked']],
     { dataPlane: 'kube-proxy' },
@@ -109,7 +109,7 @@ test.each([
   ],
   [
     "the checks that a name is no other Service's",
-    1,
+    2,
     /^name (routed|shown) twice/,
     [
       [
@@ -137,7 +137,7 @@ test.each([
   ],
   [
     'the rule that a waiting Service steps aside only in a ring',
-    1,
+    2,
     /^moved/,
     [['shared/model/waiters.ts', 'if (!closes) continue;', 'if (!closes) return true;']],
   ],
@@ -146,16 +146,17 @@ test.each([
     33,
     /^moved/,
     [['shared/allocator/availability.ts', 'confirmed.get(portName(lease)) ?? lease.servicePort', 'lease.servicePort']],
+    { dataPlane: 'kube-proxy', hasServiceLb: false },
   ],
   [
     'the five minutes in which one Service may replace another',
-    1,
+    2,
     /^moved/,
     [['shared/allocator/replacement.ts', 'REPLACEMENT_MS = 300_000', 'REPLACEMENT_MS = 300_000_000']],
   ],
   [
     'the check that a replacement lets in the same clients',
-    1,
+    3,
     /^moved/,
     [['shared/allocator/replacement.ts', 'sourceRangesOf(service).map(canonicalRange)', '[]']],
   ],

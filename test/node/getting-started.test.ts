@@ -22,6 +22,12 @@ const shapeOf = (text) =>
     .replace(/\d+/g, 'N')
     .replace(/ +/g, ' ');
 
+/** The lab can't pull the game's image, so its own server stands in. */
+const manifestAt = (file) =>
+  readFileSync(`${ROOT}/${file}`, 'utf8')
+    .replace('itzg/minecraft-server', 'node:24.16.0-slim')
+    .replace(/^( *)- \{ name: EULA.*/m, '$1- { name: NAME, value: minecraft }\n$1- { name: PORT, value: "25565" }');
+
 test('the commands of "Getting started" lead from a stock k3s to a named app and a shared game', async () => {
   const serviceLb = new ServiceLb(k);
   await Promise.all([serviceLb.start(), buildInternet()]);
@@ -31,7 +37,8 @@ test('the commands of "Getting started" lead from a stock k3s to a named app and
     for (const { command, lines } of STEPS) {
       const [, program, args] = /^(\w+) (.*)/.exec(command);
       let result;
-      if (program === 'kubectl') result = await k.kubectl(args.replace('examples/', `${ROOT}/examples/`));
+      if (args.startsWith('apply -f ')) result = await k.kubectl('apply -f -', manifestAt(args.split(' ')[2]));
+      else if (program === 'kubectl') result = await k.kubectl(args);
       else if (args === 'install --replace') {
         const replacing = k.atTerminal(args);
         await replacing.says(/Go ahead/);
@@ -45,8 +52,6 @@ test('the commands of "Getting started" lead from a stock k3s to a named app and
       expect(result.code, `${command}\n${printed}`).toBe(0);
       for (const line of lines) expect(shapeOf(printed), command).toContain(shapeOf(line));
       if (args.includes('wiki.yaml')) await k.kubectl('rollout status deployment/wiki');
-      // The lab can't pull the game's image.
-      if (args.includes('minecraft.yaml')) await k.deploy('minecraft', { port: 25565 });
     }
     expect(await page(NODE, 'wiki.local')).toBe('hello from the wiki');
     await answersVisitor('minecraft', 25565);

@@ -54,7 +54,7 @@ test('a WAN client reaches a game by each protocol, also after restarts, and nev
       { via, port },
     ]);
     // The ConfigMap's first values had the router's address already.
-    expect([announced.configMap.data.OUTSIDE_HOST, events]).toMatchObject([REPORTED_WAN, []]);
+    expect([announced.configMap.data.OUTSIDE_HOST, events]).toMatchObject([REPORTED_WAN, [{ reason: 'PortPublic' }]]);
 
     await restartRouter(k, via);
     await answersWan('a', port);

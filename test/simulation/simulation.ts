@@ -128,8 +128,14 @@ class Simulation {
     const backup = (await this.reliable.list(pathOf('ConfigMap', OWN_NAMESPACE))).filter(({ metadata }) =>
       kinds.some((kind) => metadata.name.startsWith(`portlease-${kind}`)),
     );
-    await work(operations * 0.05);
-    const rest = work(operations * 0.5);
+    await work(operations * 0.03);
+    // So that the backup lacks leases whose Services are gone, and whose mappings are not.
+    if (kinds.includes('ledger') && random() < 0.4) {
+      await workload.shareAll().catch((error) => this.expect(error));
+      this.node.pause(30_000);
+    }
+    await work(operations * 0.04);
+    const rest = work(operations * 0.48);
     await scheduler.sleep(random() * thinkMs);
     await Promise.all([this.putBack(backup), rest]);
     if (random() < 0.25) await workload.shareAll().catch((error) => this.expect(error));

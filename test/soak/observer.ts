@@ -401,8 +401,9 @@ export class Observer {
     const mayBeMapped = (port) => this.recordedMappings.some((each) => key(each) === port && each.until > sweptAt);
     for (const { port, state, holder, uid, time } of this.leases.values()) {
       const service = this.services.get(holder);
-      // Under svclb a port is shown only once its pods have started.
-      const starting = this.rules.dataPlane === 'svclb' && service ? service.assigned.values() : [];
+      // Under svclb a port is shown only once its pods have started, and under status-only once all of them can be.
+      const starting =
+        ['svclb', 'status-only'].includes(this.rules.dataPlane) && service ? service.assigned.values() : [];
       const mayStay = {
         remembered: true,
         foreign: this.rules.hasServiceLb && service?.own.includes(port) && service.open.length === 0,
