@@ -30,15 +30,17 @@ suite() {
   NODES=$2 in_lab "$1" node_modules/.bin/vitest run --project "${projects[$2]}" --no-file-parallelism "${@:3}"
 }
 
+# The files of one node that .ci/run leaves out in iptables mode. A new file is run there until it is listed here.
+long=agent,every-plane,getting-started,hand-over,install,monitoring,rootlesskit,svclb,used-ports
+
 if [ "$*" = --long ]; then
-  # What .ci/run has no time for.
-  suite iptables 1 node/{agent,getting-started,hand-over,install,monitoring,rootlesskit,svclb}.test
-  suite nftables 1 node/{every-plane,recipes,used-ports}.test
-  suite iptables 2 tunnel-faults
+  suite iptables 1 $(tr , '\n' <<<$long | sed 's|.*|node/&.test|')
+  suite nftables 1 node/{recipes,router,used-ports}.test
+  suite iptables 2 two-nodes/{addresses,tunnel-faults}.test
 elif [ $# -gt 0 ]; then
   suite "${PROXY_MODE:-iptables}" "${NODES:-1}" "$@"
 else
-  suite iptables 1 --exclude '**/{agent,getting-started,hand-over,install,monitoring,rootlesskit,svclb,router,recipes}.test.ts'
-  suite nftables 1 node/{kube-proxy,router}.test
-  suite iptables 2 --exclude '**/tunnel-faults.test.ts'
+  suite iptables 1 --exclude "**/{$long,recipes,router}.test.ts"
+  suite nftables 1 node/{every-plane,kube-proxy}.test
+  suite iptables 2 --exclude '**/{addresses,tunnel-faults}.test.ts'
 fi
