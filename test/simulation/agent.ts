@@ -4,7 +4,8 @@ import { ProxyPlane } from '../../server/agent/proxy/plane.js';
 export function proxyAgent(observer) {
   const sockets = new Set();
   const report = (owner) => {
-    const own = [...sockets].filter((socket) => socket.owner === owner);
+    // In the order of the Service's ports, so the observer also sees a listener that leads to the wrong one.
+    const own = [...sockets].filter((socket) => socket.owner === owner).sort((a, b) => a.place - b.place);
     const ports = [...new Map(own.map(({ port, protocol }) => [`${port}/${protocol}`, { port, protocol }])).values()];
     observer.seeForwarder(owner, [...new Set(own.map(({ host }) => host))], own.length > 0 ? ports : undefined);
   };
@@ -14,13 +15,25 @@ export function proxyAgent(observer) {
   const bind = async ({ host, port }, protocol, { backend }) => {
     if ([...sockets].some((each) => each.host === host && each.port === port && each.protocol === protocol))
       throw Object.assign(new Error('in use'), { code: 'EADDRINUSE' });
-    const socket = { host, port, protocol, owner: backend.host };
+    const socket = { host, port, protocol, owner: backend.host, place: backend.place };
     sockets.add(socket);
     report(socket.owner);
-    return { reroute() {}, close: () => close(socket) };
+    const reroute = (route) => {
+      socket.place = route.backend.place;
+      report(socket.owner);
+    };
+    return { reroute, close: () => close(socket) };
   };
   // The backend's address tells whose listener it is.
-  const backendOf = ({ metadata }, { port }) => ({ host: `${metadata.namespace}/${metadata.name}`, port });
+  const backendOf = ({ metadata, spec }, { port, protocol }) => {
+    const index = spec.ports.findIndex((each) => each.port === port && each.protocol === protocol);
+    // The ports of a range come last.
+    return {
+      host: `${metadata.namespace}/${metadata.name}`,
+      port,
+      place: index < 0 ? spec.ports.length + port : index,
+    };
+  };
   return {
     manages: (pool) => pool?.dataPlane === 'proxy',
     dataPlanes: [new ProxyPlane(bind, backendOf)],
