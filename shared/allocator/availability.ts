@@ -35,11 +35,7 @@ export class Availability {
       return tier < 0 ? tiers.length : tier;
     };
     const held = this.ownLeases()
-      // A reservation forwards nothing yet, so it yields if the node turns out to use the port.
-      .filter(
-        (lease) =>
-          lease.state !== 'reserved' || shown.has(portName(lease)) || !this.context.portsInUse?.(grantIn(lease)),
-      )
+      .filter((lease) => shown.has(portName(lease)) || !this.yields(lease))
       .map((lease): Grant => {
         const port = confirmed.get(portName(lease)) ?? lease.servicePort;
         return { port, protocol: lease.protocol, outside: lease.port };
@@ -158,6 +154,15 @@ export class Availability {
       new Set(groupsOf(waiter.grants).flatMap((group) => (group.every(isOpen) ? group.map(outsideName) : [])));
     this.takeableBy.set(waiter, ports);
     return ports;
+  }
+
+  /**
+   * Whether a lease whose port is not shown gives way to another user. A reservation forwards nothing yet, so it does to
+   * any. One from an old copy of the ledger must not inherit a later holder's mapping, which would make it public.
+   */
+  private yields(lease: Lease): boolean {
+    const use = this.context.portsInUse?.(grantIn(lease));
+    return use !== undefined && (lease.state === 'reserved' || use.code === 'mapped-on-router');
   }
 
   private isHeldForOthers(grant: Grant): boolean {

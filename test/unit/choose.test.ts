@@ -23,6 +23,10 @@ function claimOf({ ports, pin = '', wish = '', shown = '', name = 'me' }) {
 const choose = ({ pool, leases = [], around, ...claim }) =>
   choosePorts(new Availability(claimOf(claim), poolOf(pool), ledgerOf(leases), { now: NOW, ...around }));
 
+const mappedForAnother = {
+  portsInUse: ({ outside }) => (outside === 20005 ? { code: 'mapped-on-router', service: 'ns/a' } : undefined),
+};
+
 test.each([
   ['its own number when free', { ports: [80] }, [80]],
   ['the low end of the range when not', { ports: [80], leases: ['80 a', '20000 b'] }, [20001]],
@@ -112,6 +116,16 @@ test.each([
       around: { portsInUse: ({ outside }) => (outside === 32400 ? { code: 'node-port', service: 'ns/a' } : undefined) },
     },
     [20000],
+  ],
+  [
+    'not its lease from an old ledger, while the router maps that port for another',
+    { ports: [80], leases: ['20005 me 80'], around: mappedForAnother },
+    [80],
+  ],
+  [
+    'what it shows, though the router maps that port for another',
+    { ports: [80], leases: ['20005 me 80'], shown: '80/TCP=20005', around: mappedForAnother },
+    [20005],
   ],
   [
     'not a port of a pool that left the config',
