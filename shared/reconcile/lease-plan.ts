@@ -7,7 +7,7 @@ import type { ServiceKey } from '../kube/service.js';
 import { ingressOf, portsOf } from '../kube/service.js';
 import { blockIndex } from '../ledger/format.js';
 import type { Change, Lease, LeaseView } from '../model/lease.js';
-import { grantIn, heirOf, isLeased, lastHolderIn, slotOf, stamped } from '../model/lease.js';
+import { grantIn, heirOf, isLeased, lastHolderIn, slotOf, stamped, versionOf } from '../model/lease.js';
 import type { Placement } from '../model/placement.js';
 import type { Pool } from '../model/pool.js';
 import { poolNamed } from '../model/pool.js';
@@ -26,9 +26,15 @@ export class LeaseChanges {
     private readonly now: number,
   ) {}
 
-  /** Binds only what admission has reserved, which would otherwise expire while an agent is away. */
-  bindReservations(decision: Decision): void {
-    for (const lease of this.wantedFor(decision)) if (this.heldAt(lease)?.state === 'reserved') this.put(lease);
+  /**
+   * For a Service that another process serves. Binds what admission has reserved, which would otherwise expire while an
+   * agent is away, and takes back the `marks` that this process made from an old read, which that one would not hear of.
+   */
+  bindForAnother(decision: Decision, marks?: ReadonlySet<string>): void {
+    for (const lease of this.wantedFor(decision)) {
+      const held = this.heldAt(lease);
+      if (held && (held.state === 'reserved' || marks?.has(versionOf(held)))) this.put(lease);
+    }
   }
 
   /**

@@ -30,7 +30,7 @@ export interface Settled {
 export async function settleLeases(
   { api, log, ledger, services }: { api: Api; log: Log; ledger: Ledger; services: ServiceSource },
   observed: Observed,
-  { reading, hostRefused }: Memory,
+  { reading, hostRefused, marks }: Memory,
   releaseStale: AllocateOptions['releaseStale'],
 ): Promise<Settled> {
   const cached = planFromCache(observed, reading, ledger.cached, api.serverTime());
@@ -46,6 +46,7 @@ export async function settleLeases(
         { ...observed, state: { ...state, hostRefusals: { ...state.hostRefusals, now } } },
         leases,
         api.serverTime(),
+        marks,
       );
     const avoiding = planWith(hostRefused);
     keepsRefusedPorts = hostRefused.size > 0 && avoiding.decision?.refusal !== undefined;

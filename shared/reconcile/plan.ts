@@ -22,8 +22,11 @@ import type { Observed } from './observe.js';
 import type { OtherStatus, Plan, WaitingChange } from './plan-types.js';
 import { decisionIn } from './plan-types.js';
 
-/** Pure. The reconciler acts on its result, and the sweep and the CLI report it. */
-export function plan(observed: Observed, leases: LeaseView, now: number): Plan {
+/**
+ * Pure. The reconciler acts on its result, and the sweep and the CLI report it. `marks` are the leases that an earlier
+ * attempt of the same reconcile set out to release.
+ */
+export function plan(observed: Observed, leases: LeaseView, now: number, marks?: ReadonlySet<string>): Plan {
   const { key, service, state } = observed;
   const draft = new LeaseChanges(key, service?.metadata.uid ?? '', leases, now);
   const { changes } = draft;
@@ -60,7 +63,7 @@ export function plan(observed: Observed, leases: LeaseView, now: number): Plan {
   if (!isRunning && ingressOf(service).length === 0 && state.usedPorts.waitMs(now))
     return { kind: 'await-nodes', decision: unchecked, changes: [], nodes: state.usedPorts.unreported() };
   if (!state.manages(decision.pool)) {
-    draft.bindReservations(decision);
+    draft.bindForAnother(decision, marks);
     return { kind: 'delegate', decision: unchecked, changes, withdraw: existing.filter(({ inProcess }) => inProcess) };
   }
   if (draft.reserveAcrossBlocks(decision)) return { kind: 'reserve', decision, changes };
