@@ -41,9 +41,10 @@ export class Availability {
         return { port, protocol: lease.protocol, outside: lease.port };
       });
     // A status that shows a port under another namespace's `holdFor` is that of an old version of the Service.
-    const unrecorded = this.claim.inStatus.filter(
-      (grant) => !this.leaseOn(grant.outside, grant.protocol) && !this.isHeldForOthers(grant),
-    );
+    const unrecorded = this.claim.inStatus
+      .filter((grant) => !this.leaseOn(grant.outside, grant.protocol) && !this.isHeldForOthers(grant))
+      // Another load balancer's status lists no ports, so it also seems to show one that was added a moment ago.
+      .filter((grant) => confirmed.has(outsideName(grant)) || !this.isHostPortOfAnother(grant));
 
     const best = new Map<string, Grant>();
     // A status alone may be a mistake to repair. One that the annotation confirms outranks a lease that was put back.
@@ -163,6 +164,11 @@ export class Availability {
   private yields(lease: Lease): boolean {
     const use = this.context.portsInUse?.(grantIn(lease));
     return use !== undefined && (lease.state === 'reserved' || use.code === 'mapped-on-router');
+  }
+
+  private isHostPortOfAnother(grant: Grant): boolean {
+    const use = this.context.portsInUse?.(grant);
+    return use?.code === 'used-on-node' && use.user.kind === 'pod' && !use.user.goneAt;
   }
 
   private isHeldForOthers(grant: Grant): boolean {

@@ -23,6 +23,10 @@ function claimOf({ ports, pin = '', wish = '', shown = '', name = 'me' }) {
 const choose = ({ pool, leases = [], around, ...claim }) =>
   choosePorts(new Availability(claimOf(claim), poolOf(pool), ledgerOf(leases), { now: NOW, ...around }));
 
+const hostPort80 = {
+  portsInUse: ({ outside }) =>
+    outside === 80 ? { code: 'used-on-node', user: { kind: 'pod', name: 'ns/a' } } : undefined,
+};
 const mappedForAnother = {
   portsInUse: ({ outside }) => (outside === 20005 ? { code: 'mapped-on-router', service: 'ns/a' } : undefined),
 };
@@ -126,6 +130,12 @@ test.each([
     'what it shows, though the router maps that port for another',
     { ports: [80], leases: ['20005 me 80'], shown: '80/TCP=20005', around: mappedForAnother },
     [20005],
+  ],
+  ["not a pod's host port, which it only shows", { ports: [80], shown: '80/TCP=80', around: hostPort80 }, [20000]],
+  [
+    'what it shows and notes, though a pod has taken it as a host port',
+    { ports: [80], shown: '80/TCP=80', wish: '80/TCP=80', around: hostPort80 },
+    [80],
   ],
   [
     'not a port of a pool that left the config',
