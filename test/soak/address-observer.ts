@@ -48,7 +48,9 @@ export class AddressObserver {
       .flatMap((node) => node.addresses.filter((ip) => usable.includes(ip)));
     // A Service that asks for the router is forwarded as under `Local`, so it answers only where it has a pod.
     const asksRouter = object.metadata.annotations['portlease.dev/router'];
-    if (answering.length === 0 || (asksRouter && podNodes.every((name) => this.notReady.has(name)))) return;
+    const hasPodThere = ({ name, addresses }) =>
+      podNodes.includes(name) && addresses.some((ip) => answering.includes(ip));
+    if (answering.length === 0 || (asksRouter && !this.layout.nodes.some(hasPodThere))) return;
     if (answering.length < usable.length) this.counts.narrowed++;
     const isWhole = asksRouter || answering.length === shown.length;
     if (!isWhole || shown.some((ip) => !answering.includes(ip)))

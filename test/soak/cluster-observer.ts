@@ -69,7 +69,8 @@ export class ClusterObserver {
   checkSettled(now) {
     this.names.checkSettled(this.allServices());
     for (const pool of this.pools) {
-      pool.checkSettled(now);
+      const others = this.pools.filter((other) => other !== pool).flatMap(({ leases }) => [...leases.values()]);
+      pool.checkSettled(now, new Set(others.map(({ holder }) => holder)));
       this.addresses.checkSettled(pool.rules, [...pool.services.values()]);
     }
   }

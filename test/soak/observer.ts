@@ -431,8 +431,8 @@ export class Observer {
     }
   }
 
-  /** For the end, once portlease has nothing more to do at the time `now`. */
-  checkSettled(now) {
+  /** For the end, once portlease has nothing more to do at the time `now`. `elsewhere` have had another pool's ports. */
+  checkSettled(now, elsewhere) {
     const all = [...this.services.values()];
     if (this.rules.name === 'default')
       this.router.checkSettled(
@@ -461,7 +461,9 @@ export class Observer {
       // Whether its range could be served is not judged.
       const isOurs =
         !this.rules.hasServiceLb || object.metadata.annotations?.['svccontroller.k3s.cattle.io/priorityclassname'];
-      const isFree = (port) => !range && isOurs && this.isHome(object) && this.isFreeFor(service, port, now);
+      // One that comes back returns to the pool that it was in.
+      const isHome = this.isHome(object) && (open.length > 0 || note(object, 'pool') || !elsewhere.has(owner));
+      const isFree = (port) => !range && isOurs && isHome && this.isFreeFor(service, port, now);
       if (!range && open.length < own.length && this.couldBeServed(service, isFree)) this.fault('left unserved', owner);
       if (this.couldHavePreferred(service, isFree)) this.fault('left waiting', owner);
     }
