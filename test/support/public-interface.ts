@@ -22,7 +22,8 @@ function fieldsInSchema({ type, properties = {} }, path) {
 async function commandsUnder(k, words = []) {
   const { stdout } = await k.cli([...words, '--help'].join(' '));
   const flags = [...stdout.matchAll(/^ {2}(?:(-\w), )?(--[\w-]+)/gm)].flatMap(([, short, long]) => [short ?? [], long]);
-  const names = [...(stdout.split('Commands:')[1] ?? '').matchAll(/^ {2}([a-z]+)/gm)].map(([, name]) => name);
+  const groups = stdout.split('\n\n').filter((section) => !/^(Arguments|Examples?):/.test(section));
+  const names = [...groups.join('\n').matchAll(/^ {2}([a-z]+)/gm)].map(([, name]) => name);
   const below = names.filter((name) => name !== 'help').map((name) => commandsUnder(k, [...words, name]));
   return [...flags.flat().map((flag) => [...words, flag].join(' ')), ...(await Promise.all(below)).flat()];
 }
