@@ -32,7 +32,7 @@ export function describeSchemaError(error: ErrorObject): { path: FieldPath; mess
       return { path: [...path, params.additionalProperty], message: `there is no such field. Did you mean ${meant}?` };
     }
     case 'enum': {
-      const allowed: string[] = params.allowedValues;
+      const allowed = (params.allowedValues as unknown[]).map(String);
       const given = `${error.data}`;
       return {
         path,

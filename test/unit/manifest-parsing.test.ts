@@ -50,6 +50,10 @@ describe('the config', () => {
     ['pools:\n  - name: a\n    rnage: 1-2', 'line 3, pools[0].rnage: there is no such field. Did you mean range?'],
     ['DefaultClass: true', 'line 1, DefaultClass: there is no such field. Did you mean defaultClass?'],
     ['pools:\n  - dataPlane: KubeProxy', /line 2, pools\[0\].dataPlane: .* Did you mean kube-proxy\?/],
+    [
+      'defaultClass: Conflicts',
+      'line 1, defaultClass: "Conflicts" is not one of true, false, conflicts. Did you mean conflicts?',
+    ],
     ['takeOver: yes', 'line 1, takeOver: it must be true or false'],
     ['pools:\n  - range:\n      - 80\n      - 9-1', 'line 4, pools[0].range[1]: "9-1" is not a port or a range'],
     ['pools:\n  - addresses: [192.168.1.0/24]', 'is not an address'],
