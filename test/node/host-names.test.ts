@@ -91,7 +91,9 @@ test('two charts answer by name, over HTTP and with their own certificates, and 
   await k.told('red/one', /NameTaken: the name blog.local is held by default\/blog/);
   await k.told('red/two', /NameTaken: the name wiki.local is held by the Ingress default\/wiki/);
   await k.told('red/three', /NameTaken: another device on the network answers for pi.local/);
-  await Promise.all([resolves(mdns, 'printer.local', [CLIENT]), resolves(mdns, 'wiki.local', []), bothAnswer()]);
+  // wiki.local resolves for the route that its owner wrote, and gets no other.
+  await Promise.all([resolves(mdns, 'printer.local', [CLIENT]), resolves(mdns, 'wiki.local'), bothAnswer()]);
+  expect((await routes(k)).filter((route) => route.includes('wiki.local'))).toEqual(['default/wiki wiki.local']);
   await k.kubectl('-n red delete services --all');
 
   const bad = await k.create(exposing('a', [80, 443], asking('x.local`) || HostSNI(`*')));
