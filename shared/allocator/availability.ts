@@ -34,17 +34,19 @@ export class Availability {
       const tier = tiers.findIndex((ports) => ports.has(outsideName(grant)));
       return tier < 0 ? tiers.length : tier;
     };
+    // Another load balancer's status lists no ports, so it also seems to show one that was added a moment ago.
+    const mayAdopt = (grant: Grant): boolean => confirmed.has(outsideName(grant)) || !this.isHostPortOfAnother(grant);
     const held = this.ownLeases()
       .filter((lease) => shown.has(portName(lease)) || !this.yields(lease))
+      .filter((lease) => lease.state !== 'foreign' || mayAdopt(grantIn(lease)))
       .map((lease): Grant => {
         const port = confirmed.get(portName(lease)) ?? lease.servicePort;
         return { port, protocol: lease.protocol, outside: lease.port };
       });
     // A status that shows a port under another namespace's `holdFor` is that of an old version of the Service.
-    const unrecorded = this.claim.inStatus
-      .filter((grant) => !this.leaseOn(grant.outside, grant.protocol) && !this.isHeldForOthers(grant))
-      // Another load balancer's status lists no ports, so it also seems to show one that was added a moment ago.
-      .filter((grant) => confirmed.has(outsideName(grant)) || !this.isHostPortOfAnother(grant));
+    const unrecorded = this.claim.inStatus.filter(
+      (grant) => !this.leaseOn(grant.outside, grant.protocol) && !this.isHeldForOthers(grant) && mayAdopt(grant),
+    );
 
     const best = new Map<string, Grant>();
     // A status alone may be a mistake to repair. One that the annotation confirms outranks a lease that was put back.

@@ -133,6 +133,16 @@ test.each([
   ],
   ["not a pod's host port, which it only shows", { ports: [80], shown: '80/TCP=80', around: hostPort80 }, [20000]],
   [
+    "not a pod's host port, which it seemed to have under another load balancer",
+    { ports: [80], leases: ['80 me 80 foreign'], shown: '80/TCP=80', around: hostPort80 },
+    [20000],
+  ],
+  [
+    'both protocols where they were reserved for its return',
+    { ports: ['22/UDP', 22], leases: ['22/UDP me 22 reserved', '20300 me 22 reserved'] },
+    [22, 20300],
+  ],
+  [
     'what it shows and notes, though a pod has taken it as a host port',
     { ports: [80], shown: '80/TCP=80', wish: '80/TCP=80', around: hostPort80 },
     [80],

@@ -17,21 +17,25 @@ export function heldPorts(placing: Placing): undefined {
 }
 
 /** A request that failed may have reserved a port's own number, which then counts for no more than a remembered one. */
-function isOnlyReserved({ availability, pool }: Placing, grant: Grant): boolean {
-  return (
-    grant.outside === ownNumber(pool, grant.port) &&
-    availability.leaseOn(grant.outside, grant.protocol)?.state === 'reserved'
-  );
+function isOnlyReserved(placing: Placing, grant: Grant): boolean {
+  return grant.outside === ownNumber(placing.pool, grant.port) && isReserved(placing, grant);
+}
+
+function isReserved({ availability }: Placing, grant: Grant): boolean {
+  return availability.leaseOn(grant.outside, grant.protocol)?.state === 'reserved';
 }
 
 /** The ports that it had: by its status, by its annotation, or by the ledger. */
 export function earlierPorts(placing: Placing): Refusal | undefined {
   const { availability, claim, pool, kept } = placing;
-  // The ledger may have a port's own number for it from before its other protocol moved.
+  // The ledger may have a port's own number for it from before its other protocol moved. If that one is only reserved,
+  // the two are coming back together.
+  const isOutdated = (grant: Grant): boolean => {
+    const twin = grant.outside === ownNumber(pool, grant.port) ? movedTwin(placing, grant) : undefined;
+    return twin !== undefined && !isReserved(placing, twin);
+  };
   const byLedger = (): Grant[] =>
-    [...availability.remembered(), ...kept.values()].filter(
-      (grant) => grant.outside !== ownNumber(pool, grant.port) || !hasMovedTwin(placing, grant),
-    );
+    [...availability.remembered(), ...kept.values()].filter((grant) => !isOutdated(grant));
   for (const read of [() => claim.inStatus, () => claim.annotated, byLedger]) {
     const refusal = placing.open().length > 0 && giveBack(placing, read());
     if (refusal) return refusal;
@@ -102,7 +106,7 @@ export function besideItsSibling(placing: Placing): undefined {
 export function ownNumbers(placing: Placing): Refusal | undefined {
   for (const ports of placing.openGroups()) {
     // On its own number, a port whose other protocol has moved would make that number lead to two apps.
-    if (ports.some((port) => hasMovedTwin(placing, port)) && placing.mayMove(ports)) continue;
+    if (ports.some((port) => movedTwin(placing, port)) && placing.mayMove(ports)) continue;
     const own = ports.map((port) => grantOf(port, ownNumber(placing.pool, port.port)));
     const conflict = placing.tryToTake(own);
     const refusal = conflict && (placing.waitForHold(ports, own, conflict) ?? placing.refusalToMove(ports, conflict));
@@ -116,10 +120,12 @@ function isPlacedByHand(placing: Placing, port: RequestedPort): boolean {
   return wanted !== undefined && placing.grantFor(port)?.outside === wanted;
 }
 
-function hasMovedTwin(placing: Placing, { port, protocol }: Port): boolean {
+/** The grant of the same number's other protocol, if portlease has moved that. */
+function movedTwin(placing: Placing, { port, protocol }: Port): Grant | undefined {
   const twin = placing.grantFor({ port, protocol: otherProtocol(protocol) ?? protocol });
-  if (!twin || twin.outside === ownNumber(placing.pool, port)) return false;
-  return placing.claim.requested.some(
+  if (!twin || twin.outside === ownNumber(placing.pool, port)) return undefined;
+  const wasMoved = placing.claim.requested.some(
     (each) => each.port === port && each.protocol === twin.protocol && !isPlacedByHand(placing, each),
   );
+  return wasMoved ? twin : undefined;
 }
