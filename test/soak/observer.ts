@@ -65,6 +65,8 @@ export class Observer {
   forgotten = new Map();
   /** By outside port: who had its lease, and had not opened it yet, when an old ledger was put back. */
   beingOpened = new Map();
+  /** By Service: its forgotten ports at the time when it was deleted, while its DaemonSet is still there. */
+  orphaned = new Map();
   isPuttingBack = false;
   services = new Map();
   /** By outside port. */
@@ -112,6 +114,7 @@ export class Observer {
 
     this.returns.see(object, gone, this.promised.get(object.metadata.uid)?.ports, this.version);
     if (gone || object.spec.type !== 'LoadBalancer') {
+      this.noteOrphans(this.services.get(name));
       this.services.delete(name);
       this.promised.delete(object.metadata.uid);
       this.meanwhile.delete(object.metadata.uid);
@@ -276,6 +279,13 @@ export class Observer {
     return lease?.state === 'remembered' ? undefined : lease?.holder;
   }
 
+  /** The next holder's pod can't start until that DaemonSet's has let go of the host port, so no client is misled. */
+  noteOrphans({ isCompanion, owner, open = [] } = {}) {
+    const forgotten = open.filter((port) => this.forgotten.get(port) === owner);
+    if (isCompanion) this.orphaned.delete(owner);
+    else if (this.rules.dataPlane === 'svclb' && forgotten.length > 0) this.orphaned.set(owner, forgotten);
+  }
+
   /** The promises leave out a port that is being opened at the instant when an old ledger is put back. */
   isUnaccountable(port) {
     return this.beingOpened.has(port);
@@ -285,7 +295,8 @@ export class Observer {
     const users = { forwarded: new Map(), shown: new Map() };
     for (const { isCompanion, owner, open } of this.services.values()) {
       const how = isCompanion ? 'forwarded' : 'shown';
-      for (const port of open.filter((each) => !this.isUnaccountable(each))) {
+      const orphaned = (isCompanion && this.orphaned.get(owner)) || [];
+      for (const port of open.filter((each) => !this.isUnaccountable(each) && !orphaned.includes(each))) {
         const other = users[how].get(port) ?? owner;
         if (other !== owner) this.fault(`${how} twice`, `${port} for ${owner} and ${other}`);
         const lacksLease = this.holderOf(port) !== owner;
