@@ -83,6 +83,7 @@ function nodesInput({ network }: Caches): Input<unknown> {
 function recordsInput({ namespace, records, names, ledger }: Caches): Input<unknown> {
   const summaries = new Summaries();
   let waiters: Waiter[] = [];
+  let holds = new Set<string>();
   /** By node's record: whether another device has each of its `.local` names. */
   const localNames = new Map<string, Map<string, boolean>>();
 
@@ -112,8 +113,10 @@ function recordsInput({ namespace, records, names, ledger }: Caches): Input<unkn
     onEvent(record, deleted) {
       if (record.metadata.name === NAMES_RECORD) {
         names.note(record, deleted);
-        // Nothing records who waits for a name that is freed.
-        return { everyone: summaries.changed(record, names.current().held, deleted) };
+        // Nothing records who waits for a name that is freed. A hold that ends has the sweep's own timer.
+        const before = holds;
+        holds = new Set(names.current().held.map(({ name, heldUntil }) => `${name} ${heldUntil}`));
+        return { everyone: deleted || [...holds].some((hold) => !before.has(hold)) };
       }
       records.forget();
       if (record.metadata.name === WAITING_RECORD) return onWaiters(deleted ? [] : parseWaiting(record));

@@ -15,7 +15,8 @@ export interface SrvPlan {
 /** Leaves out each record whose name or target is another Service's. */
 export function planSrvNames(key: ServiceKey, asked: SrvRequest[], held: Names, now: number): SrvPlan {
   const plan: SrvPlan = { records: [], names: [], problems: [] };
-  const room = asked.length > 0 ? held.roomFor(key, now) : 0;
+  const wanted = asked.flatMap(({ name, host }) => [name, host]);
+  const room = asked.length > 0 ? held.roomFor(key, wanted, now) : 0;
   for (const request of asked) {
     const ofName = held.otherHolder(request.name, key, now);
     const ofTarget = held.otherHolder(request.host, key, now);

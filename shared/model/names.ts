@@ -51,12 +51,12 @@ export class Names {
     return holder !== asker && isKept ? holder : undefined;
   }
 
-  /** How many names the Service may have, those that it has included. */
-  roomFor(asker: ServiceKey, now: number): number {
+  /** How many names the Service may have, those that it has included. To take back a held name needs no more room. */
+  roomFor(asker: ServiceKey, wanted: string[], now: number): number {
     const prefix = `${splitKey(asker).namespace}/`;
     let [inAll, inNamespace] = [0, 0];
-    for (const { holder, heldUntil } of this.all) {
-      if (heldUntil ? now >= heldUntil : holder === asker) continue;
+    for (const { name, holder, heldUntil } of this.all) {
+      if (heldUntil ? now >= heldUntil || (holder === asker && wanted.includes(name)) : holder === asker) continue;
       inAll++;
       if (holder.startsWith(prefix)) inNamespace++;
     }

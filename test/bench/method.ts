@@ -6,7 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { ROOT, succeed } from '../support/processes.js';
 
 const RESULTS = join(ROOT, 'docs/internals/benchmark.json');
-const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 5);
+export const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 5);
 
 let turn;
 

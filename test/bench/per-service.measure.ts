@@ -5,10 +5,10 @@ import { MERGE } from '../support/client.js';
 import { installTraefikClass, traefikService } from '../support/ingress.js';
 import { ingress, numbers, service } from '../support/services.js';
 import { ADDRESS, onePool, TestCluster } from '../support/test-cluster.js';
-import { cpuMsWhenQuiet, interleaved, record } from './method.js';
+import { cpuMsWhenQuiet, interleaved, ROUNDS, record } from './method.js';
 
 /** How many Services are made, one after the other, in each round. */
-const MEASURED = 40;
+const MEASURED = 20;
 
 const KINDS = {
   named: {
@@ -24,7 +24,7 @@ const KINDS = {
   },
 };
 
-/** A cluster in which each round adds the last Services up to `count`, and deletes them again. */
+/** A cluster to which each round adds some Services, so that it has `count` after the last. */
 async function clusterOf(count, { pool, options }) {
   const k = await TestCluster.start();
   onTestFinished(() => k.stop());
@@ -50,17 +50,16 @@ async function clusterOf(count, { pool, options }) {
     );
     await until(async () => ingress(await k.get(keyOf(index)))[0].hostname);
   };
-  await new PQueue({ concurrency: 12 }).addAll(numbers(0, count - MEASURED).map((index) => () => add(index)));
+  let made = count - MEASURED * (ROUNDS + 1);
+  await new PQueue({ concurrency: 12 }).addAll(numbers(0, made).map((index) => () => add(index)));
 
   return async () => {
-    const last = numbers(count - MEASURED, MEASURED);
     const before = await cpuMsWhenQuiet(replica);
     relay.calls.length = 0;
-    for (const index of last) await add(index);
+    for (const index of numbers(made, MEASURED)) await add(index);
+    made += MEASURED;
     const cpuMs = (await cpuMsWhenQuiet(replica)) - before;
     const calls = relay.calls.filter(({ watch }) => !watch).length;
-    for (const index of last) await k.delete(keyOf(index));
-    await until(async () => (await k.cliJson('repair --dry-run')).repairs.length === 0);
     return { cpuMs: cpuMs / MEASURED, calls: calls / MEASURED };
   };
 }

@@ -61,6 +61,11 @@ test('a Service with a name takes at most 15 calls, and reads no more with 200 o
   });
   expectAtMost(calls, 15);
   expect(calls.bytes).toBeLessThan(50_000);
+
+  // To take its name back frees none, so it needs no sweep.
+  await callsOf(() => k.delete('lone'));
+  const again = await callsOf(() => k.create(plain('lone')).then(() => takeRoute(k, 'lone')));
+  expect(again.filter((call) => call.startsWith('GET /api/v1/services'))).toEqual([]);
 });
 
 test('with 300 Services waiting, a delete costs calls only for the one that it helps, and a sweep for none', async () => {
