@@ -54,7 +54,7 @@ const SMALL_RANGE = 1000;
 function overFairShare(grants: Grant[], availability: Availability): Refused | undefined {
   const { claim, pool, leases, context } = availability;
   const size = pool.range.reduce((sum, { from, to }) => sum + to - from + 1, 0);
-  if (size <= SMALL_RANGE || leases.count(pool.name) + grants.length <= 0.9 * size) return undefined;
+  if (size <= SMALL_RANGE || leases.countNear(pool.name, pool.range) + grants.length <= 0.9 * size) return undefined;
   const { namespace } = splitKey(claim.holder);
   // A port that is held for its last namespace is of no use to the others either.
   const taken = (some: Lease[]): Lease[] =>

@@ -41,8 +41,8 @@ export interface LedgerAccess {
 
 /** Works out leases from the Services. */
 export interface Recovery {
-  /** For a lost block: a function that gives all of a pool's leases. */
-  all(): Promise<(pool: string) => Lease[]>;
+  /** For blocks that may have been lost: a function that gives a pool's leases, of which these blocks' are complete. */
+  forBlocks(blocks: Block[]): Promise<(pool: string) => Lease[]>;
   /** By a fresh list, the leases of the ports that are open now. */
   open(): Promise<Lease[]>;
 }
@@ -220,7 +220,7 @@ export class Ledger implements LedgerAccess {
   private async rebuild(blocks: Block[]): Promise<void> {
     // One that merely lost its label is not listed, and would make every create fail.
     const found = await mapLimited(blocks, (block) => this.fetch(block));
-    const leasesOf = await this.recovery.all();
+    const leasesOf = await this.recovery.forBlocks(found);
     const recovered = new Map<string, Lease[]>();
     for (const block of found) {
       const { pool, index, stored, fault } = block;

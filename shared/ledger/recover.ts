@@ -67,6 +67,13 @@ export function openLeases(
   return [...shown, ...forwarded];
 }
 
+/** Every outside port for which `recoverLeases` could give this Service or companion a lease. */
+export function recoverablePorts(service: Service): number[] {
+  return [...portsOf(service), ...statusPorts(service)]
+    .map(({ port }) => port)
+    .concat(assignedTo(service).map(({ outside }) => outside));
+}
+
 /** Rebuilds a pool's leases from the Services. A status outranks a companion, and both outrank an annotation. */
 export function recoverLeases(poolName: string, services: Service[], state: ClusterState, now: number): Lease[] {
   const pool = state.config.pools.find(({ name }) => name === poolName);

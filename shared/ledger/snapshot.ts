@@ -1,7 +1,7 @@
 import type { Metadata } from '../kube/objects.js';
 import type { Change, Lease, LeaseView } from '../model/lease.js';
 import { heirOf, isLeased, leasedUntil, leaseIn } from '../model/lease.js';
-import type { Protocol } from '../model/ports.js';
+import type { Protocol, Span } from '../model/ports.js';
 import { addTo } from '../util/lists.js';
 import { blockIndex, blockName } from './format.js';
 
@@ -197,8 +197,10 @@ export class Snapshot implements LeaseView {
     return this.blocks.flatMap((block) => block.withHeirs()).filter((lease) => heirOf(lease)?.service === heir);
   }
 
-  count(pool: string): number {
-    return [...(this.byPool.get(pool)?.values() ?? [])].reduce((sum, { size }) => sum + size, 0);
+  countNear(pool: string, spans: Span[]): number {
+    return [...(this.byPool.get(pool)?.values() ?? [])]
+      .filter(({ index }) => spans.some(({ from, to }) => blockIndex(from) <= index && index <= blockIndex(to)))
+      .reduce((sum, { size }) => sum + size, 0);
   }
 
   pools(): string[] {

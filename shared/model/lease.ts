@@ -1,4 +1,4 @@
-import type { Grant, Port, Protocol } from './ports.js';
+import type { Grant, Port, Protocol, Span } from './ports.js';
 import { portName } from './ports.js';
 
 export const LEASE_STATES = ['reserved', 'bound', 'releasing', 'foreign', 'remembered'] as const;
@@ -45,8 +45,8 @@ export interface LeaseView {
   forServicePort(pool: string, namespace: string, port: number): Lease[];
   /** The leases that name this Service as their heir. */
   leftTo(heir: string): Lease[];
-  /** The number of the pool's leases, in any state. */
-  count(pool: string): number;
+  /** A quick upper bound for the number of leases on these ports. */
+  countNear(pool: string, spans: Span[]): number;
   all(): Lease[];
   pools(): string[];
 }
@@ -58,7 +58,7 @@ export const NO_LEASES: LeaseView = {
   inNamespace: () => [],
   forServicePort: () => [],
   leftTo: () => [],
-  count: () => 0,
+  countNear: () => 0,
   all: () => [],
   pools: () => [],
 };

@@ -4,10 +4,13 @@ import type { NetworkSource } from '../cluster/network.js';
 import type { ServiceCache } from '../cluster/service-cache.js';
 import type { ConfigSource } from '../config/source.js';
 import type { Api } from '../kube/api.js';
+import type { Service } from '../kube/objects.js';
 import type { LedgerCache } from '../ledger/cache.js';
 import { DryRunLedger } from '../ledger/dry-run.js';
+import { blockIndex } from '../ledger/format.js';
 import type { Ledger, Recovery } from '../ledger/ledger.js';
-import { confirmedGrants, openLeases, recoverLeases } from '../ledger/recover.js';
+import { confirmedGrants, openLeases, recoverablePorts, recoverLeases } from '../ledger/recover.js';
+import type { Block } from '../ledger/snapshot.js';
 import { isCompanion } from '../model/classes.js';
 import type { Lease } from '../model/lease.js';
 import type { Config } from '../model/pool.js';
@@ -25,14 +28,16 @@ export class LeaseRecovery implements Recovery {
   ) {}
 
   async all(assumed?: Config): Promise<(pool: string) => Lease[]> {
-    // With no block seen to be lost, a missing one has not been used since before the cache of Services was filled.
-    const useCache = this.ledger.isCurrent && this.services.isLive;
-    if (!this.ledger.isCurrent) this.network.forget();
-    const [services, state] = await Promise.all([
-      useCache ? this.services.loadBalancers() : listLoadBalancers(this.api),
-      this.state.get({ readOnly: true, assumed }),
-    ]);
+    const [services, state] = await this.read(assumed);
     return (pool) => recoverLeases(pool, services, state, this.api.serverTime());
+  }
+
+  async forBlocks(blocks: Block[]): Promise<(pool: string) => Lease[]> {
+    const [services, state] = await this.read();
+    // Most were never used, which is much quicker to see than what every Service has.
+    const indexes = new Set(blocks.map(({ index }) => index));
+    const isUsed = services.some((service) => recoverablePorts(service).some((port) => indexes.has(blockIndex(port))));
+    return (pool) => (isUsed ? recoverLeases(pool, services, state, this.api.serverTime()) : []);
   }
 
   async open(): Promise<Lease[]> {
@@ -46,6 +51,16 @@ export class LeaseRecovery implements Recovery {
     return state.config.pools.flatMap(({ name }) =>
       openLeases(name, own, state, this.api.serverTime(), confirmedGrants),
     );
+  }
+
+  private read(assumed?: Config): Promise<[Service[], NamingState]> {
+    // With no block seen to be lost, a missing one has not been used since before the cache of Services was filled.
+    const useCache = this.ledger.isCurrent && this.services.isLive;
+    if (!this.ledger.isCurrent) this.network.forget();
+    return Promise.all([
+      useCache ? this.services.loadBalancers() : listLoadBalancers(this.api),
+      this.state.get({ readOnly: true, assumed }),
+    ]);
   }
 }
 

@@ -2,7 +2,7 @@ import PQueue from 'p-queue';
 import { expect, onTestFinished, test } from 'vitest';
 import { pathOf } from '../../shared/kube/paths.js';
 import { MERGE } from '../support/client.js';
-import { installTraefikClass, traefikService } from '../support/ingress.js';
+import { applyTraefikClass, traefikService } from '../support/ingress.js';
 import { ingress, numbers, service } from '../support/services.js';
 import { ADDRESS, onePool, TestCluster } from '../support/test-cluster.js';
 import { cpuMsWhenQuiet, interleaved, ROUNDS, record } from './method.js';
@@ -28,7 +28,7 @@ const KINDS = {
 async function clusterOf(count, { pool, options }) {
   const k = await TestCluster.start();
   onTestFinished(() => k.stop());
-  await Promise.all([installTraefikClass(k), ...numbers(0, 10).map((index) => k.namespace(`apps-${index}`))]);
+  await Promise.all([applyTraefikClass(k), ...numbers(0, 10).map((index) => k.namespace(`apps-${index}`))]);
   const relay = await k.relay();
   const replica = await k.run(onePool(pool), ['--sweep-seconds=3600', '--leader-seconds=3600'], { env: relay.env });
   await k.create(traefikService()).then(() => k.served('kube-system/traefik'));

@@ -67,8 +67,8 @@ export function routeOf(kind, key, host, backend) {
   return { apiVersion: 'networking.k8s.io/v1', ...about, spec: { rules: [{ host, http: { paths } }] } };
 }
 
-/** Traefik's IngressClass as k3s has it, and its CRDs with no schema, until the test ends. */
-export async function installTraefikClass(k) {
+/** Traefik's IngressClass as k3s has it, and its CRDs with no schema. */
+export async function applyTraefikClass(k) {
   const items = [
     ...KINDS.map((kind) => crdOf('traefik.io', 'v1alpha1', kind)),
     {
@@ -83,11 +83,17 @@ export async function installTraefikClass(k) {
     },
   ];
   await k.apply(...items);
+  await expect.poll(() => k.api.get(pathOf('IngressRouteTCP'))).toBeDefined();
+  return items;
+}
+
+/** The same, until the test ends. */
+export async function installTraefikClass(k) {
+  const items = await applyTraefikClass(k);
   onTestFinished(async () => {
     await k.kubectl('delete ingresses -A --all');
     await k.kubectl('delete -f -', { apiVersion: 'v1', kind: 'List', items });
   });
-  await expect.poll(() => k.api.get(pathOf('IngressRouteTCP'))).toBeDefined();
 }
 
 export function traefikService(annotations = undefined) {

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { helperName } from '../../shared/annotations/helper-objects.js';
-import { recoverLeases } from '../../shared/ledger/recover.js';
+import { recoverablePorts, recoverLeases } from '../../shared/ledger/recover.js';
 import { clusterState, NOW, stored } from '../support/model.js';
 
 function companionOf(name, ports, shows = []) {
@@ -35,4 +35,5 @@ test.each([
   expect(recovered.map(({ port, state, holder, servicePort }) => `${port} ${state} ${holder} ${servicePort}`)).toEqual(
     leases,
   );
+  expect(services.flatMap(recoverablePorts)).toEqual(expect.arrayContaining(recovered.map(({ port }) => port)));
 });
