@@ -64,7 +64,7 @@ export async function allocate<Result extends Decided, State extends ClusterStat
     const mayCollide = decision && (opensPorts ? premises.opensPorts : touchesNodePorts(decision, leases, state));
     if (mayCollide && state.others.directory === 'unread') return { kind: 'needs-directory' };
     const unverified = (releaseStale ? premises.blockers : []).filter(
-      (lease) => !offered.has(offerOf(lease)) && !holders.uses(lease, state, leases),
+      (lease) => !holders.uses(lease, state, leases) && !offered.has(offerOf(lease)),
     );
     const unread = [...unverified.map(({ holder }) => holder), ...premises.unread];
     return unread.length > 0

@@ -9,17 +9,26 @@ import type { Service } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
 import { ingressOf, isServiceKey, keyOf, namelessPrefix, portsOf } from '../kube/service.js';
 import type { Lease, LeaseView } from '../model/lease.js';
-import { outsideName, portName } from '../model/ports.js';
+import type { Protocol } from '../model/ports.js';
+import { portName } from '../model/ports.js';
+import { addTo } from '../util/lists.js';
 
 /** Past this many holders, one list is cheaper than a read for each. */
 const MAX_SINGLE_READS = 25;
+
+/** An outside port, and the Service's own port that portlease leads it to. Another load balancer's has none. */
+interface Use {
+  outside: number;
+  protocol: Protocol;
+  port?: number;
+}
 
 /** Fresh reads of the Services that hold leases, to tell whether they still use them. It lasts for one allocation. */
 export class Holders {
   /** By holder, the Services that it may stand for: none if it is gone, and several if it had no name yet. */
   readonly services = new Map<string, Service[]>();
   /** Worked out once for each holder, which may have thousands of leases. */
-  private readonly used = new Map<string, Set<string>>();
+  private readonly used = new Map<string, Map<number, Use[]>>();
 
   constructor(private readonly source: ServiceSource) {}
 
@@ -50,11 +59,14 @@ export class Holders {
   uses(lease: Lease, state: Reads<'config' | 'addresses' | 'usedPorts'>, leases: LeaseView): boolean {
     const services = this.services.get(lease.holder);
     if (!services || lease.state === 'releasing') return false;
-    const used = this.used.get(lease.holder) ?? new Set(services.flatMap((service) => usedBy(service, state, leases)));
-    this.used.set(lease.holder, used);
-    return used.has(
-      lease.state === 'foreign' ? `foreign ${portName(lease)}` : `${lease.servicePort} ${portName(lease)}`,
-    );
+    let used = this.used.get(lease.holder);
+    if (!used) {
+      used = new Map();
+      for (const use of services.flatMap((service) => usedBy(service, state, leases))) addTo(used, use.outside, use);
+      this.used.set(lease.holder, used);
+    }
+    const port = lease.state === 'foreign' ? undefined : lease.servicePort;
+    return used.get(lease.port)?.some((use) => use.protocol === lease.protocol && use.port === port) ?? false;
   }
 
   private set(key: ServiceKey, service: Service | undefined): void {
@@ -62,18 +74,18 @@ export class Holders {
   }
 }
 
-/** Each outside port that the Service uses: as `foreign PORT` if its status shows it, and with its own port if it is ours. */
-function usedBy(service: Service, state: Reads<'config' | 'addresses' | 'usedPorts'>, leases: LeaseView): string[] {
+/** Each outside port that the Service uses, as a `foreign` lease and as one of portlease's would record it. */
+function usedBy(service: Service, state: Reads<'config' | 'addresses' | 'usedPorts'>, leases: LeaseView): Use[] {
   const ownership = ownershipOf(service, state, leases);
   if (ownership === 'none') return [];
   const mayAnswer =
     ingressOf(service).length > 0 || (ownership === 'foreign' && isBesideServiceLb(service, state.config));
-  const shown = (mayAnswer ? portsOf(service) : []).map((port) => `foreign ${portName(port)}`);
+  const shown = (mayAnswer ? portsOf(service) : []).map(({ port, protocol }) => ({ outside: port, protocol }));
   if (ownership === 'foreign') return shown;
   const requested = new Set(allPortsOf(service).map(portName));
   const assigned = assignedTo(service);
   const grants = (assigned.length > 0 ? assigned : statusGrants(service, leases)).filter((grant) =>
     requested.has(portName(grant)),
   );
-  return [...shown, ...grants.map((grant) => `${grant.port} ${outsideName(grant)}`)];
+  return [...shown, ...grants];
 }

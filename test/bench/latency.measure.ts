@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import PQueue from 'p-queue';
@@ -5,7 +6,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { freePorts } from '../../cli/dev/control-plane.js';
 import { pathOf } from '../../shared/kube/paths.js';
 import { watch } from '../../shared/kube/watch.js';
-import { BUILD, FRAMEWORK } from '../support/processes.js';
+import { BUILD, FRAMEWORK, frameworkIn } from '../support/processes.js';
 import { ingress, numbers, review, service } from '../support/services.js';
 import { ADDRESS, onePool, withCluster } from '../support/test-cluster.js';
 import { interleaved, median, record, timed } from './method.js';
@@ -113,14 +114,16 @@ test('a cold start', async () => {
   let serial = 0;
   const coldStart = async (source) => {
     const [port] = await freePorts(1);
+    // A function registers with the copy of the framework that is beside it.
+    const framework = source === BUILD ? frameworkIn(BUILD) : FRAMEWORK;
     let running;
     let answer;
     const elapsed = await timed(async () => {
       running = k.start(
-        [process.execPath, FRAMEWORK, '--target=assign-ports', `--source=${source}`, `--port=${port}`],
+        [process.execPath, framework, '--target=assign-ports', `--source=${source}`, `--port=${port}`],
         { env: { NODE_ENV: 'test' } },
       );
-      await new Promise((resolve) => running.child.stdout.once('data', resolve));
+      await once(running.child.stdout, 'data', { signal: AbortSignal.timeout(30_000) });
       answer = await (await fetch(`http://127.0.0.1:${port}`, review(service(`s${serial++}`)))).json();
     });
     await running.stop();

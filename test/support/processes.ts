@@ -10,7 +10,8 @@ export const ROOT = resolve(import.meta.dirname, '../..');
 /** The checkout whose program runs. The benchmark can set another commit's. */
 export const BUILD = process.env.BENCH_BUILD ?? ROOT;
 export const PORTLEASE = resolve(BUILD, 'dist/portlease.cjs');
-export const FRAMEWORK = resolve(ROOT, 'node_modules/@google-cloud/functions-framework/build/src/main.js');
+export const frameworkIn = (root) => resolve(root, 'node_modules/@google-cloud/functions-framework/build/src/main.js');
+export const FRAMEWORK = frameworkIn(ROOT);
 export const HELM = process.env.TEST_HELM;
 
 /** A process's resident size: by default the most that it has had, and with `VmRSS` what it has now. */
