@@ -8,6 +8,12 @@ const MAX_TASKS_PER_NAMESPACE = 16;
 /** While a review, an urgent task or another namespace's work is under way, both limits are this many times smaller. */
 const NARROWING = 4;
 const MAX_WAITING = 1000;
+/** A namespace that has this much work under way is busy, and its reviews let a quiet namespace go first. */
+const BUSY = MAX_TASKS_PER_NAMESPACE / NARROWING;
+/** Long enough for a Service to get its address, and so short that one which hangs stops nobody. */
+const GIVE_WAY_MS = 250;
+/** One step of a Service's way follows another after a short gap, such as a watch's delay. */
+const GAP_MS = 40;
 /** Timers that are due together are spread out, so that an API server that has just come back is not flooded. */
 const TIMER_SPACING_MS = 10;
 
@@ -51,6 +57,7 @@ export class WorkQueue {
   /** The keys for which recurring work is waiting, and those that have a timer. */
   private readonly scheduled = new Set<string>();
   private readonly timers = new Map<string, { failures: number; cancel(): void }>();
+  private lastIdle = { namespace: '', at: Number.NEGATIVE_INFINITY };
   private slotsInUse = 0;
   private yieldingTo = 0;
   private lastWasUrgent = false;
@@ -105,8 +112,14 @@ export class WorkQueue {
 
   /** A review needs no slot, and narrows the queue. A namespace's large ones run one at a time, since each stalls all. */
   review<T>(namespace: string, work: () => Promise<T>, isLarge = false): Promise<T> {
-    const earlier = (isLarge && this.largeReviews.get(namespace)) || Promise.resolve();
-    const result = earlier.then(() => this.counted(namespace, work));
+    const earlier = isLarge ? this.largeReviews.get(namespace) : undefined;
+    const isBusy = (): boolean => earlier !== undefined || (this.underWay.get(namespace) ?? 0) >= BUSY;
+    const result = (earlier ?? Promise.resolve()).then(async () => {
+      const { clock } = this;
+      const until = clock.now() + GIVE_WAY_MS;
+      while (isBusy() && clock.now() < until && this.hasQuietWorkBeside(namespace)) await delay(clock, 10);
+      return this.counted(namespace, work);
+    });
     if (isLarge) {
       const forget = (): void =>
         void (this.largeReviews.get(namespace) === ended && this.largeReviews.delete(namespace));
@@ -114,6 +127,12 @@ export class WorkQueue {
       this.largeReviews.set(namespace, ended);
     }
     return this.yieldTo(result);
+  }
+
+  /** Whether another namespace, which is not busy, has work under way or had some a moment ago. */
+  private hasQuietWorkBeside(namespace: string): boolean {
+    if (this.lastIdle.namespace !== namespace && this.clock.now() - this.lastIdle.at < GAP_MS) return true;
+    return [...this.underWay].some(([other, work]) => other !== namespace && work < BUSY);
   }
 
   private async counted<T>(namespace: string, work: () => Promise<T>): Promise<T> {
@@ -124,6 +143,7 @@ export class WorkQueue {
       return await work();
     } finally {
       count(this.underWay, namespace, -1);
+      if (!this.underWay.has(namespace)) this.lastIdle = { namespace, at: this.clock.now() };
     }
   }
 

@@ -125,5 +125,22 @@ test("a namespace's large reviews run one at a time, also after one fails, and h
       review('other', 'blue', true),
     ]),
   );
-  expect(starts).toEqual({ first: 0, second: 50, small: 0, other: 0 });
+  // The second also leaves blue the moment in which its next step may come.
+  expect(starts).toEqual({ first: 0, second: 90, small: 0, other: 0 });
+});
+
+test.each([
+  ['until that one has been idle for a moment', 100, 140],
+  ['for 250 ms at most', 5000, 250],
+])("a busy namespace's reviews give way to a quiet one's work %s", async (_, quietMs, start) => {
+  const { scheduler, queue } = setUp();
+  const [began, starts] = [scheduler.now, []];
+  const review = () =>
+    queue.review('red', async () => {
+      starts.push(scheduler.now - began);
+      await scheduler.sleep(1000);
+    });
+  const quiet = queue.run('blue/a', () => scheduler.sleep(quietMs));
+  await scheduler.run(Promise.all([quiet, ...Array.from({ length: 5 }, review)]));
+  expect(starts).toEqual([0, 0, 0, 0, start]);
 });
