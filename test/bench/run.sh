@@ -45,6 +45,7 @@ for part in "$@"; do
   esac
 done
 node test/bench/report.mjs
+node_modules/.bin/biome format --write docs/internals/benchmark.json
 if [ -n "$against" ]; then
   node test/bench/compare.mjs "$against"
   rm -r "$BENCH_FOLDER"
