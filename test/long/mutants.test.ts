@@ -143,10 +143,10 @@ test.each([
   ],
   [
     'the rank of a shown port over its lease',
-    33,
+    6,
     /^moved/,
     [['shared/allocator/availability.ts', 'confirmed.get(portName(lease)) ?? lease.servicePort', 'lease.servicePort']],
-    { dataPlane: 'kube-proxy', hasServiceLb: false },
+    { dataPlane: 'kube-proxy', hasServiceLb: false, nodeCount: 1, dualStack: false, hasIngress: false },
   ],
   [
     'the five minutes in which one Service may replace another',
