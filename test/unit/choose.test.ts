@@ -143,6 +143,11 @@ test.each([
     [22, 20300],
   ],
   [
+    'both protocols where they were, when only one has been released yet',
+    { ports: ['22/UDP', 22], leases: ['22/UDP me 22 remembered', '20300 me 22 releasing'] },
+    [22, 20300],
+  ],
+  [
     'what it shows and notes, though a pod has taken it as a host port',
     { ports: [80], shown: '80/TCP=80', wish: '80/TCP=80', around: hostPort80 },
     [80],

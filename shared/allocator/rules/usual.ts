@@ -1,4 +1,5 @@
 import type { RequestedPort } from '../../model/claim.js';
+import type { LeaseState } from '../../model/lease.js';
 import { groupsIn, ownNumber } from '../../model/pool.js';
 import type { Grant, Port } from '../../model/ports.js';
 import { inSpans, isPortNumber, portName } from '../../model/ports.js';
@@ -18,21 +19,22 @@ export function heldPorts(placing: Placing): undefined {
 
 /** A request that failed may have reserved a port's own number, which then counts for no more than a remembered one. */
 function isOnlyReserved(placing: Placing, grant: Grant): boolean {
-  return grant.outside === ownNumber(placing.pool, grant.port) && isReserved(placing, grant);
+  return grant.outside === ownNumber(placing.pool, grant.port) && stateOf(placing, grant) === 'reserved';
 }
 
-function isReserved({ availability }: Placing, grant: Grant): boolean {
-  return availability.leaseOn(grant.outside, grant.protocol)?.state === 'reserved';
+function stateOf({ availability }: Placing, grant: Grant): LeaseState | undefined {
+  return availability.leaseOn(grant.outside, grant.protocol)?.state;
 }
 
 /** The ports that it had: by its status, by its annotation, or by the ledger. */
 export function earlierPorts(placing: Placing): Refusal | undefined {
   const { availability, claim, pool, kept } = placing;
   // The ledger may have a port's own number for it from before its other protocol moved. If that one is only reserved,
-  // the two are coming back together.
+  // or still being released, the two are coming back together.
   const isOutdated = (grant: Grant): boolean => {
     const twin = grant.outside === ownNumber(pool, grant.port) ? movedTwin(placing, grant) : undefined;
-    return twin !== undefined && !isReserved(placing, twin);
+    const state = twin && stateOf(placing, twin);
+    return twin !== undefined && state !== 'reserved' && state !== 'releasing';
   };
   const byLedger = (): Grant[] =>
     [...availability.remembered(), ...kept.values()].filter((grant) => !isOutdated(grant));
