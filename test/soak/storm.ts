@@ -53,7 +53,8 @@ export async function storm({ seed, operations, restartEvery = 2500 }) {
     const router = new HomeRouter(k.api);
     const node = new AbortController();
     const nodeApi = connectApi({ kubeconfig: relay.env.KUBECONFIG });
-    const mapping = runMapper(nodeApi, (call) => call(router), createLog('silent'), node.signal);
+    const runNode = (api, signal) => runMapper(api, (call) => call(router), createLog('silent'), signal);
+    const mapping = runNode(nodeApi, node.signal);
     spoil(relay, forRelay);
 
     const tally = { done: 0, accepted: 0, kills: 0, pauses: 0, restarts: 0 };
@@ -118,6 +119,8 @@ export async function storm({ seed, operations, restartEvery = 2500 }) {
     const sweptAt = Date.now();
     const swept = (await k.cli('repair')).code;
     const sweptVersion = Number((await k.api.get(pathOf('ConfigMap'))).metadata.resourceVersion);
+    // Only the node takes a mapping back, and it stopped before it could see the last edits and the sweep's.
+    await Promise.all([router.expire(), runNode(k.api, AbortSignal.timeout(2000))]);
     // Services that wait for each other's ports move in turn.
     for (let sweeps = 0; sweeps < 5 && (await k.cli('repair --dry-run')).code !== 0; sweeps++) await k.cli('repair');
 
