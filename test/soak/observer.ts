@@ -65,7 +65,7 @@ export class Observer {
   forgotten = new Map();
   /** By outside port: who had its lease, and had not opened it yet, when an old ledger was put back. */
   beingOpened = new Map();
-  /** By Service: its forgotten ports at the time when it was deleted, while its DaemonSet is still there. */
+  /** By Service: the ports that it gave up just as an old ledger was put back, while its DaemonSet is still there. */
   orphaned = new Map();
   isPuttingBack = false;
   services = new Map();
@@ -114,7 +114,10 @@ export class Observer {
 
     this.returns.see(object, gone, this.promised.get(object.metadata.uid)?.ports, this.version);
     if (gone || object.spec.type !== 'LoadBalancer') {
-      this.noteOrphans(this.services.get(name));
+      const { isCompanion, owner, open = [] } = this.services.get(name) ?? {};
+      const forgotten = open.filter((port) => this.forgotten.get(port) === owner);
+      if (isCompanion) this.orphaned.delete(owner);
+      else this.noteOrphans(owner, forgotten);
       this.services.delete(name);
       this.promised.delete(object.metadata.uid);
       this.meanwhile.delete(object.metadata.uid);
@@ -234,6 +237,7 @@ export class Observer {
       this.checkRemembered(last, block.get(port));
       const isLost = this.isPuttingBack && isOpenIn(last) && block.get(port)?.line !== last.line;
       if (isLost && !this.services.get(last.holder)?.open.includes(port)) this.beingOpened.set(port, last);
+      if (this.isPuttingBack && last.state === 'releasing') this.noteOrphans(last.holder, [port]);
     }
     for (const port of before.keys()) this.leases.delete(port);
     for (const [port, lease] of block) this.leases.set(port, lease);
@@ -280,10 +284,9 @@ export class Observer {
   }
 
   /** The next holder's pod can't start until that DaemonSet's has let go of the host port, so no client is misled. */
-  noteOrphans({ isCompanion, owner, open = [] } = {}) {
-    const forgotten = open.filter((port) => this.forgotten.get(port) === owner);
-    if (isCompanion) this.orphaned.delete(owner);
-    else if (this.rules.dataPlane === 'svclb' && forgotten.length > 0) this.orphaned.set(owner, forgotten);
+  noteOrphans(owner, ports) {
+    if (this.rules.dataPlane === 'svclb' && this.services.has(`forwarders/${owner}`))
+      this.orphaned.set(owner, [...(this.orphaned.get(owner) ?? []), ...ports]);
   }
 
   /** The promises leave out a port that is being opened at the instant when an old ledger is put back. */
