@@ -14,6 +14,8 @@ export class ServiceLbModel {
   private readonly served = new Set();
   /** By name: when portlease last served it. Its leases may pass to a new Service of that name. */
   private readonly servedAt = new Map();
+  /** By port: when a pod last let go of it. */
+  private readonly leftAt = new Map();
   private lastWrite = 0;
 
   constructor(
@@ -49,6 +51,12 @@ export class ServiceLbModel {
   replacePod(key) {
     this.removePod(key);
     this.world.scheduler.after(this.world.random() * 500, () => this.sync(key));
+  }
+
+  /** The Services that ask for a port which a pod has let go of since this time. */
+  askingForPortsLeft(since) {
+    const isLeft = (port) => this.leftAt.get(port) > since;
+    return [...this.services.values()].filter((service) => portsOf(service).some(isLeft)).map(nameOf);
   }
 
   checkSettled() {
@@ -95,6 +103,7 @@ export class ServiceLbModel {
     const pod = this.pods.get(key);
     this.pods.delete(key);
     if (!pod?.isScheduled) return;
+    for (const port of pod.ports) this.leftAt.set(port, this.world.scheduler.now);
     void this.call('DELETE', pathOf('Pod', 'kube-system', `svclb-${key.replace('/', '-')}`));
     this.writeStatus(key);
     this.schedule();

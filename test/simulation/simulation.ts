@@ -25,6 +25,8 @@ import { ServiceLbModel } from './service-lb.js';
 const WEBHOOK_TIMEOUT_MS = 5000;
 /** Longer than a hold, a mapping and a pod's lingering ports, one after the other. */
 const QUIET_MS = 420_000;
+/** How long a port counts as used after its pod is gone. */
+const LINGER_MS = 120_000;
 
 /** Each seed has its own mix of faults, since some bugs hide when other faults are frequent. */
 function drawFaults(random) {
@@ -164,9 +166,15 @@ class Simulation {
   }
 
   private async endByItself() {
-    await this.scheduler.sleep(QUIET_MS);
+    const { scheduler } = this;
+    const lingersSince = scheduler.now - LINGER_MS;
+    await scheduler.sleep(QUIET_MS);
     // Some things no event reports, such as that a port which a pod used no longer counts.
-    this.observer.checkNoLeaks(this.scheduler.now - 70_000, { reservationsStay: true });
+    this.observer.checkNoLeaks(scheduler.now - 70_000, { reservationsStay: true });
+    if (!this.serviceLb) return;
+    // So these Services, and only these, get the reconcile that the next sweep would give them.
+    for (const key of this.serviceLb.askingForPortsLeft(lingersSince)) this.sendEvent(key);
+    await scheduler.sleep(QUIET_MS);
   }
 
   private async endWithSweeps() {
