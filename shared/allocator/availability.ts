@@ -35,7 +35,7 @@ export class Availability {
       return tier < 0 ? tiers.length : tier;
     };
     // Another load balancer's status lists no ports, so it also seems to show one that was added a moment ago.
-    const mayAdopt = (grant: Grant): boolean => confirmed.has(outsideName(grant)) || !this.isHostPortOfAnother(grant);
+    const mayAdopt = (grant: Grant): boolean => confirmed.has(outsideName(grant)) || !this.leadsToAnother(grant);
     const held = this.ownLeases()
       .filter((lease) => shown.has(portName(lease)) || !this.yields(lease))
       .filter((lease) => lease.state !== 'foreign' || mayAdopt(grantIn(lease)))
@@ -168,9 +168,11 @@ export class Availability {
     return use !== undefined && (lease.state === 'reserved' || use.code === 'mapped-on-router');
   }
 
-  private isHostPortOfAnother(grant: Grant): boolean {
+  /** Whether the cluster forwards this port to another pod or Service, whose traffic a new forwarder would take. */
+  private leadsToAnother(grant: Grant): boolean {
     const use = this.context.portsInUse?.(grant);
-    return use?.code === 'used-on-node' && use.user.kind === 'pod' && !use.user.goneAt;
+    if (use?.code !== 'used-on-node') return use?.code === 'node-port';
+    return (use.user.kind === 'pod' || use.user.kind === 'external-ips') && !use.user.goneAt;
   }
 
   private isHeldForOthers(grant: Grant): boolean {

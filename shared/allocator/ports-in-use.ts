@@ -68,9 +68,10 @@ export function portsInUse(
     const users = state.usedPorts.at(outsideOf(grant));
     if (users.length === 0) return undefined;
     const asked = grant.outside === grant.port || pins.get(portName(grant)) === grant.outside;
-    const other = users.find(
+    const others = users.filter(
       (used) => affectsPool(used, pool, state, leases, now) && !(asked && isOwn(used.user, users, service, pool)),
     );
+    const other = others.find(({ user }) => !user.goneAt) ?? others[0];
     return other && { code: 'used-on-node', user: other.user };
   };
 }

@@ -27,6 +27,9 @@ const hostPort80 = {
   portsInUse: ({ outside }) =>
     outside === 80 ? { code: 'used-on-node', user: { kind: 'pod', name: 'ns/a' } } : undefined,
 };
+const nodePort80 = {
+  portsInUse: ({ outside }) => (outside === 80 ? { code: 'node-port', service: 'ns/a' } : undefined),
+};
 const mappedForAnother = {
   portsInUse: ({ outside }) => (outside === 20005 ? { code: 'mapped-on-router', service: 'ns/a' } : undefined),
 };
@@ -135,6 +138,11 @@ test.each([
   [
     "not a pod's host port, which it seemed to have under another load balancer",
     { ports: [80], leases: ['80 me 80 foreign'], shown: '80/TCP=80', around: hostPort80 },
+    [20000],
+  ],
+  [
+    "not another Service's node port, which it seemed to have under another load balancer",
+    { ports: [80], leases: ['80 me 80 foreign'], around: nodePort80 },
     [20000],
   ],
   [

@@ -85,6 +85,17 @@ test.each([
   expect(decision(given)).toMatchObject({ grants: [{ outside: 8096 }], caveats: [] });
 });
 
+const external = { kind: 'external-ips', name: 'ns/a', ports: [tcp(8096, HOST)] };
+
+test.each([
+  ["another Service's externalIPs", { users: [external] }, 20000],
+  ['those, beside a pod that has just gone', { users: [pod({ goneAt: NOW - 1000 }), external] }, 20000],
+  ['only a pod that has just gone', { users: [pod({ goneAt: NOW - 1000 })] }, 8096],
+  ['a listener, which that load balancer already covered', { listeners: listening() }, 8096],
+])('the port that a Service had under another load balancer, when it is also used by %s', (_, given, outside) => {
+  expect(decision({ leases: ['8096 me 8096 foreign'], ...given }).grants).toMatchObject([{ outside }]);
+});
+
 test('a pin does not override a used port, and a moved port avoids one', () => {
   expect(decision({ service: stored('me', [8096], pinned('8096')), users: [pod()] }).refusal.code).toBe(
     'pin-unavailable',
