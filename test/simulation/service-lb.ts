@@ -12,7 +12,7 @@ export class ServiceLbModel {
   private readonly forwarded = new Map();
   /** The uids of the Services that portlease has served. */
   private readonly served = new Set();
-  /** By name: when portlease last served it. Its leases may pass to a new Service of that name. */
+  /** By name: when portlease last had it, served or not yet. Its leases may pass to a new Service of that name. */
   private readonly servedAt = new Map();
   /** By port: when a pod last let go of it. */
   private readonly leftAt = new Map();
@@ -76,9 +76,9 @@ export class ServiceLbModel {
     const { observer } = this.world;
     const { uid, annotations = {} } = object.metadata;
     const { now } = this.world.scheduler;
-    if (!isLive && this.served.has(uid)) this.servedAt.set(nameOf(object), now);
-    if (!isLive) return void this.served.delete(uid);
     const isOurs = annotations[PRIORITY] !== undefined;
+    if (!isLive && isOurs) this.servedAt.set(nameOf(object), now);
+    if (!isLive) return void this.served.delete(uid);
     if (this.served.has(uid) && !isOurs) observer.fault('given back to ServiceLB', nameOf(object));
     // No other Service ever asks for this port.
     const followsOurs = Date.parse(object.metadata.creationTimestamp) - this.servedAt.get(nameOf(object)) < 90_000;

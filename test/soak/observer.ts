@@ -65,8 +65,8 @@ export class Observer {
   forgotten = new Map();
   /** By outside port: who had its lease, and had not opened it yet, when an old ledger was put back. */
   beingOpened = new Map();
-  /** By Service: the ports that it gave up just as an old ledger was put back, while its DaemonSet is still there. */
-  orphaned = new Map();
+  /** By outside port: who gave it up just as an old ledger was put back, until it is closed. */
+  beingClosed = new Map();
   isPuttingBack = false;
   services = new Map();
   /** By outside port. */
@@ -115,9 +115,7 @@ export class Observer {
     this.returns.see(object, gone, this.promised.get(object.metadata.uid)?.ports, this.version);
     if (gone || object.spec.type !== 'LoadBalancer') {
       const { isCompanion, owner, open = [] } = this.services.get(name) ?? {};
-      const forgotten = open.filter((port) => this.forgotten.get(port) === owner);
-      if (isCompanion) this.orphaned.delete(owner);
-      else this.noteOrphans(owner, forgotten);
+      for (const port of open) if (!isCompanion && this.forgotten.get(port) === owner) this.noteClosing(port, owner);
       this.services.delete(name);
       this.promised.delete(object.metadata.uid);
       this.meanwhile.delete(object.metadata.uid);
@@ -237,7 +235,7 @@ export class Observer {
       this.checkRemembered(last, block.get(port));
       const isLost = this.isPuttingBack && isOpenIn(last) && block.get(port)?.line !== last.line;
       if (isLost && !this.services.get(last.holder)?.open.includes(port)) this.beingOpened.set(port, last);
-      if (this.isPuttingBack && last.state === 'releasing') this.noteOrphans(last.holder, [port]);
+      if (this.isPuttingBack && last.state === 'releasing') this.noteClosing(port, last.holder);
     }
     for (const port of before.keys()) this.leases.delete(port);
     for (const [port, lease] of block) this.leases.set(port, lease);
@@ -283,10 +281,9 @@ export class Observer {
     return lease?.state === 'remembered' ? undefined : lease?.holder;
   }
 
-  /** The next holder's pod can't start until that DaemonSet's has let go of the host port, so no client is misled. */
-  noteOrphans(owner, ports) {
-    if (this.rules.dataPlane === 'svclb' && this.services.has(`forwarders/${owner}`))
-      this.orphaned.set(owner, [...(this.orphaned.get(owner) ?? []), ...ports]);
+  /** A companion tells portlease of such a port, so `kube-proxy` has no excuse. */
+  noteClosing(port, owner) {
+    if (this.rules.dataPlane !== 'kube-proxy') this.beingClosed.set(port, owner);
   }
 
   /** The promises leave out a port that is being opened at the instant when an old ledger is put back. */
@@ -296,15 +293,17 @@ export class Observer {
 
   checkExclusive() {
     const users = { forwarded: new Map(), shown: new Map() };
+    for (const [port, closer] of this.beingClosed)
+      if (![...this.services.values()].some(({ owner, open }) => owner === closer && open.includes(port)))
+        this.beingClosed.delete(port);
     for (const { isCompanion, owner, open } of this.services.values()) {
       const how = isCompanion ? 'forwarded' : 'shown';
-      const orphaned = (isCompanion && this.orphaned.get(owner)) || [];
-      for (const port of open.filter((each) => !this.isUnaccountable(each) && !orphaned.includes(each))) {
+      for (const port of open.filter((each) => !this.isUnaccountable(each) && this.beingClosed.get(each) !== owner)) {
         const other = users[how].get(port) ?? owner;
         if (other !== owner) this.fault(`${how} twice`, `${port} for ${owner} and ${other}`);
         const lacksLease = this.holderOf(port) !== owner;
-        // A reservation that comes back with the ledger has expired long ago.
-        const isForgotten = lacksLease || this.leases.get(port).state === 'reserved';
+        // A reservation that comes back with the ledger has expired long ago, and a foreign lease is not portlease's.
+        const isForgotten = lacksLease || ['reserved', 'foreign'].includes(this.leases.get(port).state);
         if (isForgotten && this.isPuttingBack) {
           this.forgotten.set(port, owner);
           this.counts.forgotten++;
