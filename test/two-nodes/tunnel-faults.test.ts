@@ -125,7 +125,10 @@ test('the tunnel outlasts reboots, restarts of the network, other firewalls, a n
     'ip addr del 192.0.4.2/24 dev uplink; ip addr add 192.0.4.3/24 dev uplink; ip route replace default via 192.0.4.1',
   );
   await allAnswer();
-  expect(await onHost('vps', 'ip6tables -S INPUT')).toContain('--dport 51899 -m comment --comment portlease -j ACCEPT');
+  // ufw sets up IPv6 after IPv4, so the unit may only see it on its next pass.
+  await expect
+    .poll(() => onHost('vps', 'ip6tables -S INPUT'), { timeout: 15_000 })
+    .toContain('--dport 51899 -m comment --comment portlease -j ACCEPT');
   await onHost('vps', 'ufw disable');
   await shellOn('vps', 'iptables -P FORWARD ACCEPT');
 
