@@ -6,7 +6,7 @@ import { requestedPorts } from '../annotations/pins.js';
 import { allPortsOf, assignedRanges } from '../annotations/port-range.js';
 import type { Service } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
-import { keyOf, namelessPrefix, portsOf } from '../kube/service.js';
+import { ingressOf, keyOf, namelessPrefix, portsOf } from '../kube/service.js';
 import type { AnnouncementProblem } from '../model/announcement-problem.js';
 import type { RequestedPort } from '../model/claim.js';
 import type { Lease, LeaseView } from '../model/lease.js';
@@ -127,7 +127,8 @@ export function decide(service: Service, state: ClusterState, leases: LeaseView,
     premises: {
       blockers,
       unread: [...(availability.context.siblings?.unread ?? [])],
-      opensPorts: opened.length > 0,
+      // Another load balancer's status lists no ports, and portlease has yet to open those that it stands for.
+      opensPorts: (ingressOf(service)[0]?.ports?.length ? opened : grants).length > 0,
       contradictsLedger: contradictsLedger(service, opened, availability, state),
     },
     caveats: hasTurn ? [] : [{ code: 'no-turn' } as const],

@@ -1,6 +1,6 @@
 import type { ClusterState, Reads } from '../allocator/cluster-state.js';
 import { availabilityFor } from '../allocator/decide.js';
-import { byAdoptionOrder, ownershipOf } from '../allocator/ownership.js';
+import { byAdoptionOrder, isController, otherStatusWriter, ownershipOf } from '../allocator/ownership.js';
 import { poolInStatus, selectPool } from '../allocator/select-pool.js';
 import { servedPorts, showsAnyOf, statusGrants, statusPorts } from '../allocator/service-status.js';
 import { assignedTo } from '../annotations/assigned.js';
@@ -84,10 +84,14 @@ export function recoverLeases(poolName: string, services: Service[], state: Clus
   const add = (holder: string, uid: string | undefined, state: LeaseState, grants: Grant[]): void =>
     grants.map(leaseFor(poolName, holder, uid, state, now)).forEach(keep);
   const ordered = services.toSorted(byAdoptionOrder);
-  const ours = new Set(ordered.filter((service) => ownershipOf(service, state, NO_LEASES) === 'ours'));
+  // The ports that another load balancer shows are foreign until a reconcile has found that they may be adopted.
+  const notOthers = ordered.filter(
+    (service) => isCompanion(service) || !isController(otherStatusWriter(service, NO_LEASES, state)),
+  );
+  const ours = new Set(notOthers.filter((service) => ownershipOf(service, state, NO_LEASES) === 'ours'));
   const [covered, reach] = pool ? [state.addresses.coveredBy(pool), state.addresses.reachOf(pool)] : [[], []];
 
-  openLeases(poolName, ordered, state, now).forEach(keep);
+  openLeases(poolName, notOthers, state, now).forEach(keep);
   for (const service of ordered.filter(
     (each) => !isCompanion(each) && showsAnyOf(each, ours.has(each) ? covered : reach),
   )) {

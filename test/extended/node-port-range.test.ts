@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { assigned, service } from '../support/services.js';
-import { onePool, withCluster } from '../support/test-cluster.js';
+import { ADDRESS, onePool, withCluster } from '../support/test-cluster.js';
 
 let k;
 withCluster(
@@ -29,4 +29,15 @@ test('with no watch, it counts before the port is opened, and at admission once 
   await nodePort(8500);
   await sleep(2100);
   expect(assigned(await k.create(plain('b', [8500])))).toBe('8500/TCP=20001');
+});
+
+test('with no watch, it counts for a port that another load balancer shows', async () => {
+  await nodePort(8080);
+  for (const [name, port] of Object.entries({ a: 8080, b: 7000 })) {
+    await k.create(plain(name, [port]));
+    await k.writeStatus(name, [{ ip: ADDRESS }], 'k3s');
+  }
+  await k.configure(onePool({}, { takeOver: true }));
+  await k.cli('repair');
+  expect([await k.forwarded('a'), await k.forwarded('b')]).toEqual([[], [7000]]);
 });
