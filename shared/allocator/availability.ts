@@ -4,6 +4,7 @@ import type { Lease, LeaseView } from '../model/lease.js';
 import { grantIn, isLeased, lastHolderIn } from '../model/lease.js';
 import type { Pool } from '../model/pool.js';
 import { groupsIn, isBuiltInReserved, isForbidden, isKeptFor, ownNumber } from '../model/pool.js';
+import { isForwardedTo } from '../model/port-user.js';
 import type { Grant, Port, Protocol } from '../model/ports.js';
 import { groupsOf, inSpans, outsideName, outsideOf, portName } from '../model/ports.js';
 import type { Conflict, HostRefusal, Obstacle, OutsideUse } from '../model/refusal.js';
@@ -168,11 +169,10 @@ export class Availability {
     return use !== undefined && (lease.state === 'reserved' || use.code === 'mapped-on-router');
   }
 
-  /** Whether the cluster forwards this port to another pod or Service, whose traffic a new forwarder would take. */
+  /** Whether the cluster or the router forwards this port to another pod or Service, whose traffic would go astray. */
   private leadsToAnother(grant: Grant): boolean {
     const use = this.context.portsInUse?.(grant);
-    if (use?.code !== 'used-on-node') return use?.code === 'node-port';
-    return (use.user.kind === 'pod' || use.user.kind === 'external-ips') && !use.user.goneAt;
+    return use?.code === 'used-on-node' ? isForwardedTo(use.user) : use !== undefined;
   }
 
   private isHeldForOthers(grant: Grant): boolean {

@@ -23,7 +23,7 @@ import type { Unmet } from './choice.js';
 import { choosePorts } from './choose.js';
 import type { ClusterState, Reads } from './cluster-state.js';
 import { ignoredByDataPlane } from './data-plane-limits.js';
-import { otherStatusWriter } from './ownership.js';
+import { isOurEntry, otherStatusWriter } from './ownership.js';
 import { placementsOf } from './placement.js';
 import { poolRequests } from './pool-requests.js';
 import { portCaveats } from './port-caveats.js';
@@ -66,7 +66,7 @@ export interface Premises {
   blockers: Lease[];
   /** Services that may be the same app, or may have been stored. See `Siblings`. */
   unread: ServiceKey[];
-  /** Whether it is granted a port that its status does not show yet, and that must be open for nobody else. */
+  /** Whether it is granted a port that portlease has not opened yet, and that must be open for nobody else. */
   opensPorts: boolean;
   /** Whether a port that it has or is granted is open for a Service that the ledger does not name as its holder. */
   contradictsLedger: boolean;
@@ -115,8 +115,10 @@ export function decide(service: Service, state: ClusterState, leases: LeaseView,
   const choice = choosePorts(availability);
   const grants = choice.kind === 'granted' ? choice.grants : availability.kept();
   const has = new Set(grants.map(outsideName));
-  const shown = new Set(availability.claim.inStatus.map(outsideName));
-  const opened = grants.filter((grant) => !shown.has(outsideName(grant)));
+  // The ports that another load balancer shows are ones that portlease has yet to open.
+  const isOurStatus = ingressOf(service).every(isOurEntry(service, leases, state));
+  const open = new Set(isOurStatus ? availability.claim.inStatus.map(outsideName) : []);
+  const opened = grants.filter((grant) => !open.has(outsideName(grant)));
   const { unmet = [], awaited = [], blockers } = choice;
   const awaits = [...awaitedAmong(unmet, availability), ...awaited];
   const hasTurn =
@@ -127,8 +129,7 @@ export function decide(service: Service, state: ClusterState, leases: LeaseView,
     premises: {
       blockers,
       unread: [...(availability.context.siblings?.unread ?? [])],
-      // Another load balancer's status lists no ports, and portlease has yet to open those that it stands for.
-      opensPorts: (ingressOf(service)[0]?.ports?.length ? opened : grants).length > 0,
+      opensPorts: opened.length > 0,
       contradictsLedger: contradictsLedger(service, opened, availability, state),
     },
     caveats: hasTurn ? [] : [{ code: 'no-turn' } as const],

@@ -6,7 +6,7 @@ import { mayExist } from '../model/mapping.js';
 import type { Pool } from '../model/pool.js';
 import { matches } from '../model/pool.js';
 import type { PortUser } from '../model/port-user.js';
-import { isCounted } from '../model/port-user.js';
+import { isCounted, isForwardedTo } from '../model/port-user.js';
 import type { Grant } from '../model/ports.js';
 import { inSpans, outsideName, outsideOf, portName } from '../model/ports.js';
 import type { OutsideUse } from '../model/refusal.js';
@@ -68,11 +68,13 @@ export function portsInUse(
     const users = state.usedPorts.at(outsideOf(grant));
     if (users.length === 0) return undefined;
     const asked = grant.outside === grant.port || pins.get(portName(grant)) === grant.outside;
-    const others = users.filter(
-      (used) => affectsPool(used, pool, state, leases, now) && !(asked && isOwn(used.user, users, service, pool)),
-    );
-    const other = others.find(({ user }) => !user.goneAt) ?? others[0];
-    return other && { code: 'used-on-node', user: other.user };
+    const others = users
+      .filter((used) => affectsPool(used, pool, state, leases, now))
+      .map(({ user }) => user)
+      .filter((user) => !(asked && isOwn(user, users, service, pool)));
+    // One user stands for all, so it must be the one that rules out most.
+    const user = others.find(isForwardedTo) ?? others.find(({ goneAt }) => !goneAt) ?? others[0];
+    return user && { code: 'used-on-node', user };
   };
 }
 

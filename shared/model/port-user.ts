@@ -10,3 +10,8 @@ export type PortUser = UsedPortsRecord['users'][number];
 export function isCounted({ goneAt }: PortUser, now: number): boolean {
   return goneAt === undefined || now - goneAt < LINGER_MS;
 }
+
+/** Whether the cluster forwards the port to this user now. Any other user listens on the host. */
+export function isForwardedTo({ kind, goneAt }: PortUser): boolean {
+  return (kind === 'pod' || kind === 'external-ips') && !goneAt;
+}

@@ -31,11 +31,14 @@ test('with no watch, it counts before the port is opened, and at admission once 
   expect(assigned(await k.create(plain('b', [8500])))).toBe('8500/TCP=20001');
 });
 
-test('with no watch, it counts for a port that another load balancer shows', async () => {
+test.each([
+  ['shows', () => undefined],
+  ['shows and lists', (port) => [{ port, protocol: 'TCP' }]],
+])('with no watch, it counts for a port that another load balancer %s', async (_, listed) => {
   await nodePort(8080);
   for (const [name, port] of Object.entries({ a: 8080, b: 7000 })) {
     await k.create(plain(name, [port]));
-    await k.writeStatus(name, [{ ip: ADDRESS }], 'k3s');
+    await k.writeStatus(name, [{ ip: ADDRESS, ports: listed(port) }], 'k3s');
   }
   await k.configure(onePool({}, { takeOver: true }));
   await k.cli('repair');

@@ -146,6 +146,11 @@ test.each([
     [20000],
   ],
   [
+    'not a port that the router maps for another Service, which it seemed to have under another load balancer',
+    { ports: [20005], leases: ['20005 me 20005 foreign'], around: mappedForAnother },
+    [20000],
+  ],
+  [
     'both protocols where they were reserved for its return',
     { ports: ['22/UDP', 22], leases: ['22/UDP me 22 reserved', '20300 me 22 reserved'] },
     [22, 20300],

@@ -90,6 +90,7 @@ const external = { kind: 'external-ips', name: 'ns/a', ports: [tcp(8096, HOST)] 
 test.each([
   ["another Service's externalIPs", { users: [external] }, 20000],
   ['those, beside a pod that has just gone', { users: [pod({ goneAt: NOW - 1000 }), external] }, 20000],
+  ['those, beside the API server', { users: [{ kind: 'api-server', ports: [tcp(8096, HOST)] }, external] }, 20000],
   ['only a pod that has just gone', { users: [pod({ goneAt: NOW - 1000 })] }, 8096],
   ['a listener, which that load balancer already covered', { listeners: listening() }, 8096],
 ])('the port that a Service had under another load balancer, when it is also used by %s', (_, given, outside) => {
