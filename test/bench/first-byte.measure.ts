@@ -6,7 +6,7 @@ import { answers, exposing, NODE, onNode, withLab } from '../node/lab/lab.js';
 import { run, succeed } from '../support/processes.js';
 import { numbers, service } from '../support/services.js';
 import { call } from '../support/traffic.js';
-import { interleaved, record, timed } from './method.js';
+import { interleaved, ROUNDS, record, timed } from './method.js';
 
 const k = withLab();
 
@@ -71,11 +71,13 @@ test("from kubectl apply to the first byte, beside ServiceLB's method and a Node
   await runBothPlanes();
   const nodePort = (port, name) =>
     service(name, [{ port: 80, nodePort: port, targetPort: 8080 }], { type: 'NodePort', selector: { app: 'a' } });
-  const samples = await interleaved({
+  const variants = {
     ours: () => firstByte(exposing('a', [7000 + ++serial], {}, `s${serial}`), 7000 + serial),
     svclb: () => firstByte(exposing('a', [7000 + ++serial], IN_PODS, `s${serial}`), 7000 + serial, SECOND),
     nodePort: () => firstByte(nodePort(31_000 + ++serial, `s${serial}`), 31_000 + serial),
-  });
+  };
+  // A trial is one short sample, which one slow moment of the machine can double.
+  const samples = await interleaved(variants, { rounds: 3 * ROUNDS });
   const suffix = process.env.PROXY_PAUSE ? '-no-pause' : '';
   record(`first-byte-svclb${suffix}`, samples.ours, samples.svclb);
   record(`first-byte-node-port${suffix}`, samples.ours, samples.nodePort);

@@ -33,10 +33,10 @@ export async function timed(work) {
 }
 
 /** Runs each variant once a round, in an order that rotates, after one round that warms up and is not counted. */
-export async function interleaved(variants, { warmsUp = true } = {}) {
+export async function interleaved(variants, { warmsUp = true, rounds = ROUNDS } = {}) {
   const names = Object.keys(variants);
   const samples = Object.fromEntries(names.map((name) => [name, []]));
-  for (let round = warmsUp ? 0 : 1; round <= ROUNDS; round++) {
+  for (let round = warmsUp ? 0 : 1; round <= rounds; round++) {
     await nextTurn();
     for (const [index] of names.entries()) {
       const name = names[(index + round) % names.length];

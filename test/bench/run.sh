@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # npm run bench [-- [--against COMMIT] [PART...]]. It rewrites the table of docs/internals/performance.md.
 set -euo pipefail
-parts=(admission latency fairness blocking proxy scale per-service kernel idle first-byte tunnel)
+parts=(admission latency fairness blocking proxy scale per-service kernel idle first-byte node-load tunnel)
 source "$(dirname "$0")/../node/lab/prepare.sh"
 source scripts/other-commit.sh
 need_packages haproxy wrk iperf3
@@ -37,9 +37,11 @@ for part in "$@"; do
     kernel | idle) on_node "$part" ;;
     tunnel) need_debian_root; on_node tunnel ;;
     first-byte)
-      on_node first-byte
+      on_node first-byte -t NodePort
       PROXY_PAUSE=1ms on_node first-byte -t NodePort
       ;;
+    # These leave a node busy for minutes, so they don't share one with the short trials.
+    node-load) on_node first-byte -t 'memory|2,000 ports|probe' ;;
     proxy) PATH=$newest:$PATH on_control_plane proxy ;;
     *) on_control_plane "$part" ;;
   esac
