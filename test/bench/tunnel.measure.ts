@@ -2,7 +2,7 @@ import { test } from 'vitest';
 import { pathOf } from '../../shared/kube/paths.js';
 import { bootHosts, onHost } from '../node/lab/hosts.js';
 import { exposing, inNamespace, withInstallableLab } from '../node/lab/lab.js';
-import { answersVisitor, buildInternet, GATEWAY, installFromFiles, VPS } from '../node/lab/tunnel.js';
+import { answersVisitor, buildInternet, GATEWAY, installFromFiles, shellOn, VPS } from '../node/lab/tunnel.js';
 import { succeed } from '../support/processes.js';
 import { interleaved, record } from './method.js';
 
@@ -12,6 +12,8 @@ test('a Service through the tunnel, beside a hand-written DNAT through a plain o
   await buildInternet();
   await k.install({ router: { namespaces: ['default'], gateway: GATEWAY } });
   await bootHosts('vps', 'node');
+  // The reference needs this first: a tunnel that turns forwarding on itself may keep it to its own traffic.
+  await shellOn('vps', 'sysctl -qw net.ipv4.ip_forward=1');
   await installFromFiles(k, ['vps', 'node']);
   await k.create(exposing('a', [7000], { annotations: { 'portlease.dev/router': 'true' } }));
   await answersVisitor('a', 7000);
