@@ -14,11 +14,6 @@ withCluster((cluster) => {
   k = cluster;
 });
 
-const recorded = (pattern) =>
-  expect
-    .poll(async () => JSON.stringify((await k.api.get(pathOf('ConfigMap', NAMESPACE, 'portlease-used-ports')))?.data))
-    .toMatch(pattern);
-
 test("a Service that asks for a pod's host port moves, and the warning, list, explain and plan name the pod", async () => {
   await k.hostPortPod('jellyfin', 8096);
   const planned = await k.configure(onePool()).then(() => k.cliJson('plan -f -', stringify(service('a', [8096]))));
@@ -26,7 +21,7 @@ test("a Service that asks for a pod's host port moves, and the warning, list, ex
   expect(planned[0].notes).toEqual([`8096/TCP is served on port 20000: ${why}`]);
 
   await k.run();
-  await recorded(/jellyfin/);
+  await k.recorded(/jellyfin/);
   expect((await k.create(service('a', [8096]))).warnings).toContain(why);
   await expect(k.create(service('b', [8096], pinned('8096')))).rejects.toThrow(why);
   await k.create(service('jellyfin', [8096]));
@@ -38,7 +33,7 @@ test("a Service that asks for a pod's host port moves, and the warning, list, ex
   expect((await k.cli('list --all')).stdout).toMatch(/\(pod default\/jellyfin on node node\) +8096\/TCP .* in-use/);
 
   await k.api.call('DELETE', `${pathOf('Pod', 'default', 'jellyfin')}?gracePeriodSeconds=0`);
-  await recorded(/goneAt/);
+  await k.recorded(/goneAt/);
   await expect
     .poll(async () => (await k.create(service('c', [8096]), { dryRun: 'All' })).warnings)
     .toContain('was just used by pod');

@@ -31,6 +31,7 @@ withConda(
     await k.api.delete(WEBHOOK_PATH);
     await k.hostPortPod('media', 8096);
     const replica = await k.run(null, [], { env: await k.grantRbac() });
+    await k.recorded(/media/);
     await k.create(service('a'));
     await k.create(service('b', [80, 8096], { selector: undefined }));
     await k.endpoints('b', [{ addresses: ['10.42.0.5'] }]);

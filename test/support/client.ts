@@ -216,6 +216,12 @@ export class Client {
     return (await this.leases()).filter((lease) => !lease.includes(' remembered '));
   }
 
+  /** Waits until the record of used ports has this. Admission knows of a pod's host port only from then on. */
+  async recorded(pattern) {
+    const path = pathOf('ConfigMap', NAMESPACE, 'portlease-used-ports');
+    await expect.poll(async () => JSON.stringify((await this.api.get(path))?.data)).toMatch(pattern);
+  }
+
   async deleteLedger() {
     for (const { metadata } of await this.blocks())
       await this.api.delete(pathOf('ConfigMap', NAMESPACE, metadata.name));
