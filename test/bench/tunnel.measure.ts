@@ -25,7 +25,7 @@ test('a Service through the tunnel, beside a hand-written DNAT through a plain o
     onHost(
       host,
       `wireguard-go by-hand &>/dev/null; wg set by-hand private-key key ${peer} allowed-ips 10.255.253.0/24
-      ip addr add ${address}/24 dev by-hand; ip link set by-hand mtu 1380 up; sysctl -qw net.ipv4.ip_forward=1
+      ip addr add ${address}/24 dev by-hand; ip link set by-hand mtu 1380 up
       nft 'table ip by-hand { ${rules} }'`,
     );
   const dnat = (link, target) =>
