@@ -298,6 +298,8 @@ program
   .command('install')
   .description('put portlease in the cluster, or upgrade it')
   .option('--host-names [domain]', 'serve web apps by name in every namespace (default domain: local)')
+  .option('--cluster-issuer <name>', "give each host name a certificate from this ClusterIssuer of cert-manager's")
+  .option('--page', 'add a page that lists what is on the cluster, for anyone at home')
   .addOption(new Option('--replace', "take the place of k3s's or RKE2's ServiceLB").conflicts('wait'))
   .option('-y, --yes', "don't ask")
   .option('--verbose', 'list each object and each check')

@@ -2,7 +2,7 @@ import { basename } from 'node:path';
 import { Command, CommanderError, InvalidArgumentError, Option } from 'commander';
 import type { AgentOptions } from '../server/agent/agent.js';
 import { keepHeapSmall } from '../server/memory.js';
-import type { ServeOptions } from '../server/serve.js';
+import type { Beside, ServeOptions } from '../server/serve.js';
 import { portNumberIn } from '../shared/model/ports.js';
 import { escapeInvisible, messageOf } from '../shared/util/errors.js';
 
@@ -48,6 +48,11 @@ export function createProgram(): Command {
         .env('PORTLEASE_METRICS_PORT')
         .argParser(portArgument),
     )
+    .addOption(
+      new Option('--page-port <n>', 'also serve the page of what is here on this port, over plain HTTP')
+        .argParser(portArgument)
+        .conflicts('watch'),
+    )
     .option('--tls-cert <file>', 'serve HTTPS with this certificate, reloaded when it changes')
     .option('--tls-key <file>', 'its key')
     .addOption(
@@ -70,7 +75,13 @@ export function createProgram(): Command {
       if (Boolean(options.tlsCert) !== Boolean(options.tlsKey))
         command.error('error: --tls-cert and --tls-key go together');
       keepHeapSmall();
-      await (await import('../server/serve.js')).serve(options);
+      const { pagePort: port, host } = options;
+      const servePage: Beside | undefined =
+        port === undefined
+          ? undefined
+          : async (cluster, watches, signal) =>
+              (await import('../server/page/page.js')).servePage(cluster, watches, { port, host }, signal);
+      await (await import('../server/serve.js')).serve(options, servePage);
     });
 
   program

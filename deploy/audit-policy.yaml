@@ -14,6 +14,7 @@ rules:
         resources: [gateways, httproutes, httproutes/status, grpcroutes, grpcroutes/status, tlsroutes, tlsroutes/status]
       - { group: gateway.networking.k8s.io, resources: [listenersets, listenersets/status] }
       - { group: gateway.networking.x-k8s.io, resources: [xlistenersets, xlistenersets/status] }
+      - { group: cert-manager.io, resources: [certificates/status] }
       - { group: traefik.io, resources: [ingressroutes, ingressroutetcps, traefikservices] }
       - { group: traefik.containo.us, resources: [ingressroutes, ingressroutetcps, traefikservices] }
   - level: None

@@ -9,6 +9,7 @@ import { privateNamesBehind, publicHostsBehind } from './host-names/exposure.js'
 import { hostNames } from './host-names/index.js';
 import { mayHaveName } from './host-names/outputs/route-output.js';
 import { otherLoadBalancers } from './other-lbs/index.js';
+import { page } from './page/index.js';
 import { publish } from './publish/index.js';
 import { sharing } from './sharing/index.js';
 import { usedPorts } from './used-ports/index.js';
@@ -23,6 +24,7 @@ useFeatures([
   statusOnly,
   usedPorts,
   otherLoadBalancers,
+  page,
   // Each of the next three sees what those before it publish: the ConfigMap has the router's address and the URL.
   sharing({
     hasPrivateNames: (service, state) => privateNamesBehind(service, state).length > 0,

@@ -47,6 +47,21 @@ export const stubs = (unused) => ({
 });
 
 /**
+ * `FILE?raw` is the text of a script or a style that runs in the browser, compiled.
+ * @type {import('esbuild').Plugin}
+ */
+const forBrowser = {
+  name: 'for-browser',
+  setup(plugin) {
+    plugin.onLoad({ filter: /[\\/]browser[\\/]/ }, async ({ path, suffix }) => {
+      if (suffix !== '?raw') return null;
+      const { outputFiles } = await build({ entryPoints: [path], minify: true, target: 'es2022', write: false });
+      return { contents: outputFiles[0]?.text, loader: 'text' };
+    });
+  },
+};
+
+/**
  * Keeps only which line of portlease's own code each position is from. The whole map is larger than the bundle.
  * @type {(text: string) => string}
  */
@@ -80,7 +95,7 @@ export async function bundle(entry, { plugins = [], format = 'cjs', ...options }
     outfile: 'bundle.js',
     write: false,
     format,
-    plugins: [...plugins, stubs(UNUSED)],
+    plugins: [...plugins, stubs(UNUSED), forBrowser],
     bundle: true,
     minify: true,
     platform: 'node',

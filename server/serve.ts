@@ -6,7 +6,7 @@ import type { ClusterChoice } from '../shared/kube/credentials.js';
 import { LEADER_LEASE, processIdentity, runElection } from '../shared/kube/election.js';
 import { checkVersion } from '../shared/kube/version.js';
 import { describeProblem } from '../shared/messages/problems.js';
-import type { Parts } from '../shared/portlease.js';
+import type { Parts, Portlease } from '../shared/portlease.js';
 import { messageOf } from '../shared/util/errors.js';
 import { logError } from '../shared/util/log.js';
 import { aborted, pause, repeat, stopSignal } from '../shared/util/sleep.js';
@@ -15,6 +15,7 @@ import type { KeyPair } from './certificate.js';
 import { readKeyPair } from './certificate-files.js';
 import { connect } from './connect.js';
 import { Controller } from './controller.js';
+import type { Listening } from './listen.js';
 import { listen } from './listen.js';
 import { Metrics } from './metrics.js';
 import { Watches } from './watches.js';
@@ -23,6 +24,7 @@ import { WebhookSecret } from './webhook-secret.js';
 export interface ServeOptions extends ClusterChoice {
   port: number;
   metricsPort?: number;
+  pagePort?: number;
   host?: string;
   tlsCert?: string;
   tlsKey?: string;
@@ -36,7 +38,10 @@ export interface ServeOptions extends ClusterChoice {
 
 type CertificateSource = (last?: KeyPair) => Promise<KeyPair | undefined>;
 
-export async function serve(options: ServeOptions): Promise<void> {
+/** Something else that this process serves from its caches, on a port of its own. */
+export type Beside = (cluster: Portlease, watches: Watches, signal: AbortSignal) => Promise<Listening>;
+
+export async function serve(options: ServeOptions, servePage?: Beside): Promise<void> {
   const cluster = connect(options, 'info');
   const { log, api, namespace } = cluster;
   const draining = stopSignal();
@@ -68,7 +73,10 @@ export async function serve(options: ServeOptions): Promise<void> {
           undefined,
           '--metrics-port',
         );
-  log.info({ port: server.port, metricsPort: plain?.port, tls: pair !== undefined, watch: options.watch }, 'serving');
+  const watching = options.watch && controller.watches.run(draining);
+  const page = await servePage?.(cluster, controller.watches, draining);
+  const ports = { port: server.port, metricsPort: plain?.port, pagePort: page?.port };
+  log.info({ ...ports, tls: pair !== undefined, watch: options.watch }, 'serving');
 
   const reload = async (): Promise<void> => {
     const next = await source?.(pair);
@@ -85,7 +93,7 @@ export async function serve(options: ServeOptions): Promise<void> {
   const background = Promise.all([
     source && repeat(options.selfSigned ? 5000 : 1000, draining, reload, onError),
     secret && repeat(5000, draining, () => secret.refresh(), onError),
-    options.watch && controller.watches.run(draining),
+    watching,
     options.watch &&
       runElection(
         api,
@@ -100,7 +108,7 @@ export async function serve(options: ServeOptions): Promise<void> {
   log.info('draining');
   // Calls keep coming until the Service's endpoints have caught up.
   await pause(options.drainSeconds * 1000);
-  await Promise.all([server.close(), plain?.close()]);
+  await Promise.all([server.close(), plain?.close(), page?.close()]);
   await Promise.race([background, pause(10_000)]);
 }
 

@@ -1,5 +1,6 @@
 // All that a feature can add to the core. The core names no feature: features/index.ts has the list.
 
+import { PRIVATE_SERVICES } from './addresses/private-services.js';
 import { admissionProblems } from './admission/problems.js';
 import { caveats } from './allocator/caveats.js';
 import { dataPlaneProblems } from './allocator/data-plane-problems.js';
@@ -59,6 +60,8 @@ export interface Feature {
   ownershipRule?: OwnershipRule;
   nodeRule?: NodeRule;
   surroundings?: SurroundingsReader;
+  /** Whether this Service must never be reachable from the Internet. */
+  staysPrivate?(service: Service): boolean;
   /** Builds what it needs for one cluster. It must make no call yet. */
   start?(core: Core): RunningFeature;
 }
@@ -128,6 +131,7 @@ export function useFeatures(features: Feature[]): void {
   RENUMBERINGS.push(...partsOf('renumbering'));
   USERS_ON_NODES.push(...partsOf('usersOnNode'));
   OWNERSHIP_RULES.push(...partsOf('ownershipRule'));
+  PRIVATE_SERVICES.push(...partsOf('staysPrivate'));
   NODE_RULES.push(...partsOf('nodeRule'));
   SURROUNDINGS_READERS.push(...partsOf('surroundings'));
   TRIGGER_KINDS.push(...partsOf('triggers').flat());

@@ -4,6 +4,7 @@ import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import type { Api } from '../../shared/kube/api.js';
 import { ignoring } from '../../shared/kube/api-error.js';
+import { MANAGED_BY, SERVICE_NAME_LABEL } from '../../shared/kube/endpoint-slices.js';
 import type { Service } from '../../shared/kube/objects.js';
 import { pathOf } from '../../shared/kube/paths.js';
 import type { Port, Protocol } from '../../shared/model/ports.js';
@@ -26,7 +27,7 @@ export async function startBackend(name: string, protocol: Protocol, port: numbe
   return (server.address() as AddressInfo).port;
 }
 
-/** Stores a ready Pod that stands for the Service's backend, so that `explain`, `list` and `probe` find one. */
+/** Stores a ready Pod and its endpoint, which stand for the Service's backend in `explain`, `list`, `probe` and the page. */
 export async function addStandInPod(
   api: Api,
   { metadata: { name, namespace = 'default' }, spec }: Service,
@@ -39,6 +40,12 @@ export async function addStandInPod(
   });
   const status = { phase: 'Running', podIP: LOOPBACK, conditions: [{ type: 'Ready', status: 'True' }] };
   await api.call('PUT', `${pathOf('Pod', namespace, name)}/status`, { body: { ...pod, status } });
+  await api.create(pathOf('EndpointSlice', namespace), {
+    metadata: { name, labels: { [SERVICE_NAME_LABEL]: name, [MANAGED_BY]: 'portlease.dev' } },
+    addressType: 'IPv4',
+    // An endpoint may not be on loopback. This one has no port, so nothing is sent to it.
+    endpoints: [{ addresses: ['192.0.2.1'] }],
+  });
 }
 
 export async function callBackend({ port, protocol }: Port): Promise<string> {

@@ -62,12 +62,15 @@ async function demonstrate(
   plane: ControlPlane,
   { services, areExamples, kubectl, host }: Demonstration,
 ): Promise<never> {
-  const cluster = await (host ? host.start(plane, services) : startReplica(plane));
+  const { cluster, pagePort } = host
+    ? { cluster: await host.start(plane, services), pagePort: undefined }
+    : await startReplica(plane);
   const applied = await applyAll(cluster, services, areExamples);
   await host?.settled();
   console.log(`\n${table(listRows(await heldPorts(cluster, {})))}\n`);
   if (areExamples) console.log(`${table(await callEachPort(cluster, applied))}\n`);
   if (host) console.log(`${table(host.rows())}\n\nSample requests for them are in ${packaged('examples/events')}`);
+  if (pagePort) console.log(`The page of what is here: http://${LOOPBACK}:${pagePort}\n`);
   console.log(`export KUBECONFIG=${shellWord(plane.kubeconfig)}`);
   console.log(kubectl ? `kubectl is at ${kubectl}` : 'kubectl was not found: install it to apply more Services');
   console.log('Running. Ctrl-C stops it and removes everything. In another terminal, try:\n');

@@ -9,6 +9,7 @@ import { connect } from '../../server/connect.js';
 import { Controller } from '../../server/controller.js';
 import { listen } from '../../server/listen.js';
 import { Metrics } from '../../server/metrics.js';
+import { servePage } from '../../server/page/page.js';
 import { Watches } from '../../server/watches.js';
 import { portsOf } from '../../shared/kube/service.js';
 import type { Portlease } from '../../shared/portlease.js';
@@ -22,8 +23,8 @@ const localBackend: BackendOf = (service, { port, protocol }) => {
   return { host: LOOPBACK, port: typeof target === 'number' ? target : port };
 };
 
-/** The webhook, the watch and the proxy, all in this process. */
-export async function startReplica(plane: ControlPlane): Promise<Portlease> {
+/** The webhook, the watch, the proxy and the page, all in this process. */
+export async function startReplica(plane: ControlPlane): Promise<{ cluster: Portlease; pagePort: number }> {
   const agent = {
     manages: () => true,
     dataPlanes: [new ProxyPlane(bindWithin(new SocketBudget(openFileLimit())), localBackend)],
@@ -44,5 +45,6 @@ export async function startReplica(plane: ControlPlane): Promise<Portlease> {
   const { port } = await listen(app, { port: 0, host: LOOPBACK }, plane.pair);
   void Promise.all([controller.watches.run(never), controller.run(never)]);
   await registerWebhooks(cluster, port, plane.pair.cert, process.env.PORTLEASE_WEBHOOK_SECRET);
-  return cluster;
+  const page = await servePage(cluster, controller.watches, { port: 0, host: LOOPBACK }, never);
+  return { cluster, pagePort: page.port };
 }

@@ -1,3 +1,4 @@
+import { isExpected } from '../../features/host-names/problems.js';
 import { SRV } from '../../features/publish/annotations.js';
 import { configMapOutput } from '../../features/publish/config-map.js';
 import { sharedPortsOf } from '../../features/sharing/annotations.js';
@@ -26,9 +27,8 @@ export async function checkAnnouncements(
   const findings = drifts.flatMap(({ key, unannounced }) =>
     unannounced
       // These describe a choice that the Service's owner made.
-      .filter(
-        ({ code }) => !['host-may-differ', 'partly-mapped', 'host-needs-consent', 'host-has-own-route'].includes(code),
-      )
+      .filter(({ code }) => !['host-may-differ', 'partly-mapped', 'host-needs-consent'].includes(code))
+      .filter((problem) => !isExpected(problem))
       .map((problem) => problemOf(key, problem)),
   );
   for (const service of services.filter(hasPublishingAnnotation)) {

@@ -56,7 +56,7 @@ export async function diagnose(cluster: Portlease): Promise<Diagnosis[]> {
     node: async () => checkNodeReports(cluster, await state()),
     announce: async () => checkAnnouncements(cluster.api, await state()),
     tunnel: async () => checkTunnel(await state()),
-    names: async () => checkHostNames(await state()),
+    names: async () => checkHostNames(cluster.api, await state()),
     bypasses: async () => checkBypasses(cluster, await state()),
     rivals: async () =>
       checkOtherLoadBalancers(await state(), await others(), await cluster.config.leavesOutDefaultClass()),

@@ -1,3 +1,4 @@
+import { PAGE_SERVICE } from '../../features/page/index.js';
 import { hasNodeDaemonSet } from '../../features/used-ports/cluster-record.js';
 import { clientConfigOf } from '../../server/webhook.js';
 import { probeWebhook } from '../../shared/admission/probe.js';
@@ -17,23 +18,35 @@ import { someOf, waitFor } from '../io/terminal.js';
 
 const WAIT_SECONDS = 300;
 
+interface ApplyOptions {
+  release?: string;
+  verbose?: boolean;
+  /** Waits for the new replicas. */
+  afterApplying?(): Promise<void>;
+}
+
 /** Applies the objects. A namespace or a config that is there stays as it is. */
 export async function applyInstallation(
   api: Api,
   installation: Installation,
-  { release, verbose }: { release?: string; verbose?: boolean },
+  { release, verbose, afterApplying }: ApplyOptions,
 ): Promise<void> {
   const { namespace } = installation;
   const objects = objectsOf(installation);
-  for (const object of objects) {
+  const apply = async (object: KubeObject): Promise<void> => {
     const outcome = await applyObject(api, object, namespace);
     if (verbose && outcome !== 'refused')
       console.log(`${object.kind?.toLowerCase()}/${object.metadata.name} ${outcome}`);
-  }
+  };
+  const page = objects.find(({ metadata }) => metadata.name === PAGE_SERVICE);
+  for (const object of objects.filter((each) => each !== page)) await apply(object);
   if (release) await leaveHelm(api, namespace, release, objects);
   if (!installation.node) await api.delete(pathOf('DaemonSet', namespace, NODE_DAEMONSET));
   if (!installation.publish)
     for (const object of baseObjects(namespace).filter(isForPublishing)) await api.delete(pathOfObject(object));
+  await afterApplying?.();
+  // Last, since the replicas of an earlier release would forward it on public addresses too.
+  if (page) await apply(page);
 }
 
 async function applyObject(api: Api, object: KubeObject, namespace: string): Promise<'applied' | 'kept' | 'refused'> {

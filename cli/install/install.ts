@@ -1,16 +1,14 @@
 import { stringify } from 'yaml';
-import { parseDomain } from '../../features/host-names/config.js';
-import { LOCAL_DOMAIN } from '../../features/host-names/host-name.js';
+import { PAGE_SERVICE } from '../../features/page/index.js';
 import { defaultConfigText, unseenConfigText } from '../../shared/config/first-config.js';
-import { ConfigError, parseConfig } from '../../shared/config/parse.js';
-import { CONFIG_NAME } from '../../shared/config/source.js';
+import { ConfigError } from '../../shared/config/parse.js';
 import { namespaceFromEnv, pathOf } from '../../shared/kube/paths.js';
 import { checkVersion } from '../../shared/kube/version.js';
 import { describeProblem } from '../../shared/messages/problems.js';
 import type { Portlease } from '../../shared/portlease.js';
 import { InputError, messageOf, printable } from '../../shared/util/errors.js';
 import { withPoolWrittenOut } from '../installation/config-defaults.js';
-import { readConfigText, storeConfig, withSettings } from '../installation/config-edit.js';
+import { readConfigText, storeConfig } from '../installation/config-edit.js';
 import type { Owner } from '../installation/config-owner.js';
 import { findConfigOwner, ownerOf, printConfigFor } from '../installation/config-owner.js';
 import { checkCanLeaveHelm, helmReleaseOf } from '../installation/from-helm.js';
@@ -21,7 +19,8 @@ import { confirmed, waitFor } from '../io/terminal.js';
 import { answersUnder, forecastTable } from './answers-afterwards.js';
 import { applyInstallation, awaitRollout } from './apply.js';
 import { approveFirstConfig, reasonsForFirstConfig } from './first-config.js';
-import { hostNameSettings, offerHostNames } from './host-names.js';
+import type { NameOptions } from './host-names.js';
+import { hasHostNames, offerHostNames, withConsentToNames, withHostNames } from './host-names.js';
 import { awaitNodeAddresses, printTakeOver, takeOver } from './replace.js';
 import type { Replacement } from './replace-plan.js';
 import { planReplacement } from './replace-plan.js';
@@ -30,14 +29,13 @@ import { summarize } from './summary.js';
 import type { Survey } from './survey.js';
 import { survey } from './survey.js';
 
-export interface InstallOptions {
+export interface InstallOptions extends NameOptions {
   image?: string;
   wait: boolean;
   node: boolean;
   publish: boolean;
+  page?: boolean;
   fromHelm?: boolean;
-  /** A domain, or `true` for the usual one. */
-  hostNames?: string | true;
   replace?: boolean;
   yes?: boolean;
   verbose?: boolean;
@@ -60,9 +58,10 @@ interface Intent {
 
 async function intentOf(cluster: Portlease, options: InstallOptions, mayAsk: boolean): Promise<Intent> {
   const { api, namespace } = cluster;
-  const [stored, deployed, usual, securityApi, found] = await Promise.all([
+  const [stored, deployed, pageService, usual, securityApi, found] = await Promise.all([
     readConfigText(cluster),
     api.get(pathOf('Deployment', namespace, 'portlease')),
+    api.get(pathOf('Service', namespace, PAGE_SERVICE)),
     api.get(pathOf('Namespace', undefined, 'default')),
     api.get('/apis/security.openshift.io/v1'),
     survey(api),
@@ -75,6 +74,8 @@ async function intentOf(cluster: Portlease, options: InstallOptions, mayAsk: boo
     namespace,
     node: options.node,
     publish: options.publish,
+    // An upgrade keeps the page for as long as its Service is there.
+    page: options.page || pageService !== undefined,
     ...imageChoice,
     // A second replica on the same node would fail with the first, and a rolling update starts one anyway.
     replicas: found.nodes.length === 1 ? 1 : undefined,
@@ -94,21 +95,24 @@ async function configFor(
   options: InstallOptions,
   mayAsk: boolean,
 ): Promise<string> {
-  if (stored !== undefined) {
-    const isEdited = options.hostNames || options.replace;
-    return isEdited ? withHostNames(await withPoolWrittenOut(cluster, stored), found, options.hostNames) : stored;
-  }
-  if (!options.replace)
-    for (const reason of reasonsForFirstConfig(found.surroundings)) console.error(printable(reason));
-  const config = defaultConfigText(found.surroundings);
-  await approveFirstConfig(cluster, config, options);
-  return withHostNames(config, found, options.hostNames ?? (mayAsk && found.hasController && (await offerHostNames())));
+  if (stored !== undefined && !editsConfig(options)) return stored;
+  const before =
+    stored === undefined ? await firstConfig(cluster, found, options) : await withPoolWrittenOut(cluster, stored);
+  const mayOffer = stored === undefined && mayAsk && found.hasController;
+  const hostNames = options.hostNames ?? (mayOffer && (await offerHostNames()));
+  const config = withHostNames(before, { ...options, hostNames }, found);
+  return hostNames && !hasHostNames(before) ? withConsentToNames(cluster, config, mayAsk) : config;
 }
 
-function withHostNames(config: string, found: Survey, hostNames: string | boolean | undefined): string {
-  if (!hostNames) return config;
-  const domain = hostNames === true ? undefined : parseDomain(hostNames);
-  return withSettings(config, hostNameSettings(parseConfig(config, CONFIG_NAME), found, domain));
+async function firstConfig(cluster: Portlease, { surroundings }: Survey, options: InstallOptions): Promise<string> {
+  if (!options.replace) for (const reason of reasonsForFirstConfig(surroundings)) console.error(printable(reason));
+  const config = defaultConfigText(surroundings);
+  await approveFirstConfig(cluster, config, options);
+  return config;
+}
+
+function editsConfig({ hostNames, clusterIssuer, replace }: InstallOptions): boolean {
+  return Boolean(hostNames || replace) || clusterIssuer !== undefined;
 }
 
 function replacementFor(cluster: Portlease, { found, installation, stored }: Intent): Promise<Replacement> {
@@ -138,13 +142,10 @@ export async function printInstallation(connect: () => Portlease, options: Insta
   console.log(texts.join('---\n').trimEnd());
 }
 
-function unseenInstallation({ image, node, publish, hostNames }: InstallOptions): Installation {
-  const domain = typeof hostNames === 'string' ? parseDomain(hostNames) : LOCAL_DOMAIN;
-  const config = withSettings(
-    unseenConfigText(),
-    hostNames ? [[['pools', 0, 'hostNames'], { domain, namespaces: ['*'] }]] : [],
-  );
-  return { namespace: namespaceFromEnv(), image, node, publish, config, assignsUserIds: false };
+function unseenInstallation(options: InstallOptions): Installation {
+  const { image, node, publish, page } = options;
+  const config = withHostNames(unseenConfigText(), options);
+  return { namespace: namespaceFromEnv(), image, node, publish, page, config, assignsUserIds: false };
 }
 
 /** Says what would come of the installation, and returns it with the pools of `--replace`. */
@@ -168,9 +169,9 @@ async function previewed(cluster: Portlease, intent: Intent, options: InstallOpt
 export async function install(cluster: Portlease, options: InstallOptions): Promise<boolean> {
   await checkCanInstall(cluster);
   const intent = await intentOf(cluster, options, process.stdin.isTTY && !options.yes);
-  const editsConfig = options.hostNames || options.replace;
-  if (intent.installer && !editsConfig) throw new InputError(upgradeAdvice(intent.installer));
-  if (intent.configOwner && editsConfig) {
+  if (intent.installer && options.page) throw new InputError(pageAdvice(intent.installer));
+  if (intent.installer && !editsConfig(options)) throw new InputError(upgradeAdvice(intent.installer));
+  if (intent.configOwner && editsConfig(options)) {
     await printEdits(cluster, intent, intent.configOwner, options);
     return true;
   }
@@ -194,8 +195,8 @@ async function checkCanInstall({ api, namespace }: Portlease): Promise<void> {
 
 async function deploy(cluster: Portlease, intent: Intent, { verbose, wait }: InstallOptions): Promise<void> {
   if (intent.installer) return;
-  await applyInstallation(cluster.api, intent.installation, { release: intent.release, verbose });
-  if (wait) await awaitRollout(cluster);
+  const afterApplying = wait ? () => awaitRollout(cluster) : undefined;
+  await applyInstallation(cluster.api, intent.installation, { release: intent.release, verbose, afterApplying });
 }
 
 /** It comes after `deploy`, since the replicas of an earlier release may not know a new setting. */
@@ -217,6 +218,13 @@ function upgradeAdvice({ tool, source }: Owner): string {
   return printable(
     `${tool} installed this portlease, and would undo an upgrade: commit the new chart, or the output of portlease install --dry-run, to the source of ${source}`,
   );
+}
+
+function pageAdvice({ tool, source, isChart }: Owner): string {
+  const how = isChart
+    ? 'set the value page.enabled of'
+    : 'commit the output of portlease install --page --dry-run to the source of';
+  return printable(`${tool} installed this portlease: for the page, ${how} ${source}`);
 }
 
 async function printEdits(cluster: Portlease, intent: Intent, owner: Owner, options: InstallOptions): Promise<void> {

@@ -2,6 +2,7 @@ import { assignedUrls } from '../../features/host-names/annotations.js';
 import type { OtherLoadBalancer } from '../../features/other-lbs/detection.js';
 import { findOtherLoadBalancers } from '../../features/other-lbs/detection.js';
 import { isKeptFromServiceLb } from '../../features/other-lbs/priority-class.js';
+import { PAGE_SERVICE } from '../../features/page/index.js';
 import { publicSideOf } from '../../features/sharing/mapping.js';
 import { publicPortsOf } from '../../features/sharing/public-condition.js';
 import { whereItAnswers } from '../../server/views/answering.js';
@@ -15,7 +16,7 @@ import { runName, runsOf } from '../../shared/model/port-runs.js';
 import { UsedPorts } from '../../shared/model/used-ports.js';
 import type { Portlease } from '../../shared/portlease.js';
 import { escapeInvisible } from '../../shared/util/errors.js';
-import { baseObjects, pathOfObject } from '../installation/objects.js';
+import { baseObjects, outlivesInstallation, pathOfObject } from '../installation/objects.js';
 import { table } from '../io/output.js';
 import { confirmed } from '../io/terminal.js';
 import { competitionWarning, tunnelWarning } from './after-uninstall.js';
@@ -44,11 +45,17 @@ export async function uninstall(
   await takeDown(cluster, keepPorts);
   const configPath = pathOf('ConfigMap', namespace, CONFIG_NAME);
   const paths = [
-    ...baseObjects(namespace).map(pathOfObject),
+    pathOf('Service', namespace, PAGE_SERVICE),
+    ...baseObjects(namespace)
+      .filter((object) => !outlivesInstallation(object))
+      .map(pathOfObject),
     ...(keepPorts ? [] : [configPath, ...(madeNamespace ? [namespacePath] : [])]),
   ];
   for (const path of paths) await api.delete(path);
   console.log('portlease is removed.');
+  console.log(
+    'The policy portlease-route-annotations stays, since a later install needs that. It now matches nothing.',
+  );
   for (const other of others.filter(({ isRunning }) => !isRunning))
     console.log(`\n${other.name} is off. ${turningOn(other)}`);
   if (keepPorts) printConfig(await api.get(configPath));

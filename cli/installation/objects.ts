@@ -3,9 +3,10 @@ import { parseAllDocuments } from 'yaml';
 import { packaged } from '../../server/package-root.js';
 import { clientConfigOf } from '../../server/webhook.js';
 import { CONFIG_KEY, CONFIG_NAME } from '../../shared/config/source.js';
-import type { Deployment, KubeObject, WebhookConfiguration } from '../../shared/kube/objects.js';
+import type { ConfigMap, Deployment, KubeObject, Service, WebhookConfiguration } from '../../shared/kube/objects.js';
 import type { Kind } from '../../shared/kube/paths.js';
 import { pathOf } from '../../shared/kube/paths.js';
+import { portsOf } from '../../shared/kube/service.js';
 import { bundleObjects, LABELS } from './bundle.js';
 import type { ImageChoice } from './image.js';
 import { DEFAULT_IMAGE, STOCK_IMAGE } from './image.js';
@@ -25,6 +26,7 @@ export interface Installation extends ImageChoice {
   node: boolean;
   /** Whether portlease may read all ConfigMaps, and write those that it publishes. */
   publish: boolean;
+  page?: boolean;
   /** OpenShift and MicroShift give each namespace its own range of user ids, and refuse any other. */
   assignsUserIds: boolean;
 }
@@ -53,6 +55,11 @@ export function baseObjects(namespace: string): KubeObject[] {
   return readdirSync(packaged(...folder))
     .sort()
     .flatMap((name) => readObjects(packaged(...folder, name), namespace));
+}
+
+/** Whether removing portlease leaves it. Its manifest says why. */
+export function outlivesInstallation({ metadata }: KubeObject): boolean {
+  return metadata.annotations?.['helm.sh/resource-policy'] === 'keep';
 }
 
 export function isForPublishing({ metadata }: KubeObject): boolean {
@@ -92,29 +99,36 @@ function workload(file: string, installation: Installation, bundleName: string):
   return object;
 }
 
+export function pageService(namespace: string): Service {
+  return readObjects(packaged('deploy/chart/workloads/page.yaml'), namespace)[0] as Service;
+}
+
 /** In the order in which to apply them. */
 export function objectsOf(installation: Installation): KubeObject[] {
   const { namespace, config } = installation;
-  const named = (kind: string, name: string): KubeObject => ({
+  const configMap: ConfigMap = {
     apiVersion: 'v1',
-    kind,
-    metadata: { name, namespace, labels: LABELS },
-  });
+    kind: 'ConfigMap',
+    metadata: { name: CONFIG_NAME, namespace, labels: LABELS },
+    data: { [CONFIG_KEY]: config },
+  };
   const { name: bundleName, objects: bundle } = bundleObjects(namespace);
   const server = workload('server.yaml', installation, bundleName);
   if (server.spec && installation.replicas) server.spec.replicas = installation.replicas;
+  const page = installation.page ? pageService(namespace) : undefined;
+  if (page) server.spec?.template.spec?.containers[0]?.args?.push(`--page-port=${portsOf(page)[0]?.targetPort}`);
 
   // The svclb pods need host ports and NET_ADMIN, and the agent and `portlease node` the host's network.
   const namespaceLabels = { ...LABELS, 'pod-security.kubernetes.io/enforce': 'privileged' };
-  const objects = [
+  return [
     { apiVersion: 'v1', kind: 'Namespace', metadata: { name: namespace, labels: namespaceLabels } },
     ...baseObjects(namespace).filter((object) => installation.publish || !isForPublishing(object)),
-    { ...named('ConfigMap', CONFIG_NAME), data: { [CONFIG_KEY]: config } },
+    configMap,
     ...bundle,
     ...webhooksWithNoPath(namespace),
     // Before the replicas, which on their first start wait for its reports if it is there.
     ...(installation.node ? [workload('node.yaml', installation, bundleName)] : []),
     server,
+    ...(page ? [page] : []),
   ];
-  return objects;
 }

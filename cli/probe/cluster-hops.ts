@@ -1,5 +1,7 @@
-import { assignedName, HOST, hostRequestOf } from '../../features/host-names/annotations.js';
+import { assignedName, assignedUrls, HOST, hostRequestOf } from '../../features/host-names/annotations.js';
+import { certificateProblem } from '../../features/host-names/certificates.js';
 import { ROUTE_OUTPUTS } from '../../features/host-names/named-status.js';
+import { NO_CERTIFICATE_REASON } from '../../features/host-names/problems.js';
 import { publicPortsOf } from '../../features/sharing/public-condition.js';
 import type { RecordedEvent } from '../../server/views/events.js';
 import { refusesOutput } from '../../server/views/refusals.js';
@@ -11,6 +13,7 @@ import { annotationOf, ingressOf, keyOf, portsOf, statusAddresses } from '../../
 import type { Explanation } from '../../shared/messages/explanation.js';
 import type { Finding } from '../../shared/messages/finding.js';
 import { failed, passed, undecided } from '../../shared/messages/finding.js';
+import { explainProblem } from '../../shared/messages/problems.js';
 import { describePorts, grantRuns, numbersFrom, runName } from '../../shared/model/port-runs.js';
 import { outsideName, portName } from '../../shared/model/ports.js';
 import { quote } from '../../shared/util/errors.js';
@@ -89,6 +92,20 @@ export async function podHops({ service, backends, events }: Subject): Promise<F
       "set targetPort to the container port's name or number",
     ]),
   ];
+}
+
+/** For a name that is shown as `http://` although its pool has an issuer. A tenant has only the Events to go by. */
+export async function missingCertificateHops({ service, around, events }: Subject): Promise<Finding[]> {
+  const [url] = assignedUrls(service).values();
+  if (!url?.startsWith('http:')) return [];
+  const { hostname } = new URL(url);
+  const issuer = around.controllerFor(hostname, annotationOf(service, ASSIGNED_POOL))?.pool.hostNames?.clusterIssuer;
+  const problem = issuer && certificateProblem(keyOf(service), hostname, issuer, around.state?.routing?.certificates);
+  if (problem) return [warned('ingress', explainProblem(problem))];
+  if (around.state && !issuer) return [];
+  const last = (await events()).findLast(({ reason }) => reason === NO_CERTIFICATE_REASON);
+  const isCurrent = last && (!around.state || last.subject.problem === 'no-https-port');
+  return isCurrent ? [{ subject: 'ingress', level: 'warning', message: last.message }] : [];
 }
 
 /** For a Service that asks for a name and has none. */

@@ -13,7 +13,7 @@ import type { Parts } from '../../shared/portlease.js';
 import type { ListedName } from '../inspect/route-names.js';
 import { readRouteNames } from '../inspect/route-names.js';
 import type { Format } from '../io/output.js';
-import { leaseHops, missingNameHops, podHops, serverHops } from './cluster-hops.js';
+import { leaseHops, missingCertificateHops, missingNameHops, podHops, serverHops } from './cluster-hops.js';
 import { connectHops } from './connect-hops.js';
 import type { Subject } from './hop.js';
 import { serviceNameHops } from './name-hops.js';
@@ -100,6 +100,7 @@ async function hopsOf(subject: Subject): Promise<Finding[]> {
     },
     () => connectHops(subject, places),
     () => missingNameHops(subject),
+    () => missingCertificateHops(subject),
     () => webHops(subject, resolved, places.find(({ routed }) => !routed)?.address),
   ];
   const hops: Finding[] = [];

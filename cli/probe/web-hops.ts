@@ -1,8 +1,8 @@
-import { assignedUrls, hostRequestOf } from '../../features/host-names/annotations.js';
+import { assignedUrls, declaredScheme, hostRequestOf } from '../../features/host-names/annotations.js';
 import { describeRoute } from '../../features/host-names/routes/route.js';
 import { grantsOf } from '../../server/views/served-by.js';
 import { ASSIGNED_POOL, OUTPUT_SUFFIX } from '../../shared/annotations/names.js';
-import type { Service, ServicePort } from '../../shared/kube/objects.js';
+import type { Service } from '../../shared/kube/objects.js';
 import { annotationOf, keyOf, portsOf } from '../../shared/kube/service.js';
 import type { Finding } from '../../shared/messages/finding.js';
 import { failed } from '../../shared/messages/finding.js';
@@ -59,14 +59,10 @@ function schemeOfApp(service: Service, { port }: Grant, url: URL): 'http' | 'htt
   return isPlain ? 'http' : 'https';
 }
 
-/** Only a port that says that it speaks HTTP is sent any data. */
-function declaredScheme({ protocol, name = '', appProtocol = name }: ServicePort): string | undefined {
-  return protocol === 'TCP' ? /^(https?)(-|$)/i.exec(appProtocol)?.[1] : undefined;
-}
-
 /** The app may be meant for a name that portlease does not know. So only what no name would mend is a failure. */
 async function unnamedHops(subject: Subject, grant: Grant, address: string): Promise<Finding[]> {
   const port = portsOf(subject.service).find((each) => portName(each) === portName(grant));
+  // Only a port that says that it speaks HTTP is sent any data.
   const scheme = port && declaredScheme(port);
   if (!scheme) return [];
   const url = new URL(`${scheme}://${endpoint(address, grant.outside)}`);

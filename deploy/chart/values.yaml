@@ -37,6 +37,10 @@ node:
 publish:
   enabled: true
 
+# A read-only page that lists each LoadBalancer Service, on private addresses only.
+page:
+  enabled: false
+
 # For a pool whose dataPlane is proxy, or whose addresses name interfaces.
 agent:
   enabled: false

@@ -10,7 +10,7 @@ import { describeMoves } from '../../shared/messages/ports.js';
 import type { Placement } from '../../shared/model/placement.js';
 import type { Pool } from '../../shared/model/pool.js';
 import { portName } from '../../shared/model/ports.js';
-import { assignedUrls } from './annotations.js';
+import { assignedUrls, HOST } from './annotations.js';
 import { privateNamesBehind } from './exposure.js';
 import { gatewayOwning } from './routes/gateway.js';
 
@@ -29,7 +29,9 @@ export const NAME_HINT = ' (for a name, set hostNames)';
 
 /** A move of 443 gets `webAdvice` in its place. */
 export function nameHint({ grant, why }: Placement, pool: Pool | undefined): string {
-  return portName(grant) === '80/TCP' && why.code === 'conflict' && !pool?.hostNames ? NAME_HINT : '';
+  if (portName(grant) !== '80/TCP' || why.code !== 'conflict') return '';
+  if (!pool?.hostNames) return NAME_HINT;
+  return pool.hostNames.automatic ? '' : ` (for a name, set ${HOST})`;
 }
 
 /** How that warning begins. `share` asks first if it gets one. */

@@ -1,3 +1,4 @@
+import { staysPrivate } from '../../shared/addresses/private-services.js';
 import { withinLimit } from '../../shared/annotations/limits.js';
 import { entriesIn, PortList } from '../../shared/annotations/port-list.js';
 import type { Service, ServicePort } from '../../shared/kube/objects.js';
@@ -22,14 +23,22 @@ export const PUBLIC_LABEL = 'portlease.dev/public';
 /** Which controller is to serve a route that has no field for its class. */
 export const INGRESS_CLASS = 'kubernetes.io/ingress.class';
 
+export const ENTRY_POINTS = 'traefik.ingress.kubernetes.io/router.entrypoints';
+
+/** On an Ingress: has cert-manager make a Certificate for each of its `tls` entries. */
+export const CLUSTER_ISSUER = 'cert-manager.io/cluster-issuer';
+
 /** What a Service asks of its host name. */
 export interface HostRequest {
-  /** Whether its owner asked for a name. Otherwise it gets one only for a port that was moved. */
+  /** Whether its owner asked for a name. Otherwise, unless it has a `name`, it gets one only for a port that was moved. */
   isExplicit: boolean;
   /** One label or a whole name. Missing if the Service's own name will do. */
   name?: string;
   ports: HostName['ports'];
 }
+
+/** The name of portlease's own page, which is the one Service that stays private. */
+const OWN_NAME = 'portlease';
 
 // YAML's words, and those that people write in their place. None of them is ever a name.
 const YES = ['true', 'yes', 'y', 'on', '1', 'enable', 'enabled', 'auto', 'always'];
@@ -41,6 +50,11 @@ function schemeOf({ port, name = '', appProtocol }: ServicePort): Scheme {
   return port === WEB_PORTS.https || /^(https|tls|(kubernetes\.io\/)?wss)(-|$)/.test(protocol) ? 'https' : 'http';
 }
 
+/** The scheme of a port that says that it speaks HTTP. */
+export function declaredScheme({ protocol, name = '', appProtocol = name }: ServicePort): string | undefined {
+  return protocol === 'TCP' ? /^(https?)(-|$)/i.exec(appProtocol)?.[1]?.toLowerCase() : undefined;
+}
+
 /** Where both speak TLS, 443 is the one that is served. */
 function bySchemes(ports: ServicePort[]): HostName['ports'] {
   return Object.fromEntries(ports.toSorted((a, b) => a.port - b.port).map((port) => [schemeOf(port), port.port]));
@@ -50,6 +64,7 @@ function bySchemes(ports: ServicePort[]): HostName['ports'] {
 export function hostRequestOf(service: Service): HostRequest | HostNameProblem | undefined {
   const value = withinLimit(service, HOST)?.toLowerCase();
   const tcp = portsOf(service).filter(({ protocol }) => protocol === 'TCP');
+  if (value === undefined && staysPrivate(service)) return { isExplicit: false, name: OWN_NAME, ports: bySchemes(tcp) };
   if (value === undefined) {
     const usual = onWebPorts(tcp);
     return usual.length > 0 ? { isExplicit: false, ports: bySchemes(usual) } : undefined;

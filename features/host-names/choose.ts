@@ -1,6 +1,7 @@
+import { staysPrivate } from '../../shared/addresses/private-services.js';
 import type { ClusterState, Reads } from '../../shared/allocator/cluster-state.js';
 import type { Service } from '../../shared/kube/objects.js';
-import { annotationOf, sourceRangesOf } from '../../shared/kube/service.js';
+import { annotationOf, keyOf, sourceRangesOf } from '../../shared/kube/service.js';
 import type { LeaseView } from '../../shared/model/lease.js';
 import type { Pool } from '../../shared/model/pool.js';
 import { allowsNamespace, ownNumber } from '../../shared/model/pool.js';
@@ -9,12 +10,13 @@ import type { Problem } from '../../shared/model/problem.js';
 import type { GrantedPorts } from '../../shared/outputs/publisher.js';
 import type { HostRequest } from './annotations.js';
 import { assignedName, assignedUrls, HOST, hostRequestOf } from './annotations.js';
+import { certificateProblem } from './certificates.js';
 import { withCurrentAddresses } from './controller-addresses.js';
-import { isControllerService, ownRouteTo, publicServiceOf, withPublicAddress } from './exposure.js';
-import type { HostName, IngressController, IngressFault, Scheme } from './host-name.js';
+import { anyPublicAddress, isControllerService, ownRouteTo, publicServiceOf, withPublicAddress } from './exposure.js';
+import type { HostName, IngressController, IngressFault, IngressService, Scheme } from './host-name.js';
 import { LOCAL_DOMAIN, SCHEMES } from './host-name.js';
 import type { ListenerBinding } from './listener-bindings.js';
-import { listenerBindingsFor } from './listener-bindings.js';
+import { holderOfWebPort, listenerBindingsFor } from './listener-bindings.js';
 import { namesOnLan } from './mdns/node-record.js';
 import type { Asker } from './pick.js';
 import { candidatesFor, earlierName, pickName } from './pick.js';
@@ -48,10 +50,12 @@ export function chooseHostName(
   const { namespace = '' } = service.metadata;
   const { routing } = state;
   const controller = routing?.controllers.get(pool.name);
-  if (!pool.hostNames || !routing || !controller || !allowsNamespace(pool.hostNames, namespace))
+  const isAllowed = allowsNamespace(pool.hostNames, namespace) || staysPrivate(service);
+  if (!pool.hostNames || !routing || !controller || !isAllowed)
     return refuseIfAsked(request, { code: 'host-not-allowed', pool: pool.name, namespace });
   const wanted = wantedSchemes(request, grants, pool);
   if (wanted.length === 0 && grants.length > 0) return NO_NAME;
+  if (!pool.hostNames.automatic && !hasConsent(service, request)) return NO_NAME;
 
   // The ingress controller would let in everyone who reaches it.
   if (sourceRangesOf(service).length > 0) return refuseIfAsked(request, { code: 'host-has-source-ranges' });
@@ -141,35 +145,68 @@ function routeThrough(controller: IngressController, applicant: Applicant, optio
   const open = bindings.filter((each): each is ListenerBinding => !('code' in each));
   const closed = bindings
     .filter((each) => 'code' in each)
-    .filter(({ code }) => request.isExplicit || code !== 'no-tls-passthrough');
+    .filter(({ code }) => request.isExplicit || (code !== 'no-tls-passthrough' && code !== 'tls-bypasses-annotations'));
   if (!open[0]) return { name: earlier, problems: closed.slice(0, 1) };
   const ingress = withCurrentAddresses(open[0].ingress, pool, state, leases);
 
-  const controllerService =
-    publicServiceOf(controller, state.nodeReports, asker.now) ?? withPublicAddress(controller, ingress, pool, state);
-  const isLocal = domain === LOCAL_DOMAIN;
-  if (controllerService && isLocal)
-    return refuse({ code: 'local-name-on-public-ingress', name: earlier ?? best, ingress: controllerService });
-  if (controllerService && !request.isExplicit)
-    return refuse({ code: 'host-needs-consent', ingress: controllerService });
+  const exposure = whyExposed(applicant, controller, ingress, earlier ?? best, asker.now);
+  if (exposure) return refuse(exposure);
 
   if (!name) return { problems };
   const ports = Object.fromEntries(open.map(({ scheme }) => [scheme, request.ports[scheme]]));
   const listeners = Object.fromEntries(open.map((each) => [each.scheme, each.listeners]));
   const isTakenOnLan = namesOnLan(state.nodeReports).get(name) === 'taken';
-  const mayBePublic = request.isExplicit && !isLocal;
-  const hostName = { name, ports, listeners, controller, ingress, isTakenOnLan, mayBePublic, isOfController };
+  const mayBePublic = hasConsent(service, request) && domain !== LOCAL_DOMAIN;
+  const hostName: HostName = {
+    ...{ name, ports, listeners, controller, ingress, isTakenOnLan, mayBePublic, isOfController },
+    routeAnnotations: pool.hostNames?.routeAnnotations,
+    certificate: ports.http ? certificateFor(name, controller, applicant) : undefined,
+  };
   if (isTakenOnLan) return { name, hostName, problems: [{ code: 'host-taken-on-lan', name }] };
   const refusedRoutes = closed.filter(({ code }) => code === 'output-name-taken' || code === 'listener-refuses');
   return { name, hostName, problems: [...problems, ...refusedRoutes] };
 }
 
+/** Whether its owner's request counts as consent to a name that the Internet may reach. */
+function hasConsent(service: Service, { isExplicit }: HostRequest): boolean {
+  return isExplicit && !staysPrivate(service);
+}
+
+/** Set if the name would let in visitors from the Internet, and may not. */
+function whyExposed(
+  { service, request, pool, domain, state }: Applicant,
+  controller: IngressController,
+  ingress: IngressService,
+  name: string,
+  now: number,
+): Problem | undefined {
+  const shared =
+    publicServiceOf(controller, state.nodeReports, now) ?? withPublicAddress(controller, ingress, pool, state);
+  if (staysPrivate(service)) {
+    const through = shared ?? anyPublicAddress(controller, pool, state);
+    return through ? { code: 'host-stays-private', through } : undefined;
+  }
+  if (!shared) return undefined;
+  if (domain === LOCAL_DOMAIN) return { code: 'local-name-on-public-ingress', name, ingress: shared };
+  return request.isExplicit ? undefined : { code: 'host-needs-consent', ingress: shared };
+}
+
+function certificateFor(name: string, controller: IngressController, applicant: Applicant): HostName['certificate'] {
+  const { service, pool, routing, state, leases } = applicant;
+  const issuer = pool.hostNames?.clusterIssuer;
+  if (!issuer) return undefined;
+  if ('code' in holderOfWebPort('https', { controller, pool, leases, state }))
+    return { issuer, problem: { code: 'no-https-port', name, ingress: controller.services[0]?.key ?? '' } };
+  return { issuer, problem: certificateProblem(keyOf(service), name, issuer, routing.certificates) };
+}
+
 /** A name that nobody asked for stands in only for a port that was moved. */
-function wantedSchemes({ ports, isExplicit }: HostRequest, grants: Grant[], pool: Pool): Scheme[] {
+function wantedSchemes({ ports, isExplicit, name }: HostRequest, grants: Grant[], pool: Pool): Scheme[] {
+  const isAsked = isExplicit || name !== undefined;
   return SCHEMES.filter((scheme) =>
     grants.some(
       ({ port, protocol, outside }) =>
-        protocol === 'TCP' && port === ports[scheme] && (isExplicit || outside !== ownNumber(pool, port)),
+        protocol === 'TCP' && port === ports[scheme] && (isAsked || outside !== ownNumber(pool, port)),
     ),
   );
 }

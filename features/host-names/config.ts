@@ -7,7 +7,10 @@ import { isHostName, isLabelName } from '../../shared/kube/service.js';
 import type { Pool } from '../../shared/model/pool.js';
 import type { WithKeys } from '../../shared/schemas/validate.js';
 import { InputError, quote } from '../../shared/util/errors.js';
+import type { IngressOnlyKey } from './host-name.js';
 import { LOCAL_DOMAIN } from './host-name.js';
+import { NOT_UNDER_GATEWAY } from './problems.js';
+import { routeAnnotationsAt } from './route-annotations.js';
 
 declare module '../../shared/model/pool.js' {
   interface Pool {
@@ -19,6 +22,10 @@ declare module '../../shared/model/pool.js' {
       gateway?: { key: string; listener?: string };
       ingressService?: ServiceKey;
       ownRoutes: boolean;
+      automatic: boolean;
+      clusterIssuer?: string;
+      /** Missing if there are none. */
+      routeAnnotations?: Record<string, string>;
     };
   }
 }
@@ -50,6 +57,20 @@ const schema = {
         type: 'boolean',
         default: true,
       },
+      automatic: {
+        description: 'With false, only a Service that asks with portlease.dev/host gets a name.',
+        type: 'boolean',
+        default: true,
+      },
+      clusterIssuer: {
+        description: "The ClusterIssuer of cert-manager that gives each name's Ingress a certificate.",
+        type: 'string',
+      },
+      routeAnnotations: {
+        description: 'Put on each route that portlease makes, as for a login. TLS is then never passed through.',
+        type: 'object',
+        additionalProperties: { type: ['string', 'number', 'boolean'] },
+      },
     },
   },
 } as const;
@@ -65,19 +86,42 @@ export const hostNamesKeys: PoolKeys<Written> = {
 };
 
 function hostNamesAt(path: FieldPath, written: NonNullable<Written['hostNames']>): Pool['hostNames'] {
-  const { domain, namespaces, ingressClass, gateway, ingressService, ownRoutes } = written;
+  const { domain, namespaces, ingressClass, gateway, ownRoutes, automatic } = written;
   if (ingressClass !== undefined && gateway !== undefined)
     throw new FieldError([...path, 'gateway'], 'it takes the place of ingressClass: remove one of the two');
-  return {
+  const optional = <T>(
+    key: 'gateway' | 'ingressClass' | 'ingressService' | 'clusterIssuer',
+    parse: (text: string) => T,
+  ): T | undefined => {
+    const text = written[key];
+    return text === undefined ? undefined : at([...path, key], () => parse(text));
+  };
+  const hostNames = {
     ownRoutes,
-    gateway: gateway === undefined ? undefined : at([...path, 'gateway'], () => parseGatewayName(gateway)),
+    automatic,
+    gateway: optional('gateway', parseGatewayName),
     domain: at([...path, 'domain'], () => parseDomain(domain)),
     namespaces: namespacesAt([...path, 'namespaces'], namespaces),
-    ingressClass:
-      ingressClass === undefined ? undefined : at([...path, 'ingressClass'], () => parseClassName(ingressClass)),
-    ingressService:
-      ingressService === undefined ? undefined : at([...path, 'ingressService'], () => parseServiceKey(ingressService)),
+    ingressClass: optional('ingressClass', parseClassName),
+    ingressService: optional('ingressService', parseServiceKey),
+    clusterIssuer: optional('clusterIssuer', parseIssuerName),
+    routeAnnotations: routeAnnotationsAt([...path, 'routeAnnotations'], written.routeAnnotations),
   };
+  const key = keyForIngressOnly(hostNames);
+  if (key && gateway !== undefined) throw new FieldError([...path, key], NOT_UNDER_GATEWAY[key].join(': '));
+  return hostNames;
+}
+
+/** A key that is set, and that a Gateway would ignore. */
+export function keyForIngressOnly(hostNames: Pool['hostNames']): IngressOnlyKey | undefined {
+  return (['routeAnnotations', 'clusterIssuer'] as const).find((key) => hostNames?.[key]);
+}
+
+export function parseIssuerName(value: string): string {
+  const name = value.trim().toLowerCase();
+  if (!isHostName(name))
+    throw new InputError(`${quote(value)} is not a ClusterIssuer's name: see kubectl get clusterissuers`);
+  return name;
 }
 
 /** The domain of a pool's host names. People also write it as `.local` or `*.home.example.org`. */

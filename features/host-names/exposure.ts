@@ -1,10 +1,11 @@
+import { mayBePublic, publicAddressOfNodes } from '../../shared/addresses/private-services.js';
 import type { ClusterState, Reads } from '../../shared/allocator/cluster-state.js';
 import type { Service } from '../../shared/kube/objects.js';
 import type { ServiceKey } from '../../shared/kube/service.js';
 import { keyOf } from '../../shared/kube/service.js';
 import type { NodeReports } from '../../shared/model/node-reports.js';
 import type { Pool } from '../../shared/model/pool.js';
-import { isPublicIPv4 } from '../../shared/util/ip.js';
+import { familyOf, isPublicIPv4 } from '../../shared/util/ip.js';
 import type { IngressController, IngressService } from './host-name.js';
 import type { Controllers } from './routes/controller.js';
 import { isFrontOf, leadsTo } from './routes/controller.js';
@@ -59,6 +60,21 @@ export function withPublicAddress(
   return controllerServices.find(({ shown }) => shown.some(isPublicIPv4))?.key;
 }
 
+/**
+ * For a name that must stay private: any public address that may lead to the controller. A node's counts whoever serves
+ * the controller, since its host ports and node ports answer there.
+ */
+export function anyPublicAddress(
+  { controllerServices }: IngressController,
+  pool: Pool,
+  state: Reads<'addresses' | 'network' | 'nodeReports'>,
+): string | undefined {
+  const families = controllerServices.flatMap((each) => each.families);
+  const ofPool = state.addresses.coveredBy(pool).filter((address) => families.includes(familyOf(address)));
+  const known = [...controllerServices.flatMap(({ shown }) => shown), ...ofPool, ...pool.publicAddresses];
+  return known.find(mayBePublic) ?? publicAddressOfNodes(families, state);
+}
+
 /** The controllers that this Service leads to. */
 export function controllersBehind(service: Service, routing: Routing | undefined): IngressController[] {
   const controllerService = { key: keyOf(service), selector: service.spec.selector };
@@ -76,7 +92,7 @@ export function privateNamesBehind(
   if (!routing || controllers.length === 0) return [];
   return routing.routes
     .all()
-    .filter(({ writtenFor, mayBePublic }) => writtenFor && !mayBePublic)
+    .filter((route) => route.writtenFor && !route.mayBePublic)
     .flatMap((route) =>
       controllers
         .flatMap((each) => hostsServedBy(each, route, routing))
@@ -95,7 +111,7 @@ export async function publicHostsBehind(
   const found = await source.controllerOf(service);
   const controllers = [...controllersBehind(service, routing), found.controller];
   // portlease ends its other names before the router is asked.
-  const routes = source.routes.all().filter(({ writtenFor, mayBePublic }) => !writtenFor || mayBePublic);
+  const routes = source.routes.all().filter((route) => !route.writtenFor || route.mayBePublic);
   const hosts = routes.flatMap((route) => controllers.flatMap((each) => hostsServedBy(each, route, found.routing)));
   return [...new Set(hosts)].sort();
 }

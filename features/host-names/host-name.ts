@@ -60,6 +60,8 @@ export interface IngressController {
   controllerServices: IngressService[];
 }
 
+export type IngressOnlyKey = 'clusterIssuer' | 'routeAnnotations';
+
 /** Why a pool's names have no ingress controller to lead to. */
 export type IngressFault =
   | { code: 'routes-unreadable'; kind: string }
@@ -67,6 +69,7 @@ export type IngressFault =
   /** Each of `rivals` is as in "the IngressClass traefik". */
   | { code: 'several-controllers'; rivals: string[] }
   | { code: 'no-gateway'; asked?: string; known: string[] }
+  | { code: 'not-under-gateway'; key: IngressOnlyKey; through: string }
   /** `of` is as in "the IngressClass traefik". */
   | { code: 'no-ingress-service'; of: string; asked?: ServiceKey };
 
@@ -85,18 +88,31 @@ export interface HostName {
   mayBePublic: boolean;
   /** It is a controller's own Service, whose addresses others copy from its status. */
   isOfController: boolean;
+  routeAnnotations?: Record<string, string>;
+  /** Set if its Ingress asks cert-manager for one. With no `problem` it is ready. */
+  certificate?: { issuer: string; problem?: CertificateProblem };
 }
+
+/** Why a name that should have a certificate is shown as `http://`. */
+export type CertificateProblem = { name: string } & (
+  | { code: 'certificate-not-ready'; namespace: string; issuer: string; reason: string; hasFailed: boolean }
+  | { code: 'no-certificate'; why: 'no-crd' | 'forbidden' | 'not-made' }
+  | { code: 'no-https-port'; ingress: ServiceKey }
+);
 
 export type HostNameProblem =
   | IngressFault
+  | CertificateProblem
   | { code: 'bad-host'; value: string; why: 'not-a-name' | 'two-names' | 'unknown-port' | 'two-ports' | 'no-web-port' }
   | { code: 'host-outside-domain'; name: string; domain: string }
   | { code: 'host-not-allowed'; pool: string; namespace: string }
   | { code: 'host-has-source-ranges' }
+  | { code: 'host-stays-private'; through: string }
   | { code: 'host-needs-consent'; ingress: ServiceKey }
   | { code: 'web-port-not-ingress'; port: number; holder?: ServiceKey; ingress: ServiceKey }
   | { code: 'no-route-crd'; kind: string }
   | { code: 'no-tls-passthrough'; gateway?: string }
+  | { code: 'tls-bypasses-annotations' }
   | { code: 'no-listener'; name: string; gateway: string }
   /** `reason` and `detail` are the Gateway's own, if it has seen the route. */
   | { code: 'listener-refuses'; name: string; gateway: string; listener: Listener; reason: string; detail?: string }
@@ -119,15 +135,20 @@ export function routed(hostName: HostName | undefined): HostName | undefined {
 }
 
 /** The URL of each port that the name serves, by `portName`. The port for plain HTTP comes first. */
-export function urlsOf(hostName: HostName | undefined): Map<string, string> {
-  const { name = '', ports, listeners } = routed(hostName) ?? {};
-  return new Map(
-    SCHEMES.flatMap((scheme) =>
-      ports?.[scheme]
-        ? [[`${ports[scheme]}/TCP`, `${schemeThrough(listeners?.[scheme] ?? [], name) ?? scheme}://${name}`]]
-        : [],
-    ),
-  );
+export function urlsOf(given: HostName | undefined): Map<string, string> {
+  const urls = new Map<string, string>();
+  const hostName = routed(given);
+  if (!hostName) return urls;
+  const { name, ports } = hostName;
+  if (ports.http) urls.set(`${ports.http}/TCP`, `${httpSchemeOf(hostName)}://${name}`);
+  if (ports.https) urls.set(`${ports.https}/TCP`, `https://${name}`);
+  return urls;
+}
+
+/** The scheme by which a browser reaches the app's plain HTTP port. Where TLS is passed through, 443 leads to its other port. */
+export function httpSchemeOf({ name, ports, listeners, certificate }: HostName): Scheme {
+  if (certificate && !certificate.problem && !ports.https) return 'https';
+  return schemeThrough(listeners.http ?? [], name) ?? 'http';
 }
 
 /** The scheme to show for a name on these listeners. No public certificate covers `.local`, unless one is meant for it. */

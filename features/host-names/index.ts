@@ -28,6 +28,7 @@ export const hostNames: Feature = {
   triggers: [
     ...ROUTE_KINDS.map((of) => ({ group: of.path.split('/')[2] ?? '', kind: of.kind, resource: resourceOf(of) })),
     { group: 'gateway.networking.k8s.io', kind: 'Gateway', resource: 'gateways' },
+    { group: 'cert-manager.io', kind: 'Certificate', resource: 'certificates' },
   ],
   start,
 };
@@ -35,7 +36,7 @@ export const hostNames: Feature = {
 function start(core: Core): RunningFeature {
   const { api, services } = core;
   let watcher: NameWatcher | undefined;
-  const routes = new RouteSource(api, services, (isOn) => watcher?.followRoutes(isOn));
+  const routes = new RouteSource(api, services, (pools) => watcher?.follow(pools));
   return {
     readState: async (config, isPreview) => ({
       routing: await (isPreview ? routes.preview(config) : routes.get(config)),

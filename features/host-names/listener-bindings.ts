@@ -37,6 +37,7 @@ export function listenerBindingsFor(
 ): (ListenerBinding | Problem)[] {
   const { controller } = where;
   const bindingFor = (scheme: Scheme, isPassedThrough = false): ListenerBinding | Problem => {
+    if (scheme === 'https' && where.pool.hostNames?.routeAnnotations) return { code: 'tls-bypasses-annotations' };
     const kind = controller.routeKinds[scheme];
     if (!kind) return { code: 'no-tls-passthrough', gateway: controller.gateway?.key };
     const route = routes.named(kind, keyOf(service) + OUTPUT_SUFFIX);

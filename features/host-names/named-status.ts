@@ -64,7 +64,9 @@ export function verdictsOn(
     const content = route.contentFor(service, hostName);
     if (!content) return [];
     const stored = storedIn(outputs, route);
-    const isStored = stored && isOwnOutput(route, stored) && satisfiesPatch(stored.spec, content.spec);
+    // A route leads to the app whether or not it names a certificate yet.
+    const isStored =
+      stored && isOwnOutput(route, stored) && satisfiesPatch(stored.spec, { ...content.spec, tls: undefined });
     return {
       ...(isStored ? route.verdictOn(stored, hostName) : { isLive: false }),
       stored,

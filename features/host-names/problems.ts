@@ -1,8 +1,9 @@
-import type { Messages } from '../../shared/messages/explanation.js';
+import type { Explanation, Messages } from '../../shared/messages/explanation.js';
 import type { ProblemWords } from '../../shared/messages/problems.js';
+import type { Problem } from '../../shared/model/problem.js';
 import { quote } from '../../shared/util/errors.js';
 import { HOST } from './annotations.js';
-import type { HostNameProblem } from './host-name.js';
+import type { HostNameProblem, IngressOnlyKey } from './host-name.js';
 import { LOCAL_DOMAIN } from './host-name.js';
 
 declare module '../../shared/model/problem.js' {
@@ -12,6 +13,23 @@ declare module '../../shared/model/problem.js' {
 }
 
 const CHOOSE_ANOTHER = `choose another with ${HOST}`;
+
+export const NOT_UNDER_GATEWAY: Record<IngressOnlyKey, Explanation> = {
+  clusterIssuer: [
+    "under a Gateway the certificate is the listener's",
+    'put cert-manager.io/cluster-issuer on the Gateway, and give it an HTTPS listener with a wildcard hostname',
+  ],
+  routeAnnotations: [
+    'a Gateway ignores the annotations of a route',
+    "attach a login to the Gateway with its controller's own policy, or write a route of your own with a filter",
+  ],
+};
+
+const NO_CERTIFICATE: Record<'no-crd' | 'forbidden' | 'not-made', Explanation> = {
+  'no-crd': ['cert-manager is not installed', 'install it, or remove hostNames.clusterIssuer'],
+  forbidden: ["portlease may not list cert-manager's Certificates", 'run portlease install again for the rights'],
+  'not-made': ['cert-manager has not taken up its Ingress', 'check that cert-manager runs, and see its log'],
+};
 
 const MESSAGES: Messages<HostNameProblem> = {
   'bad-host': ({ value, why }) => {
@@ -45,6 +63,10 @@ const MESSAGES: Messages<HostNameProblem> = {
     `it gets no host name unasked, since ${ingress} is open to the Internet`,
     `to open it too, set ${HOST}`,
   ],
+  'host-stays-private': ({ through }) => [
+    `it gets no host name, since it must stay private and the Internet may reach the ingress through ${through}`,
+    'use its leased port',
+  ],
   'web-port-not-ingress': ({ port, holder, ingress }) => [
     `it gets no host name, since ${port}/TCP is ${holder ? `held by ${holder}, not` : 'not held'} by the ingress ${ingress}`,
     'pin that port to the ingress',
@@ -71,6 +93,26 @@ const MESSAGES: Messages<HostNameProblem> = {
           "it gets no host name for TLS, which needs an IngressRouteTCP that only the pool's Traefik serves",
           'use its leased port, or name an HTTP port',
         ],
+  'tls-bypasses-annotations': () => [
+    "it gets no host name for TLS, since passing TLS through would go around the pool's routeAnnotations",
+    'use its leased port, or name an HTTP port',
+  ],
+  'not-under-gateway': ({ key, through }) => [
+    `hostNames.${key} rules out names through ${through}, since ${NOT_UNDER_GATEWAY[key][0]}`,
+    `set hostNames.ingressClass. Or remove that key, and ${NOT_UNDER_GATEWAY[key][1]}`,
+  ],
+  'no-certificate': ({ name, why }) => [
+    `${name} has no certificate, since ${NO_CERTIFICATE[why][0]}`,
+    NO_CERTIFICATE[why][1],
+  ],
+  'certificate-not-ready': ({ name, namespace, issuer, reason }) => [
+    `${name} has no certificate from ${issuer} yet (${reason})`,
+    `if this lasts, see kubectl -n ${namespace} describe certificaterequests,challenges`,
+  ],
+  'no-https-port': ({ name, ingress }) => [
+    `${name} has no HTTPS, since 443/TCP is not held by the ingress ${ingress}`,
+    'pin that port to the ingress',
+  ],
   'no-route-crd': ({ kind }) => [
     `its host name is not routed, since the cluster has no ${kind} CRD`,
     'install that CRD again',
@@ -135,16 +177,27 @@ const MESSAGES: Messages<HostNameProblem> = {
       : [`the ingress has no address to give for ${name}`, 'see portlease explain for its Service'],
 };
 
+export const NO_CERTIFICATE_REASON = 'NoCertificate';
+
 const REASONS: Partial<Record<HostNameProblem['code'], string>> = {
   'host-in-route': 'NameTaken',
   'host-taken-on-lan': 'NameTaken',
   'host-contested': 'NameContested',
+  'no-certificate': NO_CERTIFICATE_REASON,
+  'certificate-not-ready': NO_CERTIFICATE_REASON,
+  'no-https-port': NO_CERTIFICATE_REASON,
 };
+
+/** Whether nothing is wrong: portlease withholds a name by design, or cert-manager is still at work. */
+export function isExpected(problem: Problem): boolean {
+  if (problem.code === 'certificate-not-ready') return !problem.hasFailed;
+  return problem.code === 'host-has-own-route' || problem.code === 'host-stays-private';
+}
 
 export const hostNameProblems: ProblemWords<HostNameProblem> = {
   messages: MESSAGES,
-  eventOf: ({ code }) => ({
-    reason: REASONS[code] ?? 'NoHostName',
-    type: code === 'host-has-own-route' ? 'Normal' : 'Warning',
+  eventOf: (problem) => ({
+    reason: REASONS[problem.code] ?? 'NoHostName',
+    type: isExpected(problem) ? 'Normal' : 'Warning',
   }),
 };

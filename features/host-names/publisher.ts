@@ -17,10 +17,11 @@ import { isLocalName, isWebPort, urlsOf, WEB_PORTS } from './host-name.js';
 import { planMdns } from './mdns/plan.js';
 import { mdnsRequestJson } from './mdns/requests.js';
 import { namedStatus, ROUTE_OUTPUTS, verdictsOn } from './named-status.js';
+import { ingress as ingressOutput } from './outputs/ingress.js';
 import { mdnsOutput } from './outputs/mdns-request.js';
 import { mayHaveName } from './outputs/route-output.js';
 
-/** How long a controller has to answer for a new route. */
+/** How long a controller, or cert-manager, has to answer for a new route. */
 const FIRST_ANSWER_MS = 20_000;
 
 interface NamePlan extends PublisherPlan {
@@ -79,10 +80,12 @@ function publication(subject: Subject, pool: Pool | undefined, naming: Naming, n
   if (!hostName) return whileUnshown(subject, naming);
 
   const mdns = planMdns(state, pool, hostName, storedIn(stored, mdnsOutput), now);
-  const outputs = new Map<OutputKind, Wanted>(ROUTE_OUTPUTS.map((kind) => [kind, kind.contentFor(service, hostName)]));
+  const outputs = new Map<OutputKind, Wanted>(
+    ROUTE_OUTPUTS.map((kind) => [kind, kind.contentFor(service, hostName, storedIn(stored, kind))]),
+  );
   if (mdns.request) outputs.set(mdnsOutput, { data: mdnsRequestJson.dataFor(mdns.request) });
   const { urls, hostname } = namedStatus(subject, pool, naming, mdns, now);
-  const answers = controllerAnswers(service, stored ?? new Map(), hostName, now);
+  const answers = answersToRoutes(service, stored ?? new Map(), hostName, now);
   return {
     adds: { name, urls: urlsOf(hostName), records: hostNameRecords(hostName) },
     outputs,
@@ -100,19 +103,25 @@ function restoredUrls({ key, service, state }: Subject, { name }: Naming): strin
   return isUnrecorded ? service.metadata.annotations?.[ASSIGNED_URLS] : undefined;
 }
 
-/** What the controller has against the Service's routes, and how long its silence is still waited out. */
-function controllerAnswers(
+/** What the controller and cert-manager have against the Service's routes, and how long their silence is still waited out. */
+function answersToRoutes(
   service: Service,
   outputs: Outputs,
   hostName: HostName,
   now: number,
 ): { problems: Problem[]; waits: number[] } {
-  const verdicts = verdictsOn(service, outputs, hostName);
-  const left = verdicts.map(({ isAwaited, stored }) =>
+  const answers: Pick<ReturnType<typeof verdictsOn>[number], 'problem' | 'isAwaited' | 'stored'>[] = [
+    ...verdictsOn(service, outputs, hostName),
+  ];
+  const problem = hostName.certificate?.problem;
+  const stored = storedIn(outputs, ingressOutput);
+  const isAwaited = problem?.code === 'no-certificate' && problem.why === 'not-made';
+  if (problem && stored) answers.push({ problem, isAwaited, stored });
+  const left = answers.map(({ isAwaited, stored }) =>
     isAwaited && stored ? createdAt(stored) + FIRST_ANSWER_MS - now : 0,
   );
   return {
-    problems: verdicts.flatMap(({ problem }, index) => (problem && (left[index] ?? 0) <= 0 ? problem : [])),
+    problems: answers.flatMap(({ problem }, index) => (problem && (left[index] ?? 0) <= 0 ? problem : [])),
     waits: left.filter((ms) => ms > 0),
   };
 }

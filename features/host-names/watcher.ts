@@ -3,14 +3,20 @@ import type { Core, FeatureWatcher, WatchHost } from '../../shared/feature.js';
 import type { ReconcileRequests } from '../../shared/kube/declared-watch.js';
 import type { ConfigMap, Service } from '../../shared/kube/objects.js';
 import type { Lease } from '../../shared/model/lease.js';
+import type { Pool } from '../../shared/model/pool.js';
 import { parseRecord } from '../../shared/records/used-ports.js';
 import { isWebPort } from './host-name.js';
 import type { RouteSource } from './routes/source.js';
+import { usesCertManager } from './routes/source.js';
 import { RouteWatches } from './routes/watches.js';
 
-/** What host names need of a process that watches the cluster. Routes are watched only while a pool has names. */
+/**
+ * What host names need of a process that watches the cluster. Routes are watched only while a pool has names, and
+ * Certificates only while one has an issuer.
+ */
 export class NameWatcher implements FeatureWatcher {
   private routing?: { inputs: RouteWatches; stop: AbortController };
+  private stopCertificates?: AbortController;
   /** By node's record: whether another device has each of its `.local` names. */
   private readonly localNames = new Map<string, Map<string, boolean>>();
 
@@ -19,7 +25,13 @@ export class NameWatcher implements FeatureWatcher {
     private readonly host: WatchHost,
   ) {}
 
-  followRoutes(isOn: boolean): void {
+  /** `pools` are those that have host names. */
+  follow(pools: Pool[]): void {
+    this.followRoutes(pools.length > 0);
+    this.followCertificates(usesCertManager(pools));
+  }
+
+  private followRoutes(isOn: boolean): void {
     if (isOn === (this.routing !== undefined)) return;
     this.routing?.stop.abort();
     this.routing = undefined;
@@ -31,6 +43,16 @@ export class NameWatcher implements FeatureWatcher {
     this.routing = { inputs: new RouteWatches(this.parts, this.host, signal), stop };
     this.host.followServices();
     for (const each of this.routing.inputs.all()) void this.host.follow(each, signal);
+  }
+
+  private followCertificates(isOn: boolean): void {
+    if (isOn === (this.stopCertificates !== undefined)) return;
+    this.stopCertificates?.abort();
+    this.stopCertificates = undefined;
+    if (!isOn || !this.routing) return;
+    this.stopCertificates = new AbortController();
+    const signal = AbortSignal.any([this.host.signal, this.stopCertificates.signal]);
+    void this.host.follow(this.routing.inputs.certificateWatch(), signal);
   }
 
   onService(service: Service, deleted: boolean, before?: Service): ReconcileRequests {

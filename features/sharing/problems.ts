@@ -16,6 +16,7 @@ export type SharingProblem =
   | { code: 'router-hides-visitors'; dataPlane: string; fixable: boolean }
   | { code: 'router-needs-kube-proxy'; dataPlane: string; hasList: boolean }
   | { code: 'router-no-pool' }
+  | { code: 'router-stays-private' }
   | { code: 'router-no-visitors' }
   | { code: 'router-no-room'; pool: string }
   | { code: 'router-port-held'; port: Port; holder: string }
@@ -96,6 +97,7 @@ const MESSAGES: Messages<SharingProblem> = {
     'use a kube-proxy pool',
   ],
   'router-no-pool': () => ['nothing is mapped, since no pool admits it', 'let a pool with a router admit it'],
+  'router-stays-private': () => ['nothing is mapped, since it must stay private', 'reach it through a VPN'],
   'router-no-visitors': () => [
     `nothing is mapped, since the Service's own source ranges let in nobody on the list of ${ROUTER_ALLOW}`,
     'add them to loadBalancerSourceRanges',

@@ -1,4 +1,5 @@
 import { isIPv4 } from 'node:net';
+import { staysPrivate } from '../../shared/addresses/private-services.js';
 import { nodeWith, openAddresses } from '../../shared/addresses/shown-addresses.js';
 import type { Reads } from '../../shared/allocator/cluster-state.js';
 import { samePortsOf } from '../../shared/annotations/reader.js';
@@ -46,6 +47,7 @@ export function refusalToShare(
   const annotation = sharingKeyOf(service);
   const hasList = annotation === ROUTER_ALLOW;
   if (dormant.has(service, annotation)) return { code: 'dormant-annotation', annotation };
+  if (staysPrivate(service)) return { code: 'router-stays-private' };
   if (!pool) return { code: 'router-no-pool' };
   const { namespace = '' } = service.metadata;
   if (!mayUseRouter(pool, service)) return { code: 'router-not-allowed', pool: pool.name, namespace };

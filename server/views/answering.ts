@@ -24,25 +24,29 @@ export type Answering = (service: Service, outside: Port, shown: string[]) => st
 
 /** A status that shows a host name or the router's address hides the pool's own, and a partly mapped one the router's. */
 export async function readAnswering(api: Api, state: ClusterState, services: Service[]): Promise<Answering> {
-  const now = api.serverTime();
+  const slices = await listSlices(api, new Set(services.filter(isLocal).filter(hidesAddresses).map(keyOf)));
+  return answeringOf(state, services, (key) => nodesWithReadyPods(slices.get(key) ?? []), api.serverTime());
+}
+
+function hidesAddresses(service: Service): boolean {
+  return publicPortsOf(service) !== undefined || statusAddresses(service).includes(assignedName(service) ?? '');
+}
+
+/** The same, for a caller that knows which nodes have a ready pod of each Service. Pure. */
+export function answeringOf(
+  state: ClusterState,
+  services: Service[],
+  podNodesOf: (key: ServiceKey) => Set<string>,
+  now: number,
+): Answering {
   const mappings = mappingsIn(state.nodeReports).filter(
-    (mapping) => isMapped(mapping, now) && isPublicIPv4(mapping.wanAddress ?? ''),
+    (mapping) => isMapped(mapping, now) && isPublicIPv4(mapping.wanAddress ?? '') && !mapping.publicPort,
   );
-  const mapped = new Map(
-    mappings.flatMap((mapping) =>
-      mapping.publicPort ? [] : [[`${mapping.holder} ${portName(mapping)}`, mapping.wanAddress ?? '']],
-    ),
-  );
-  const holders = new Set(mappings.map(({ holder }) => holder));
-  const hiding = services.filter(
-    (service) => holders.has(keyOf(service)) || statusAddresses(service).includes(assignedName(service) ?? ''),
-  );
-  const slices = await listSlices(api, new Set(hiding.filter(isLocal).map(keyOf)));
+  const mapped = new Map(mappings.map((mapping) => [`${mapping.holder} ${portName(mapping)}`, mapping.wanAddress]));
   const usual = new Map<ServiceKey, string[]>();
-  for (const service of hiding) {
+  for (const service of services.filter(hidesAddresses)) {
     const pool = poolNamed(state.config, annotationOf(service, ASSIGNED_POOL));
-    const own = slices.get(keyOf(service));
-    const podNodes = own && isLocal(service) ? nodesWithReadyPods(own) : undefined;
+    const podNodes = isLocal(service) ? podNodesOf(keyOf(service)) : undefined;
     if (pool)
       usual.set(
         keyOf(service),

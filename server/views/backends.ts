@@ -1,7 +1,7 @@
 import type { Api } from '../../shared/kube/api.js';
 import { ignoring } from '../../shared/kube/api-error.js';
-import { serviceOfSlice } from '../../shared/kube/endpoint-slices.js';
-import type { Deployment, EndpointSlice, ObjectOfKind, Pod, Service } from '../../shared/kube/objects.js';
+import { hasReadyEndpoint, serviceOfSlice } from '../../shared/kube/endpoint-slices.js';
+import type { Deployment, ObjectOfKind, Pod, Service } from '../../shared/kube/objects.js';
 import { isReady } from '../../shared/kube/objects.js';
 import { pathOf, UNFINISHED_PODS } from '../../shared/kube/paths.js';
 import { hasSelector, keyOf } from '../../shared/kube/service.js';
@@ -30,8 +30,6 @@ export async function readBackends(
   api: Api,
   namespace?: string,
 ): Promise<((service: Service) => Backends) | undefined> {
-  const hasReadyEndpoint = ({ endpoints }: EndpointSlice): boolean =>
-    (endpoints ?? []).some(({ conditions }) => conditions?.ready !== false);
   const [deployments = [], statefulSets = [], pods, withEndpoints] = await Promise.all([
     api.list(pathOf('Deployment', namespace), {}, ifIdle('deployment')).catch(ignoring(403)),
     api.list(pathOf('StatefulSet', namespace), {}, ifIdle('statefulset')).catch(ignoring(403)),

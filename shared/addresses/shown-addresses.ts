@@ -3,10 +3,12 @@ import type { EndpointSlice, Service } from '../kube/objects.js';
 import { keyOf, statusAddresses } from '../kube/service.js';
 import type { ClusterNode, Network } from '../model/network.js';
 import { addressesOfNode, EXTERNAL_NODES, isExcluded } from '../model/network.js';
+import type { NodeReports } from '../model/node-reports.js';
 import type { Pool } from '../model/pool.js';
 import { entriesFor, matches } from '../model/pool.js';
 import { familyOf } from '../util/ip.js';
 import { type Addresses, openFamilies } from './addresses.js';
+import { privateAmong, staysPrivate } from './private-services.js';
 
 interface AddressState {
   addresses: Addresses;
@@ -34,10 +36,15 @@ export function addressesInFamilies(service: Service, pool: Pool, state: Address
 }
 
 /** The addresses on which to forward: not on a node that is left out, which may be the one with a public address. */
-export function openAddresses(service: Service, pool: Pool, state: AddressState, podNodes?: Set<string>): string[] {
-  const selected = whoseNode(addressesInFamilies(service, pool, state), state, (node) =>
-    matches({ matchLabels: pool.nodeSelector }, node.labels),
-  );
+export function openAddresses(
+  service: Service,
+  pool: Pool,
+  state: AddressState & { nodeReports: NodeReports },
+  podNodes?: Set<string>,
+): string[] {
+  const ofPool = addressesInFamilies(service, pool, state);
+  const allowed = staysPrivate(service) ? privateAmong(ofPool, service, pool, state) : ofPool;
+  const selected = whoseNode(allowed, state, (node) => matches({ matchLabels: pool.nodeSelector }, node.labels));
   // An agent can listen only on its own host, so no other node could be shown in its place.
   if (pool.capabilities.needsAgent || !state.network.nodes.some(isExcluded)) return selected;
   const shownNodes = bestAddresses(service, pool, selected, state, podNodes).map((address) => nodeWith(address, state));

@@ -102,11 +102,11 @@ function managedFieldsOf(service: Service): Service['metadata']['managedFields']
   return [...ofStatus, { manager: FIELD_MANAGER, fieldsV1 }];
 }
 
-/** Of a Service that portlease does nothing for, it matters only whether portlease's own annotations are there. */
+/** Of a Service that portlease does nothing for, it matters only whether the annotations that portlease reads are there. */
 function annotationsOf({ metadata }: Service, isWhole: boolean): Record<string, string> {
   const kept: Record<string, string> = {};
   for (const [key, value] of Object.entries(metadata.annotations ?? {})) {
-    const limit = key === SOURCE_RANGES && isWhole ? Number.POSITIVE_INFINITY : ANNOTATION_RULES.get(key)?.limit;
+    const limit = key === SOURCE_RANGES ? Number.POSITIVE_INFINITY : ANNOTATION_RULES.get(key)?.limit;
     if (limit !== undefined) kept[key] = value.length > (isWhole ? limit : SHORT_VALUE) ? OVERLONG : value;
   }
   return kept;

@@ -11,6 +11,10 @@ export function serviceOfSlice({ metadata }: KubeObject): ServiceKey {
   return `${metadata.namespace}/${metadata.labels?.[SERVICE_NAME_LABEL]}`;
 }
 
+export function hasReadyEndpoint({ endpoints }: EndpointSlice): boolean {
+  return (endpoints ?? []).some(({ conditions }) => conditions?.ready !== false);
+}
+
 export function listSlicesOf(api: Api, key: ServiceKey): Promise<EndpointSlice[]> {
   const { namespace, name } = splitKey(key);
   return api.list(
@@ -35,7 +39,7 @@ function trimmedSlice({ metadata, addressType, endpoints, ports }: EndpointSlice
   return { metadata: { name, namespace, uid, resourceVersion, ownerReferences }, addressType, endpoints, ports };
 }
 
-const MANAGED_BY = 'endpointslice.kubernetes.io/managed-by';
+export const MANAGED_BY = 'endpointslice.kubernetes.io/managed-by';
 const USUAL_MANAGERS = ['endpointslice-controller.k8s.io', 'endpointslicemirroring-controller.k8s.io', 'portlease.dev'];
 
 /** Selects the slices that neither Kubernetes nor portlease made. Tools that scale to zero add such slices to a Service. */

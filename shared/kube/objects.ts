@@ -58,6 +58,8 @@ export interface ObjectOfKind {
   TraefikService: KubeObject;
   Gateway: KubeObject;
   GatewayClass: KubeObject;
+  Certificate: KubeObject;
+  ClusterIssuer: KubeObject;
   ListenerSet: KubeObject;
   XListenerSet: KubeObject;
   HTTPRoute: KubeObject;

@@ -29,6 +29,8 @@ const RESOURCES = {
   ReplicaSet: ['/apis/apps/v1', 'replicasets'],
   EndpointSlice: ['/apis/discovery.k8s.io/v1', 'endpointslices'],
   DNSEndpoint: ['/apis/externaldns.k8s.io/v1alpha1', 'dnsendpoints'],
+  Certificate: ['/apis/cert-manager.io/v1', 'certificates'],
+  ClusterIssuer: ['/apis/cert-manager.io/v1', 'clusterissuers'],
   Ingress: ['/apis/networking.k8s.io/v1', 'ingresses'],
   IngressClass: ['/apis/networking.k8s.io/v1', 'ingressclasses'],
   IngressRoute: [TRAEFIK, 'ingressroutes'],

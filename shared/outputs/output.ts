@@ -48,6 +48,8 @@ export interface OutputKind {
   isAskedFor(service: Service, state: ClusterState): boolean;
   /** While the Service's pool is unknown, nothing is opened, but what its owner closes is closed. */
   whileCloseOnly(service: Service, isOpen: boolean, stored: Output | undefined): Wanted;
+  /** Whether the stored one lets in more than this content would. It is then deleted if the change is refused. */
+  isUnsafeToKeep?(stored: Output, content: Content): boolean;
   annotations?(content: Content, stored: Output | undefined, now: string): Record<string, string>;
   /** The DNS names that an object or its content publishes. The Service must hold each. */
   namesIn?(content: Content): string[];

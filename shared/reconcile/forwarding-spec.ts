@@ -1,4 +1,5 @@
 import { openFamilies } from '../addresses/addresses.js';
+import { staysPrivate } from '../addresses/private-services.js';
 import { addressesInFamilies, openAddresses } from '../addresses/shown-addresses.js';
 import type { Reads } from '../allocator/cluster-state.js';
 import { networkProblem, unsupportedProblem } from '../allocator/data-plane-limits.js';
@@ -27,17 +28,9 @@ export function planForwarding(
   const problem = networkProblem(pool, state.network) ?? unsupportedProblem(service, pool);
   if (problem) return { problem };
 
-  const families = openFamilies(service);
-  if (families.length === 0) return { problem: { code: 'no-source-range-of-family' } };
+  if (openFamilies(service).length === 0) return { problem: { code: 'no-source-range-of-family' } };
   const addresses = openAddresses(service, pool, state, podNodesFor(observed, pool));
-  if (addresses.length === 0) {
-    const hasAddresses = addressesInFamilies(service, pool, state).length > 0;
-    return {
-      problem: hasAddresses
-        ? { code: 'no-selected-node', pool: pool.name }
-        : { code: 'no-address', pool: pool.name, families },
-    };
-  }
+  if (addresses.length === 0) return { problem: whyNoAddress(service, pool, state) };
 
   const local = isLocal(service) || extraForwarding()?.needsLocal({ ...observed, service }) === true;
   const leaseDigests = leaseDigestsOf(bound, releasing);
@@ -49,6 +42,12 @@ export function planForwarding(
   }));
   const onNodes = { ...pool, nodeSelector: nodeSelectorFor(service, pool, state) };
   return { spec: { key, service, pool: onNodes, grants, addresses, local, network: state.network, leaseDigests } };
+}
+
+function whyNoAddress(service: Service, pool: Pool, state: Reads<'addresses' | 'network'>): Problem {
+  if (addressesInFamilies(service, pool, state).length === 0)
+    return { code: 'no-address', pool: pool.name, families: openFamilies(service) };
+  return { code: staysPrivate(service) ? 'no-private-address' : 'no-selected-node', pool: pool.name };
 }
 
 /** For a data plane that opens a port on all of a node's addresses, and so must be told the nodes. */

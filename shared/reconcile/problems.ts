@@ -18,6 +18,7 @@ type ReconcileProblem =
   | { code: 'no-source-range-of-family' }
   | { code: 'no-address'; pool: string; families: string[] }
   | { code: 'no-selected-node'; pool: string }
+  | { code: 'no-private-address'; pool: string }
   | { code: 'no-agent'; pool: string }
   | { code: 'awaiting-node-reports'; nodes: string[] }
   | { code: 'status-contested'; writer: string }
@@ -43,6 +44,10 @@ export const reconcileProblems: ProblemWords<ReconcileProblem> = {
     'no-selected-node': ({ pool }) => [
       `the nodeSelector of pool ${pool} matches none of its nodes`,
       'label a node, or change the selector',
+    ],
+    'no-private-address': ({ pool }) => [
+      `it must stay private, and the Internet may reach every address of pool ${pool}`,
+      "give it a private one, such as a VPN's, in the pool's addressesFor, or use kubectl port-forward",
     ],
     'no-agent': ({ pool }) => ['it shows no address yet', `is "portlease agent --pool ${pool}" running?`],
     'awaiting-node-reports': ({ nodes }) => [

@@ -131,10 +131,13 @@ async function applyAll(
 ): Promise<Problem[][]> {
   const refusals: Problem[][] = [];
   for (const change of changes) {
-    await apply(clients, observed, plan, change).catch((error: unknown) => {
+    const { kind, stored, content } = change;
+    await apply(clients, observed, plan, change).catch(async (error: unknown) => {
       if (!isRefusal(error)) throw error;
-      const problem = { code: 'output-refused', kind: change.kind.kind, reason: messageOf(error) } as const;
+      const problem = { code: 'output-refused', kind: kind.kind, reason: messageOf(error) } as const;
       refusals.push(isNamespaceTerminating(error) ? [] : [problem]);
+      if (stored && content && kind.isUnsafeToKeep?.(stored, content))
+        await apply(clients, observed, plan, { kind, stored });
     });
   }
   return refusals;

@@ -33,10 +33,14 @@ export function inRanges(ranges: string[]): (address: string | undefined) => boo
   };
 }
 
-const NOT_ON_THE_INTERNET = ['private', 'carrierGradeNat', 'unspecified', 'loopback', 'linkLocal'];
+const NOT_ON_THE_INTERNET = ['private', 'uniqueLocal', 'carrierGradeNat', 'unspecified', 'loopback', 'linkLocal'];
+
+export function isPublicAddress(address: string): boolean {
+  return isIP(address) !== 0 && !NOT_ON_THE_INTERNET.includes(ipaddr.process(address).range());
+}
 
 export function isPublicIPv4(address: string): boolean {
-  return isIPv4(address) && !NOT_ON_THE_INTERNET.includes(ipaddr.parse(address).range());
+  return isIPv4(address) && isPublicAddress(address);
 }
 
 export function endpoint(address: string, port: number | string): string {

@@ -1,10 +1,8 @@
-import { createSocket } from 'node:dgram';
-import { once } from 'node:events';
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
-import multicastDns from 'multicast-dns';
-import { expect, onTestFinished, test, vi } from 'vitest';
+import { expect, test } from 'vitest';
 import { pathOf } from '../../shared/kube/paths.js';
+import { startDnsServer } from '../support/dns-server.js';
 import { gatewayOf, installGatewayApi, listener } from '../support/gateway.js';
 import { applyForTest, asking, installTraefikClass, routeOf, takeRoute, traefikService } from '../support/ingress.js';
 import { reportMappings, routerRequests } from '../support/router.js';
@@ -108,15 +106,7 @@ test('doctor gives the DNS record to make, until there is one', async () => {
   const remedy = `add the DNS record *.example.org A ${ADDRESS}`;
   expect((await k.cli('doctor')).stdout).toContain(remedy);
 
-  const socket = createSocket('udp4').bind(0, '127.0.0.1');
-  await once(socket, 'listening');
-  const server = multicastDns({ socket, bind: false, multicast: false });
-  onTestFinished(() => server.destroy());
-  server.on('query', ({ id, questions }, client) =>
-    server.respond({ id, questions, answers: [{ name: questions[0].name, type: 'A', data: ADDRESS }] }, client),
-  );
-  vi.stubEnv('TEST_DNS_PORT', `${socket.address().port}`);
-  onTestFinished(() => vi.unstubAllEnvs());
+  await startDnsServer(() => ADDRESS);
   expect((await k.cli('doctor')).stdout).not.toContain(remedy);
 });
 

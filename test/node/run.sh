@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # npm run test:node [-- --long | VITEST_ARGUMENTS]. With arguments it runs once, in PROXY_MODE, and on two nodes if NODES=2.
-# DEBIAN=12 gives the tunnel's hosts that release.
+# DEBIAN=12 gives the tunnel's hosts that release. The page's test needs LAB_LAN=192.168.77.
 set -euo pipefail
 source "$(dirname "$0")/lab/prepare.sh"
 need_debian_root
@@ -46,7 +46,8 @@ if [ "$*" = --long ]; then
 elif [ $# -gt 0 ]; then
   suite "${PROXY_MODE:-iptables}" "${NODES:-1}" "$@"
 else
-  suite iptables 1 --exclude "**/{$long}.test.ts"
+  suite iptables 1 --exclude "**/{$long,page}.test.ts"
+  LAB_LAN=192.168.77 suite iptables 1 node/page.test
   suite nftables 1 node/kube-proxy.test
   suite iptables 2 --exclude "**/{$long_on_two}.test.ts"
 fi

@@ -68,7 +68,9 @@ export class Client {
 
   /** The same at a real pseudo-terminal, whose keys `type` presses. */
   atTerminal(args) {
-    const command = [process.execPath, PORTLEASE, ...args.split(' ')].map(shellWord).join(' ');
+    const command = [process.execPath, '--require', LOOPBACK_DNS, PORTLEASE, ...args.split(' ')]
+      .map(shellWord)
+      .join(' ');
     const running = this.start(['script', '--quiet', '--return', '--command', command, '/dev/null'], {
       staysOpen: true,
     });

@@ -204,20 +204,28 @@ spec:
         && version.metadata.?labels[?'portlease.dev/published'].hasValue()))
       reason: Forbidden
       message: portlease may write only the routes that it publishes
+    # The policy portlease-route-annotations checks those of an Ingress with this label.
     - expression: >-
-        object == null || object.metadata.?annotations.orValue({}).all(key,
-        key in ['traefik.ingress.kubernetes.io/router.entrypoints', 'kubernetes.io/ingress.class']
+        object == null || (request.resource.resource == 'ingresses' && 'portlease.dev/annotated' in object.metadata.labels)
+        || object.metadata.?annotations.orValue({}).all(key,
+        key in ['traefik.ingress.kubernetes.io/router.entrypoints', 'kubernetes.io/ingress.class', 'cert-manager.io/cluster-issuer']
         || (oldObject != null && oldObject.metadata.?annotations[?key] == object.metadata.?annotations[?key]))
       reason: Forbidden
-      message: portlease may set no annotation of a route but its entry points and its class
+      message: portlease may set no annotation of a route but its entry points, its class, its issuer and those of the config
     - expression: >-
         object == null || request.resource.resource != 'ingresses'
-        || (variables.spec.all(field, field in ['ingressClassName', 'rules'])
+        || (variables.spec.all(field, field in ['ingressClassName', 'rules', 'tls'])
         && variables.spec.rules.all(rule, rule.?host.orValue('').matches('^[-a-z0-9.]+$')
         && rule.http.paths.all(path, path.path == '/'
         && path.backend.?service.?name.orValue('') + '-outside' == object.metadata.name)))
       reason: Forbidden
       message: portlease's Ingress may only send a whole host to the Service that it is named for
+    - expression: >-
+        object == null || request.resource.resource != 'ingresses'
+        || variables.spec.?tls.orValue([]).all(entry, entry.?secretName.orValue('') == object.metadata.name + '-tls'
+        && entry.?hosts.orValue([]) == [variables.spec.rules[0].host])
+      reason: Forbidden
+      message: portlease's Ingress may name only the Secret SERVICE-outside-tls, and only for its own host
     - expression: >-
         object == null || request.resource.resource != 'ingressroutetcps'
         || (variables.spec.tls.all(field, field == 'passthrough') && variables.spec.tls.passthrough
@@ -278,7 +286,8 @@ spec:
         || oldObject.metadata.?annotations[?key] == object.metadata.?annotations[?key]))
       reason: Forbidden
       message: >-
-        portlease writes this route, and would lose your edit. Write a route of your own that leads to the Service:
+        portlease writes this route, and would lose your edit. Set the pool's hostNames.routeAnnotations or clusterIssuer.
+        Or write a route of your own that leads to the Service:
         portlease then removes this one, unless the Service has portlease.dev/host with another name
 ---
 apiVersion: admissionregistration.k8s.io/v1

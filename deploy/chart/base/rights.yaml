@@ -36,6 +36,7 @@ rules:
   - { apiGroups: [gateway.networking.k8s.io], resources: [httproutes, tlsroutes], verbs: [list, watch, create, update, delete] }
   - { apiGroups: [gateway.networking.k8s.io], resources: [gateways], verbs: [get, list, watch] }
   - { apiGroups: [gateway.networking.k8s.io], resources: [gatewayclasses], verbs: [get] }
+  - { apiGroups: [cert-manager.io], resources: [certificates], verbs: [list, watch] }
   # A host in any of these is taken, and a Service that one leads to gets no name unasked.
   - { apiGroups: [traefik.io], resources: [ingressroutes, traefikservices], verbs: [list, watch] }
   - { apiGroups: [traefik.containo.us], resources: [ingressroutes, ingressroutetcps, traefikservices], verbs: [list, watch] }

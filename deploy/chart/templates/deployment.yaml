@@ -11,6 +11,11 @@
 {{- end }}
 {{- $_ := set $container "resources" $resources }}
 
+{{- if (.Values.page).enabled }}
+{{- $port := (first (.Files.Get "workloads/page.yaml" | fromYaml).spec.ports).targetPort }}
+{{- $_ := set $container "args" (append $container.args (print "--page-port=" $port)) }}
+{{- end }}
+
 {{- with .Values.tls.secretName }}
 {{- $_ := set $container "args" (concat (without $container.args "--self-signed") (list "--tls-cert=/tls/tls.crt" "--tls-key=/tls/tls.key")) }}
 {{- $_ := set $container "volumeMounts" (append $container.volumeMounts (dict "name" "tls" "mountPath" "/tls" "readOnly" true)) }}

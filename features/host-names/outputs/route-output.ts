@@ -16,7 +16,7 @@ export interface RouteOutput extends OutputKind {
   /** It leads to the Service's port for this scheme. */
   scheme: Scheme;
   /** Missing if this name needs no route of this kind. */
-  contentFor(service: Service, hostName: HostName | undefined): Content | undefined;
+  contentFor(service: Service, hostName: HostName | undefined, stored?: Output): Content | undefined;
   /** What the controller has made of the stored route. */
   verdictOn(stored: Output, hostName: HostName): Verdict;
 }
@@ -33,7 +33,7 @@ export interface Verdict {
 
 interface RouteOptions extends Pick<RouteOutput, 'scheme' | 'verdictOn' | 'apiVersion' | 'olderApiVersion' | 'kind'> {
   /** The route that sends the name to this port of the Service. */
-  write(backend: { name: string; port: number }, hostName: HostName): Content;
+  write(backend: { name: string; port: number }, hostName: HostName, stored?: Output): Content;
 }
 
 /** An output that routes a Service's host name. It is written where the pool's controller takes this kind. */
@@ -45,12 +45,12 @@ export function routeOutput({
   write,
   verdictOn,
 }: RouteOptions): RouteOutput {
-  const contentFor: RouteOutput['contentFor'] = ({ metadata }, given) => {
+  const contentFor: RouteOutput['contentFor'] = ({ metadata }, given, stored) => {
     const hostName = routed(given);
     const port = hostName?.ports[scheme];
     if (!port || hostName.controller.routeKinds[scheme] !== kind) return undefined;
-    const labels = { [PUBLIC_LABEL]: hostName.mayBePublic ? 'true' : null };
-    return { labels, ...write({ name: metadata.name, port }, hostName) };
+    const content = write({ name: metadata.name, port }, hostName, stored);
+    return { ...content, labels: { ...content.labels, [PUBLIC_LABEL]: hostName.mayBePublic ? 'true' : null } };
   };
   return {
     subject: `its ${kind}`,

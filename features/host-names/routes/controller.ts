@@ -8,6 +8,7 @@ import { keyOf, splitKey, statusAddresses } from '../../../shared/kube/service.j
 import { isCompanion } from '../../../shared/model/classes.js';
 import type { Pool } from '../../../shared/model/pool.js';
 import { matches } from '../../../shared/model/pool.js';
+import { keyForIngressOnly } from '../config.js';
 import type { IngressController, IngressFault, IngressService } from '../host-name.js';
 import { isWebPort } from '../host-name.js';
 import type { Chosen, Known } from './choose-controller.js';
@@ -45,6 +46,9 @@ export async function findController(api: Api, pool: Pool, known: Known): Promis
   const chosen = await chooseController(api, pool, known);
   if ('code' in chosen) return chosen;
   const { ingressClass, gateway } = chosen;
+  // A login that silently did nothing would be worse than no name.
+  const key = keyForIngressOnly(pool.hostNames);
+  if (gateway && key) return { code: 'not-under-gateway', key, through: gateway.key };
   const services = chosen.services.map(summarizeIngressService);
   const namespaces = [...new Set(chosen.services.map(({ metadata }) => metadata.namespace))];
   const [pods, neighbours, isTraefik] = await Promise.all([

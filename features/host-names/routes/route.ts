@@ -3,7 +3,8 @@ import type { KubeIngress, KubeObject } from '../../../shared/kube/objects.js';
 import type { ServiceKey } from '../../../shared/kube/service.js';
 import { annotationOf, isHostName, isServiceKey, keyOf } from '../../../shared/kube/service.js';
 import { INGRESS_CLASS, PUBLIC_LABEL } from '../annotations.js';
-import { hostsAmong } from './fields.js';
+import type { Fields } from './fields.js';
+import { hostsAmong, objectsAt } from './fields.js';
 import type { RouteContent, RouteKind } from './kinds.js';
 
 /** All that portlease keeps of a route. */
@@ -18,8 +19,25 @@ export interface Route extends RouteContent {
   mayBePublic?: boolean;
 }
 
+const NOTHING: RouteContent = { hosts: [], backends: [] };
+
+/**
+ * For an HTTP-01 challenge, cert-manager makes a second route with the host that is to be certified. That is no claim to
+ * the name. Anyone can copy its label, so it must also have only a challenge's path.
+ */
+function isAcmeChallenge(route: KubeObject): boolean {
+  if (route.metadata.labels?.['acme.cert-manager.io/http01-solver'] === undefined) return false;
+  const rules = objectsAt(route, 'spec', 'rules');
+  const pathsOf = (rule: Fields): unknown[] => [
+    ...objectsAt(rule, 'http', 'paths').map(({ path }) => path),
+    ...objectsAt(rule, 'matches').map((match) => objectsAt(match, 'path')[0]?.value),
+  ];
+  const isChallenge = (path: unknown): boolean => /^\/\.well-known\/acme-challenge\/[-\w]+$/.test(`${path}`);
+  return rules.length > 0 && rules.map(pathsOf).every((paths) => paths.length > 0 && paths.every(isChallenge));
+}
+
 export function routeIn(of: RouteKind, object: KubeObject): Route {
-  const { hosts, backends, parents, listenerSet } = of.read(object);
+  const { hosts, backends, parents, listenerSet } = isAcmeChallenge(object) ? NOTHING : of.read(object);
   const { labels = {} } = object.metadata;
   const key = keyOf(object);
   const isOwn = labels[PUBLISHED_LABEL] !== undefined && key.endsWith(OUTPUT_SUFFIX);

@@ -10,6 +10,8 @@ import type { Service } from '../../../shared/kube/objects.js';
 import { pathOf } from '../../../shared/kube/paths.js';
 import { isCompanion } from '../../../shared/model/classes.js';
 import type { Config, Pool } from '../../../shared/model/pool.js';
+import type { Certificates } from '../certificates.js';
+import { CertificateSource } from '../certificates.js';
 import type { IngressController } from '../host-name.js';
 import type { Controllers } from './controller.js';
 import { findController, isFrontOf, routesServedThrough } from './controller.js';
@@ -24,7 +26,8 @@ export interface Routing extends Controllers {
   routes: RouteIndex;
   /** A kind of route that portlease could not list, if there is one. */
   unreadable?: string;
-
+  /** Missing unless a pool has `clusterIssuer`. */
+  certificates?: Certificates;
   /** Missing while no route leads to a Service, since nothing then asks for it. */
   services?: Pick<ServiceCache, 'withSelectorOf' | 'upsert'>;
 }
@@ -42,6 +45,7 @@ declare module '../../../shared/allocator/cluster-state.js' {
 export class RouteSource {
   readonly routes = new RouteIndex();
   readonly feeds: RouteFeed[];
+  readonly certificates: CertificateSource;
   /** Set while a watch calls `invalidateControllers` at each change of a class or of a controller's Service. */
   isWatched = false;
   private current?: { settings: string; pools: Pool[]; cached: Cached<Controllers>; last?: Controllers };
@@ -50,17 +54,18 @@ export class RouteSource {
   constructor(
     private readonly api: Api,
     private readonly services: ServiceSource,
-    /** Told whether the cluster's config has host names. */
-    private readonly follow: (isOn: boolean) => void,
+    /** Told which pools of the cluster's config have host names. */
+    private readonly follow: (pools: Pool[]) => void,
   ) {
     this.feeds = ROUTE_KINDS.map((of) => new RouteFeed(api, of, this.routes));
+    this.certificates = new CertificateSource(api);
     this.directory = new Cached(api.clock, () => services.directory());
   }
 
   /** For the cluster's config. */
   async get(config: Config): Promise<Routing | undefined> {
     const pools = config.pools.filter(({ hostNames }) => hostNames);
-    this.follow(pools.length > 0);
+    this.follow(pools);
     const settings = JSON.stringify(pools.map(({ name, hostNames }) => [name, hostNames]));
     if (this.current?.settings !== settings) {
       const cached = new Cached(
@@ -72,7 +77,7 @@ export class RouteSource {
     }
     const { current } = this;
     if (pools.length === 0) return undefined;
-    return this.routing(async () => {
+    return this.routing(pools, async () => {
       current.last = await current.cached.get();
       return current.last;
     });
@@ -81,12 +86,12 @@ export class RouteSource {
   /** For a config that is only being tried. */
   async preview(config: Config): Promise<Routing | undefined> {
     const pools = config.pools.filter(({ hostNames }) => hostNames);
-    return pools.length > 0 ? this.routing(() => this.readControllers(pools)) : undefined;
+    return pools.length > 0 ? this.routing(pools, () => this.readControllers(pools)) : undefined;
   }
 
   /** Reads the routes, and tells which the controller behind this Service takes. No pool need use that controller. */
   async controllerOf(service: Service): Promise<{ controller: Pick<IngressController, 'serves'>; routing: Routing }> {
-    const routing = await this.routing(() => this.readControllers([]));
+    const routing = await this.routing([], () => this.readControllers([]));
     return { controller: { serves: await routesServedThrough(this.api, service, routing) }, routing };
   }
 
@@ -101,16 +106,17 @@ export class RouteSource {
   }
 
   invalidate(): void {
-    for (const cached of [...this.feeds, this.directory]) cached.invalidate();
+    for (const cached of [...this.feeds, this.directory, this.certificates]) cached.invalidate();
     this.invalidateControllers();
   }
 
-  private async routing(readControllers: () => Promise<Controllers>): Promise<Routing> {
+  private async routing(pools: Pool[], readControllers: () => Promise<Controllers>): Promise<Routing> {
     const { routes, feeds, services } = this;
     await Promise.all(feeds.map((feed) => feed.read()));
     return {
       ...(await readControllers()),
       routes,
+      certificates: usesCertManager(pools) ? await this.certificates.get() : undefined,
       unreadable: feeds.filter(({ state }) => state === 'unreadable').map(({ of }) => describeKind(of))[0],
       services: services.cache.isLive ? services.cache : routes.hasBackends ? await this.directory.get() : undefined,
     };
@@ -134,4 +140,8 @@ export class RouteSource {
     }
     return { classes: classes ?? [], gateways: gateways ?? [], controllers };
   }
+}
+
+export function usesCertManager(pools: Pool[]): boolean {
+  return pools.some(({ hostNames }) => hostNames?.clusterIssuer);
 }

@@ -10,6 +10,7 @@ import type { ServiceKey } from '../../../shared/kube/service.js';
 import { keyOf } from '../../../shared/kube/service.js';
 import { Summaries } from '../../../shared/kube/summaries.js';
 import { delay } from '../../../shared/util/clock.js';
+import { serviceOfCertificate } from '../certificates.js';
 import { isLocalName } from '../host-name.js';
 import { ROUTE_NAMES_RECORD } from '../mdns/requests.js';
 import { summarizeIngressService } from './controller.js';
@@ -65,6 +66,14 @@ export class RouteWatches {
     const isBackend = routes.routes.leadingTo(keyOf(service)).length > 0;
     const hasOtherPods = isBackend && (deleted || podsOf(service) !== (before && podsOf(before)));
     return { services: hasOtherPods ? this.withPodsOf([service, before]) : [] };
+  }
+
+  certificateWatch(): Watch<unknown> {
+    const watched = this.parts.routes.certificates.store.watch('its certificate changed', (certificate) => {
+      const service = serviceOfCertificate(certificate);
+      return { services: service ? [service] : [] };
+    });
+    return { ...watched, mayBeForbidden: true, whenInstalled: () => this.nextCrd() };
   }
 
   private classWatch(): Watch<unknown> {

@@ -15,9 +15,11 @@ import { service } from '../../support/services.js';
 import { call } from '../../support/traffic.js';
 import { STUB_RESOLVER, startStubResolver } from './resolver.js';
 
-export const NODE = '192.0.2.10';
-export const NODE2 = '192.0.2.11';
-export const CLIENT = '192.0.2.1';
+/** portlease takes the usual one for public, so the page's tests have a private one. */
+export const LAN = process.env.LAB_LAN ?? '192.0.2';
+export const NODE = `${LAN}.10`;
+export const NODE2 = `${LAN}.11`;
+export const CLIENT = `${LAN}.1`;
 const BACKEND = join(import.meta.dirname, 'backend.cjs');
 const { LAB_DIR, LAB_NAME, KUBEBUILDER_ASSETS } = process.env;
 if (!LAB_DIR) throw new Error('these tests call addresses of their own lab: start them with npm run test:node');

@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { expect, onTestFinished } from 'vitest';
 import { succeed } from '../../support/processes.js';
+import { LAN } from './lab.js';
 import { callFrom } from './tunnel.js';
 
 /** What the router reports as its WAN address. miniupnpd maps nothing on a documentation address. Nothing is sent to it. */
@@ -50,7 +51,7 @@ export async function restartRouter(k, via, { alsoUpnp = false, behindNat = fals
       'ipv6_disable=yes',
       `minissdpdsocket=${process.env.LAB_DIR}/none.sock`,
       'uuid=11111111-2222-3333-4444-555555555555',
-      'allow 1024-65535 192.0.2.0/24 1-65535',
+      `allow 1024-65535 ${LAN}.0/24 1-65535`,
       'deny 0-65535 0.0.0.0/0 0-65535\n',
     ].join('\n'),
   );

@@ -122,10 +122,18 @@ export async function askDirectly(host, name, from) {
   return reply?.answers[0].data;
 }
 
-/** The body of a page. With `ca`, it is fetched over HTTPS and the certificate must be that one. */
-export function page(address, name, ca = undefined) {
+/** The body of a page. With `ca`, it is fetched over HTTPS and the certificate must be from that. */
+export function page(address, name, ca = undefined, more = {}) {
   return new Promise((resolve) => {
-    const options = { host: address, headers: { host: name }, servername: name, ca, agent: false, timeout: 2000 };
+    const options = {
+      host: address,
+      headers: { host: name },
+      servername: name,
+      ca,
+      agent: false,
+      timeout: 2000,
+      ...more,
+    };
     const request = (ca ? httpsGet : httpGet)(options, (response) => text(response).then(resolve, resolve));
     request.on('timeout', () => request.destroy()).on('error', ({ code }) => resolve(code));
   });
