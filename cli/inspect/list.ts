@@ -126,10 +126,11 @@ export function listRows(ports: HeldPort[]): string[][] {
 }
 
 export async function list(cluster: Portlease, options: ListOptions & { output: Format }): Promise<void> {
-  const ports =
-    (await heldPorts(cluster, options).catch(ignoring(403))) ??
-    (await viewsFromServices(cluster.api, options.namespace, warn)).flatMap(portsIn);
-  const routeNames = await readRouteNames(cluster, options.namespace);
+  const [fromLedger, routeNames] = await Promise.all([
+    heldPorts(cluster, options).catch(ignoring(403)),
+    readRouteNames(cluster, options.namespace),
+  ]);
+  const ports = fromLedger ?? (await viewsFromServices(cluster.api, options.namespace, warn)).flatMap(portsIn);
   for (const held of ports.filter(
     ({ outsidePort, protocol }) => protocol === 'TCP' && Object.values(WEB_PORTS).includes(outsidePort),
   )) {

@@ -1,11 +1,12 @@
 import { routeKindOf } from '../../features/host-names/routes/kinds.js';
 import { routeIn } from '../../features/host-names/routes/route.js';
 import { isBesideServiceLb } from '../../features/other-lbs/service-lb.js';
+import { ledgerToPlanOn } from '../../server/views/read-ledger.js';
 import type { Admission, AdmissionClients } from '../../shared/admission/admit.js';
 import { admissionOf, admit } from '../../shared/admission/admit.js';
 import { reviewOf } from '../../shared/admission/candidate.js';
 import type { ClusterState } from '../../shared/allocator/cluster-state.js';
-import { withNodePorts } from '../../shared/allocator/other-services.js';
+import { NOTHING_READ, withNodePorts } from '../../shared/allocator/other-services.js';
 import { byAdoptionOrder, otherStatusWriter, ownershipOf } from '../../shared/allocator/ownership.js';
 import { assignedTo } from '../../shared/annotations/assigned.js';
 import { listLoadBalancers, listNodePorts } from '../../shared/cluster/list-services.js';
@@ -51,7 +52,9 @@ export async function planCommand(cluster: Portlease, options: PlanOptions): Pro
     ? await cluster.config.check(await readText(options.config), options.config)
     : inline && (await cluster.config.check(textIn(inline)));
 
-  const dryRun = await dryRunUnder(cluster, assumed);
+  // Admission lists the node ports itself when one could be in the way. The manifests' own must be added to a list.
+  const onlyAdmits = options.filename && !assumed && !objects.filter(isService).some(hasNodePort);
+  const dryRun = await dryRunUnder(cluster, assumed, !onlyAdmits);
   // First, as running Services would take their new ports before any that is applied later.
   const previewed = assumed ? await previewConfig(cluster, dryRun) : [];
   // The plan of adoption has a row for each Service that is taken over.
@@ -74,25 +77,28 @@ export async function planCommand(cluster: Portlease, options: PlanOptions): Pro
   return planned.every(({ admission }) => !admission.denial) && !changes.some(({ effects }) => effects.some(isLoss));
 }
 
+type PlanningRun = DryRun & { nodePorts?: Map<string, ServiceKey> };
+
 /** A copy of the cluster's state to plan on, under its own config or another. */
-export async function dryRunUnder(
-  cluster: Portlease,
-  assumed?: Config,
-): Promise<DryRun & { nodePorts: Map<string, ServiceKey> }> {
-  await cluster.records.previewScan(await cluster.state.poolAddresses(assumed));
-  const [ledger, state, nodePorts] = await Promise.all([
-    cluster.dryRunLedger(assumed),
+export async function dryRunUnder(cluster: Portlease, assumed?: Config, listsNodePorts = true): Promise<PlanningRun> {
+  const ledger = await ledgerToPlanOn(cluster, assumed);
+  const [state, nodePorts] = await Promise.all([
     cluster.state.get({ readOnly: true, assumed }),
-    listNodePorts(cluster.api),
+    listsNodePorts ? listNodePorts(cluster.api) : undefined,
   ]);
-  return { ledger, state: { ...state, others: withNodePorts(nodePorts) }, nodePorts };
+  const others = nodePorts ? withNodePorts(nodePorts) : { ...NOTHING_READ };
+  return { ledger, state: { ...state, others }, nodePorts };
+}
+
+function hasNodePort(service: Service): boolean {
+  return portsOf(service).some(({ nodePort }) => nodePort);
 }
 
 async function planManifests(
   cluster: AdmissionClients,
   objects: KubeObject[],
   fallback: string,
-  dryRun: DryRun & { nodePorts: Map<string, ServiceKey> },
+  dryRun: PlanningRun,
 ): Promise<Planned[]> {
   await addRoutes(cluster, objects, fallback, dryRun.state);
   const planned: Planned[] = [];
@@ -109,7 +115,7 @@ async function planManifests(
       admitted.add(holder);
       planned.push({ service: holder, admission });
     } else dryRun.ledger.drop(dryRun.ledger.cached.of(holder));
-    addNodePorts(object, holder, dryRun.nodePorts);
+    if (dryRun.nodePorts) addNodePorts(object, holder, dryRun.nodePorts);
   }
   return planned;
 }

@@ -47,7 +47,8 @@ export async function probe(
     name && !typed ? [] : readRouteNames(cluster, namespace),
     cluster.state.get({ readOnly: true, evenIfBroken: true }).catch(ignoring(403)),
   ]);
-  const around = new Surroundings(api, cluster.namespace, state, name === undefined && namespace === undefined);
+  const ofAll = namespace === undefined ? 'cluster' : 'namespace';
+  const around = new Surroundings(api, cluster.namespace, state, name === undefined ? ofAll : 'service');
   const meant = routeNames.filter((each) => each.name === typed?.hostname.replace(/\.$/, ''));
   if (meant.length > 0) return report(await probeRouteNames(meant, around), output, false);
 

@@ -9,6 +9,7 @@ import { ignoring } from '../../shared/kube/api-error.js';
 import type { Pod, Service } from '../../shared/kube/objects.js';
 import { pathOf, servicePath } from '../../shared/kube/paths.js';
 import type { ServiceKey } from '../../shared/kube/service.js';
+import { keyOf } from '../../shared/kube/service.js';
 import type { Explanation } from '../../shared/messages/explanation.js';
 import type { Pool } from '../../shared/model/pool.js';
 import { NODE_DAEMONSET } from '../../shared/records/used-ports.js';
@@ -21,8 +22,8 @@ export class Surroundings {
     readonly api: Api,
     private readonly ownNamespace: string,
     readonly state: ClusterState | undefined,
-    /** One list of all pods then costs less than one for each namespace. */
-    private readonly probesAll: boolean,
+    /** What is probed. The pods are listed once for all of it. */
+    private readonly scope: 'cluster' | 'namespace' | 'service',
   ) {}
 
   /** Reads each thing only when a hop asks for it, and once for all Services. */
@@ -32,8 +33,10 @@ export class Surroundings {
   }
 
   async backendsOf(service: Service): Promise<Backends | undefined> {
-    const namespace = this.probesAll ? undefined : service.metadata.namespace;
-    const backends = (await this.once(`pods ${namespace}`, () => readBackends(this.api, namespace)))?.(service);
+    const namespace = this.scope === 'cluster' ? undefined : service.metadata.namespace;
+    const only = this.scope === 'service' ? service : undefined;
+    const read = (): ReturnType<typeof readBackends> => readBackends(this.api, namespace, only);
+    const backends = (await this.once(`pods ${only ? keyOf(only) : namespace}`, read))?.(service);
     return backends && withLastWarning(this.api, backends);
   }
 

@@ -1,12 +1,13 @@
 import type { Api } from '../../shared/kube/api.js';
 import { ignoring } from '../../shared/kube/api-error.js';
-import { hasReadyEndpoint, serviceOfSlice } from '../../shared/kube/endpoint-slices.js';
+import { hasReadyEndpoint, SERVICE_NAME_LABEL, serviceOfSlice } from '../../shared/kube/endpoint-slices.js';
 import type { Deployment, ObjectOfKind, Pod, Service } from '../../shared/kube/objects.js';
 import { isReady } from '../../shared/kube/objects.js';
 import { pathOf, UNFINISHED_PODS } from '../../shared/kube/paths.js';
 import { hasSelector, keyOf } from '../../shared/kube/service.js';
 import type { Explanation } from '../../shared/messages/explanation.js';
 import { matches } from '../../shared/model/pool.js';
+import { addTo } from '../../shared/util/lists.js';
 import { eventsByUid } from './events.js';
 
 /** What stands behind one Service. */
@@ -25,29 +26,40 @@ interface IdleWorkload {
   fault: Explanation;
 }
 
-/** Tells the backends of any Service in a namespace, or in the cluster. Nothing, if the user may not read pods. */
+/**
+ * Tells the backends of any Service in a namespace, or in the cluster. Nothing, if the user may not read pods.
+ * With `only`, it reads the pods and endpoints of that one Service.
+ */
 export async function readBackends(
   api: Api,
   namespace?: string,
+  only?: Service,
 ): Promise<((service: Service) => Backends) | undefined> {
+  const ofPods = { ...UNFINISHED_PODS, labelSelector: only && selectorOf(only) };
+  const ofSlices = { labelSelector: only && `${SERVICE_NAME_LABEL}=${only.metadata.name}` };
   const [deployments = [], statefulSets = [], pods, withEndpoints] = await Promise.all([
     api.list(pathOf('Deployment', namespace), {}, ifIdle('deployment')).catch(ignoring(403)),
     api.list(pathOf('StatefulSet', namespace), {}, ifIdle('statefulset')).catch(ignoring(403)),
-    api.list(pathOf('Pod', namespace), { query: UNFINISHED_PODS }, trimmedPod).catch(ignoring(403)),
+    api.list(pathOf('Pod', namespace), { query: ofPods }, trimmedPod).catch(ignoring(403)),
     api
-      .list(pathOf('EndpointSlice', namespace), {}, (slice) => (hasReadyEndpoint(slice) ? serviceOfSlice(slice) : ''))
+      .list(pathOf('EndpointSlice', namespace), { query: ofSlices }, (slice) =>
+        hasReadyEndpoint(slice) ? serviceOfSlice(slice) : '',
+      )
       .then((keys) => new Set(keys), ignoring(403)),
   ]);
   if (!pods) return undefined;
+  // Or each Service would be compared with every pod.
+  const byLabel = new Map<string, Pod[]>();
+  for (const pod of pods.filter(({ metadata }) => !metadata.deletionTimestamp))
+    for (const label of Object.entries(pod.metadata.labels ?? {}))
+      addTo(byLabel, `${pod.metadata.namespace} ${label}`, pod);
   return (service) => {
     const { metadata, spec } = service;
-    const own = pods.filter(
-      (pod) =>
-        hasSelector(service) &&
-        pod.metadata.namespace === metadata.namespace &&
-        !pod.metadata.deletionTimestamp &&
-        matches({ matchLabels: spec.selector }, pod.metadata.labels),
+    const candidates = Object.entries(spec.selector ?? {}).map(
+      (label) => byLabel.get(`${metadata.namespace} ${label}`) ?? [],
     );
+    const [fewest = []] = candidates.sort((a, b) => a.length - b.length);
+    const own = fewest.filter((pod) => matches({ matchLabels: spec.selector }, pod.metadata.labels));
     const ready = own.filter((pod) => isReady(pod) || spec.publishNotReadyAddresses);
     const isBacked = ready.length > 0 || (withEndpoints?.has(keyOf(service)) ?? !hasSelector(service));
     return {
@@ -56,6 +68,13 @@ export async function readBackends(
       fault: isBacked ? undefined : faultOf(service, own, [...deployments, ...statefulSets].flat()),
     };
   };
+}
+
+/** The API server has validated it as labels, so it can't add terms of its own. */
+function selectorOf({ spec }: Service): string {
+  return Object.entries(spec.selector ?? {})
+    .map((label) => label.join('='))
+    .join();
 }
 
 function ifIdle(kind: string): (workload: Deployment | ObjectOfKind['StatefulSet']) => IdleWorkload | [] {
@@ -97,16 +116,13 @@ function faultOf(service: Service, [pod]: Pod[], idle: IdleWorkload[]): Explanat
   const { namespace } = service.metadata;
   if (!hasSelector(service))
     return ['it has no selector and no ready endpoint', 'give it a selector, or an EndpointSlice'];
-  const selector = Object.entries(service.spec.selector ?? {})
-    .map((label) => label.join('='))
-    .join();
   const workload = idle.find(
     (each) => each.namespace === namespace && matches({ matchLabels: service.spec.selector }, each.labels),
   );
   if (!pod && workload) return workload.fault;
   if (!pod)
     return [
-      `no pod matches the selector ${selector}`,
+      `no pod matches the selector ${selectorOf(service)}`,
       `compare it with kubectl -n ${namespace} get pods --show-labels`,
     ];
   return faultOfPod(pod);

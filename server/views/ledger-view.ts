@@ -36,9 +36,10 @@ export async function viewsFromLedger(
   { namespace, all }: { namespace?: string; all?: boolean },
   warn: (text: string) => void,
 ): Promise<LedgerViews> {
-  const [leases, services, state] = await Promise.all([
+  const [leases, services, backendsOf, state] = await Promise.all([
     cluster.ledger.read(),
     listForViews(cluster.api),
+    readBackends(cluster.api, namespace),
     // The ledger is worth seeing even while the config is broken.
     cluster.state.get({ readOnly: true }).catch((error: unknown) => {
       if (!(error instanceof ConfigError)) throw error;
@@ -48,7 +49,6 @@ export async function viewsFromLedger(
   ]);
   for (const { fault } of leases.blocks) if (fault) warn(fault.message);
   const byKey = new Map(services.map((service) => [keyOf(service), service]));
-  const backendsOf = await readBackends(cluster.api, namespace);
   const now = cluster.api.serverTime();
   const answeringOn = state && (await readAnswering(cluster.api, state, services));
   const announced = await announcements(cluster, services.filter(hasPublishingAnnotation));
@@ -58,13 +58,14 @@ export async function viewsFromLedger(
     .filter((lease) => isLeased(lease, now) || (all && lease.state === 'remembered'))
     .filter(({ holder }) => isListed(serviceOfHolder(holder)) && (all || !isExtraHolder(holder)));
   const held = byHolder(listed);
-  const ofOthers = services.filter((each) => otherServerOf(each) && isListed(keyOf(each))).map(keyOf);
+  const otherServers = new Map([...byKey].map(([key, service]) => [key, otherServerOf(service)]));
+  const ofOthers = [...byKey.keys()].filter((key) => otherServers.get(key) && isListed(key));
   const keys = [...new Set([...held.keys(), ...ofOthers])].sort((a, b) => a.localeCompare(b));
   const views = keys.map((key): ServiceView => {
     const [service, own = []] = [byKey.get(key), held.get(key)];
     const viewOf = service && portViewer(service, answeringOn);
     // Only ServiceLB's Services are in the ledger before they have a status.
-    const servedBy = service && (otherServerOf(service) ?? (own.some(isForeign) ? SERVICE_LB : undefined));
+    const servedBy = service && (otherServers.get(key) ?? (own.some(isForeign) ? SERVICE_LB : undefined));
     const unleased = service && servedBy && viewOf ? withNoLease(service, own).map(viewOf) : [];
     return {
       service: key,

@@ -29,7 +29,7 @@ import { plannedUrls, withUrls } from '../../shared/outputs/publishing.js';
 import type { Parts } from '../../shared/portlease.js';
 import type { Drift } from '../../shared/reconcile/drift.js';
 import { driftOf } from '../../shared/reconcile/drift.js';
-import type { ObserveSources } from '../../shared/reconcile/observe.js';
+import type { Observed, ObserveSources } from '../../shared/reconcile/observe.js';
 import { observe } from '../../shared/reconcile/observe.js';
 import { caveatsIn, decisionIn, forwardingIn, publishingIn } from '../../shared/reconcile/plan-types.js';
 import { shellWord } from '../../shared/util/shell.js';
@@ -40,6 +40,7 @@ import { eventsOf, withCurrency } from './events.js';
 import { leftoverFinalizer } from './finalizer.js';
 import { noSuchService } from './missing-service.js';
 import { whyNotOurs } from './not-served.js';
+import { ledgerToPlanOn } from './read-ledger.js';
 import { refusalsOf } from './refusals.js';
 import { otherServerOf, ownNumbersOf } from './served-by.js';
 import type { ExplainedView } from './service-view.js';
@@ -65,36 +66,32 @@ interface Planned extends Drift {
 
 /** Explains a Service by planning it as a reconcile would. It needs the right to read the ledger. */
 export async function viewFromPlan(
-  cluster: ObserveSources & Parts<'dryRunLedger'>,
+  cluster: ObserveSources & Parts<'namespace' | 'ledger' | 'dryRunLedger'>,
   key: ServiceKey,
 ): Promise<ExplainedView> {
   const { api } = cluster;
-  await cluster.records.previewScan(await cluster.state.poolAddresses());
-  const [observed, { cached: leases }, nodePorts] = await Promise.all([
-    observe(cluster, key, { everyDataPlane: true, readOnly: true }),
-    cluster.dryRunLedger(),
-    listNodePorts(api),
-  ]);
+  const { cached: leases } = await ledgerToPlanOn(cluster);
+  const observed = await observe(cluster, key, { everyDataPlane: true, readOnly: true });
   const { service, state, outputs } = observed;
   if (!service) throw await noSuchService(api, key, leftInLedger(key, leases));
 
-  const drift = driftOf(
-    { ...observed, state: { ...state, others: withNodePorts(nodePorts) } },
-    leases,
-    api.serverTime(),
-  );
+  const [drift, answering, stale, events, noReadyPod] = await Promise.all([
+    driftBesideNodePorts(api, observed, leases),
+    readAnswering(api, state, [service]),
+    stalePodsOf(api, service, storedIn(outputs, configMapOutput)),
+    eventsOf(api, service),
+    noReadyPodOf(api, service),
+  ]);
   const { decision } = drift.plan;
   const servedBy = decision ? undefined : otherServerOf(service);
   const placements = withUrls(
     decision?.placements ?? (servedBy ? ownNumbersOf(service).map(unmoved) : []),
     plannedUrls(publishingIn(drift.plan)),
   );
-  const viewOf = portViewer(service, await readAnswering(api, state, [service]));
+  const viewOf = portViewer(service, answering);
   const ports = placements.map(({ grant, why }) => ({ ...viewOf(grant), why: describePlacement(why) }));
   const isOurs = decision !== undefined;
   const isServed = isOurs && drift.problems.length === 0 && ports.every(({ shown }) => shown);
-  const stale = await stalePodsOf(api, service, storedIn(outputs, configMapOutput));
-  const events = await eventsOf(api, service);
   const planned = { ...drift, service, state, leases, placements, stale, refusals: refusalsOf(drift.actions, events) };
   return {
     service: key,
@@ -107,8 +104,20 @@ export async function viewFromPlan(
     announced: announcedFor(key, outputs, mappingsIn(state.nodeReports), api.serverTime()),
     findings: await findingsOf(api, planned),
     events: currentAmong(events, planned, isServed),
-    noReadyPod: await noReadyPodOf(api, service),
+    noReadyPod,
   };
+}
+
+/** Only a list of all Services shows the node ports, so they are read only for a Service that one could be in the way of. */
+async function driftBesideNodePorts(api: Api, observed: Observed, leases: LeaseView): Promise<Drift> {
+  const { service, state } = observed;
+  const drift = driftOf(observed, leases, api.serverTime());
+  const { grants = [], pendingPorts } = drift.plan.decision ?? {};
+  const numbers = [...grants, ...(pendingPorts?.awaits ?? [])].flatMap(({ port, outside }) => [port, outside]);
+  const choosesPorts = service && [PIN, PREFER].some((annotation) => annotationOf(service, annotation));
+  if (!choosesPorts && !numbers.some((number) => state.usedPorts.mayBeNodePort(number))) return drift;
+  const others = withNodePorts(await listNodePorts(api));
+  return driftOf({ ...observed, state: { ...state, others } }, leases, api.serverTime());
 }
 
 function unmoved(grant: Grant): Placement {

@@ -1,6 +1,7 @@
 import { isServiceLbManager } from '../../features/other-lbs/detection.js';
 import { otherStatusWriter } from '../../shared/allocator/ownership.js';
 import { assignedTo } from '../../shared/annotations/assigned.js';
+import { HELPER_LABEL } from '../../shared/annotations/names.js';
 import { LOAD_BALANCERS } from '../../shared/cluster/list-services.js';
 import { trimmed } from '../../shared/cluster/trim.js';
 import type { Api } from '../../shared/kube/api.js';
@@ -16,9 +17,9 @@ export const SERVICE_LB = 'ServiceLB';
 const SIGNS = { MetalLB: /metallb/, 'kube-vip': /kube-vip/, Cilium: /cilium/, Tailscale: /tailscale/ };
 const METALLB_ANNOTATION = /^metallb\.[a-z.]+\/ip-allocated-from-pool$/;
 
-/** Every LoadBalancer Service. The core's own list drops the annotation that tells that MetalLB serves one. */
+/** Every LoadBalancer Service but the companions, which would be half of the list. The core's own list drops the annotation that tells that MetalLB serves one. */
 export function listForViews(api: Api): Promise<Service[]> {
-  return api.list(pathOf('Service'), { query: LOAD_BALANCERS }, (service) => {
+  return api.list(pathOf('Service'), { query: { ...LOAD_BALANCERS, labelSelector: `!${HELPER_LABEL}` } }, (service) => {
     const { metadata } = trimmed(service);
     const signs = Object.keys(service.metadata.annotations ?? {}).filter((key) => METALLB_ANNOTATION.test(key));
     const annotations = { ...metadata.annotations, ...Object.fromEntries(signs.map((key) => [key, ''])) };

@@ -81,6 +81,6 @@ export function stateOf(
 
 export async function noReadyPodOf(api: Api, service: Service): Promise<Explanation | undefined> {
   if (!isUsersLoadBalancer(service)) return undefined;
-  const backends = (await readBackends(api, service.metadata.namespace))?.(service);
+  const backends = (await readBackends(api, service.metadata.namespace, service))?.(service);
   return backends && (await withLastWarning(api, backends)).fault;
 }

@@ -21,6 +21,16 @@ export interface Election {
   onError(error: unknown): void;
 }
 
+/** Whether a replica leads now. It then keeps the ledger and the records current, and a command need not check them. */
+export async function hasLeader(api: Api, namespace: string): Promise<boolean> {
+  const {
+    holderIdentity,
+    leaseDurationSeconds = 0,
+    renewTime = '',
+  } = (await api.get(pathOf('Lease', namespace, LEADER_LEASE)))?.spec ?? {};
+  return Boolean(holderIdentity) && api.serverTime() - Date.parse(renewTime) < leaseDurationSeconds * 1000;
+}
+
 /** Takes part in a leader election until `signal` aborts. Two leaders at once would only do the work twice. */
 export async function runElection(api: Api, election: Election, signal: AbortSignal): Promise<void> {
   const { namespace, name, identity, seconds } = election;

@@ -1,5 +1,6 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { Agent } from 'node:https';
+import { createSecureContext } from 'node:tls';
 import type { Credentials } from './transport.js';
 
 const FOLDER = '/var/run/secrets/kubernetes.io/serviceaccount';
@@ -21,6 +22,8 @@ export function podCredentials(): Credentials | undefined {
 
 /** Makes the agent reuse its connections to this one server. */
 export function keptAlive<T extends object>(agent: T, server: URL): T {
+  // Or each connection would parse the certificates again.
+  if (agent instanceof Agent) agent.options.secureContext = createSecureContext(agent.options);
   // Node would build the connection pool's name from the certificates at each call. One server needs only one name.
   return Object.assign(agent, { keepAlive: true, getName: () => server.host });
 }

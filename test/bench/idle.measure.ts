@@ -13,7 +13,7 @@ test('a default install on one node, with two Services', async () => {
     await answers(name, port);
   }
   await sleep(70_000);
-  const sizes = (await succeed(['pgrep', '-f', '^node .*/bundle/']))
+  const sizes = (await succeed(['pgrep', '-f', '^node .*/bundle']))
     .trim()
     .split('\n')
     .map((pid) => megabytesOf(pid, 'VmRSS'));

@@ -2,14 +2,14 @@ import { once } from 'node:events';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import PQueue from 'p-queue';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { freePorts } from '../../cli/dev/control-plane.js';
 import { pathOf } from '../../shared/kube/paths.js';
-import { watch } from '../../shared/kube/watch.js';
 import { BUILD, FRAMEWORK, frameworkIn } from '../support/processes.js';
-import { ingress, numbers, review, service } from '../support/services.js';
+import { numbers, review, service } from '../support/services.js';
 import { ADDRESS, onePool, withCluster } from '../support/test-cluster.js';
 import { interleaved, median, record, timed } from './method.js';
+import { stopwatch } from './stopwatch.js';
 
 let k;
 withCluster((cluster) => {
@@ -18,30 +18,13 @@ withCluster((cluster) => {
 
 const plain = (name, options = {}) => service(name, [80], { allocateLoadBalancerNodePorts: false, ...options });
 
-/** Returns a function that creates a Service and times it until a watch sees its address. */
-async function stopwatch() {
-  const waiting = new Map();
-  const stop = new AbortController();
-  onTestFinished(() => stop.abort());
-  const onEvent = (object) => ingress(object).length > 0 && waiting.get(object.metadata.name)?.();
-  const query = { labelSelector: 'measured' };
-  await new Promise(
-    (onStart) =>
-      void watch(k.api, { path: pathOf('Service'), query, onEvent, onStart, onError: () => {} }, stop.signal),
-  );
-  return (object) => {
-    const shown = new Promise((resolve) => waiting.set(object.metadata.name, resolve));
-    return timed(() => Promise.all([k.create(object), shown]));
-  };
-}
-
 test('from create to address shown', async () => {
   const portlease = await k.run(onePool(), ['--leader-seconds=3600', '--sweep-seconds=3600']);
   const reference = k.start([process.execPath, join(import.meta.dirname, 'references/controller.cjs')]);
   await reference.says(/watching/);
   await k.create(service('holder'));
 
-  const timeToShown = await stopwatch();
+  const timeToShown = await stopwatch(k);
   let serial = 0;
   const run = async (other, loadBalancerClass, count = 30, quietMs = 40) => {
     // Each has the machine to itself.
@@ -69,7 +52,7 @@ test('from create to address shown', async () => {
 test('a new Service behind a backlog of 1,000', async () => {
   const portlease = await k.run(onePool(), ['--leader-seconds=3600', '--sweep-seconds=3600']);
   await k.create(service('holder'));
-  const timeToShown = await stopwatch();
+  const timeToShown = await stopwatch(k);
   let serial = 0;
   const medianOf = async (count) => {
     const times = [];

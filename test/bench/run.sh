@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # npm run bench [-- [--against COMMIT] [PART...]]. It rewrites the table of docs/internals/performance.md.
 set -euo pipefail
-parts=(admission latency fairness blocking proxy scale per-service kernel idle first-byte node-load tunnel)
+parts=(admission latency metallb commands fairness blocking proxy scale per-service kernel idle first-byte node-load tunnel)
 source "$(dirname "$0")/../node/lab/prepare.sh"
 source scripts/other-commit.sh
 need_packages haproxy wrk iperf3
@@ -19,6 +19,8 @@ fi
 newest=$(from_conda_forge node-24 nodejs=24)
 
 export BENCHMARK=1
+# Node would read all of those certificates at each start.
+unset NODE_EXTRA_CA_CERTS
 vitest=(node_modules/.bin/vitest run --project bench --no-file-parallelism)
 
 on_control_plane() {

@@ -19,7 +19,7 @@ export const HELM_LABELS = { 'app.kubernetes.io/name': 'traefik', 'app.kubernete
 
 /** A CRD with no schema. */
 export function crdOf(group, version, kind) {
-  const plural = `${kind.toLowerCase()}${kind.endsWith('Class') ? 'es' : 's'}`.replace(/cys$/, 'cies');
+  const plural = `${kind.toLowerCase()}${kind.endsWith('s') ? 'es' : 's'}`.replace(/([ct])ys$/, '$1ies');
   const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
   const isGatewayApi = group.endsWith('.k8s.io');
   const annotations = isGatewayApi ? { 'api-approved.kubernetes.io': 'unapproved, made for a test' } : undefined;
