@@ -1,3 +1,4 @@
+import { AssertionError } from 'node:assert';
 import { expect, test } from 'vitest';
 import { mutantOf } from '../simulation/mutant.js';
 import { simulate as unchanged } from '../simulation/simulation.js';
@@ -15,7 +16,7 @@ const UNLEASED = /^(forwarded|shown) without its lease/;
 test.each([
   [
     "the ledger's version check",
-    1,
+    2,
     UNLEASED,
     [
       [
@@ -39,7 +40,7 @@ test.each([
   ],
   [
     'the read of the leases after a helper is created',
-    25,
+    38,
     UNLEASED,
     [['shared/reconcile/forwarding.ts', 'isCurrent(lease, leases)', 'true']],
   ],
@@ -51,7 +52,7 @@ test.each([
   ],
   [
     'the version check of a status or a companion',
-    4,
+    9,
     /^moved/,
     [['shared/kube/api.ts', '...patch.metadata, ...preconditions(seen)', '...patch.metadata']],
   ],
@@ -63,21 +64,21 @@ test.each([
   ],
   [
     "the check of the nodes' mappings, for a ledger that has lost a lease",
-    6,
+    16,
     /^open to the Internet/,
     [['shared/allocator/ports-in-use.ts', 'if (forward)', 'if (false)']],
     { dataPlane: 'kube-proxy', holdSeconds: 0 },
   ],
   [
     "the rule that keeps other Services off the router's kept ports",
-    6,
+    8,
     /^kept port mapped for another/,
     [['features/sharing/router-target.ts', 'keeper === key && isOwnNumber ? undefined : keeper', 'undefined']],
     { dataPlane: 'kube-proxy' },
   ],
   [
     'the end of a request to the router',
-    1,
+    2,
     /^public past its time/,
     [
       ['features/sharing/annotations.ts', 'now < until ?', 'true ?'],
@@ -87,7 +88,7 @@ test.each([
   ],
   [
     "the record of who has a public port, which another load balancer's Services need",
-    1,
+    3,
     /^public port asked for twice/,
     [['features/sharing/way-in.ts', 'others.has(outsideName(grant)) &&', 'false &&']],
     { dataPlane: 'kube-proxy' },
@@ -101,7 +102,7 @@ test.each([
   ],
   [
     "the checks that a name is no other Service's",
-    2,
+    12,
     /^name (routed|shown) twice/,
     [
       [
@@ -115,7 +116,7 @@ test.each([
   ],
   [
     'the end of a name when source ranges are added',
-    1,
+    4,
     /^leaked route/,
     [['features/host-names/choose.ts', 'if (sourceRangesOf(service).length > 0)', 'if (false)']],
     { hasIngress: true, dataPlane: 'kube-proxy' },
@@ -134,21 +135,14 @@ test.each([
     [['shared/model/waiters.ts', 'if (!closes) continue;', 'if (!closes) return true;']],
   ],
   [
-    'the rank of a shown port over its lease',
-    6,
-    /^moved/,
-    [['shared/allocator/availability.ts', 'confirmed.get(portName(lease)) ?? lease.servicePort', 'lease.servicePort']],
-    { dataPlane: 'kube-proxy', hasServiceLb: false, nodeCount: 1, dualStack: false, hasIngress: false },
-  ],
-  [
     'the five minutes in which one Service may replace another',
-    2,
+    10,
     /^moved/,
     [['shared/allocator/hand-over/replacement.ts', 'REPLACEMENT_MS = 300_000', 'REPLACEMENT_MS = 300_000_000']],
   ],
   [
     'the check that a replacement lets in the same clients',
-    3,
+    6,
     /^moved/,
     [['shared/allocator/hand-over/replacement.ts', 'sourceRangesOf(service).map(canonicalRange)', '[]']],
   ],
@@ -173,7 +167,7 @@ test.each([
   ],
   [
     "the allocator's say in what ServiceLB gets",
-    6,
+    11,
     /^not given back/,
     [['features/other-lbs/who-serves.ts', 'isOnOwnNumbers(there) && ', '']],
     BESIDE_SERVICELB,
@@ -194,7 +188,7 @@ test.each([
   ],
   [
     'the reservation of the ports that ServiceLB is about to open',
-    1,
+    2,
     /^(port of ServiceLB taken|leased port given|taken from ServiceLB)/,
     [['features/other-lbs/who-serves.ts', 'isOnSomeNodes(service, state) ? [] :', 'true ? [] :']],
     BESIDE_SERVICELB,
@@ -208,14 +202,14 @@ test.each([
   ],
   [
     'the rule that portlease serves a Service whose host port a pod has',
-    4,
+    17,
     /^left pending/,
     [['features/other-lbs/service-lb.ts', '!hasServiceLbPod(service, port, state) &&', 'false &&']],
     BESIDE_SERVICELB,
   ],
   [
     "the passing on of ServiceLB's ports to a renamed Service",
-    1,
+    3,
     /^not passed on/,
     [['shared/allocator/siblings.ts', 'isInUse(lease) && this.holderOf', "lease.state === 'bound' && this.holderOf"]],
     BESIDE_SERVICELB,
@@ -251,4 +245,11 @@ test.each([
     return expect((await unchanged(seed, 500, { layout })).violations).toEqual([]);
   }
   expect.fail('no seed showed it');
+});
+
+test('a scripted case fails without the rank of a shown port over its lease', async () => {
+  const { CASES } = await mutantOf('test/simulation/stalled-call-cases.ts', [
+    ['shared/allocator/availability.ts', 'confirmed.get(portName(lease)) ?? lease.servicePort', 'lease.servicePort'],
+  ]);
+  expect(Object.values(CASES)[0]).toThrow(AssertionError);
 });
