@@ -305,7 +305,7 @@ program
   .option('--verbose', 'list each object and each check')
   .option(
     '--image <image>',
-    'a Node image, or one built from deploy/Dockerfile (default: the one that you chose before, or Node 24)',
+    "a Node image, or one built from deploy/Dockerfile (default: the one that you chose before, or the release's own, or Node 24)",
   )
   .option('--no-node', "leave out the DaemonSet that reports each node's listening ports")
   .option('--no-publish', "leave out the access to other namespaces' ConfigMaps, which portlease.dev/publish needs")

@@ -98,6 +98,17 @@ export function createProgram(): Command {
     .action(async (_options, command: Command) =>
       (await import('../server/agent/agent.js')).agent(command.optsWithGlobals<AgentOptions>()),
     );
+
+  program
+    .command('take-down', { hidden: true })
+    .description('close every port and stop portlease, before helm uninstall deletes its objects')
+    .action(async () => {
+      const [{ takeDown }, { connect }] = await Promise.all([
+        import('./install/take-down.js'),
+        import('../server/connect.js'),
+      ]);
+      await takeDown(connect(program.opts()), true);
+    });
   return program;
 }
 

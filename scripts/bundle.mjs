@@ -1,19 +1,21 @@
 import { readFileSync } from 'node:fs';
 import { decode, encode } from '@jridgewell/sourcemap-codec';
 import { build } from 'esbuild';
+import { noteLibraries } from './libraries.mjs';
 
 export const { version } = JSON.parse(readFileSync('package.json', 'utf8'));
 
 /**
  * Imports, each with the file that makes it, of features that portlease does not use: client-node's generated API
- * classes and its fetch, the character sets, file serving and nested queries of express, pino's worker threads and
- * prom-client's exemplars. They would be over half of each bundle.
+ * classes and its fetch, the character sets, file serving and nested queries of express, pino's worker threads,
+ * prom-client's exemplars and debug's colours. They would be over half of each bundle.
  * @type {[RegExp, RegExp][]}
  */
 const UNUSED = [
   [/^(\.\/gen\/index\.js|node-fetch)$/, /client-node[\\/]dist[\\/]config\.js$/],
   [/^iconv-lite$/, /[\\/](body-parser|raw-body)[\\/]/],
   [/^(qs|send|serve-static)$/, /node_modules[\\/](body-parser|express)[\\/]/],
+  [/^supports-color$/, /[\\/]debug[\\/]/],
   [/^thread-stream$/, /[\\/]pino[\\/]/],
   [/^@opentelemetry\/api$/, /[\\/]prom-client[\\/]/],
 ];
@@ -90,10 +92,11 @@ function ownLinesOnly(text) {
  * @type {(entry: string, options?: import('esbuild').BuildOptions) => Promise<string>}
  */
 export async function bundle(entry, { plugins = [], format = 'cjs', ...options } = {}) {
-  const { outputFiles = [] } = await build({
+  const { outputFiles = [], metafile } = await build({
     entryPoints: [entry],
     outfile: 'bundle.js',
     write: false,
+    metafile: true,
     format,
     plugins: [...plugins, stubs(UNUSED), forBrowser],
     bundle: true,
@@ -110,6 +113,7 @@ export async function bundle(entry, { plugins = [], format = 'cjs', ...options }
     },
     ...options,
   });
+  if (metafile) noteLibraries(metafile);
   const [map = '', code = ''] = outputFiles.map(({ text }) => text);
   if (!code.includes('BUNDLE_SOURCE_MAP')) return code;
   return `${code}var BUNDLE_SOURCE_MAP=${JSON.stringify(ownLinesOnly(map))};\n`;
@@ -121,3 +125,6 @@ export const bundleFunctions = () =>
     alias: { 'google-auth-library': './google-auth.cjs' },
     external: ['@google-cloud/functions-framework', './google-auth.cjs'],
   });
+
+/** @type {(plugins?: import('esbuild').Plugin[]) => Promise<string>} */
+export const bundleCli = (plugins = []) => bundle('cli/main.ts', { banner: { js: '#!/usr/bin/env node' }, plugins });

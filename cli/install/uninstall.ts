@@ -16,10 +16,11 @@ import { runName, runsOf } from '../../shared/model/port-runs.js';
 import { UsedPorts } from '../../shared/model/used-ports.js';
 import type { Portlease } from '../../shared/portlease.js';
 import { escapeInvisible } from '../../shared/util/errors.js';
-import { baseObjects, outlivesInstallation, pathOfObject } from '../installation/objects.js';
+import { baseObjects, pathOfObject } from '../installation/objects.js';
 import { table } from '../io/output.js';
 import { confirmed } from '../io/terminal.js';
 import { competitionWarning, tunnelWarning } from './after-uninstall.js';
+import { KEEP_ALIVE } from './keep-alive-policy.js';
 import { turningOn } from './other-load-balancer.js';
 import { showsOurStatus, takeDown } from './take-down.js';
 
@@ -46,16 +47,12 @@ export async function uninstall(
   const configPath = pathOf('ConfigMap', namespace, CONFIG_NAME);
   const paths = [
     pathOf('Service', namespace, PAGE_SERVICE),
-    ...baseObjects(namespace)
-      .filter((object) => !outlivesInstallation(object))
-      .map(pathOfObject),
+    ...baseObjects(namespace).map(pathOfObject),
     ...(keepPorts ? [] : [configPath, ...(madeNamespace ? [namespacePath] : [])]),
   ];
   for (const path of paths) await api.delete(path);
   console.log('portlease is removed.');
-  console.log(
-    'The policy portlease-route-annotations stays, since a later install needs that. It now matches nothing.',
-  );
+  console.log(`The admission policy ${KEEP_ALIVE} stays and matches nothing. A later install needs it for logins.`);
   for (const other of others.filter(({ isRunning }) => !isRunning))
     console.log(`\n${other.name} is off. ${turningOn(other)}`);
   if (keepPorts) printConfig(await api.get(configPath));

@@ -1,4 +1,6 @@
+import { existsSync, readFileSync } from 'node:fs';
 import tags from '../../deploy/chart/node-images.json' with { type: 'json' };
+import { packaged } from '../../server/package-root.js';
 import type { Api } from '../../shared/kube/api.js';
 import type { Deployment, KubeNode } from '../../shared/kube/objects.js';
 import { pathOf } from '../../shared/kube/paths.js';
@@ -10,6 +12,16 @@ export const STOCK_IMAGE = `node:${tags.default}`;
 /** Node 24 has no image for 32-bit Arm, which Kubernetes calls `arm`. This one runs on the other architectures too. */
 const ARM_IMAGE = `node:${tags.arm}`;
 const ARCHITECTURES_WITH_IMAGE = ['amd64', 'arm64', 'arm', 'ppc64le', 's390x'];
+
+const ARCHITECTURES_OF_RELEASE = ['amd64', 'arm64'];
+
+/** portlease's own image, which has the code. Only a released CLI has one. */
+export function releaseImage(): string | undefined {
+  const file = packaged('dist/image.json');
+  if (!existsSync(file)) return undefined;
+  const { repository, tag } = JSON.parse(readFileSync(file, 'utf8'));
+  return `${repository}:${tag}`;
+}
 
 /** On a workload: the image that portlease chose for it, or `none`. */
 export const DEFAULT_IMAGE = 'portlease.dev/default-image';
@@ -30,6 +42,9 @@ export async function chooseImage(
   const image = options.image ?? chosenImageOf(deployed);
   if (image) return { image };
   const nodes = await api.list(pathOf('Node'), {}, architectureOf);
+  const own = releaseImage();
+  if (own && nodes.every(({ architecture }) => ARCHITECTURES_OF_RELEASE.includes(architecture)))
+    return { stockImage: own };
   const lacking = nodes.filter(({ architecture }) => !ARCHITECTURES_WITH_IMAGE.includes(architecture));
   if (lacking.length > 0) {
     const names = someOf(lacking.map(({ name, architecture }) => `${name} (${architecture})`));

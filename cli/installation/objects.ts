@@ -7,9 +7,10 @@ import type { ConfigMap, Deployment, KubeObject, Service, WebhookConfiguration }
 import type { Kind } from '../../shared/kube/paths.js';
 import { pathOf } from '../../shared/kube/paths.js';
 import { portsOf } from '../../shared/kube/service.js';
-import { bundleObjects, LABELS } from './bundle.js';
+import type { Workload } from './bundle.js';
+import { bundleObjects, LABELS, withCodeMounted } from './bundle.js';
 import type { ImageChoice } from './image.js';
-import { DEFAULT_IMAGE, STOCK_IMAGE } from './image.js';
+import { DEFAULT_IMAGE, releaseImage, STOCK_IMAGE } from './image.js';
 
 export { STOCK_IMAGE } from './image.js';
 
@@ -39,14 +40,9 @@ export function pathOfObject({ kind, metadata }: KubeObject): string {
   return pathOf(kind as Kind, metadata.namespace, metadata.name);
 }
 
-function parseObjects(text: string, namespace: string): KubeObject[] {
-  return parseAllDocuments(text.replaceAll('portlease-system', namespace)).map(
-    (document) => document.toJS() as KubeObject,
-  );
-}
-
 function readObjects(file: string, namespace: string): KubeObject[] {
-  return parseObjects(readFileSync(file, 'utf8'), namespace);
+  const text = readFileSync(file, 'utf8').replaceAll('portlease-system', namespace);
+  return parseAllDocuments(text).map((document) => document.toJS() as KubeObject);
 }
 
 /** The objects that need only the namespace filled in. The chart renders the same files. */
@@ -55,11 +51,6 @@ export function baseObjects(namespace: string): KubeObject[] {
   return readdirSync(packaged(...folder))
     .sort()
     .flatMap((name) => readObjects(packaged(...folder, name), namespace));
-}
-
-/** Whether removing portlease leaves it. Its manifest says why. */
-export function outlivesInstallation({ metadata }: KubeObject): boolean {
-  return metadata.annotations?.['helm.sh/resource-policy'] === 'keep';
 }
 
 export function isForPublishing({ metadata }: KubeObject): boolean {
@@ -87,15 +78,27 @@ function webhooksWithNoPath(namespace: string): WebhookConfiguration[] {
   });
 }
 
-/** A workload that runs the bundle. The chart fills in the same file with its own values. */
-function workload(file: string, installation: Installation, bundleName: string): Deployment {
-  const { namespace, image, stockImage = STOCK_IMAGE, assignsUserIds } = installation;
-  const text = readFileSync(packaged('deploy/chart/workloads', file), 'utf8').replaceAll('BUNDLE', bundleName);
-  const [object] = parseObjects(text, namespace) as [Deployment];
-  for (const container of object.spec?.template.spec?.containers ?? []) container.image = image ?? stockImage;
-  object.metadata.annotations = { ...object.metadata.annotations, [DEFAULT_IMAGE]: image ? 'none' : stockImage };
+function imageOf({ image, stockImage }: ImageChoice): string {
+  return image ?? stockImage ?? releaseImage() ?? STOCK_IMAGE;
+}
+
+function mountsCode(choice: ImageChoice): boolean {
+  return imageOf(choice) !== releaseImage();
+}
+
+/** The chart fills in the same file with its own values. */
+function workload(name: Workload, installation: Installation): Deployment {
+  const { namespace, image, assignsUserIds } = installation;
+  const [object] = readObjects(packaged('deploy/chart/workloads', `${name}.yaml`), namespace) as [Deployment];
+  const template = object.spec?.template;
+  if (template?.spec && mountsCode(installation)) template.spec = withCodeMounted(template.spec, name);
+  for (const container of template?.spec?.containers ?? []) container.image = imageOf(installation);
+  object.metadata.annotations = {
+    ...object.metadata.annotations,
+    [DEFAULT_IMAGE]: image ? 'none' : imageOf(installation),
+  };
   if (assignsUserIds)
-    Object.assign(object.spec?.template.spec?.securityContext ?? {}, { runAsUser: undefined, runAsGroup: undefined });
+    Object.assign(template?.spec?.securityContext ?? {}, { runAsUser: undefined, runAsGroup: undefined });
   return object;
 }
 
@@ -112,8 +115,7 @@ export function objectsOf(installation: Installation): KubeObject[] {
     metadata: { name: CONFIG_NAME, namespace, labels: LABELS },
     data: { [CONFIG_KEY]: config },
   };
-  const { name: bundleName, objects: bundle } = bundleObjects(namespace);
-  const server = workload('server.yaml', installation, bundleName);
+  const server = workload('server', installation);
   if (server.spec && installation.replicas) server.spec.replicas = installation.replicas;
   const page = installation.page ? pageService(namespace) : undefined;
   if (page) server.spec?.template.spec?.containers[0]?.args?.push(`--page-port=${portsOf(page)[0]?.targetPort}`);
@@ -124,10 +126,10 @@ export function objectsOf(installation: Installation): KubeObject[] {
     { apiVersion: 'v1', kind: 'Namespace', metadata: { name: namespace, labels: namespaceLabels } },
     ...baseObjects(namespace).filter((object) => installation.publish || !isForPublishing(object)),
     configMap,
-    ...bundle,
+    ...(mountsCode(installation) ? bundleObjects(namespace) : []),
     ...webhooksWithNoPath(namespace),
     // Before the replicas, which on their first start wait for its reports if it is there.
-    ...(installation.node ? [workload('node.yaml', installation, bundleName)] : []),
+    ...(installation.node ? [workload('node', installation)] : []),
     server,
     ...(page ? [page] : []),
   ];

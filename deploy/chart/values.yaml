@@ -1,7 +1,8 @@
-# Any Node image, which runs the bundle that this chart mounts, or an image built from deploy/Dockerfile.
 image:
+  # In a released chart this is portlease's own image, or your mirror of it. In a clone's it is any Node image, which runs the
+  # code that the chart mounts, or an image built from deploy/Dockerfile.
   repository: node
-  # If empty, the exact version in node-images.json. Node 24 has no image for 32-bit Arm, so a cluster with such a node gets 22.
+  # Only in a clone's chart. If empty, the exact version in node-images.json, which is Node 22 in a cluster with 32-bit Arm.
   tag: ""
   pullPolicy: IfNotPresent
 

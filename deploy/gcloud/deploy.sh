@@ -35,7 +35,9 @@ write_source() {
   mkdir -p "$1"
   cp "$package"/dist/functions/*.cjs "$1"
   node -e '
-    const { version, dependencies } = require(process.argv[1]);
+    const { version, dependencies: all } = require(process.argv[1]);
+    const framework = "@google-cloud/functions-framework";
+    const dependencies = { [framework]: all[framework] };
     console.log(JSON.stringify({ name: "portlease-functions", version, main: "index.cjs", dependencies }, null, 2));
   ' "$package/package.json" >"$1/package.json"
 }

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { ROOT } from '../support/processes.js';
+import { asInPod } from '../support/processes.js';
 import { service } from '../support/services.js';
 import { ADDRESS, onePool, withCluster } from '../support/test-cluster.js';
 
@@ -63,10 +63,7 @@ test('debug says why a reconcile ran, and why it ran again', async () => {
 
 test.each([
   ['the CLI', (env) => k.serve(['--no-watch'], { tls: [], env })],
-  [
-    "the pods' bundle",
-    (env) => k.serve(['--no-watch'], { tls: [], env, program: `${ROOT}/deploy/chart/charts/code/files/start.cjs` }),
-  ],
+  ["the pods' bundle", (env) => k.serve(['--no-watch'], { tls: [], env, program: asInPod().program })],
   ['a function', (env) => k.framework('sweep', { env })],
 ])("an error's stack names source files in %s", async (_, start) => {
   const relay = await k.relay();

@@ -97,9 +97,7 @@ test.runIf(process.platform === 'linux')(
     const { port } = listener.address();
     await k.node('node', [ADDRESS]);
     await k.configure(onePool());
-    await k.apply(
-      parse(readFileSync(`${ROOT}/deploy/chart/workloads/node.yaml`, 'utf8').replaceAll('BUNDLE', 'bundle')),
-    );
+    await k.apply(parse(readFileSync(`${ROOT}/deploy/chart/workloads/node.yaml`, 'utf8')));
     await k.create(service('a', [port]));
     await k.serve();
     await k.told('a', /ForwardingPending: portlease node has not yet reported/);

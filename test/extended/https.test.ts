@@ -219,7 +219,7 @@ test('a route that may not get its login is removed', async () => {
 
 test('a login still works after portlease has been removed and installed again', async () => {
   await k.grantRbac();
-  expect((await k.cli('uninstall --yes')).stdout).toContain('portlease-route-annotations stays');
+  expect((await k.cli('uninstall --yes')).stdout).toContain('portlease-keep-alive stays');
   // The API server looks at its policies once a second, and nothing shows when it has.
   await sleep(2500);
   await start({ routeAnnotations: { 'example.org/after-a-reinstall': 'yes' } });

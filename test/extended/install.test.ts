@@ -65,8 +65,9 @@ test.runIf(HELM).each([NAMESPACE, 'elsewhere'])(
     expect(rendered.find(({ kind }) => kind === alone.kind)).toEqual(alone);
     const code = rendered.filter(({ metadata }) => metadata.name.startsWith('portlease-bundle-'));
     expect(code.length).toBeGreaterThan(0);
-    for (const { metadata } of code)
-      expect(metadata.annotations['kustomize.toolkit.fluxcd.io/substitute']).toBe('disabled');
+    expect(code.filter(({ immutable }) => !immutable)).toEqual([]);
+    // Flux would take it for a variable.
+    expect(JSON.stringify(rendered)).not.toMatch(/\$\{\w/);
     // A plain apply of the hook would close every port.
     expect(rendered.map(({ kind }) => kind)).not.toContain('Job');
   },

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { afterEach, describe, expect, test } from 'vitest';
 import { freePorts } from '../../cli/dev/control-plane.js';
 import { helperName } from '../../shared/annotations/helper-objects.js';
-import { PORTLEASE, ROOT } from '../support/processes.js';
+import { asInPod, PORTLEASE, ROOT } from '../support/processes.js';
 import { gate } from '../support/relay.js';
 import { assigned, numbers, pinned, post, review, service } from '../support/services.js';
 import { onePool, withCluster } from '../support/test-cluster.js';
@@ -26,7 +26,7 @@ async function replicaInPod(args = [], { env, ...options } = {}) {
   const replica = await k.serve(args, {
     ...options,
     env: { ...heap, ...env },
-    program: `${ROOT}/deploy/chart/charts/code/files/start.cjs`,
+    program: asInPod().program,
   });
   replicas.push(replica);
   return replica;

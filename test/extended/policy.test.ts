@@ -89,7 +89,7 @@ test('it cannot rewrite its code or its config, or redirect its webhook', async 
     query: { labelSelector: 'portlease.dev/bundle' },
   });
   const bundlePath = pathOf('ConfigMap', NAMESPACE, bundle.metadata.name);
-  await expectRefused(bundlePath, { '/data/start.cjs': 'evil()' });
+  await expectRefused(bundlePath, { '/metadata/labels/mine': 'x' });
   await expectRefused(pathOf('ConfigMap', NAMESPACE, 'portlease-config'), { '/data/config.yaml': '{}' });
   await expectRefused(pathOf('Service', NAMESPACE, 'portlease'), { '/spec/selector': { app: 'evil' } });
   await expectRefused(WEBHOOK_PATH, {

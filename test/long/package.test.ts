@@ -26,7 +26,7 @@ let binaries;
 
 beforeAll(async () => {
   // A copy, since packing rebuilds the bundle that the other tests are running.
-  const skipped = ['node_modules', 'dist', '.git', 'portlease.cjs.br', 'node.cjs', 'mdns.cjs'];
+  const skipped = ['node_modules', 'dist', '.git', 'files'];
   cpSync(ROOT, checkout, { recursive: true, filter: (path) => !skipped.includes(basename(path)) });
   const git = ['git', '-c', 'user.name=test', '-c', 'user.email=test@example.invalid', '-c', 'commit.gpgsign=false'];
   for (const step of [['init'], ['add', '.'], ['commit', '-m', 'test']])
@@ -110,7 +110,8 @@ test.each(['npm pack', 'a git URL'])('installed from %s, dev, the functions and 
     'webhook-config.yaml',
     'config.schema.json',
     'deploy/Dockerfile',
-    'deploy/chart/charts/code/files/portlease.cjs.br',
+    'deploy/chart/charts/code/files/bundle.json',
+    'deploy/chart/webhook-config.yaml',
     '../.bin/kubectl-portlease',
   ]) {
     expect(existsSync(join(installed, file)), file).toBe(true);

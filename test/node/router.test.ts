@@ -261,14 +261,9 @@ test('a router that grants another port, refuses, has the port, or gives no usab
 test('the router gets its mappings while multicast DNS fails', async () => {
   await install();
   await restartRouter(k, 'PCP');
-  // With no library to load, each try to answer for a name fails.
-  const bundles = await k.api.list(pathOf('ConfigMap', NAMESPACE));
-  const { metadata } = bundles.find(({ data }) => data?.['mdns.cjs']);
-  await k.api.call('PATCH', pathOf('ConfigMap', NAMESPACE, metadata.name), {
-    body: { data: { 'mdns.cjs': "throw new Error('no multicast DNS')" } },
-    contentType: MERGE,
-  });
-  await k.kubectl(`-n ${NAMESPACE} delete pods -l app.kubernetes.io/component=node`);
+  // A program that does not share the port makes each try to answer for a name fail.
+  const script = "require('dgram').createSocket('udp4').bind(5353, () => console.log('bound'))";
+  await k.start(onNode(process.execPath, '-e', script)).says(/bound/);
   await installTraefikClass(k);
   await k.configure({ pools: [{ router: { namespaces: ['default'] }, hostNames: { namespaces: '*' } }] });
   await k.create(traefikService());

@@ -12,8 +12,11 @@ need_packages libwrap0 libglib2.0-0 libnl-genl-3-200 libsnmp40
 need_packages libavahi-core7 libdaemon0 libdbus-1-3
 # Their names change between releases of Debian.
 need_packages $(apt-cache depends coturn | awk '$1 == "Depends:" && $2 ~ /^lib/ { print $2 }')
-for name in openssh-server keepalived avahi-daemon coturn; do unpack_package $name; done
+for name in openssh-server keepalived avahi-daemon coturn docker-registry; do unpack_package $name; done
 export SSHD=$unpacked/usr/sbin/sshd KEEPALIVED=$unpacked/usr/sbin/keepalived AVAHI=$unpacked/usr/sbin/avahi-daemon COTURN=$unpacked/usr/bin
+
+REGISTRY=$unpacked/usr/bin/docker-registry CRANE=$(from_conda_forge crane crane)/crane
+export REGISTRY CRANE
 
 TRAEFIK=$(from_conda_forge traefik traefik=3)/traefik
 export TRAEFIK
@@ -34,7 +37,7 @@ suite() {
 }
 
 # The files that .ci/run leaves out. A new file is run there until it is listed here. None that guarantees.md cites may be.
-long=agent,gateway,getting-started,migration,monitoring,recipes,rootlesskit,servicelb
+long=agent,distribution,gateway,getting-started,migration,monitoring,recipes,rootlesskit,servicelb
 long_on_two=tunnel-faults,tunnel-upgrade
 files() { tr , '\n' <<<"$2" | sed "s|.*|$1/&.test|"; }
 

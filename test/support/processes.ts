@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { readdirSync, readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { expect } from 'vitest';
 import { parse } from 'yaml';
@@ -77,6 +77,13 @@ export function asInPod() {
   const chart = resolve(BUILD, 'deploy/chart');
   const [{ env }] = parse(readFileSync(resolve(chart, 'workloads/server.yaml'), 'utf8')).spec.template.spec.containers;
   const settings = env.filter(({ name }) => name.startsWith('MALLOC_')).map(({ name, value }) => [name, value]);
-  const loader = readdirSync(chart, { recursive: true }).find((path) => path.endsWith('/start.cjs'));
-  return { program: resolve(chart, loader), env: Object.fromEntries(settings) };
+  return { program: loaderIn(resolve(chart, 'charts/code/files')), env: Object.fromEntries(settings) };
+}
+
+/** Node's arguments that run the replicas' code from the ConfigMaps' files. */
+function loaderIn(files) {
+  // The benchmark also runs the last release, which has a file for that.
+  if (existsSync(resolve(files, 'start.cjs'))) return [resolve(files, 'start.cjs')];
+  const { script } = JSON.parse(readFileSync(resolve(files, 'bundle.json'), 'utf8')).server;
+  return [...script.slice(0, -1), resolve(files, 'server')];
 }

@@ -47,11 +47,11 @@ export class TestCluster extends Client {
     return ['--tls-cert', join(this.plane.folder, 'tls.crt'), '--tls-key', join(this.plane.folder, 'tls.key')];
   }
 
-  async serve(args = [], { env = {}, tls = this.tls, port = 0, program = PORTLEASE, prefix = [] } = {}) {
+  async serve(args = [], { env = {}, tls = this.tls, port = 0, program = [PORTLEASE], prefix = [] } = {}) {
     const command = [
       ...prefix,
       process.execPath,
-      program,
+      ...[program].flat(),
       'serve',
       '--host=127.0.0.1',
       `--port=${port}`,

@@ -111,6 +111,6 @@ function frameworkProgram(): string {
     const library = createRequire(packaged('package.json')).resolve('@google-cloud/functions-framework');
     return join(dirname(library), 'main.js');
   } catch {
-    throw new InputError(`the Functions Framework is not installed: run npm install in ${packaged()}`);
+    throw new InputError('the Functions Framework is not installed: run npm ci in a clone, or use the npm package');
   }
 }

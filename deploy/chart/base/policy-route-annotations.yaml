@@ -1,18 +1,11 @@
 # An annotation can be a snippet of the controller's config, so portlease may set only those of its own config, which it
 # can't change. CEL can't read YAML, so this asks that the key and each word of the value stand in the config's text.
-#
-# Removing portlease leaves these two objects, which then match nothing. An API server that has once had no binding with
-# a ConfigMap as its parameter stops following ConfigMaps until it restarts, and a later install would have no logins.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: portlease-route-annotations
   labels:
     app.kubernetes.io/name: portlease
-  annotations:
-    helm.sh/resource-policy: keep
-    argocd.argoproj.io/sync-options: Delete=false
-    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   failurePolicy: Fail
   paramKind: { apiVersion: v1, kind: ConfigMap }
@@ -51,10 +44,6 @@ metadata:
   name: portlease-route-annotations
   labels:
     app.kubernetes.io/name: portlease
-  annotations:
-    helm.sh/resource-policy: keep
-    argocd.argoproj.io/sync-options: Delete=false
-    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   policyName: portlease-route-annotations
   paramRef: { namespace: portlease-system, name: portlease-config, parameterNotFoundAction: Deny }

@@ -41,7 +41,5 @@ spec:
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false
             capabilities: { drop: [ALL], add: [{{ if $agent.lowPorts }}NET_BIND_SERVICE{{ end }}] }
-          volumeMounts:
-            - { name: bundle, mountPath: /bundle, readOnly: true }
-      volumes: {{ (include "portlease.workload" (list . "server.yaml") | fromYaml).spec.template.spec.volumes | toJson }}
+      volumes: {{ (include "portlease.workload" (list . "server") | fromYaml).spec.template.spec.volumes | default list | toJson }}
 {{- end }}

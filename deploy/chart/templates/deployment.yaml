@@ -1,4 +1,4 @@
-{{- $deployment := include "portlease.workload" (list . "server.yaml") | fromYaml }}
+{{- $deployment := include "portlease.workload" (list . "server") | fromYaml }}
 {{- $template := $deployment.spec.template }}
 {{- $container := first $template.spec.containers }}
 {{- /* A second replica on the same node would fail with the first, and a rolling update starts one anyway. */}}
@@ -18,7 +18,7 @@
 
 {{- with .Values.tls.secretName }}
 {{- $_ := set $container "args" (concat (without $container.args "--self-signed") (list "--tls-cert=/tls/tls.crt" "--tls-key=/tls/tls.key")) }}
-{{- $_ := set $container "volumeMounts" (append $container.volumeMounts (dict "name" "tls" "mountPath" "/tls" "readOnly" true)) }}
-{{- $_ := set $template.spec "volumes" (append $template.spec.volumes (dict "name" "tls" "secret" (dict "secretName" .))) }}
+{{- $_ := set $container "volumeMounts" (append ($container.volumeMounts | default list) (dict "name" "tls" "mountPath" "/tls" "readOnly" true)) }}
+{{- $_ := set $template.spec "volumes" (append ($template.spec.volumes | default list) (dict "name" "tls" "secret" (dict "secretName" .))) }}
 {{- end }}
 {{ toYaml $deployment }}

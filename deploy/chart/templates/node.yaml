@@ -1,3 +1,3 @@
 {{- if (.Values.node).enabled }}
-{{ include "portlease.workload" (list . "node.yaml") }}
+{{ include "portlease.workload" (list . "node") }}
 {{- end }}

@@ -8,7 +8,7 @@ annotations:
 {{- end }}
 {{- if include "portlease.seesCluster" . }}
 {{- $namespace := .Release.Namespace | quote }}
-{{- $server := (include "portlease.workload" (list . "server.yaml") | fromYaml).spec.template.spec }}
+{{- $server := (include "portlease.workload" (list . "server") | fromYaml).spec.template.spec }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -31,6 +31,10 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [portlease]
     verbs: [delete]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    resourceNames: [portlease-keep-alive]
+    verbs: [create, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -77,6 +81,5 @@ spec:
           {{- include "portlease.container" . | nindent 10 }}
           args: [take-down]
           securityContext: {{ toJson (first $server.containers).securityContext }}
-          volumeMounts: {{ toJson (first $server.containers).volumeMounts }}
-      volumes: {{ toJson $server.volumes }}
+      volumes: {{ $server.volumes | default list | toJson }}
 {{- end }}

@@ -1,5 +1,5 @@
 {{- /* The build copies the package's webhook-config.yaml into the chart. */}}
-{{- range $text := list (.Subcharts.code.Files.Get "files/webhook-config.yaml") (.Files.Get "config-webhook.yaml") }}
+{{- range $text := list (.Files.Get "webhook-config.yaml" | required "the chart is not built: run npm ci in the checkout first") (.Files.Get "config-webhook.yaml") }}
 {{- $configuration := $text | replace "portlease-system" $.Release.Namespace | fromYaml }}
 {{- with $.Values.webhook.annotations }}
 {{- $_ := set $configuration.metadata "annotations" . }}

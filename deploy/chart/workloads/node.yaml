@@ -1,5 +1,5 @@
 # `portlease install` and the chart both start from this file, and fill in IMAGE.
-# BUNDLE stands for the ConfigMap that holds the code.
+# With any image but portlease's own, they mount the code, and a script that checks it replaces the command's last word.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -28,7 +28,7 @@ spec:
           image: IMAGE
           imagePullPolicy: IfNotPresent
           # It reads a few files a second, and V8's compilers would add 3 MB.
-          command: [node, --jitless, --max-semi-space-size=1, /bundle/node.cjs]
+          command: [node, --jitless, --max-semi-space-size=1, /opt/portlease/node.cjs]
           env:
             - { name: PORTLEASE_NAMESPACE, valueFrom: { fieldRef: { fieldPath: metadata.namespace } } }
             - { name: NODE_NAME, valueFrom: { fieldRef: { fieldPath: spec.nodeName } } }
@@ -38,9 +38,3 @@ spec:
             requests: { cpu: 5m, memory: 32Mi }
             limits: { memory: 128Mi }
           securityContext: { readOnlyRootFilesystem: true, allowPrivilegeEscalation: false, capabilities: { drop: [ALL] } }
-          volumeMounts:
-            - { name: bundle, mountPath: /bundle, readOnly: true }
-      volumes:
-        - name: bundle
-          projected:
-            sources: [{ configMap: { name: BUNDLE } }, { configMap: { name: BUNDLE-mdns } }]

@@ -1,5 +1,5 @@
 # `portlease install` and the chart both start from this file, and fill in IMAGE.
-# BUNDLE stands for the name of the code's ConfigMaps.
+# With any image but portlease's own, they mount the code, and a script that checks it replaces the command's last word.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -30,7 +30,7 @@ spec:
         - name: portlease
           image: IMAGE
           imagePullPolicy: IfNotPresent
-          command: [node, /bundle/start.cjs]
+          command: [node, /opt/portlease/server.cjs]
           args: [serve, --port=8443, --drain-seconds=5, --self-signed, --secret-path]
           env:
             - { name: PORTLEASE_NAMESPACE, valueFrom: { fieldRef: { fieldPath: metadata.namespace } } }
@@ -50,9 +50,3 @@ spec:
             requests: { cpu: 20m, memory: 128Mi }
             limits: { memory: 512Mi }
           securityContext: { readOnlyRootFilesystem: true, allowPrivilegeEscalation: false, capabilities: { drop: [ALL] } }
-          volumeMounts:
-            - { name: bundle, mountPath: /bundle, readOnly: true }
-      volumes:
-        - name: bundle
-          projected:
-            sources: [{ configMap: { name: BUNDLE } }, { configMap: { name: BUNDLE-1 } }, { configMap: { name: BUNDLE-2 } }]

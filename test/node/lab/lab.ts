@@ -244,7 +244,7 @@ class Lab extends Client {
 
   /** The peak resident size of the pod of `portlease node`. */
   async nodePodMegabytes() {
-    const pids = (await succeed(['pgrep', '-f', '^node .*/bundle/node.cjs$'])).trim().split('\n');
+    const pids = (await succeed(['pgrep', '-f', '^node --jitless'])).trim().split('\n');
     const ofThisLab = (await succeed(['ip', 'netns', 'pids', `${LAB_NAME}-node`])).split('\n');
     return megabytesOf(pids.find((pid) => ofThisLab.includes(pid)));
   }
