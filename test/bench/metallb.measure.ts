@@ -42,6 +42,9 @@ async function startMetalLb(k) {
     metadata: { name: 'all', namespace: 'metallb' },
     spec,
   });
+  // It looks up its own pod.
+  await k.defaultServiceAccount('metallb');
+  await k.kubectlOk('-n metallb run controller --image=none');
   const [port] = await freePorts(1);
   const flags = ['--namespace=metallb', '--pod-name=controller', '--webhook-mode=disabled', '--disable-cert-rotation'];
   return k.start([METALLB_CONTROLLER, ...flags, `--port=${port}`]);
@@ -58,7 +61,7 @@ async function roundsOf(start, held) {
     timeToShown(service(`s${serial++}`, [80], { labels: { measured }, allocateLoadBalancerNodePorts: false }));
   const addMany = (count, label) =>
     new PQueue({ concurrency: BURST }).addAll(numbers(0, count).map(() => () => add(label)));
-  const died = program.ended.then(() => Promise.reject(new Error(program.stderr.slice(-2000))));
+  const died = program.ended.then(() => Promise.reject(new Error(`${program.stdout}${program.stderr}`.slice(-2000))));
   await Promise.race([addMany(held, 'held'), died]);
 
   return async () => {

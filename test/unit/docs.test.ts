@@ -9,7 +9,7 @@ const filesIn = (folder, pattern) =>
     .map((name) => join(folder, name));
 const read = (file) => readFileSync(join(ROOT, file), 'utf8');
 const prose = (file) => read(file).replace(/```[\s\S]*?```/g, '');
-const PAGES = ['README.md', 'CHANGELOG.md', ...filesIn('docs', /\.md$/)];
+const PAGES = ['README.md', 'CHANGELOG.md', 'CONTRIBUTING.md', 'SECURITY.md', ...filesIn('docs', /\.md$/)];
 
 /** As GitHub makes them from headings. */
 const anchorsOf = (page) =>
