@@ -25,7 +25,9 @@ function run() {
   const files = names.map((name) => readFileSync(join(folder, name)));
   const hash = files.reduce((sum, file) => sum.update(file), createHash('sha256'));
   if (hash.digest('hex') !== 'SHA256') {
-    console.error('The code is not as it was installed. Delete the ConfigMaps portlease-bundle-*, and install again.');
+    console.error(
+      'The code is not as it was installed. Delete this workload and the ConfigMaps portlease-bundle-*, and install again.',
+    );
     process.exit(1);
   }
   const source = brotliDecompressSync(Buffer.concat(files.filter((_, index) => names[index]?.startsWith('code.'))));

@@ -190,7 +190,14 @@ test("the npm package uses the image too, and a clone's install goes back to mou
   await k.api.delete(path);
   await k.api.create(pathOf('ConfigMap', NAMESPACE), { ...forged, metadata: { name } });
   const ofNode = '-l app.kubernetes.io/component=node';
-  await k.kubectlOk(`-n ${NAMESPACE} delete pods ${ofNode}`);
+  // The kubelet keeps its copy for as long as any pod has it mounted.
+  const selectNodes = (os) =>
+    k.kubectlOk(
+      `-n ${NAMESPACE} patch ds portlease-node -p {"spec":{"template":{"spec":{"nodeSelector":{"kubernetes.io/os":"${os}"}}}}}`,
+    );
+  await selectNodes('none');
+  await expect.poll(async () => (await k.kubectl(`-n ${NAMESPACE} get pods ${ofNode}`)).stdout).toBe('');
+  await selectNodes('linux');
   await expect
     .poll(async () => (await k.kubectl(`-n ${NAMESPACE} logs ${ofNode}`)).stdout, { interval: 500 })
     .toContain('not as it was installed');
