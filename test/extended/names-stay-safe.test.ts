@@ -305,9 +305,9 @@ test("an edit of portlease's route is refused, with the way to add a login", asy
         () => 'accepted',
         ({ message }) => message,
       );
-  await expect.poll(() => edit({ spec: { tls: [{ secretName: 'key' }] } })).toContain('Write a route of your own');
+  await expect.poll(() => edit({ spec: { tls: [{ secretName: 'key' }] } })).toContain('write a route of your own');
   expect(
     await edit({ metadata: { annotations: { 'traefik.ingress.kubernetes.io/router.middlewares': 'login' } } }),
-  ).toContain('a route of your own');
+  ).toContain('hostNames.routeAnnotations');
   expect(await edit({ metadata: { labels: { team: 'web' }, finalizers: ['example.org/keep'] } })).toBe('accepted');
 });
