@@ -1,11 +1,12 @@
 import type { Api } from '../../shared/kube/api.js';
 import { pathOf } from '../../shared/kube/paths.js';
 
-export const KEEP_ALIVE = 'portlease-keep-alive';
+const KEEP_ALIVE = 'portlease-keep-alive';
 
 /**
  * The policy portlease-route-annotations reads the config. Once the last policy that reads a ConfigMap is deleted, the API
- * server stops following ConfigMaps for any later policy, until it restarts. So one that matches nothing takes its place.
+ * server stops following ConfigMaps for any later policy, until it restarts. So where a later install is expected, one that
+ * matches nothing takes its place.
  */
 export async function leaveKeepAlivePolicy(api: Api): Promise<void> {
   const why =
@@ -28,4 +29,9 @@ export async function leaveKeepAlivePolicy(api: Api): Promise<void> {
     ['ValidatingAdmissionPolicyBinding', binding],
   ] as const)
     await api.apply<object>(pathOf(kind, undefined, KEEP_ALIVE), { apiVersion, kind, metadata, spec });
+}
+
+export async function removeKeepAlivePolicy(api: Api): Promise<void> {
+  for (const kind of ['ValidatingAdmissionPolicyBinding', 'ValidatingAdmissionPolicy'] as const)
+    await api.delete(pathOf(kind, undefined, KEEP_ALIVE));
 }

@@ -36,7 +36,7 @@ import { NODE_DAEMONSET, USED_PORTS_LABEL } from '../../shared/records/used-port
 import { InputError } from '../../shared/util/errors.js';
 import { poll } from '../../shared/util/sleep.js';
 import { BUNDLE_LABEL, LABELS } from '../installation/bundle.js';
-import { leaveKeepAlivePolicy } from './keep-alive-policy.js';
+import { leaveKeepAlivePolicy, removeKeepAlivePolicy } from './keep-alive-policy.js';
 
 const OURS = Object.entries(LABELS)
   .map((label) => label.join('='))
@@ -49,7 +49,7 @@ export async function takeDown(
 ): Promise<void> {
   const { api, namespace } = cluster;
   const leases = await cluster.ledger.read();
-  await leaveKeepAlivePolicy(api);
+  await (keepPorts ? leaveKeepAlivePolicy(api) : removeKeepAlivePolicy(api));
   // The replicas go first, or they would put back what is removed.
   for (const path of [WEBHOOK_PATH, CONFIG_WEBHOOK_PATH]) await api.delete(path);
   await stopPods(api, namespace, `${OURS},app.kubernetes.io/component!=node`, `metadata.name!=${NODE_DAEMONSET}`);

@@ -20,7 +20,6 @@ import { baseObjects, pathOfObject } from '../installation/objects.js';
 import { table } from '../io/output.js';
 import { confirmed } from '../io/terminal.js';
 import { competitionWarning, tunnelWarning } from './after-uninstall.js';
-import { KEEP_ALIVE } from './keep-alive-policy.js';
 import { turningOn } from './other-load-balancer.js';
 import { showsOurStatus, takeDown } from './take-down.js';
 
@@ -52,7 +51,6 @@ export async function uninstall(
   ];
   for (const path of paths) await api.delete(path);
   console.log('portlease is removed.');
-  console.log(`The admission policy ${KEEP_ALIVE} stays and matches nothing. A later install needs it for logins.`);
   for (const other of others.filter(({ isRunning }) => !isRunning))
     console.log(`\n${other.name} is off. ${turningOn(other)}`);
   if (keepPorts) printConfig(await api.get(configPath));

@@ -217,14 +217,29 @@ test('a route that may not get its login is removed', async () => {
   await k.told('shop', /no-middlewares/);
 });
 
-test('a login still works after portlease has been removed and installed again', async () => {
+const AFTER_A_REINSTALL = { 'example.org/after-a-reinstall': 'yes' };
+async function installAgainAfter(uninstall) {
   await k.grantRbac();
-  expect((await k.cli('uninstall --yes')).stdout).toContain('portlease-keep-alive stays');
+  expect(await k.cli(uninstall)).toMatchObject({ code: 0 });
   // The API server looks at its policies once a second, and nothing shows when it has.
   await sleep(2500);
-  await start({ routeAnnotations: { 'example.org/after-a-reinstall': 'yes' } });
+  await start({ routeAnnotations: AFTER_A_REINSTALL });
   await k.create(service('shop'));
-  await expect.poll(annotationsOnRoute).toMatchObject({ 'example.org/after-a-reinstall': 'yes' });
+}
+
+test('a login still works after uninstall --keep-ports and a new install', async () => {
+  await installAgainAfter('uninstall --yes --keep-ports');
+  await expect.poll(annotationsOnRoute).toMatchObject(AFTER_A_REINSTALL);
+});
+
+test('after a whole uninstall, a new install has no route without its login until the API server restarts', async () => {
+  await installAgainAfter('uninstall --yes');
+  await k.told('shop', /portlease-route-annotations.*(no params found|no longer follows the config)/);
+  expect(await routes(k)).toEqual([]);
+  await k.plane.stopApiServer();
+  await k.plane.startApiServer();
+  await k.edit('shop', { metadata: { labels: { edited: 'yes' } } });
+  await expect.poll(annotationsOnRoute).toMatchObject(AFTER_A_REINSTALL);
 });
 
 test('a Gateway that the config did not name gets no route without the login', async () => {

@@ -49,7 +49,9 @@ if [ "$*" = --long ]; then
 elif [ $# -gt 0 ]; then
   suite "${PROXY_MODE:-iptables}" "${NODES:-1}" "$@"
 else
-  suite iptables 1 --exclude "**/{$long,page}.test.ts"
+  suite iptables 1 --exclude "**/{$long,https,page}.test.ts"
+  # An API server that has seen an uninstall refuses a route's login until it restarts.
+  suite iptables 1 node/https.test
   LAB_LAN=192.168.77 suite iptables 1 node/page.test
   suite nftables 1 node/kube-proxy.test
   suite iptables 2 --exclude "**/{$long_on_two}.test.ts"
