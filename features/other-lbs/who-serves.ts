@@ -29,17 +29,17 @@ export function reviewRequest(
   now: number,
 ): Assignment {
   const { service, old } = request;
-  const isServed = old?.spec.type === 'LoadBalancer' && standingBesideServiceLb(old, state, leases) === 'theirs';
+  const isNew = old?.spec.type !== 'LoadBalancer';
+  const isServed = !isNew && standingBesideServiceLb(old, state, leases) === 'theirs';
   const had = new Set(isServed ? portsOf(old).map(portName) : []);
   const added = portsOf(service).filter((port) => !had.has(portName(port)));
   const choice: Choice = isServed
     ? { ownership: 'foreign', forServiceLb: decideHostPorts(service, added, state, leases, now) }
-    : chooseLoadBalancer(service, state, leases, now);
+    : chooseLoadBalancer(service, state, leases, now, isNew);
   if (choice.ownership !== 'foreign') return choice;
-  // A reservation names no nodes, so it would keep the port from a Service in another `lbpool`.
-  const pools = isOnSomeNodes(service, state) ? [] : poolsReachedBy(service, state);
+  const where = { pools: poolsReachedBy(service, state), isOnSomeNodes: isOnSomeNodes(service, state) };
   const decision = choice.forServiceLb ?? choice.adoptionRefused ?? UNDECIDED;
-  return { ownership: 'foreign', opening: { decision, pools, warnings: ignoredAnnotation(request) } };
+  return { ownership: 'foreign', opening: { decision, ...where, warnings: ignoredAnnotation(request) } };
 }
 
 function ignoredAnnotation({ service, old }: { service: Service; old?: Service }): Problem[] {
@@ -61,9 +61,16 @@ function beyondServiceLb(): string[] {
 /**
  * For a new or pending Service beside ServiceLB. ServiceLB gets it only if it can do all that the Service asks, and the
  * allocator would give the Service exactly its own numbers. So 22 is moved, since it is reserved, and a Service that
- * had 20000 gets that again although its own 7000 is free.
+ * had 20000 gets that again although its own 7000 is free. No port answers for one that `isNew` as a LoadBalancer,
+ * although the ledger may still have those from before its type changed.
  */
-export function chooseLoadBalancer(service: Service, state: ClusterState, leases: LeaseView, now: number): Choice {
+export function chooseLoadBalancer(
+  service: Service,
+  state: ClusterState,
+  leases: LeaseView,
+  now: number,
+  isNew = false,
+): Choice {
   const placed = onItsNodes(service, state);
   const there = decide(service, placed, leases, now);
   if (there.refusal?.code === 'no-pool' && !takesLeasedPort(service, state, leases))
@@ -79,7 +86,7 @@ export function chooseLoadBalancer(service: Service, state: ClusterState, leases
     return { ownership: 'foreign', forServiceLb: { ...asHostPorts, pool: there.pool, preconditions } };
 
   const decision = placed === state ? there : decide(service, state, leases, now);
-  const adoptionRefused = refusalOfAddedPorts(service, decision, state, leases, now);
+  const adoptionRefused = !isNew && refusalOfAddedPorts(service, decision, state, leases, now);
   if (adoptionRefused) return { ownership: 'foreign', adoptionRefused };
   const blockers = [...decision.preconditions.blockers, ...preconditions.blockers];
   const unread = [...decision.preconditions.unread, ...preconditions.unread];

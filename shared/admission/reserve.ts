@@ -15,7 +15,7 @@ import { allocate } from '../ledger/allocate.js';
 import { blockIndex } from '../ledger/format.js';
 import type { Snapshot } from '../ledger/snapshot.js';
 import type { Change, Lease, LeaseView } from '../model/lease.js';
-import { isLeased, lastHolderIn, stamped } from '../model/lease.js';
+import { isLeased, lastHolderIn, ON_SOME_NODES, stamped } from '../model/lease.js';
 import type { Problem } from '../model/problem.js';
 import type { PublisherPlan } from '../outputs/publisher.js';
 import { planPublishing } from '../outputs/publishing.js';
@@ -87,8 +87,10 @@ function leaveToOther(
   now: number,
 ): Reserved {
   if (!opening) return { changes: [], decision: adoptionRefused };
-  const { decision, pools, warnings } = opening;
-  const reservations = pools.flatMap((pool) => reservationsFor(keyOf(service), { ...decision, pool }, leases, now));
+  const { decision, pools, isOnSomeNodes, warnings } = opening;
+  const reservations = pools
+    .flatMap((pool) => reservationsFor(keyOf(service), { ...decision, pool }, leases, now))
+    .map((lease) => (isOnSomeNodes ? { ...lease, uid: ON_SOME_NODES } : lease));
   const changes = limitReached(service, reservations, leases, now) ? [] : reservations.map((put) => ({ put }));
   return { changes, decision, leftToOther: { warnings } };
 }

@@ -7,6 +7,7 @@ import type { Service } from '../kube/objects.js';
 import { ingressOf, keyOf, namelessPrefix, portsOf } from '../kube/service.js';
 import type { RequestedPort } from '../model/claim.js';
 import type { Lease, LeaseView } from '../model/lease.js';
+import { ON_SOME_NODES } from '../model/lease.js';
 import { isTemporary } from '../model/obstacle.js';
 import type { Placement } from '../model/placement.js';
 import type { Pool } from '../model/pool.js';
@@ -173,7 +174,11 @@ export function availabilityFor(
 }
 
 function isOnOtherNodes(lease: Lease, siblings: Siblings, state: Reads<'addresses' | 'onlyNodes'>): boolean {
-  const [holder] = (lease.state === 'foreign' && siblings.holderOf(lease)) || [];
+  const isReserved = lease.state === 'reserved' && lease.uid === ON_SOME_NODES;
+  const found = isReserved || lease.state === 'foreign' ? siblings.holderOf(lease) : undefined;
+  // Helm creates a chart's Services at once. Two that each chose some nodes for one port most likely chose different ones.
+  if (isReserved && found?.length === 0) return true;
+  const [holder] = found ?? [];
   if (!holder || holder.spec.loadBalancerClass) return false;
   return !state.addresses.nodesFor(holder.metadata.labels).some(({ name }) => state.onlyNodes?.has(name));
 }

@@ -18,7 +18,7 @@ export interface LeftToOther {
   /** Why portlease can't take it from that load balancer, where it otherwise would. */
   adoptionRefused?: Decision;
   /** Set for a request that a rule has judged: the ports that the other is about to open, and where to reserve them. */
-  opening?: { decision: Decision; pools: Pool[]; warnings: Problem[] };
+  opening?: { decision: Decision; pools: Pool[]; isOnSomeNodes: boolean; warnings: Problem[] };
 }
 
 /** Who serves a Service, and on which ports. */

@@ -61,7 +61,12 @@ export class Siblings {
       const its = isSameApp(other, this.service) && this.portsByName(other).get(portName(port));
       return !!its && isTwin(other, its);
     };
-    return candidates.find((lease) => isInUse(lease) && this.holderOf(lease)?.some(passes));
+    // Another load balancer may answer on a port before a reconcile has turned its reservation into a foreign lease.
+    const isLeftToOther = (other: Service): boolean => assignedTo(other).length === 0 && passes(other);
+    return (
+      candidates.find((lease) => isInUse(lease) && this.holderOf(lease)?.some(passes)) ??
+      candidates.find((lease) => lease.port === port.port && this.holderOf(lease)?.some(isLeftToOther))
+    );
   }
 
   /** Whether a reservation's Service is stored with that port. It need not be a sibling, but is read in the same way. */

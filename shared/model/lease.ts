@@ -8,6 +8,9 @@ const RESERVATION_MS = 30_000;
 /** A request is stored within moments of its admission, or it has failed. */
 const RESERVATION_GRACE_MS = 5000;
 
+/** In place of the uid of a reservation: another load balancer is to open the port, and not on every node. */
+export const ON_SOME_NODES = 'some-nodes';
+
 /** `port` is the outside port. */
 export interface Lease extends Port {
   pool: string;
@@ -15,7 +18,7 @@ export interface Lease extends Port {
   /** `namespace/name`. A Service that has no name yet is `namespace/prefix*token`. See also `extraHolder`. */
   holder: string;
   servicePort: number;
-  /** Empty until the lease is bound, and once its Service has left it for another port. */
+  /** Empty until the lease is bound, and once its Service has left it for another port. See also `ON_SOME_NODES`. */
   uid: string;
   /** A pin gave it this port outside the range. It is given back like any other, even once the pin is gone. */
   pinned?: boolean;

@@ -23,7 +23,7 @@ import {
 import type { Placement } from '../model/placement.js';
 import type { Config, Pool } from '../model/pool.js';
 import { poolNamed } from '../model/pool.js';
-import type { Port } from '../model/ports.js';
+import type { Grant, Port } from '../model/ports.js';
 import { inSpans, outsideName, portName } from '../model/ports.js';
 
 type NewLease = Omit<Lease, 'since'>;
@@ -87,8 +87,19 @@ export class LeaseChanges {
     this.changes.push(...pendingPorts.successorMarks.map((put) => ({ put })));
   }
 
-  /** Marks all of its leases but these, and returns the marked ones. A successor gets only those of a Service that is gone. */
-  markOthers(bound: Lease[], isGone = false): Lease[] {
+  /**
+   * Marks all of its leases but these, and returns the marked ones. A successor gets only those of a Service that is gone.
+   * A port that it `inherits` itself stays due to it, if it must let go of that before its status shows it.
+   */
+  markOthers(
+    bound: Lease[],
+    { isGone = false, inherits = [] }: { isGone?: boolean; inherits?: Grant[] } = {},
+  ): Lease[] {
+    const due = new Set(inherits.map(outsideName));
+    const successorFor = (lease: Lease): Lease['successor'] => {
+      if (isGone) return successorInTime(lease, this.now);
+      return due.has(portName(lease)) ? lease.successor : undefined;
+    };
     const served = new Set(bound.map((lease) => portName(grantIn(lease))));
     const kept = new Set(bound.map(slotOf));
     return this.leases.of(this.key).flatMap((lease) => {
@@ -97,7 +108,7 @@ export class LeaseChanges {
         return this.put({
           ...lease,
           state: 'releasing',
-          successor: isGone ? successorInTime(lease, this.now) : undefined,
+          successor: successorFor(lease),
           uid: served.has(portName(grantIn(lease))) ? '' : lease.uid,
         });
       }
@@ -142,7 +153,8 @@ export class LeaseChanges {
     for (const lease of wanted) {
       const held = this.heldAt(lease);
       const isOutdated = held?.state === 'reserved' || (held?.state === 'foreign' && held.uid !== this.uid);
-      if (!held || (held.holder === this.key && isOutdated)) this.put(lease);
+      const successor = held?.state === 'reserved' ? held.successor : undefined;
+      if (!held || (held.holder === this.key && isOutdated)) this.put({ ...lease, successor });
     }
   }
 

@@ -87,7 +87,7 @@ function planLeaving(
 ): NotOursPlan {
   const { key, service, state } = observed;
   const isGone = !service || service.metadata.deletionTimestamp !== undefined;
-  const releasing = draft.markOthers([], isGone);
+  const releasing = draft.markOthers([], { isGone });
   const isForeign = service && assignment.ownership === 'foreign';
   if (isForeign) draft.noteForeign(service, state);
   else draft.releaseForeign(state, isGone);
@@ -115,7 +115,7 @@ function planServing(
   const { service, state } = observed;
   draft.noteSuccessors(decision);
   const bound = draft.bind(decision);
-  const releasing = draft.markOthers(bound);
+  const releasing = draft.markOthers(bound, decision.pendingPorts);
   draft.dropUnusedReservations(service, bound);
   const slots = new Set(bound.map(slotOf));
   draft.dropForeign((lease) => slots.has(slotOf(lease)));

@@ -190,7 +190,7 @@ test.each([
     'the reservation of the ports that ServiceLB is about to open',
     2,
     /^(port of ServiceLB taken|leased port given|taken from ServiceLB)/,
-    [['features/other-lbs/who-serves.ts', 'isOnSomeNodes(service, state) ? [] :', 'true ? [] :']],
+    [['features/other-lbs/who-serves.ts', 'pools: poolsReachedBy(service, state),', 'pools: [],']],
     BESIDE_SERVICELB,
   ],
   [
@@ -211,7 +211,10 @@ test.each([
     "the passing on of ServiceLB's ports to a renamed Service",
     3,
     /^not passed on/,
-    [['shared/allocator/siblings.ts', 'isInUse(lease) && this.holderOf', "lease.state === 'bound' && this.holderOf"]],
+    [
+      ['shared/allocator/siblings.ts', 'isInUse(lease) && this.holderOf', "lease.state === 'bound' && this.holderOf"],
+      ['shared/allocator/siblings.ts', 'assignedTo(other).length === 0 &&', 'false &&'],
+    ],
     BESIDE_SERVICELB,
   ],
   [

@@ -37,6 +37,26 @@ test.each([
     'the reservation of a port',
     ['shared/reconcile/plan.ts', 'draft.dropUnusedReservations(service, bound);', ''],
   ],
+  [
+    'the rule that no port answers for a new LoadBalancer',
+    'a Service with a pin',
+    ['features/other-lbs/who-serves.ts', '!isNew && refusalOfAddedPorts', 'refusalOfAddedPorts'],
+  ],
+  [
+    'the successor of a reservation',
+    'a renamed Service is the successor',
+    ['shared/allocator/siblings.ts', 'assignedTo(other).length === 0 &&', 'false &&'],
+  ],
+  [
+    'the successor of an inherited port that is let go',
+    'an inherited port stays due',
+    ['shared/reconcile/lease-plan.ts', 'due.has(portName(lease))', 'false'],
+  ],
+  [
+    'the mark on a reservation for some nodes',
+    'a port that is reserved for an lbpool',
+    ['shared/allocator/decide.ts', 'lease.uid === ON_SOME_NODES', 'false'],
+  ],
 ])('a case beside ServiceLB fails without %s', async (_, beginning, edit) => {
   const { CASES } = await mutantOf('test/simulation/service-lb-cases.ts', [edit]);
   const name = Object.keys(CASES).find((each) => each.startsWith(beginning));

@@ -1,8 +1,9 @@
 import '../../features/index.js';
 import { deepEqual } from 'node:assert/strict';
 import { leftoversOf } from '../../features/other-lbs/leftovers.js';
+import { reviewRequest } from '../../features/other-lbs/who-serves.js';
 import { whoServes } from '../../shared/allocator/who-serves.js';
-import { versionOf } from '../../shared/model/lease.js';
+import { ON_SOME_NODES, versionOf } from '../../shared/model/lease.js';
 import { plan } from '../../shared/reconcile/plan.js';
 import { clusterNode, clusterState, HOST, ledgerOf, NOW, stored } from '../support/model.js';
 
@@ -16,9 +17,32 @@ const podOf = (name, port, rest = {}) => ({
   ports: [{ port, protocol: 'TCP' }],
   ...rest,
 });
-const stateWith = (users) => clusterState({ defaultClass: 'conflicts', nodes: [clusterNode('node', [HOST])], users });
+const stateWith = (users, others = []) =>
+  clusterState({ defaultClass: 'conflicts', nodes: [clusterNode('node', [HOST])], users, others });
 const planned = (service, users, leases, marks) =>
   plan({ key: 'ns/me', service, state: stateWith(users), forwarders: new Map() }, ledgerOf(leases), NOW, marks);
+
+const SHOP = { selector: { app: 'shop' } };
+const LBPOOL = 'svccontroller.k3s.cattle.io/lbpool';
+
+function unstored(...args) {
+  const service = stored(...args);
+  service.metadata.uid = undefined;
+  return service;
+}
+
+/** The successor that `me` becomes for the Service `old`, whose lease on 8096 is in this state. */
+function successorOfOld(state) {
+  const request = { service: unstored('me', [8096], SHOP) };
+  const cluster = stateWith([], [stored('old', [8096], SHOP)]);
+  const { decision } = reviewRequest(request, cluster, ledgerOf([`8096 old 8096 ${state}`]), NOW);
+  return decision.pendingPorts.successorMarks[0]?.successor;
+}
+
+function changed(leases, port, change) {
+  leases.apply([{ put: { ...leases.at('default', port, 'TCP'), ...change } }]);
+  return leases;
+}
 
 export const CASES = {
   "a Service that is created again stays ServiceLB's, though an earlier holder's pod left its port just now"() {
@@ -65,6 +89,62 @@ export const CASES = {
     deepEqual(
       changes.flatMap(({ drop }) => drop?.port ?? []),
       [20001],
+    );
+  },
+
+  "a Service with a pin is not left to ServiceLB when its type comes back, though the ledger still has ServiceLB's port"() {
+    const annotations = { 'portlease.dev/pin': '80=30080' };
+    const request = {
+      service: stored('me', [8096], { annotations }),
+      old: stored('me', [8096], { annotations, type: 'ClusterIP' }),
+    };
+    deepEqual(reviewRequest(request, stateWith([]), ledgerOf(['8096 me 8096 foreign']), NOW).ownership, 'ours');
+  },
+
+  'a renamed Service is the successor of one that ServiceLB has only just got'() {
+    const successor = successorOfOld('reserved');
+    deepEqual(successor?.service, 'ns/me');
+    const observed = {
+      key: 'ns/old',
+      service: stored('old', [8096], SHOP),
+      state: stateWith([]),
+      forwarders: new Map(),
+    };
+    const { changes } = plan(observed, changed(ledgerOf(['8096 old 8096 reserved']), 8096, { successor }), NOW);
+    deepEqual(
+      changes.map(({ put }) => [put.state, put.successor]),
+      [['foreign', successor]],
+    );
+  },
+
+  "an inherited port stays due to its successor, who lets go of it at a late sight of the last holder's pod"() {
+    const successor = successorOfOld('foreign');
+    const service = stored('me', [8096], { ...SHOP, assigned: '8096/TCP=20000', shows: [20000] });
+    const observed = { key: 'ns/me', service, state: stateWith([podOf('old', 8096)]), forwarders: new Map() };
+    const { releasing } = plan(observed, changed(ledgerOf(['8096 me', '20000 me 8096']), 8096, { successor }), NOW);
+    deepEqual(
+      releasing.map((lease) => [lease.port, lease.successor]),
+      [[8096, successor]],
+    );
+  },
+
+  'a port that is reserved for an lbpool is kept from a Service on those nodes, and not from one on the others'() {
+    const inPool = (name) => ({ labels: { [LBPOOL]: name } });
+    const nodes = ['a', 'b'].map((name, index) =>
+      clusterNode(name, [`192.0.2.${10 + index}`], {
+        labels: { [LBPOOL]: name, 'svccontroller.k3s.cattle.io/enablelb': 'true' },
+      }),
+    );
+    const others = [stored('first', [8096], inPool('a'))];
+    const state = clusterState({ defaultClass: 'conflicts', pools: [{ addresses: ['nodes'] }], nodes, others });
+    const review = (name, options, leases) =>
+      reviewRequest({ service: unstored(name, [8096], options) }, state, leases, NOW);
+    const { opening } = review('first', inPool('a'), ledgerOf([]));
+    deepEqual([opening.pools.length, opening.isOnSomeNodes], [1, true]);
+    const leases = changed(ledgerOf(['8096 first 8096 reserved']), 8096, { uid: ON_SOME_NODES });
+    deepEqual(
+      [{}, inPool('a'), inPool('b')].map((options) => review('me', options, leases).ownership),
+      ['ours', 'ours', 'foreign'],
     );
   },
 };
