@@ -121,10 +121,11 @@ export class LeaseChanges {
    * inherits 20000 at once would otherwise come back on its unused 20001, if it were created again within 30 s.
    */
   dropUnusedReservations(service: Service, bound: Lease[]): void {
-    const kept = new Set(bound.map(slotOf));
+    // The same number in another pool may be reserved for a newer Service of this name.
+    const kept = new Set(bound.map(portName));
     const reservations = this.leases
       .of(this.key)
-      .filter((each) => each.state === 'reserved' && !kept.has(slotOf(each)));
+      .filter((each) => each.state === 'reserved' && !kept.has(portName(each)));
     if (reservations.length === 0) return;
     const served = new Set(bound.map((lease) => portName(grantIn(lease))));
     const replaced = new Set(

@@ -57,6 +57,15 @@ test.each([
     'a port that is reserved for an lbpool',
     ['shared/allocator/decide.ts', 'lease.uid === ON_SOME_NODES', 'false'],
   ],
+  [
+    'the care for a reservation in another pool',
+    'a late reconcile',
+    [
+      'shared/reconcile/lease-plan.ts',
+      ' && !kept.has(portName(each))',
+      ' && !bound.some((lease) => slotOf(lease) === slotOf(each))',
+    ],
+  ],
 ])('a case beside ServiceLB fails without %s', async (_, beginning, edit) => {
   const { CASES } = await mutantOf('test/simulation/service-lb-cases.ts', [edit]);
   const name = Object.keys(CASES).find((each) => each.startsWith(beginning));

@@ -92,6 +92,18 @@ export const CASES = {
     );
   },
 
+  'a late reconcile of a deleted Service leaves the reservation that its namesake has in another pool'() {
+    const annotations = { 'svccontroller.k3s.cattle.io/priorityclassname': 'served-by-portlease' };
+    const service = stored('me', [8096], { assigned: '8096/TCP=8096', annotations });
+    const state = clusterState({ defaultClass: 'conflicts', pools: [{}, { name: 'edge' }] });
+    const leases = ledgerOf(['8096 me 8096 reserved', '8096 me 8096 reserved 0 edge']);
+    const { changes } = plan({ key: 'ns/me', service, state, forwarders: new Map() }, leases, NOW);
+    deepEqual(
+      changes.map(({ put }) => `${put?.pool} ${put?.state}`),
+      ['default bound'],
+    );
+  },
+
   "a Service with a pin is not left to ServiceLB when its type comes back, though the ledger still has ServiceLB's port"() {
     const annotations = { 'portlease.dev/pin': '80=30080' };
     const request = {
