@@ -3,6 +3,7 @@ import type { ClusterState } from '../../shared/allocator/cluster-state.js';
 import { availabilityFor, decide } from '../../shared/allocator/decide.js';
 import type { Decision } from '../../shared/allocator/decision.js';
 import { UNDECIDED } from '../../shared/allocator/decision.js';
+import { isForwarded } from '../../shared/allocator/ownership.js';
 import type { Assignment } from '../../shared/allocator/ownership-rule.js';
 import { annotationsWhere } from '../../shared/annotations/limits.js';
 import { ON_CONFLICT } from '../../shared/annotations/names.js';
@@ -82,7 +83,8 @@ export function chooseLoadBalancer(
     blockers: [...there.preconditions.blockers, ...asHostPorts.preconditions.blockers],
     unread: [...there.preconditions.unread, ...asHostPorts.preconditions.unread],
   };
-  if (!asksBeyondServiceLb(service) && isOnOwnNumbers(there) && !asHostPorts.refusal)
+  const areFree = !asHostPorts.refusal && !(isNew && isForwardedForNamesake(service, leases));
+  if (!asksBeyondServiceLb(service) && isOnOwnNumbers(there) && areFree)
     return { ownership: 'foreign', forServiceLb: { ...asHostPorts, pool: there.pool, preconditions } };
 
   const decision = placed === state ? there : decide(service, state, leases, now);
@@ -149,6 +151,12 @@ function withOwnNumbers(ports: Port[]): Decision {
 
 function asksBeyondServiceLb(service: Service): boolean {
   return beyondServiceLb().some((key) => (annotationOf(service, key) ?? 'false').toLowerCase() !== 'false');
+}
+
+/** Such a port can't be reserved for ServiceLB, so another Service could take it the moment that it is freed. */
+function isForwardedForNamesake(service: Service, leases: LeaseView): boolean {
+  const asked = new Set(portsOf(service).map(portName));
+  return leases.of(keyOf(service)).some((lease) => isForwarded(lease) && asked.has(portName(lease)));
 }
 
 /** One that replaces a Service on 20000 has its own number only until that one is gone. */

@@ -66,6 +66,11 @@ test.each([
       ' && !bound.some((lease) => slotOf(lease) === slotOf(each))',
     ],
   ],
+  [
+    'the rule that ServiceLB gets no port that is still forwarded',
+    "a Service that is created again stays portlease's",
+    ['features/other-lbs/who-serves.ts', 'isNew && isForwardedForNamesake(service, leases)', 'false'],
+  ],
 ])('a case beside ServiceLB fails without %s', async (_, beginning, edit) => {
   const { CASES } = await mutantOf('test/simulation/service-lb-cases.ts', [edit]);
   const name = Object.keys(CASES).find((each) => each.startsWith(beginning));

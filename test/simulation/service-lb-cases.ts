@@ -104,6 +104,15 @@ export const CASES = {
     );
   },
 
+  "a Service that is created again stays portlease's while its port is still forwarded"() {
+    const review = (state) =>
+      reviewRequest({ service: unstored('me', [8096]) }, stateWith([]), ledgerOf([`8096 me 8096 ${state}`]), NOW);
+    deepEqual(
+      ['bound', 'releasing', 'remembered'].map((state) => review(state).ownership),
+      ['ours', 'ours', 'foreign'],
+    );
+  },
+
   "a Service with a pin is not left to ServiceLB when its type comes back, though the ledger still has ServiceLB's port"() {
     const annotations = { 'portlease.dev/pin': '80=30080' };
     const request = {
