@@ -267,11 +267,13 @@ inBrowser('with 200 Services it reads well, and a request costs no API call', as
   const relay = await k.relay();
   const url = await stopLeading(replica, { env: relay.env });
   const tab = await openTab();
-  relay.calls.length = 0;
+  const takeCalls = () => relay.calls.splice(0).flatMap(({ url }) => (/leases|watch=true/.test(url) ? [] : url));
+  // A replica that has just started reads its config once more, within the 2 s between the page's looks at it.
+  await expect.poll(takeCalls, { interval: 3000 }).toEqual([]);
   await tab.goto(url);
   for (const path of numbers(0, 50).flatMap(() => ['/', '/services.json'])) await (await fetch(url + path)).text();
   expect(await titles(tab)).toHaveLength(200);
-  expect(relay.calls.map(({ url }) => url).filter((url) => !/leases|watch=true/.test(url))).toEqual([]);
+  expect(takeCalls()).toEqual([]);
   await expectReadable(tab, '200');
 });
 
