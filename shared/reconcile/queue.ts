@@ -8,7 +8,7 @@ const MAX_TASKS_PER_NAMESPACE = 16;
 /** While a review, an urgent task or another namespace's work is under way, both limits are this many times smaller. */
 const NARROWING = 4;
 const MAX_WAITING = 1000;
-/** A namespace that has this much work under way is busy, and its reviews let a quiet namespace go first. */
+/** A namespace that has this much work, waiting or under way, is busy, and its reviews let a quiet namespace go first. */
 const BUSY = MAX_TASKS_PER_NAMESPACE / NARROWING;
 /** Long enough for a Service to get its address, and so short that one which hangs stops nobody. */
 const GIVE_WAY_MS = 250;
@@ -49,6 +49,8 @@ export class WorkQueue {
   /** By namespace: how many slots it uses, and how many tasks and reviews it has under way. */
   private readonly slots = new Map<string, number>();
   private readonly underWay = new Map<string, number>();
+  /** By namespace: how many of its reviews are letting another namespace go first. */
+  private readonly givingWay = new Map<string, number>();
   /** By namespace: the end of its last large review. */
   private readonly largeReviews = new Map<string, Promise<unknown>>();
   /** The newest last. */
@@ -113,11 +115,15 @@ export class WorkQueue {
   /** A review needs no slot, and narrows the queue. A namespace's large ones run one at a time, since each stalls all. */
   review<T>(namespace: string, work: () => Promise<T>, isLarge = false): Promise<T> {
     const earlier = isLarge ? this.largeReviews.get(namespace) : undefined;
-    const isBusy = (): boolean => earlier !== undefined || (this.underWay.get(namespace) ?? 0) >= BUSY;
+    const isBusy = (): boolean => earlier !== undefined || this.isBusy(namespace);
     const result = (earlier ?? Promise.resolve()).then(async () => {
       const { clock } = this;
       const until = clock.now() + GIVE_WAY_MS;
-      while (isBusy() && clock.now() < until && this.hasQuietWorkBeside(namespace)) await delay(clock, 10);
+      while (isBusy() && clock.now() < until && this.hasQuietWorkBeside(namespace)) {
+        count(this.givingWay, namespace, 1);
+        await delay(clock, 10);
+        count(this.givingWay, namespace, -1);
+      }
       return this.counted(namespace, work);
     });
     if (isLarge) {
@@ -129,10 +135,16 @@ export class WorkQueue {
     return this.yieldTo(result);
   }
 
+  /** Work that waits counts too. Or a flood would stop being busy as soon as it gave way, and go on at once. */
+  private isBusy(namespace: string): boolean {
+    const waiting = (this.waiting.get(namespace)?.size ?? 0) + (this.givingWay.get(namespace) ?? 0);
+    return (this.underWay.get(namespace) ?? 0) + waiting >= BUSY;
+  }
+
   /** Whether another namespace, which is not busy, has work under way or had some a moment ago. */
   private hasQuietWorkBeside(namespace: string): boolean {
     if (this.lastIdle.namespace !== namespace && this.clock.now() - this.lastIdle.at < GAP_MS) return true;
-    return [...this.underWay].some(([other, work]) => other !== namespace && work < BUSY);
+    return [...this.underWay.keys()].some((other) => other !== namespace && !this.isBusy(other));
   }
 
   private async counted<T>(namespace: string, work: () => Promise<T>): Promise<T> {

@@ -144,3 +144,16 @@ test.each([
   await scheduler.run(Promise.all([quiet, ...Array.from({ length: 5 }, review)]));
   expect(starts).toEqual([0, 0, 0, 0, start]);
 });
+
+test('a namespace stays busy while its reviews give way, even when the rest of its work has ended', async () => {
+  const { scheduler, queue } = setUp();
+  const [began, starts] = [scheduler.now, []];
+  const review = () =>
+    queue.review('red', async () => {
+      starts.push(scheduler.now - began);
+      await scheduler.sleep(20);
+    });
+  const quiet = queue.run('blue/a', () => scheduler.sleep(100));
+  await scheduler.run(Promise.all([quiet, ...Array.from({ length: 10 }, review)]));
+  expect(starts.slice(4)).toEqual(Array(6).fill(140));
+});
