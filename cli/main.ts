@@ -3,7 +3,7 @@ import { InvalidArgumentError, Option } from 'commander';
 import { parseKeyRange } from '../features/k3k/format.js';
 import type { KeyPorts, KeyPortsOptions } from '../features/k3k/index.js';
 import { keepHeapSmall } from '../server/memory.js';
-import type { ClusterChoice } from '../shared/kube/credentials.js';
+import type { ClusterChoice, ConnectOptions } from '../shared/kube/credentials.js';
 import type { Portlease } from '../shared/portlease.js';
 import { messageOf, printable } from '../shared/util/errors.js';
 import type { Format } from './io/output.js';
@@ -21,12 +21,16 @@ function filename(): Option {
   return new Option('-f, --filename <file...>', 'manifests: files, folders, or - for standard input');
 }
 
+/** For a command that makes about twenty small reads at once. A TLS handshake costs more than such a read. */
+const FEW_CONNECTIONS = { maxConnections: 6 };
+
 /** An action on the cluster. A result of `false` is a refusal or a finding. */
 function onCluster<Options>(
   act: (cluster: Portlease, options: Options, ...args: string[]) => Promise<unknown>,
+  connection: Pick<ConnectOptions, 'maxConnections'> = {},
 ): (this: Command) => Promise<void> {
   return async function () {
-    const cluster = (await import('../server/connect.js')).connect(program.opts());
+    const cluster = (await import('../server/connect.js')).connect({ ...program.opts(), ...connection });
     if ((await act(cluster, this.opts() as Options, ...this.args)) === false) process.exitCode = 1;
   };
 }
@@ -52,10 +56,12 @@ program
   .addOption(output('csv'))
   .addHelpText('after', examples('portlease list', 'portlease list -n games -o csv', 'portlease list --public'))
   .action(
-    onCluster(async (cluster, options: { public?: boolean; output: Format }) =>
-      options.public
-        ? (await import('./inspect/public-ports.js')).listPublic(cluster, options)
-        : (await import('./inspect/list.js')).list(cluster, options),
+    onCluster(
+      async (cluster, options: { public?: boolean; output: Format }) =>
+        options.public
+          ? (await import('./inspect/public-ports.js')).listPublic(cluster, options)
+          : (await import('./inspect/list.js')).list(cluster, options),
+      FEW_CONNECTIONS,
     ),
   );
 
@@ -64,7 +70,12 @@ program
   .description("show each pool's size, use and addresses")
   .addOption(output())
   .addHelpText('after', examples('portlease pools', 'portlease pools -o json'))
-  .action(onCluster(async (cluster, options: never) => (await import('./inspect/pools.js')).pools(cluster, options)));
+  .action(
+    onCluster(
+      async (cluster, options: never) => (await import('./inspect/pools.js')).pools(cluster, options),
+      FEW_CONNECTIONS,
+    ),
+  );
 
 program
   .command('explain')
@@ -74,8 +85,10 @@ program
   .addOption(output())
   .addHelpText('after', examples('portlease explain games/valheim', 'portlease explain valheim -n games'))
   .action(
-    onCluster(async (cluster, options: never, name = '') =>
-      (await import('./inspect/explain.js')).explain(cluster, name, options),
+    onCluster(
+      async (cluster, options: never, name = '') =>
+        (await import('./inspect/explain.js')).explain(cluster, name, options),
+      FEW_CONNECTIONS,
     ),
   );
 
@@ -96,7 +109,10 @@ program
     ),
   )
   .action(
-    onCluster(async (cluster, options: never) => (await import('./inspect/plan.js')).planCommand(cluster, options)),
+    onCluster(
+      async (cluster, options: never) => (await import('./inspect/plan.js')).planCommand(cluster, options),
+      FEW_CONNECTIONS,
+    ),
   );
 
 program

@@ -20,8 +20,13 @@ export interface ClusterChoice {
   context?: string;
 }
 
-export function connectApi(choice: ClusterChoice): Api {
-  return new Api(new HttpTransport(loadCredentials(choice)));
+export interface ConnectOptions extends ClusterChoice {
+  /** Calls beyond this many wait for a connection, so it is not for a process that watches. */
+  maxConnections?: number;
+}
+
+export function connectApi(options: ConnectOptions): Api {
+  return new Api(new HttpTransport(loadCredentials(options), options.maxConnections));
 }
 
 /** Looks where kubectl does, and then at a node's own kubeconfig. `description` names the cluster for a person. */

@@ -42,9 +42,17 @@ export class HttpTransport implements Transport {
   readonly serverClock = new ServerClock(systemClock);
   private readonly signature: Cached<Signature>;
 
-  constructor(private readonly credentials: Credentials) {
+  constructor(
+    private readonly credentials: Credentials,
+    maxConnections = Number.POSITIVE_INFINITY,
+  ) {
     this.defaultNamespace = credentials.namespace ?? 'default';
-    this.signature = new Cached(systemClock, () => credentials.sign(), undefined, 30_000);
+    const sign = async (): Promise<Signature> => {
+      const signature = await credentials.sign();
+      signature.agent.maxSockets = maxConnections;
+      return signature;
+    };
+    this.signature = new Cached(systemClock, sign, undefined, 30_000);
   }
 
   async request(method: string, path: string, options: RequestOptions): Promise<unknown> {
@@ -65,8 +73,12 @@ export class HttpTransport implements Transport {
     const signed = await this.signature.get();
     const sentAt = systemClock.now();
     const response = await this.send(method, path, options, signed).catch((error: Error) => error);
-    // An error that is made here has the caller in its stack. The socket's own error does not.
-    if (response instanceof Error) throw this.unanswered(response);
+    if (response instanceof Error) {
+      // Or calls to a silent server would wait in line, each for its own timeout.
+      signed.agent.maxSockets = Number.POSITIVE_INFINITY;
+      // An error that is made here has the caller in its stack. The socket's own error does not.
+      throw this.unanswered(response);
+    }
     this.serverClock.follow(response.headers.date, sentAt);
     if (options.onWarning) for (const text of warningsIn(response)) options.onWarning(text);
     const code = response.statusCode ?? 0;
