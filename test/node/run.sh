@@ -37,7 +37,7 @@ suite() {
 }
 
 # The files that .ci/run leaves out. A new file is run there until it is listed here. None that guarantees.md cites may be.
-long=agent,distribution,gateway,getting-started,migration,monitoring,recipes,rootlesskit,servicelb
+long=agent,distribution,gateway,getting-started,host-names,migration,monitoring,probe,recipes,rootlesskit,servicelb
 long_on_two=tunnel-faults,tunnel-upgrade
 files() { tr , '\n' <<<"$2" | sed "s|.*|$1/&.test|"; }
 
