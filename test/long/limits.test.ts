@@ -82,9 +82,8 @@ test('failed creates reserve 2,000 ports at most, and other namespaces are serve
 
 test("past a namespace's reservations a Service is admitted with a warning, and served", async () => {
   await k.run();
-  await expect(k.create(service('invalid', numbers(3000, 2000), { sessionAffinity: 'Wrong' }))).rejects.toThrow(
-    'sessionAffinity',
-  );
+  const invalid = service('invalid', numbers(3000, 2000), { ...NO_NODE_PORTS, sessionAffinity: 'Wrong' });
+  await expect(k.create(invalid)).rejects.toThrow('sessionAffinity');
   expect((await k.create(service('a'))).warnings).toContain('a namespace may have 2000 ports reserved at once');
   await k.shows('a', [80]);
 });
