@@ -48,6 +48,11 @@ test.each([
     ['shared/allocator/siblings.ts', 'assignedTo(other).length === 0 &&', 'false &&'],
   ],
   [
+    'the rule that only beside ServiceLB has a reservation a successor',
+    'with no ServiceLB a reservation answers nobody',
+    ['shared/allocator/siblings.ts', 'this.isBesideOther &&', ''],
+  ],
+  [
     'the successor of an inherited port that is let go',
     'an inherited port stays due',
     ['shared/reconcile/lease-plan.ts', 'due.has(portName(lease))', 'false'],

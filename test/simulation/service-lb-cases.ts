@@ -138,6 +138,12 @@ export const CASES = {
     );
   },
 
+  'with no ServiceLB a reservation answers nobody, so it gets no successor and keeps the lease that it covers'() {
+    const cluster = clusterState({ others: [stored('old', [8096], SHOP)] });
+    const { decision } = whoServes(stored('me', [8096], SHOP), cluster, ledgerOf(['8096 old 8096 reserved']), NOW);
+    deepEqual(decision.pendingPorts.successorMarks, []);
+  },
+
   "an inherited port stays due to its successor, who lets go of it at a late sight of the last holder's pod"() {
     const successor = successorOfOld('foreign');
     const service = stored('me', [8096], { ...SHOP, assigned: '8096/TCP=20000', shows: [20000] });
