@@ -1,7 +1,6 @@
 import { AssertionError } from 'node:assert';
 import { expect, test } from 'vitest';
 import { mutantOf } from '../simulation/mutant.js';
-import { simulate as unchanged } from '../simulation/simulation.js';
 import { numbers } from '../support/services.js';
 
 const UNCONDITIONAL_PUT =
@@ -40,7 +39,7 @@ test.each([
   ],
   [
     'the read of the leases after a helper is created',
-    38,
+    80,
     UNLEASED,
     [['shared/reconcile/forwarding.ts', 'isCurrent(lease, leases)', 'true']],
   ],
@@ -52,7 +51,7 @@ test.each([
   ],
   [
     'the version check of a status or a companion',
-    9,
+    43,
     /^moved/,
     [['shared/kube/api.ts', '...patch.metadata, ...preconditions(seen)', '...patch.metadata']],
   ],
@@ -78,7 +77,7 @@ test.each([
   ],
   [
     'the end of a request to the router',
-    2,
+    6,
     /^public past its time/,
     [
       ['features/sharing/annotations.ts', 'now < until ?', 'true ?'],
@@ -88,7 +87,7 @@ test.each([
   ],
   [
     "the record of who has a public port, which another load balancer's Services need",
-    3,
+    8,
     /^public port asked for twice/,
     [['features/sharing/way-in.ts', 'others.has(outsideName(grant)) &&', 'false &&']],
     { dataPlane: 'kube-proxy' },
@@ -102,7 +101,7 @@ test.each([
   ],
   [
     "the checks that a name is no other Service's",
-    12,
+    23,
     /^name (routed|shown) twice/,
     [
       [
@@ -116,7 +115,7 @@ test.each([
   ],
   [
     'the end of a name when source ranges are added',
-    4,
+    5,
     /^leaked route/,
     [['features/host-names/choose.ts', 'if (sourceRangesOf(service).length > 0)', 'if (false)']],
     { hasIngress: true, dataPlane: 'kube-proxy' },
@@ -130,25 +129,25 @@ test.each([
   ],
   [
     'the rule that a waiting Service steps aside only in a ring',
-    2,
+    3,
     /^moved/,
     [['shared/model/waiters.ts', 'if (!closes) continue;', 'if (!closes) return true;']],
   ],
   [
     'the five minutes in which one Service may replace another',
-    10,
+    12,
     /^moved/,
     [['shared/allocator/hand-over/replacement.ts', 'REPLACEMENT_MS = 300_000', 'REPLACEMENT_MS = 300_000_000']],
   ],
   [
     'the check that a replacement lets in the same clients',
-    6,
+    7,
     /^moved/,
     [['shared/allocator/hand-over/replacement.ts', 'sourceRangesOf(service).map(canonicalRange)', '[]']],
   ],
   [
     'the rank of what a Service had over keeping its ports together',
-    1,
+    16,
     /^not given back/,
     [
       [
@@ -167,7 +166,7 @@ test.each([
   ],
   [
     "the allocator's say in what ServiceLB gets",
-    11,
+    23,
     /^not given back/,
     [['features/other-lbs/who-serves.ts', 'isOnOwnNumbers(there) && ', '']],
     BESIDE_SERVICELB,
@@ -188,7 +187,7 @@ test.each([
   ],
   [
     'the reservation of the ports that ServiceLB is about to open',
-    2,
+    4,
     /^(port of ServiceLB taken|leased port given|taken from ServiceLB)/,
     [['features/other-lbs/who-serves.ts', 'pools: poolsReachedBy(service, state),', 'pools: [],']],
     BESIDE_SERVICELB,
@@ -202,14 +201,14 @@ test.each([
   ],
   [
     'the rule that portlease serves a Service whose host port a pod has',
-    17,
+    25,
     /^left pending/,
     [['features/other-lbs/service-lb.ts', '!hasServiceLbPod(service, port, state) &&', 'false &&']],
     BESIDE_SERVICELB,
   ],
   [
     "the passing on of ServiceLB's ports to a renamed Service",
-    3,
+    46,
     /^not passed on/,
     [
       ['shared/allocator/siblings.ts', 'isInUse(lease) && this.holderOf', "lease.state === 'bound' && this.holderOf"],
@@ -219,7 +218,7 @@ test.each([
   ],
   [
     "the deletion of ServiceLB's pods for a Service of portlease's",
-    2,
+    10,
     /^pod of ServiceLB stays/,
     [['features/other-lbs/leftovers.ts', 'pods.length === 0 ||', 'true ||']],
     { hasServiceLb: true, nodeCount: 3 },
@@ -244,8 +243,9 @@ test.each([
     const { violations } = await simulate(seed, 500, { layout });
     expect(violations.join()).not.toContain('crash');
     if (!violations.some((violation) => expected.test(violation))) continue;
-    // With the check in place, the same seed passes.
-    return expect((await unchanged(seed, 500, { layout })).violations).toEqual([]);
+    // With the check in place, the same seed passes. A bundle runs much faster than vitest's own modules.
+    const unchanged = await mutantOf('test/simulation/simulation.ts', []);
+    return expect((await unchanged.simulate(seed, 500, { layout })).violations).toEqual([]);
   }
   expect.fail('no seed showed it');
 });
