@@ -154,7 +154,9 @@ export class LeaseChanges {
     for (const lease of wanted) {
       const held = this.heldAt(lease);
       const isOutdated = held?.state === 'reserved' || (held?.state === 'foreign' && held.uid !== this.uid);
-      const successor = held?.state === 'reserved' ? held.successor : undefined;
+      // A stalled call may note the port again after its Service is gone. The port must stay due to the successor.
+      const there = this.leases.at(lease.pool, lease.port, lease.protocol);
+      const successor = held?.state === 'reserved' || there?.uid === this.uid ? there?.successor : undefined;
       if (!held || (held.holder === this.key && isOutdated)) this.put({ ...lease, successor });
     }
   }

@@ -53,6 +53,11 @@ test.each([
     ['shared/allocator/siblings.ts', 'this.isBesideOther &&', ''],
   ],
   [
+    'the successor of a port that a stalled call notes again',
+    'a port stays due to its successor',
+    ['shared/reconcile/lease-plan.ts', 'there?.uid === this.uid', 'false'],
+  ],
+  [
     'the successor of an inherited port that is let go',
     'an inherited port stays due',
     ['shared/reconcile/lease-plan.ts', 'due.has(portName(lease))', 'false'],

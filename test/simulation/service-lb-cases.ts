@@ -138,6 +138,17 @@ export const CASES = {
     );
   },
 
+  'a port stays due to its successor, though a stalled call notes it again for the Service that is gone'() {
+    const successor = successorOfOld('foreign');
+    const service = stored('old', [8096], SHOP);
+    const observed = { key: 'ns/old', service, state: stateWith([podOf('old', 8096)]), forwarders: new Map() };
+    const { changes } = plan(observed, changed(ledgerOf(['8096 old 8096 remembered']), 8096, { successor }), NOW);
+    deepEqual(
+      changes.map(({ put }) => [put.state, put.successor]),
+      [['foreign', successor]],
+    );
+  },
+
   'with no ServiceLB a reservation answers nobody, so it gets no successor and keeps the lease that it covers'() {
     const cluster = clusterState({ others: [stored('old', [8096], SHOP)] });
     const { decision } = whoServes(stored('me', [8096], SHOP), cluster, ledgerOf(['8096 old 8096 reserved']), NOW);
