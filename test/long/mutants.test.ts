@@ -208,7 +208,7 @@ test.each([
   ],
   [
     "the passing on of ServiceLB's ports to a renamed Service",
-    46,
+    9,
     /^not passed on/,
     [
       ['shared/allocator/siblings.ts', 'isInUse(lease) && this.holderOf', "lease.state === 'bound' && this.holderOf"],

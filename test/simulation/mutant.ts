@@ -10,15 +10,16 @@ import { ROOT } from '../support/processes.js';
 export async function mutantOf(entry, edits) {
   const folder = mkdtempSync(join(tmpdir(), 'portlease-test-'));
   onTestFinished(() => rmSync(folder, { recursive: true }));
-  const plugins = edits.map(([file, piece, replacement]) => {
-    const source = readFileSync(join(ROOT, file), 'utf8');
+  const edited = new Map();
+  for (const [file, piece, replacement] of edits) {
+    const source = edited.get(file) ?? readFileSync(join(ROOT, file), 'utf8');
     expect(source).toContain(piece);
-    const contents = source.replace(piece, replacement);
-    return {
-      name: file,
-      setup: ({ onLoad }) => onLoad({ filter: new RegExp(`${file}$`) }, () => ({ contents, loader: 'ts' })),
-    };
-  });
+    edited.set(file, source.replace(piece, replacement));
+  }
+  const plugins = [...edited].map(([file, contents]) => ({
+    name: file,
+    setup: ({ onLoad }) => onLoad({ filter: new RegExp(`${file}$`) }, () => ({ contents, loader: 'ts' })),
+  }));
   const outfile = join(folder, 'mutant.cjs');
   await build({
     entryPoints: [join(ROOT, entry)],
