@@ -129,31 +129,29 @@ test("a namespace's large reviews run one at a time, also after one fails, and h
   expect(starts).toEqual({ first: 0, second: 90, small: 0, other: 0 });
 });
 
+/** When each of a namespace's reviews starts, if they all come while another namespace has one task. */
+async function startsOfReviews({ reviews, reviewMs, quietMs }) {
+  const { scheduler, queue } = setUp();
+  const [began, starts] = [scheduler.now, []];
+  const review = () =>
+    queue.review('red', async () => {
+      starts.push(scheduler.now - began);
+      await scheduler.sleep(reviewMs);
+    });
+  const quiet = queue.run('blue/a', () => scheduler.sleep(quietMs));
+  await scheduler.run(Promise.all([quiet, ...Array.from({ length: reviews }, review)]));
+  return starts;
+}
+
 test.each([
   ['until that one has been idle for a moment', 100, 140],
   ['for 250 ms at most', 5000, 250],
 ])("a busy namespace's reviews give way to a quiet one's work %s", async (_, quietMs, start) => {
-  const { scheduler, queue } = setUp();
-  const [began, starts] = [scheduler.now, []];
-  const review = () =>
-    queue.review('red', async () => {
-      starts.push(scheduler.now - began);
-      await scheduler.sleep(1000);
-    });
-  const quiet = queue.run('blue/a', () => scheduler.sleep(quietMs));
-  await scheduler.run(Promise.all([quiet, ...Array.from({ length: 5 }, review)]));
+  const starts = await startsOfReviews({ reviews: 5, reviewMs: 1000, quietMs });
   expect(starts).toEqual([0, 0, 0, 0, start]);
 });
 
 test('a namespace stays busy while its reviews give way, even when the rest of its work has ended', async () => {
-  const { scheduler, queue } = setUp();
-  const [began, starts] = [scheduler.now, []];
-  const review = () =>
-    queue.review('red', async () => {
-      starts.push(scheduler.now - began);
-      await scheduler.sleep(20);
-    });
-  const quiet = queue.run('blue/a', () => scheduler.sleep(100));
-  await scheduler.run(Promise.all([quiet, ...Array.from({ length: 10 }, review)]));
+  const starts = await startsOfReviews({ reviews: 10, reviewMs: 20, quietMs: 100 });
   expect(starts.slice(4)).toEqual(Array(6).fill(140));
 });
