@@ -4,6 +4,7 @@ import { requestedPorts } from '../annotations/pins.js';
 import { allPortsOf, assignedRanges } from '../annotations/port-range.js';
 import { samePortsOf } from '../annotations/reader.js';
 import type { Service } from '../kube/objects.js';
+import type { ServiceKey } from '../kube/service.js';
 import { ingressOf, keyOf, namelessPrefix, portsOf } from '../kube/service.js';
 import type { RequestedPort } from '../model/claim.js';
 import type { Lease, LeaseView } from '../model/lease.js';
@@ -30,7 +31,7 @@ import { poolRequests } from './pool-requests.js';
 import { portCaveats } from './port-caveats.js';
 import { portsInUse } from './ports-in-use.js';
 import { currentPool, poolByAddress, poolInStatus, selectPool } from './select-pool.js';
-import { statusGrants } from './service-status.js';
+import { showsAnyOf, statusGrants } from './service-status.js';
 import { Siblings } from './siblings.js';
 
 /** The pool and the ports for a Service that portlease serves. Admission and the reconciler both decide here. */
@@ -82,6 +83,7 @@ export function decide(service: Service, state: ClusterState, leases: LeaseView,
       unread: [...(availability.context.siblings?.unread ?? [])],
       opensPorts: opened.length > 0,
       contradictsLedger: contradictsLedger(service, opened, availability, state),
+      unrecorded: unrecordedHolders(opened, availability, state),
     },
     caveats: hasTurn ? [] : [{ code: 'no-turn' } as const],
   };
@@ -134,6 +136,21 @@ function contradictsLedger(
   return (
     (claim.inStatus.some(isUnrecorded) && !otherStatusWriter(service, leases, state)) || opened.some(isOpenForOthers)
   );
+}
+
+/** Another load balancer may show 443 on the pool's address before a reconcile has recorded that in the ledger. */
+function unrecordedHolders(
+  opened: Grant[],
+  availability: Availability,
+  { others: { directory }, addresses }: Reads<'addresses' | 'others'>,
+): ServiceKey[] {
+  if (directory === 'unread') return [];
+  return opened
+    .filter((grant) => !availability.leaseOn(grant.outside, grant.protocol))
+    .flatMap((grant) => directory.shownByOthers(outsideOf(grant)))
+    .filter((other) => showsAnyOf(other, addresses.reachOf(availability.pool)))
+    .map(keyOf)
+    .filter((holder) => holder !== availability.claim.holder);
 }
 
 /** Whether the Service's pool can't be known now, so that it stays as it is. See `planCloseOnly`. */

@@ -42,6 +42,8 @@ export interface Preconditions {
   opensPorts: boolean;
   /** Whether a port that it has or is granted is open for a Service that the ledger does not name as its holder. */
   contradictsLedger: boolean;
+  /** Other load balancers' Services that show a port which it is granted, and have no lease on it yet. */
+  unrecorded: ServiceKey[];
 }
 
 /** No ports, for no reason yet. */
@@ -50,5 +52,5 @@ export const UNDECIDED: Decision = {
   placements: [],
   caveats: [],
   pendingPorts: { awaits: [], hasTurn: true, unmet: [], inherits: [], successorMarks: [] },
-  preconditions: { blockers: [], unread: [], opensPorts: false, contradictsLedger: false },
+  preconditions: { blockers: [], unread: [], opensPorts: false, contradictsLedger: false, unrecorded: [] },
 };

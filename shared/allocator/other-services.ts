@@ -18,11 +18,13 @@ export interface Directory {
   nodePorts: ReadonlyMap<string, ServiceKey>;
   /** The Services for which a port of a pool is shown or forwarded. */
   openFor(pool: string, port: Port): ServiceKey[];
+  /** The Services for which another load balancer shows this port, on any address. */
+  shownByOthers(port: Port): Service[];
 }
 
 export const NOTHING_READ: OtherServices = { behind: () => 'unread', isPlanned: () => false, directory: 'unread' };
 
 /** For a command, which lists the node ports once. */
 export function withNodePorts(nodePorts: Directory['nodePorts']): OtherServices {
-  return { ...NOTHING_READ, directory: { nodePorts, openFor: () => [] } };
+  return { ...NOTHING_READ, directory: { nodePorts, openFor: () => [], shownByOthers: () => [] } };
 }

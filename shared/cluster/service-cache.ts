@@ -85,6 +85,6 @@ export class ServiceCache {
 function openPortsOf(service: Service): string[] {
   const [entry] = ingressOf(service);
   if (!entry) return [];
-  if (isCompanion(service)) return portsOf(service).map(portName);
-  return annotationOf(service, ASSIGNED_POOL) ? (entry.ports ?? []).map(outsidePortIn(service)).map(portName) : [];
+  if (isCompanion(service) || !annotationOf(service, ASSIGNED_POOL)) return portsOf(service).map(portName);
+  return (entry.ports ?? []).map(outsidePortIn(service)).map(portName);
 }

@@ -28,6 +28,8 @@ export interface AllocateOptions {
   opensPorts?: boolean;
   /** Frees leases whose holders no longer use them. Without it, such leases count as held. */
   releaseStale?(leases: Lease[]): Promise<void>;
+  /** Reconciles Services whose ports the ledger lacks, before one of those ports is opened for another. */
+  recordPorts?(services: ServiceKey[]): Promise<void>;
 }
 
 interface Decided {
@@ -36,11 +38,11 @@ interface Decided {
   extra?: { wanted?: { opensPorts?: boolean } };
 }
 
-/** A decision that stands, or what must be read before it is made again. */
-type Proposal<Result> =
-  | { kind: 'final'; result: Result }
+/** What must be read or done before a decision is made again. */
+type Need =
   | { kind: 'needs-refill' }
   | { kind: 'needs-directory' }
+  | { kind: 'needs-leases'; holders: ServiceKey[] }
   /** `unverified` are leases on ports that the Service wants, whose holders have not yet been seen to use them. */
   | { kind: 'needs-services'; holders: string[]; unverified: Lease[]; leases: Snapshot };
 
@@ -51,55 +53,94 @@ type Proposal<Result> =
 export async function allocate<Result extends Decided, State extends ClusterState>(
   services: ServiceSource,
   given: State,
-  { ledger, deadline, likelyHolders = [], opensPorts, releaseStale }: AllocateOptions,
+  options: AllocateOptions,
   decideOn: (state: State, leases: Snapshot) => Result,
 ): Promise<Result> {
-  const holders = new Holders(services);
-  /** Leases that were offered for release. If one is still there afterwards, its holder has kept it. */
-  const offered = new Set<string>();
-  let state = { ...given, others: othersIn(given.others, holders, services.cache.isLive ? services.cache : undefined) };
-  let isRefilled = false;
-
-  const mayCollide = ({ decision, extra }: Result, leases: Snapshot): boolean | undefined =>
-    extra?.wanted?.opensPorts ||
-    (decision && (opensPorts ? decision.preconditions.opensPorts : touchesNodePorts(decision, leases, state)));
-  const propose = (leases: Snapshot): Proposal<Result> => {
-    const result = decideOn(state, leases);
-    const { preconditions } = result.decision ?? UNDECIDED;
-    if (!isRefilled && (ledger.rollbackDetected || preconditions.contradictsLedger)) return { kind: 'needs-refill' };
-    if (mayCollide(result, leases) && state.others.directory === 'unread') return { kind: 'needs-directory' };
-    const unverified = (releaseStale ? preconditions.blockers : []).filter(
-      (lease) => !holders.uses(lease, state, leases) && !offered.has(offerOf(lease)),
-    );
-    const unread = [...unverified.map(({ holder }) => holder), ...preconditions.unread];
-    return unread.length > 0
-      ? { kind: 'needs-services', holders: unread, unverified, leases }
-      : { kind: 'final', result };
-  };
-  const transaction: Transaction<Proposal<Result>> = (leases) => {
-    const proposal = propose(leases);
-    return { changes: proposal.kind === 'final' ? proposal.result.changes : [], result: proposal };
+  const { ledger, deadline, likelyHolders = [] } = options;
+  const inputs = new DecisionInputs(services, given, options);
+  const transaction: Transaction<{ decided: Result; need?: Need }> = (leases) => {
+    const decided = decideOn(inputs.state, leases);
+    const need = inputs.missingFor(decided, leases);
+    return { changes: need ? [] : decided.changes, result: { decided, need } };
   };
 
   let prefetch: Promise<void> | undefined;
   const alongside = (): Promise<void> => {
-    prefetch ??= holders.prefetch(likelyHolders);
+    prefetch ??= inputs.holders.prefetch(likelyHolders);
     return prefetch;
   };
   for (;;) {
-    const proposal = await ledger.transact(transaction, { deadline, alongside });
-    if (proposal.kind === 'final') return proposal.result;
-    if (proposal.kind === 'needs-refill') {
-      isRefilled = true;
-      await ledger.refill();
-    } else if (proposal.kind === 'needs-directory') {
-      state = { ...state, others: othersIn(given.others, holders, await services.directory()) };
-    } else {
-      await holders.read(proposal.holders);
-      const stale = proposal.unverified.filter((lease) => !holders.uses(lease, state, proposal.leases));
-      if (stale.length > 0) await releaseStale?.(stale);
-      for (const lease of stale) offered.add(offerOf(lease));
+    const { decided, need } = await ledger.transact(transaction, { deadline, alongside });
+    if (!need) return decided;
+    await inputs.supply(need);
+  }
+}
+
+/** What one allocation has read so far. Each need is met once, so the allocation ends. */
+class DecisionInputs<State extends ClusterState> {
+  state: State;
+  readonly holders: Holders;
+  /** Leases that were offered for release. If one is still there afterwards, its holder has kept it. */
+  private readonly offered = new Set<string>();
+  private readonly recorded = new Set<ServiceKey>();
+  private isRefilled = false;
+
+  constructor(
+    private readonly services: ServiceSource,
+    private readonly given: State,
+    private readonly options: AllocateOptions,
+  ) {
+    this.holders = new Holders(services);
+    this.state = this.stateWith(services.cache.isLive ? services.cache : undefined);
+  }
+
+  missingFor(decided: Decided, leases: Snapshot): Need | undefined {
+    const { ledger, releaseStale, recordPorts } = this.options;
+    const { preconditions } = decided.decision ?? UNDECIDED;
+    if (!this.isRefilled && (ledger.rollbackDetected || preconditions.contradictsLedger))
+      return { kind: 'needs-refill' };
+    if (this.mayCollide(decided, leases) && this.state.others.directory === 'unread')
+      return { kind: 'needs-directory' };
+    const unrecorded = (recordPorts ? preconditions.unrecorded : []).filter((holder) => !this.recorded.has(holder));
+    if (unrecorded.length > 0) return { kind: 'needs-leases', holders: unrecorded };
+    const unverified = (releaseStale ? preconditions.blockers : []).filter(
+      (lease) => !this.holders.uses(lease, this.state, leases) && !this.offered.has(offerOf(lease)),
+    );
+    const unread = [...unverified.map(({ holder }) => holder), ...preconditions.unread];
+    return unread.length > 0 ? { kind: 'needs-services', holders: unread, unverified, leases } : undefined;
+  }
+
+  async supply(need: Need): Promise<void> {
+    const { ledger, releaseStale, recordPorts } = this.options;
+    switch (need.kind) {
+      case 'needs-refill':
+        this.isRefilled = true;
+        await ledger.refill();
+        return;
+      case 'needs-directory':
+        this.state = this.stateWith(await this.services.directory());
+        return;
+      case 'needs-leases':
+        await recordPorts?.(need.holders);
+        for (const holder of need.holders) this.recorded.add(holder);
+        return;
+      case 'needs-services': {
+        await this.holders.read(need.holders);
+        const stale = need.unverified.filter((lease) => !this.holders.uses(lease, this.state, need.leases));
+        if (stale.length > 0) await releaseStale?.(stale);
+        for (const lease of stale) this.offered.add(offerOf(lease));
+      }
     }
+  }
+
+  private mayCollide({ decision, extra }: Decided, leases: Snapshot): boolean {
+    if (extra?.wanted?.opensPorts) return true;
+    if (!decision) return false;
+    return this.options.opensPorts ? decision.preconditions.opensPorts : touchesNodePorts(decision, leases, this.state);
+  }
+
+  private stateWith(all: ServiceCache | undefined): State {
+    return { ...this.given, others: othersIn(this.given.others, this.holders, all) };
   }
 }
 
@@ -134,7 +175,9 @@ function othersIn(given: OtherServices, holders: Holders, all: ServiceCache | un
   if (!all || given.directory !== 'unread') return { ...given, behind };
   const openFor = (pool: string, port: Port): ServiceKey[] =>
     all.openOn(portName(port)).flatMap((service) => servedIn(pool, service));
-  return { ...given, behind, directory: { nodePorts: all.nodePorts, openFor } };
+  const shownByOthers = (port: Port): Service[] =>
+    all.openOn(portName(port)).filter((service) => !isCompanion(service) && !annotationOf(service, ASSIGNED_POOL));
+  return { ...given, behind, directory: { nodePorts: all.nodePorts, openFor, shownByOthers } };
 }
 
 /** The Service's own key, or for a companion that of its owner. There is none if it is in another pool. */

@@ -31,7 +31,7 @@ export async function settleLeases(
   { api, log, ledger, services }: { api: Api; log: Log; ledger: Ledger; services: ServiceSource },
   observed: Observed,
   { reading, hostRefused, marks }: Memory,
-  releaseStale: AllocateOptions['releaseStale'],
+  forOthers: Pick<AllocateOptions, 'releaseStale' | 'recordPorts'>,
 ): Promise<Settled> {
   const cached = planFromCache(observed, reading, ledger.cached, api.serverTime());
   if (cached) return { plan: cached, wroteLeases: false, keepsRefusedPorts: false };
@@ -39,7 +39,7 @@ export async function settleLeases(
   const written = new Set<string>();
   let keepsRefusedPorts = false;
 
-  const options = { ledger, releaseStale, opensPorts: true };
+  const options = { ledger, ...forOthers, opensPorts: true };
   const settled = await allocate(services, observed.state, options, (state, leases) => {
     const planWith = (now: ReadonlyMap<string, HostRefusal>): Plan =>
       plan(

@@ -112,12 +112,15 @@ export class Reconciler {
         result: undefined,
       }));
     }
-    const holders = [
-      ...new Set(stale.filter(({ state }) => state !== 'reserved').map(({ holder }) => serviceOfHolder(holder))),
-    ];
+    await this.reconcileHolders(
+      stale.filter(({ state }) => state !== 'reserved').map(({ holder }) => serviceOfHolder(holder)),
+    );
+  };
+
+  private readonly reconcileHolders = async (holders: ServiceKey[]): Promise<void> => {
     const options = { cause: 'another Service asked for its port', nested: true };
     // A holder that can't be released keeps its port. That must not fail the Service that asked for it.
-    await mapLimited(holders, (holder) => this.reconcile(holder, options).catch(ignoring(400, 403, 422)));
+    await mapLimited([...new Set(holders)], (holder) => this.reconcile(holder, options).catch(ignoring(400, 403, 422)));
   };
 
   /** The order of these five steps makes it safe to stall or die at any line. docs/internals/architecture.md has the argument. */
@@ -132,7 +135,8 @@ export class Reconciler {
     if (await reclaimNames(clients, observed)) return retry('the record had given one of its names to another Service');
 
     // 2. Bind the leases that it should have, and mark the rest as releasing.
-    const settled = await settleLeases(clients, observed, memory, options.nested ? undefined : this.releaseStale);
+    const forOthers = options.nested ? {} : { releaseStale: this.releaseStale, recordPorts: this.reconcileHolders };
+    const settled = await settleLeases(clients, observed, memory, forOthers);
     const { plan } = settled;
     if (plan.kind === 'reserve') return retry('its new ports span ledger blocks, so they were only reserved');
     options.onLeased?.();

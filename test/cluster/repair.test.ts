@@ -1,5 +1,7 @@
 import { expect, test } from 'vitest';
 import { pathOf } from '../../shared/kube/paths.js';
+import { Portlease } from '../../shared/portlease.js';
+import { createLog } from '../../shared/util/log.js';
 import { NAMESPACE } from '../support/client.js';
 import { PORTLEASE } from '../support/processes.js';
 import { assigned, ingress, service, shown } from '../support/services.js';
@@ -55,6 +57,26 @@ test("another load balancer's Services are left alone, and their ports on our ad
   await k.delete('unclassed');
   await k.writeStatus('classed', null, 'other');
   await expect.poll(async () => (await k.held()).join()).not.toContain('foreign');
+});
+
+test('a port that another load balancer shows is not given away while the reconcile of its Service is late', async () => {
+  await k.configure(onePool());
+  const { reconciler } = new Portlease(k.api, NAMESPACE, createLog('silent'));
+  const createAndReconcile = async (name, ports) => {
+    await k.create(service(name, ports));
+    await reconciler.reconcile(`default/${name}`, { cause: 'it was created' });
+  };
+  // A block that is new would be filled from all Services.
+  await createAndReconcile('first', [79]);
+  await k.create(service('theirs', [80], { loadBalancerClass: 'example.com/lb' }));
+  await k.writeStatus('theirs', [{ ip: ADDRESS }], 'other');
+  await k.create(service('elsewhere', [81], { loadBalancerClass: 'example.com/lb' }));
+  await k.writeStatus('elsewhere', [{ ip: '192.0.2.99' }], 'other');
+
+  await createAndReconcile('a', [80]);
+  await createAndReconcile('b', [81]);
+  expect(await portsShown('a', 'b')).toEqual([20000, 81]);
+  expect(await k.held()).toContain('80/TCP foreign default/theirs');
 });
 
 test('portlease gives way when another load balancer writes the status of one of its Services', async () => {
