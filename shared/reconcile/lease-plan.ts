@@ -134,9 +134,11 @@ export class LeaseChanges {
     this.changes.push(...reservations.filter((lease) => replaced.has(portName(lease))).map(lapsed));
   }
 
-  /** Drops its foreign leases, except those that `stays` picks. */
-  dropForeign(stays: (lease: Lease) => boolean): void {
-    for (const lease of this.foreignLeases()) if (!stays(lease)) this.changes.push({ drop: lease });
+  /** Drops the foreign leases of a Service that portlease serves, except those that `bound` replaces. */
+  dropForeign(bound: Lease[], config: Config): void {
+    const slots = new Set(bound.map(slotOf));
+    for (const lease of this.foreignLeases().filter((each) => !slots.has(slotOf(each))))
+      this.endAfterSecondRead(lease, config, { drop: lease });
   }
 
   /** Ends the foreign leases of a Service that is gone, or needs no load balancer any more. */
@@ -180,10 +182,15 @@ export class LeaseChanges {
 
   /** Under an `OwnershipRule` these ports are remembered and inherited like any other. Nothing needs withdrawing first. */
   private endForeign(lease: Lease, config: Config, isGone: boolean): void {
-    if (!ruleIn(config)) this.changes.push({ drop: lease });
-    // The lease may be that of a Service which was created, or got this port, after the read.
-    else if (this.marks?.has(versionOf(lease)) === false) this.ending.push(lease);
-    else this.put({ ...lease, state: 'remembered', successor: isGone ? successorInTime(lease, this.now) : undefined });
+    const successor = isGone ? successorInTime(lease, this.now) : undefined;
+    const remembered = stamped({ ...lease, state: 'remembered', successor }, this.leases, this.now);
+    this.endAfterSecondRead(lease, config, ruleIn(config) ? { put: remembered } : { drop: lease });
+  }
+
+  /** Under an `OwnershipRule` the lease may be that of a Service which was created, or got this port, after the read. */
+  private endAfterSecondRead(lease: Lease, config: Config, change: Change): void {
+    if (ruleIn(config) && this.marks?.has(versionOf(lease)) === false) this.ending.push(lease);
+    else this.changes.push(change);
   }
 
   private wantedFor({ pool, placements }: Decision): NewLease[] {

@@ -39,6 +39,8 @@ export interface ServePlan extends OtherStatus {
   /** Its leases once the changes are stored. `bound` is in the order of the decision's grants. */
   bound: Lease[];
   releasing: Lease[];
+  /** See `LeaseChanges`. */
+  ending: Lease[];
   /** Missing if it has no ports, or if `problem` says why nothing can be forwarded. */
   forward?: Forwarding;
   problem?: Problem;

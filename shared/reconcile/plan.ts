@@ -9,7 +9,6 @@ import type { Forwarder, ForwardingStatus } from '../dataplanes/data-plane.js';
 import type { Service } from '../kube/objects.js';
 import { ingressOf, keyOf } from '../kube/service.js';
 import type { LeaseView } from '../model/lease.js';
-import { slotOf } from '../model/lease.js';
 import type { Problem } from '../model/problem.js';
 import type { Waiters } from '../model/waiters.js';
 import type { GrantedPorts } from '../outputs/publisher.js';
@@ -117,8 +116,7 @@ function planServing(
   const bound = draft.bind(decision);
   const releasing = draft.markOthers(bound, decision.pendingPorts);
   draft.dropUnusedReservations(service, bound);
-  const slots = new Set(bound.map(slotOf));
-  draft.dropForeign((lease) => slots.has(slotOf(lease)));
+  draft.dropForeign(bound, state.config);
 
   const { spec, problem } = planForwarding(observed, { decision, bound, releasing });
   const forwarder = spec && observed.forwarders.get(spec.pool.dataPlane);
@@ -131,6 +129,7 @@ function planServing(
     changes: draft.changes,
     bound,
     releasing,
+    ending: draft.ending,
     forward: spec && forwarder && { spec, forwarder },
     problem,
     withdraw: existing.filter((each) => each !== forwarder),

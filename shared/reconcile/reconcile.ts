@@ -235,7 +235,7 @@ export class Reconciler {
   /** Starts over if what was read is too old to act on. */
   private async checkReads(observed: Observed, plan: ActivePlan, memory: Memory): Promise<Retry | undefined> {
     const { config } = this.clients;
-    const ending = plan.kind === 'not-ours' ? plan.ending : [];
+    const ending = plan.kind === 'close-only' ? [] : plan.ending;
     const marks = new Set([...releasingIn(plan), ...ending].map(versionOf));
     if ([...marks].some((mark) => !memory.marks.has(mark)))
       return retry('the Service must be read after the mark', { marks });

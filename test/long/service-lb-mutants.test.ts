@@ -28,6 +28,15 @@ test.each([
     ['shared/reconcile/lease-plan.ts', 'this.marks?.has(versionOf(lease)) === false', 'false'],
   ],
   [
+    "the second read before a Service of portlease's drops a lease of ServiceLB's",
+    'a stalled call for a deleted Service',
+    [
+      'shared/reconcile/lease-plan.ts',
+      'this.endAfterSecondRead(lease, config, { drop: lease });',
+      'this.changes.push({ drop: lease });',
+    ],
+  ],
+  [
     "the wait for the last holder's pod",
     'a Service that has just got a port',
     ['features/other-lbs/service-lb.ts', 'now < lease.since + COME_BACK_MS', 'false'],

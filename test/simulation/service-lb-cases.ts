@@ -23,6 +23,7 @@ const planned = (service, users, leases, marks) =>
   plan({ key: 'ns/me', service, state: stateWith(users), forwarders: new Map() }, ledgerOf(leases), NOW, marks);
 
 const SHOP = { selector: { app: 'shop' } };
+const KEPT_FROM_SERVICELB = { 'svccontroller.k3s.cattle.io/priorityclassname': 'served-by-portlease' };
 const LBPOOL = 'svccontroller.k3s.cattle.io/lbpool';
 
 function unstored(...args) {
@@ -72,6 +73,14 @@ export const CASES = {
     );
   },
 
+  "a stalled call for a deleted Service of portlease's leaves the port that ServiceLB has for its namesake"() {
+    const deleted = stored('me', [22], { annotations: KEPT_FROM_SERVICELB });
+    const dropped = ({ changes }) => changes.flatMap(({ drop }) => drop?.port ?? []);
+    const first = planned(deleted, [], ['443 me 443 foreign'], new Set());
+    deepEqual([first.kind, dropped(first)], ['serve', []]);
+    deepEqual(dropped(planned(deleted, [], ['443 me 443 foreign'], new Set(first.ending.map(versionOf)))), [443]);
+  },
+
   "a Service that has just got a port waits a minute for the last holder's pod to let go of it"() {
     const after = (seconds) =>
       planned(stored('me', [8096]), [podOf('earlier', 8096)], [`8096 me 8096 foreign ${seconds}`]);
@@ -93,8 +102,7 @@ export const CASES = {
   },
 
   'a late reconcile of a deleted Service leaves the reservation that its namesake has in another pool'() {
-    const annotations = { 'svccontroller.k3s.cattle.io/priorityclassname': 'served-by-portlease' };
-    const service = stored('me', [8096], { assigned: '8096/TCP=8096', annotations });
+    const service = stored('me', [8096], { assigned: '8096/TCP=8096', annotations: KEPT_FROM_SERVICELB });
     const state = clusterState({ defaultClass: 'conflicts', pools: [{}, { name: 'edge' }] });
     const leases = ledgerOf(['8096 me 8096 reserved', '8096 me 8096 reserved 0 edge']);
     const { changes } = plan({ key: 'ns/me', service, state, forwarders: new Map() }, leases, NOW);
