@@ -1,6 +1,6 @@
 import { AssertionError } from 'node:assert';
 import { expect, test } from 'vitest';
-import { mutantOf } from '../simulation/mutant.js';
+import { bundledSimulation, mutantOf } from '../simulation/mutant.js';
 import { numbers } from '../support/services.js';
 
 const UNCONDITIONAL_PUT =
@@ -243,8 +243,8 @@ test.each([
     const { violations } = await simulate(seed, 500, { layout });
     expect(violations.join()).not.toContain('crash');
     if (!violations.some((violation) => expected.test(violation))) continue;
-    // With the check in place, the same seed passes. A bundle runs much faster than vitest's own modules.
-    const unchanged = await mutantOf('test/simulation/simulation.ts', []);
+    // With the check in place, the same seed passes.
+    const unchanged = await bundledSimulation();
     return expect((await unchanged.simulate(seed, 500, { layout })).violations).toEqual([]);
   }
   expect.fail('no seed showed it');

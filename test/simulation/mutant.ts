@@ -31,3 +31,8 @@ export async function mutantOf(entry, edits) {
   });
   return createRequire(import.meta.url)(outfile);
 }
+
+/** The simulation with no edits. A bundle runs much faster than vitest's own modules. */
+export function bundledSimulation() {
+  return mutantOf('test/simulation/simulation.ts', []);
+}

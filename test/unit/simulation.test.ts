@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { simulate } from '../simulation/simulation.js';
+import { bundledSimulation } from '../simulation/mutant.js';
 
 const FEATURES = [
   'handovers',
@@ -41,6 +41,7 @@ const BESIDE_SERVICELB = [
 
 /** Any change of the code changes each seed's history, so it goes on until it has seen the rare features too. */
 async function featuresLeftUnused(features, leastSeeds, operations, layout) {
+  const { simulate } = await bundledSimulation();
   let unused = features;
   for (let seed = 1; seed <= leastSeeds || (unused.length > 0 && seed <= 30); seed++) {
     // The rarest of them need host names or IPv6, which few seeds draw by themselves.
@@ -61,11 +62,13 @@ test('they hold beside ServiceLB too, for the Services of both', async () => {
 }, 300_000);
 
 test.each(['svclb', 'proxy', 'status-only'])('they hold under the data plane %s too', async (dataPlane) => {
+  const { simulate } = await bundledSimulation();
   const result = await simulate(1, 300, { layout: { dataPlane, hasServiceLb: false } });
   expect([result.violations, result.shown > 0]).toEqual([[], true]);
 });
 
 test('the same seed gives the same history, and another seed another', async () => {
+  const { simulate } = await bundledSimulation();
   const digests = [];
   for (const seed of [5, 5, 6]) digests.push((await simulate(seed, 200)).digest);
   expect(digests[1]).toBe(digests[0]);
