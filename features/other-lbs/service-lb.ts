@@ -72,8 +72,9 @@ export function awaitsOldPod(
 /** The pools whose addresses ServiceLB would open the Service's ports on. A host port answers on all of a node's. */
 export function poolsReachedBy(service: Service, state: Reads<'config' | 'addresses' | 'network'>): Pool[] {
   const { config, addresses, network } = state;
-  if (network.nodes.length === 0) return config.pools;
   const nodes = serviceLbNodes(network.nodes, service.metadata.labels);
+  // It may get any node later, and ServiceLB then opens its ports with no review.
+  if (nodes.length === 0) return config.pools;
   return config.pools.filter((pool) => nodes.some(({ name }) => addresses.overlaps(pool, name, undefined)));
 }
 

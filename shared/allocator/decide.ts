@@ -26,7 +26,7 @@ import { UNDECIDED } from './decision.js';
 import { placementsOf } from './explain-grants.js';
 import { preferInherited, refusalToWait, replacementFor } from './hand-over/replacement.js';
 import { isOurEntry, otherStatusWriter } from './ownership.js';
-import { ruleFor, ruleIn } from './ownership-rule.js';
+import { ruleFor, ruleIn, serviceOfPod } from './ownership-rule.js';
 import { poolRequests } from './pool-requests.js';
 import { portCaveats } from './port-caveats.js';
 import { portsInUse } from './ports-in-use.js';
@@ -171,7 +171,7 @@ export function availabilityFor(
     requested,
     inStatus:
       poolInStatus(service, state) === pool.name
-        ? [...statusGrants(service, leases), ...boundRanges(service, pool, leases)]
+        ? [...answeringGrants(service, state, leases), ...boundRanges(service, pool, leases)]
         : [],
     annotated: assignedTo(service),
     reservedAs: namelessPrefix(service),
@@ -188,6 +188,18 @@ export function availabilityFor(
     waiters: state.waiters,
     recentlyRefused: state.hostRefusals.lately,
   });
+}
+
+/**
+ * Another load balancer's status lists no ports, so it seems to show one that was just added, or that only a deleted
+ * namesake had. Under an `OwnershipRule` its pods tell which ports answer.
+ */
+function answeringGrants(service: Service, state: ClusterState, leases: LeaseView): Grant[] {
+  const grants = statusGrants(service, leases);
+  if (!ruleFor(service, state.config) || !otherStatusWriter(service, leases, state)) return grants;
+  const hasPod = (grant: Grant): boolean =>
+    state.usedPorts.at(outsideOf(grant)).some(({ user }) => serviceOfPod(user) === keyOf(service));
+  return grants.filter(hasPod);
 }
 
 function isOnOtherNodes(lease: Lease, siblings: Siblings, state: Reads<'addresses' | 'onlyNodes'>): boolean {

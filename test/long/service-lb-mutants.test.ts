@@ -72,6 +72,16 @@ test.each([
     ['shared/reconcile/lease-plan.ts', 'due.has(portName(lease))', 'false'],
   ],
   [
+    "the check of ServiceLB's status against its pods",
+    "ServiceLB's status gives",
+    ['shared/allocator/decide.ts', 'grants.filter(hasPod)', 'grants'],
+  ],
+  [
+    'the rule that a Service with no node may get any',
+    'a Service that ServiceLB has no node for',
+    ['features/other-lbs/service-lb.ts', 'if (nodes.length === 0) return config.pools;', ''],
+  ],
+  [
     'the mark on a reservation for some nodes',
     'a port that is reserved for an lbpool',
     ['shared/allocator/decide.ts', 'lease.uid === ON_SOME_NODES', 'false'],

@@ -174,6 +174,25 @@ export const CASES = {
     );
   },
 
+  "ServiceLB's status gives a Service of portlease's a kept port only if its pod has that port"() {
+    const pools = [{ addresses: [HOST], keepFor: { 'ns/keeper': [8443] } }];
+    const service = stored('me', [8443], { annotations: KEPT_FROM_SERVICELB, shows: [], writer: 'k3s', ipMode: 'VIP' });
+    const outsideWith = (pod) => {
+      const state = clusterState({ defaultClass: 'conflicts', pools, users: [pod] });
+      return whoServes(service, state, ledgerOf([]), NOW).decision.grants[0].outside;
+    };
+    deepEqual([podOf('me', 3004), podOf('me', 8443)].map(outsideWith), [20000, 8443]);
+  },
+
+  'a Service that ServiceLB has no node for keeps its lease, and can add no reserved port'() {
+    const nodes = [clusterNode('node', [HOST], { labels: { 'svccontroller.k3s.cattle.io/enablelb': 'false' } })];
+    const state = clusterState({ defaultClass: 'conflicts', nodes });
+    const [old, leases] = [stored('me', [8096]), ledgerOf(['8096 me 8096 foreign'])];
+    deepEqual(plan({ key: 'ns/me', service: old, state, forwarders: new Map() }, leases, NOW).changes, []);
+    const { opening } = reviewRequest({ service: stored('me', [8096, 22]), old }, state, leases, NOW);
+    deepEqual(opening.decision.refusal?.conflict.obstacle.code, 'forbidden');
+  },
+
   'a port that is reserved for an lbpool is kept from a Service on those nodes, and not from one on the others'() {
     const inPool = (name) => ({ labels: { [LBPOOL]: name } });
     const nodes = ['a', 'b'].map((name, index) =>
