@@ -26,7 +26,7 @@ import { UNDECIDED } from './decision.js';
 import { placementsOf } from './explain-grants.js';
 import { preferInherited, refusalToWait, replacementFor } from './hand-over/replacement.js';
 import { isOurEntry, otherStatusWriter } from './ownership.js';
-import { ruleFor, ruleIn, serviceOfPod } from './ownership-rule.js';
+import { ruleFor, serviceOfPod } from './ownership-rule.js';
 import { poolRequests } from './pool-requests.js';
 import { portCaveats } from './port-caveats.js';
 import { portsInUse } from './ports-in-use.js';
@@ -177,7 +177,7 @@ export function availabilityFor(
     reservedAs: namelessPrefix(service),
   };
   const removedPools = leases.pools().filter((name) => !poolNamed(state.config, name));
-  const siblings = new Siblings(service, pool, leases, state.others, now, ruleIn(state.config) !== undefined);
+  const siblings = new Siblings(service, pool, leases, state.others, now);
   return new Availability(claim, pool, leases, {
     now,
     removedPools,

@@ -37,8 +37,6 @@ export class Siblings {
     private readonly leases: LeaseView,
     private readonly others: OtherServices,
     private readonly now: number,
-    /** Whether a Service's ports may be reserved for another load balancer. */
-    private readonly isBesideOther: boolean,
   ) {
     this.key = keyOf(service);
     this.selects = hasSelector(service);
@@ -64,8 +62,7 @@ export class Siblings {
       return !!its && isTwin(other, its);
     };
     // Another load balancer may answer on a port before a reconcile has turned its reservation into a foreign lease.
-    const isLeftToOther = (other: Service): boolean =>
-      this.isBesideOther && assignedTo(other).length === 0 && passes(other);
+    const isLeftToOther = (other: Service): boolean => assignedTo(other).length === 0 && passes(other);
     return (
       candidates.find((lease) => isInUse(lease) && this.holderOf(lease)?.some(passes)) ??
       candidates.find((lease) => lease.port === port.port && this.holderOf(lease)?.some(isLeftToOther))

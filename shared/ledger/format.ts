@@ -13,6 +13,8 @@ export const PREVIOUS_KEY = 'previous';
 
 /** One line for each lease that has a successor. */
 export const SUCCESSORS_KEY = 'heirs';
+/** The same for reservations. They are apart, since a reservation and the lease that it covers may each have one. */
+export const RESERVED_SUCCESSORS_KEY = 'reserved-heirs';
 
 const BLOCK_SIZE = 256;
 const VERSION = 1;

@@ -18,6 +18,7 @@ import {
   parseBlock,
   parseBlockName,
   parseSuccessors,
+  RESERVED_SUCCESSORS_KEY,
   SUCCESSORS_KEY,
   UnknownFormat,
 } from './format.js';
@@ -85,12 +86,14 @@ export class BlockStore {
 }
 
 /** What a lease's line has no column for goes under keys of its own, each of which is left out while it is empty. */
-function dataFor(leases: Lease[]): Record<string, string> {
+export function dataFor(leases: Lease[]): Record<string, string> {
   const previous = leases.flatMap((lease) => lease.previous ?? []);
   const pinned = [...leases, ...previous].filter((lease) => lease.pinned);
-  const successors = formatSuccessors(leases.map((lease) => lease.previous ?? lease));
+  const successors = formatSuccessors([...leases.filter(({ state }) => state !== 'reserved'), ...previous]);
+  const ofReservations = formatSuccessors(leases.filter(({ state }) => state === 'reserved'));
   const data: Record<string, string> = { [LEDGER_KEY]: formatBlock(leases) };
   if (successors) data[SUCCESSORS_KEY] = successors;
+  if (ofReservations) data[RESERVED_SUCCESSORS_KEY] = ofReservations;
   if (pinned.length > 0) data[PINNED_KEY] = pinned.map(portName).join(' ');
   if (previous.length > 0) data[PREVIOUS_KEY] = formatBlock(previous);
   return data;
@@ -104,19 +107,21 @@ export function blockIn(configMap: ConfigMap, { name, pool, index, leases }: Blo
     const withPin = (lease: Lease): Lease =>
       pinned.size > 0 && !lease.pinned && pinned.has(portName(lease)) ? { ...lease, pinned: true } : lease;
     const successors = parseSuccessors(configMap.data?.[SUCCESSORS_KEY]);
+    const ofReservations = parseSuccessors(configMap.data?.[RESERVED_SUCCESSORS_KEY]);
     // A successor is not part of a lease's line, so a lease that is reused may have gained or lost one.
-    const withSuccessor = (lease: Lease): Lease =>
-      lease.successor || (successors.size > 0 && successors.has(portName(lease)))
-        ? { ...lease, successor: successors.get(portName(lease)) }
-        : lease;
+    const withSuccessor = (lease: Lease): Lease => {
+      const stored = lease.state === 'reserved' ? ofReservations : successors;
+      const successor = stored.size > 0 ? stored.get(portName(lease)) : undefined;
+      return lease.successor || successor ? { ...lease, successor } : lease;
+    };
     const coveredText = configMap.data?.[PREVIOUS_KEY];
     const coveredLeases = coveredText ? parseBlock(coveredText, pool, index) : [];
     const covered = new Map(coveredLeases.map((each) => [portName(each), withSuccessor(withPin(each))]));
     const parsed = parseBlock(text, pool, index, leases).map((lease) => {
       const previous = lease.state === 'reserved' ? covered.get(portName(lease)) : undefined;
       if (!previous) return withSuccessor(withPin(lease));
-      // The port's pin and successor belong to the covered lease. The reservation shares the pin only with the same holder.
-      return { ...lease, previous, pinned: previous.holder === lease.holder ? previous.pinned : undefined };
+      // The port's pin belongs to the covered lease. The reservation shares it only with the same holder.
+      return { ...withSuccessor(lease), previous, pinned: previous.holder === lease.holder ? previous.pinned : undefined };
     });
     return new Block(pool, index, parsed, configMap.metadata);
   } catch (error) {

@@ -57,9 +57,9 @@ test.each([
     ['shared/allocator/siblings.ts', 'assignedTo(other).length === 0 &&', 'false &&'],
   ],
   [
-    'the rule that only beside ServiceLB has a reservation a successor',
-    'with no ServiceLB a reservation answers nobody',
-    ['shared/allocator/siblings.ts', 'this.isBesideOther &&', ''],
+    "the ledger's own key for the successors of reservations",
+    'a reservation that gets a successor',
+    ['shared/ledger/store.ts', "lease.state === 'reserved' ? ofReservations : successors", 'successors'],
   ],
   [
     'the successor of a port that a stalled call notes again',

@@ -3,6 +3,9 @@ import { deepEqual } from 'node:assert/strict';
 import { leftoversOf } from '../../features/other-lbs/leftovers.js';
 import { reviewRequest } from '../../features/other-lbs/who-serves.js';
 import { whoServes } from '../../shared/allocator/who-serves.js';
+import { blockIndex } from '../../shared/ledger/format.js';
+import { Block } from '../../shared/ledger/snapshot.js';
+import { blockIn, dataFor } from '../../shared/ledger/store.js';
 import { ON_SOME_NODES, versionOf } from '../../shared/model/lease.js';
 import { plan } from '../../shared/reconcile/plan.js';
 import { clusterNode, clusterState, HOST, ledgerOf, NOW, stored } from '../support/model.js';
@@ -157,10 +160,15 @@ export const CASES = {
     );
   },
 
-  'with no ServiceLB a reservation answers nobody, so it gets no successor and keeps the lease that it covers'() {
-    const cluster = clusterState({ others: [stored('old', [8096], SHOP)] });
-    const { decision } = whoServes(stored('me', [8096], SHOP), cluster, ledgerOf(['8096 old 8096 reserved']), NOW);
-    deepEqual(decision.pendingPorts.successorMarks, []);
+  'a reservation that gets a successor keeps the lease that it covers, and the ledger stores the successors of both'() {
+    const earlier = { service: 'ns/heir', app: 'digest', until: NOW };
+    const previous = { ...ledgerOf(['8096 last 8096 remembered']).all()[0], successor: earlier };
+    const leases = changed(ledgerOf(['8096 old 8096 reserved']), 8096, { previous });
+    const cluster = stateWith([], [stored('old', [8096], SHOP)]);
+    const { decision } = reviewRequest({ service: unstored('me', [8096], SHOP) }, cluster, leases, NOW);
+    const data = dataFor(decision.pendingPorts.successorMarks);
+    const [read] = blockIn({ metadata: {}, data }, new Block('default', blockIndex(8096), [])).leases;
+    deepEqual([read.successor?.service, read.previous], ['ns/me', previous]);
   },
 
   "an inherited port stays due to its successor, who lets go of it at a late sight of the last holder's pod"() {

@@ -103,8 +103,6 @@ function newlyReplaced(service: Service, availability: Availability, own: Lease[
       return [];
     return {
       ...lease,
-      // Its holder is stored, so the lease that a reservation covers will not be needed again.
-      previous: undefined,
       successor: { service: claim.holder, app: appOf(service, port, pool), until: created + REPLACEMENT_MS },
     };
   });
