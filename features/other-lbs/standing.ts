@@ -33,8 +33,9 @@ export function standingBesideServiceLb(
 
   // ServiceLB's status is empty while it starts or replaces a pod, and under `Local` while the app has none.
   const isNoted = own.some((lease) => lease.state === 'foreign' && lease.uid === uid);
-  const reserved = new Set(forAsked.filter((lease) => lease.state === 'reserved').map(portName));
-  const wasLeftByAdmission = ports.every((port) => reserved.has(portName(port)));
+  // Admission reserves its ports, except those that still have the foreign lease of a deleted namesake.
+  const left = new Set(forAsked.filter((lease) => ['reserved', 'foreign'].includes(lease.state)).map(portName));
+  const wasLeftByAdmission = ports.every((port) => left.has(portName(port)));
   const hasPod = ports.some((port) => hasServiceLbPod(service, port, state));
   return isNoted || wasLeftByAdmission || hasPod ? 'theirs' : 'open';
 }

@@ -121,7 +121,11 @@ export function blockIn(configMap: ConfigMap, { name, pool, index, leases }: Blo
       const previous = lease.state === 'reserved' ? covered.get(portName(lease)) : undefined;
       if (!previous) return withSuccessor(withPin(lease));
       // The port's pin belongs to the covered lease. The reservation shares it only with the same holder.
-      return { ...withSuccessor(lease), previous, pinned: previous.holder === lease.holder ? previous.pinned : undefined };
+      return {
+        ...withSuccessor(lease),
+        previous,
+        pinned: previous.holder === lease.holder ? previous.pinned : undefined,
+      };
     });
     return new Block(pool, index, parsed, configMap.metadata);
   } catch (error) {

@@ -9,6 +9,11 @@ test.each([
     ['shared/allocator/ports-in-use.ts', ' && lease.holder !== asker', ''],
   ],
   [
+    "the rule that a deleted namesake's lease stands for a reservation",
+    'a Service that adds a taken port',
+    ['features/other-lbs/standing.ts', "['reserved', 'foreign']", "['reserved']"],
+  ],
+  [
     "the rule that a bound lease keeps a Service portlease's",
     "a Service stays portlease's",
     ['features/other-lbs/standing.ts', "lease.state === 'bound' && lease.uid === uid", 'false'],

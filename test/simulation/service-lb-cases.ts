@@ -53,7 +53,17 @@ export const CASES = {
     const again = stored('me', [8096]);
     again.metadata.uid = 'new';
     const state = stateWith([podOf('earlier', 8096, { goneAt: NOW - 5000 })]);
-    deepEqual(whoServes(again, state, ledgerOf(['8096 me 8096 foreign']), NOW).ownership, 'foreign');
+    const leases = ledgerOf(['8096 me 8096 foreign']);
+    deepEqual(reviewRequest({ service: unstored('me', [8096]) }, state, leases, NOW).ownership, 'foreign');
+    deepEqual(whoServes(again, state, leases, NOW).ownership, 'foreign');
+  },
+
+  "a Service that adds a taken port stays ServiceLB's, though its leases are still those of a deleted namesake"() {
+    const [old, service] = [stored('me', [8096]), stored('me', [8096, 3000])];
+    for (const { metadata } of [old, service]) metadata.uid = 'new';
+    const leases = ledgerOf(['8096 me 8096 foreign', '3000 other']);
+    const { ownership, opening } = reviewRequest({ service, old }, stateWith([]), leases, NOW);
+    deepEqual([ownership, opening?.decision.refusal.code], ['foreign', 'other-lb-moves-no-port']);
   },
 
   "a Service stays portlease's when kubectl replace drops its annotations, and ServiceLB moves in"() {
