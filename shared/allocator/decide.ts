@@ -146,7 +146,6 @@ function unrecordedHolders(
 ): ServiceKey[] {
   if (directory === 'unread') return [];
   return opened
-    .filter((grant) => !availability.leaseOn(grant.outside, grant.protocol))
     .flatMap((grant) => directory.shownByOthers(outsideOf(grant)))
     .filter((other) => showsAnyOf(other, addresses.reachOf(availability.pool)))
     .map(keyOf)
