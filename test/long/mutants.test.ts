@@ -15,7 +15,7 @@ const UNLEASED = /^(forwarded|shown) without its lease/;
 test.each([
   [
     "the ledger's version check",
-    2,
+    4,
     UNLEASED,
     [
       [
@@ -51,7 +51,7 @@ test.each([
   ],
   [
     'the version check of a status or a companion',
-    43,
+    54,
     /^moved/,
     [['shared/kube/api.ts', '...patch.metadata, ...preconditions(seen)', '...patch.metadata']],
   ],
@@ -70,7 +70,7 @@ test.each([
   ],
   [
     "the rule that keeps other Services off the router's kept ports",
-    8,
+    9,
     /^kept port mapped for another/,
     [['features/sharing/router-target.ts', 'keeper === key && isOwnNumber ? undefined : keeper', 'undefined']],
     { dataPlane: 'kube-proxy' },
@@ -87,7 +87,7 @@ test.each([
   ],
   [
     "the record of who has a public port, which another load balancer's Services need",
-    8,
+    12,
     /^public port asked for twice/,
     [['features/sharing/way-in.ts', 'others.has(outsideName(grant)) &&', 'false &&']],
     { dataPlane: 'kube-proxy' },
@@ -194,14 +194,14 @@ test.each([
   ],
   [
     "the rule that a Service stays ServiceLB's while its status is empty",
-    1,
+    3,
     /^taken from ServiceLB/,
     [['features/other-lbs/standing.ts', 'isNoted || wasLeftByAdmission || hasPod ?', 'false ?']],
     BESIDE_SERVICELB,
   ],
   [
     'the rule that portlease serves a Service whose host port a pod has',
-    25,
+    32,
     /^left pending/,
     [['features/other-lbs/service-lb.ts', '!hasServiceLbPod(service, port, state) &&', 'false &&']],
     BESIDE_SERVICELB,
@@ -218,7 +218,7 @@ test.each([
   ],
   [
     "the deletion of ServiceLB's pods for a Service of portlease's",
-    10,
+    25,
     /^pod of ServiceLB stays/,
     [['features/other-lbs/leftovers.ts', 'pods.length === 0 ||', 'true ||']],
     { hasServiceLb: true, nodeCount: 3 },
@@ -232,7 +232,7 @@ test.each([
   ],
   [
     'the rule that two Services in different lbpools can have one port',
-    1,
+    3,
     /^needlessly taken/,
     [['features/other-lbs/who-serves.ts', 'if (!isOnSomeNodes(service, state)) return state;', 'return state;']],
     { hasServiceLb: true, nodeCount: 2, enablelb: 2, relabelsNodes: false },
