@@ -5,7 +5,7 @@ import { saveRecord } from '../../features/used-ports/record.js';
 import { CONFIG_WEBHOOK_PATH } from '../../server/webhook.js';
 import { NAMESPACE } from '../support/client.js';
 import { ROOT } from '../support/processes.js';
-import { service } from '../support/services.js';
+import { assigned, service } from '../support/services.js';
 import { CLIENT, NODE, onNode, withInstallableLab } from './lab/lab.js';
 
 const k = withInstallableLab();
@@ -51,6 +51,8 @@ test('a real Prometheus scrapes an installation as shipped, and raises each aler
   expect(podMetricsEndpoints).toEqual([{ port: target.discoveredLabels.__meta_kubernetes_pod_container_port_name }]);
 
   await k.configure({ pools: [{ namespaces: ['other'] }] });
+  // A Service that is admitted under the old config would keep its port.
+  await expect.poll(async () => assigned(await k.create(service('unwanted'), { dryRun: 'All' }))).toBeUndefined();
   await k.create(service('unwanted'));
   await firing().toEqual(['PortleaseServicesPending']);
   await k.delete('unwanted');
