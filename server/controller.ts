@@ -232,10 +232,13 @@ export class Controller implements WatchListener {
       for (const key of announcers) this.announcers.add(key);
     };
     const before = new Set(this.pending.keys());
-    const { failures, pending, requeueAfterMs } = await this.parts.sweeper.sweep({ signal, onFound });
+    const { repairs, failures, pending, requeueAfterMs } = await this.parts.sweeper.sweep({ signal, onFound });
+    const repaired = new Set(repairs.map(({ subject }) => subject));
     for (const { subject, state } of pending) {
       this.pending.set(subject, state);
       before.delete(subject);
+      // Only a reconcile from the queue notes what the Service waits for, and sets its timer.
+      if (repaired.has(subject)) this.enqueue(subject, 'it is still pending after its repair');
     }
     // A Service that the sweep found served may have been refused since, so a reconcile confirms it.
     for (const key of before) this.enqueue(key, 'it may no longer be pending');
