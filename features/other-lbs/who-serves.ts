@@ -9,8 +9,8 @@ import { annotationsWhere } from '../../shared/annotations/limits.js';
 import { ON_CONFLICT } from '../../shared/annotations/names.js';
 import type { Service } from '../../shared/kube/objects.js';
 import { annotationOf, keyOf, portsOf } from '../../shared/kube/service.js';
-import type { LeaseView } from '../../shared/model/lease.js';
-import { isVerifiable } from '../../shared/model/lease.js';
+import type { Lease, LeaseView } from '../../shared/model/lease.js';
+import { grantIn, isVerifiable } from '../../shared/model/lease.js';
 import type { Conflict } from '../../shared/model/obstacle.js';
 import type { Grant, Port } from '../../shared/model/ports.js';
 import { portName } from '../../shared/model/ports.js';
@@ -153,10 +153,14 @@ function asksBeyondServiceLb(service: Service): boolean {
   return beyondServiceLb().some((key) => (annotationOf(service, key) ?? 'false').toLowerCase() !== 'false');
 }
 
-/** Such a port can't be reserved for ServiceLB, so another Service could take it the moment that it is freed. */
+/**
+ * A forwarded port can't be reserved for ServiceLB, so another Service could take it the moment that it is freed. And
+ * while one is forwarded on another number, the reconciler would take the Service from ServiceLB.
+ */
 function isForwardedForNamesake(service: Service, leases: LeaseView): boolean {
   const asked = new Set(portsOf(service).map(portName));
-  return leases.of(keyOf(service)).some((lease) => isForwarded(lease) && asked.has(portName(lease)));
+  const isAsked = (lease: Lease): boolean => asked.has(portName(lease)) || asked.has(portName(grantIn(lease)));
+  return leases.of(keyOf(service)).some((lease) => isForwarded(lease) && isAsked(lease));
 }
 
 /** One that replaces a Service on 20000 has its own number only until that one is gone. */

@@ -105,6 +105,11 @@ test.each([
     "a Service that is created again stays portlease's",
     ['features/other-lbs/who-serves.ts', 'isNew && isForwardedForNamesake(service, leases)', 'false'],
   ],
+  [
+    'the rule that ServiceLB gets no port that is forwarded on another number',
+    "a namesake stays portlease's",
+    ['features/other-lbs/who-serves.ts', ' || asked.has(portName(grantIn(lease)))', ''],
+  ],
 ])('a case beside ServiceLB fails without %s', async (_, beginning, edit) => {
   const { CASES } = await mutantOf('test/simulation/service-lb-cases.ts', [edit]);
   const name = Object.keys(CASES).find((each) => each.startsWith(beginning));

@@ -134,6 +134,11 @@ export const CASES = {
     );
   },
 
+  "a namesake stays portlease's while a moved port is bound for it, though an older foreign lease is still there"() {
+    const leases = ledgerOf(['8096 me 8096 foreign', '20000 me 8096']);
+    deepEqual(reviewRequest({ service: unstored('me', [8096]) }, stateWith([]), leases, NOW).ownership, 'ours');
+  },
+
   "a Service with a pin is not left to ServiceLB when its type comes back, though the ledger still has ServiceLB's port"() {
     const annotations = { 'portlease.dev/pin': '80=30080' };
     const request = {
