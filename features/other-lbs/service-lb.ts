@@ -1,4 +1,5 @@
 import type { Reads } from '../../shared/allocator/cluster-state.js';
+import { hasPodOnPort } from '../../shared/allocator/ownership-rule.js';
 import type { Service } from '../../shared/kube/objects.js';
 import type { ServiceKey } from '../../shared/kube/service.js';
 import { keyOf, portsOf } from '../../shared/kube/service.js';
@@ -26,11 +27,6 @@ export function serviceLbOwnerOf({ name: pod, labels }: PortUser): ServiceKey | 
   return name && `${serviceLbLabel(labels, 'svcnamespace')}/${name}`;
 }
 
-/** Whether ServiceLB has a pod for the Service on this port, or had one a moment ago and may be replacing it. */
-export function hasServiceLbPod(service: Service, port: Port, { usedPorts }: Reads<'usedPorts'>): boolean {
-  return usedPorts.at(port).some(({ user }) => serviceLbOwnerOf(user) === keyOf(service));
-}
-
 /** Another pod with this host port on a node where ServiceLB would run the Service's, so that the two can't both start. */
 export function podInTheWay(service: Service, port: Port, state: Reads<'usedPorts' | 'network'>): PortUser | undefined {
   const { nodes } = state.network;
@@ -47,7 +43,7 @@ export function podInTheWay(service: Service, port: Port, state: Reads<'usedPort
 
 /** Whether another pod has taken this port before ServiceLB could start any pod for the Service. */
 export function isBlocked(service: Service, port: Port, state: Reads<'usedPorts' | 'network'>): boolean {
-  return !hasServiceLbPod(service, port, state) && podInTheWay(service, port, state) !== undefined;
+  return !hasPodOnPort(service, port, state) && podInTheWay(service, port, state) !== undefined;
 }
 
 /**

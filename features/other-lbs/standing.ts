@@ -1,12 +1,13 @@
 import { isForwarded, otherStatusWriter } from '../../shared/allocator/ownership.js';
 import type { OwnershipState } from '../../shared/allocator/ownership-rule.js';
+import { hasPodOnPort } from '../../shared/allocator/ownership-rule.js';
 import type { Service } from '../../shared/kube/objects.js';
 import { ingressOf, keyOf, portsOf } from '../../shared/kube/service.js';
 import type { Lease, LeaseView } from '../../shared/model/lease.js';
 import { grantIn } from '../../shared/model/lease.js';
 import { portName } from '../../shared/model/ports.js';
 import { isKeptFromServiceLb } from './priority-class.js';
-import { hasServiceLbPod, isBlocked, takesLeasedPort } from './service-lb.js';
+import { isBlocked, takesLeasedPort } from './service-lb.js';
 
 /** Beside ServiceLB, a Service stays with the one that serves it. An `open` one is for `chooseLoadBalancer` to settle. */
 export function standingBesideServiceLb(
@@ -36,6 +37,6 @@ export function standingBesideServiceLb(
   // Admission reserves its ports, except those that still have the foreign lease of a deleted namesake.
   const left = new Set(forAsked.filter((lease) => ['reserved', 'foreign'].includes(lease.state)).map(portName));
   const wasLeftByAdmission = ports.every((port) => left.has(portName(port)));
-  const hasPod = ports.some((port) => hasServiceLbPod(service, port, state));
+  const hasPod = ports.some((port) => hasPodOnPort(service, port, state));
   return isNoted || wasLeftByAdmission || hasPod ? 'theirs' : 'open';
 }

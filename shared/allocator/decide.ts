@@ -26,7 +26,7 @@ import { UNDECIDED } from './decision.js';
 import { placementsOf } from './explain-grants.js';
 import { preferInherited, refusalToWait, replacementFor } from './hand-over/replacement.js';
 import { isOurEntry, otherStatusWriter } from './ownership.js';
-import { ruleFor, serviceOfPod } from './ownership-rule.js';
+import { hasPodOnPort, ruleFor } from './ownership-rule.js';
 import { poolRequests } from './pool-requests.js';
 import { portCaveats } from './port-caveats.js';
 import { portsInUse } from './ports-in-use.js';
@@ -196,9 +196,7 @@ export function availabilityFor(
 function answeringGrants(service: Service, state: ClusterState, leases: LeaseView): Grant[] {
   const grants = statusGrants(service, leases);
   if (!ruleFor(service, state.config) || !otherStatusWriter(service, leases, state)) return grants;
-  const hasPod = (grant: Grant): boolean =>
-    state.usedPorts.at(outsideOf(grant)).some(({ user }) => serviceOfPod(user) === keyOf(service));
-  return grants.filter(hasPod);
+  return grants.filter((grant) => hasPodOnPort(service, outsideOf(grant), state));
 }
 
 function isOnOtherNodes(lease: Lease, siblings: Siblings, state: Reads<'addresses' | 'onlyNodes'>): boolean {

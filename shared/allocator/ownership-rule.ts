@@ -1,6 +1,7 @@
 import type { Api } from '../kube/api.js';
 import type { Service } from '../kube/objects.js';
 import type { ServiceKey } from '../kube/service.js';
+import { keyOf } from '../kube/service.js';
 import type { LeaseView } from '../model/lease.js';
 import type { Network } from '../model/network.js';
 import type { Config, Pool } from '../model/pool.js';
@@ -82,4 +83,9 @@ export function isMarked(service: Service): boolean {
 
 export function serviceOfPod(user: PortUser): ServiceKey | undefined {
   return OWNERSHIP_RULES.map((rule) => rule.serviceOfPod(user)).find(Boolean);
+}
+
+/** Whether the other load balancer has a pod for the Service on this port, or had one a moment ago and may be replacing it. */
+export function hasPodOnPort(service: Service, port: Port, { usedPorts }: Reads<'usedPorts'>): boolean {
+  return usedPorts.at(port).some(({ user }) => serviceOfPod(user) === keyOf(service));
 }

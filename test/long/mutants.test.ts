@@ -203,7 +203,7 @@ test.each([
     'the rule that portlease serves a Service whose host port a pod has',
     32,
     /^left pending/,
-    [['features/other-lbs/service-lb.ts', '!hasServiceLbPod(service, port, state) &&', 'false &&']],
+    [['features/other-lbs/service-lb.ts', '!hasPodOnPort(service, port, state) &&', 'false &&']],
     BESIDE_SERVICELB,
   ],
   [

@@ -79,7 +79,7 @@ test.each([
   [
     "the check of ServiceLB's status against its pods",
     "ServiceLB's status gives",
-    ['shared/allocator/decide.ts', 'grants.filter(hasPod)', 'grants'],
+    ['shared/allocator/decide.ts', 'hasPodOnPort(service, outsideOf(grant), state)', 'true'],
   ],
   [
     'the rule that a Service with no node may get any',
