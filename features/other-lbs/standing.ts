@@ -34,7 +34,7 @@ export function standingBesideServiceLb(
 
   // ServiceLB's status is empty while it starts or replaces a pod, and under `Local` while the app has none.
   const isNoted = own.some((lease) => lease.state === 'foreign' && lease.uid === uid);
-  // Admission reserves its ports, except those that still have the foreign lease of a deleted namesake.
+  // Admission reserves its ports, except those of a namesake that was deleted while the request was under way.
   const left = new Set(forAsked.filter((lease) => ['reserved', 'foreign'].includes(lease.state)).map(portName));
   const wasLeftByAdmission = ports.every((port) => left.has(portName(port)));
   const hasPod = ports.some((port) => hasPodOnPort(service, port, state));

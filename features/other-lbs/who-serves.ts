@@ -78,9 +78,11 @@ export function chooseLoadBalancer(
     return { ownership: 'foreign', forServiceLb: withOwnNumbers(portsOf(service)) };
 
   const asHostPorts = decideHostPorts(service, portsOf(service), state, leases, now);
+  // A deleted namesake's lease may end at any moment. It must end first, so that the port can be reserved.
+  const ofNamesake = isNew ? leases.of(keyOf(service)).filter((lease) => lease.state === 'foreign') : [];
   const preconditions = {
     ...there.preconditions,
-    blockers: [...there.preconditions.blockers, ...asHostPorts.preconditions.blockers],
+    blockers: [...there.preconditions.blockers, ...asHostPorts.preconditions.blockers, ...ofNamesake],
     unread: [...there.preconditions.unread, ...asHostPorts.preconditions.unread],
   };
   const areFree = !asHostPorts.refusal && !(isNew && isForwardedForNamesake(service, leases));

@@ -32,7 +32,7 @@ type ForeignState = Reads<'config' | 'addresses' | 'configError' | 'network' | '
 /** Collects the changes to one Service's leases. */
 export class LeaseChanges {
   readonly changes: Change[] = [];
-  /** The foreign leases that end if the Service, when it is read again, still does not use them. */
+  /** The leases that end if the Service, when it is read again, still gives the reason for that. */
   readonly ending: Lease[] = [];
 
   /** `marks` are the leases that an earlier attempt set out to release. A plan that is only reported has none. */
@@ -155,12 +155,24 @@ export class LeaseChanges {
     this.endOutdatedForeign(service, new Set(wanted.map(slotOf)), state);
     for (const lease of wanted) {
       const held = this.heldAt(lease);
-      const isOutdated = held?.state === 'reserved' || (held?.state === 'foreign' && held.uid !== this.uid);
-      // A stalled call may note the port again after its Service is gone. The port must stay due to the successor.
-      const there = this.leases.at(lease.pool, lease.port, lease.protocol);
-      const successor = held?.state === 'reserved' || there?.uid === this.uid ? there?.successor : undefined;
-      if (!held || (held.holder === this.key && isOutdated)) this.put({ ...lease, successor });
+      if (!held || held.holder === this.key) this.noteOwn(lease, held);
+      else if (held.state === 'reserved') this.displaceReservation(held, lease, service, state);
     }
+  }
+
+  private noteOwn(lease: NewLease, held: Lease | undefined): void {
+    const isOutdated = held?.state === 'reserved' || (held?.state === 'foreign' && held.uid !== this.uid);
+    // A stalled call may note the port again after its Service is gone. The port must stay due to the successor.
+    const there = this.leases.at(lease.pool, lease.port, lease.protocol);
+    const successor = held?.state === 'reserved' || there?.uid === this.uid ? there?.successor : undefined;
+    if (!held || isOutdated) this.put({ ...lease, successor });
+  }
+
+  /** A Service that no webhook saw may already answer on 443, while another's reservation of 443 forwards nothing yet. */
+  private displaceReservation(reservation: Lease, lease: NewLease, service: Service, state: ForeignState): void {
+    const pool = poolNamed(state.config, lease.pool);
+    if (pool && ruleFor(service, state.config) && showsAnyOf(service, state.addresses.reachOf(pool)))
+      this.endAfterSecondRead(reservation, state.config, { put: stamped(lease, this.leases, this.now) });
   }
 
   private endOutdatedForeign(service: Service, wanted: Set<string>, state: ForeignState): void {
@@ -187,7 +199,7 @@ export class LeaseChanges {
     this.endAfterSecondRead(lease, config, ruleIn(config) ? { put: remembered } : { drop: lease });
   }
 
-  /** Under an `OwnershipRule` the lease may be that of a Service which was created, or got this port, after the read. */
+  /** Under an `OwnershipRule` the lease may be that of a Service which was created, or asked for this port, after the read. */
   private endAfterSecondRead(lease: Lease, config: Config, change: Change): void {
     if (ruleIn(config) && this.marks?.has(versionOf(lease)) === false) this.ending.push(lease);
     else this.changes.push(change);

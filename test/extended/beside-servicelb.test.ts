@@ -1,5 +1,7 @@
 import { beforeEach, describe, expect, test } from 'vitest';
+import { LEADER_LEASE } from '../../shared/kube/election.js';
 import { pathOf } from '../../shared/kube/paths.js';
+import { NAMESPACE } from '../support/client.js';
 import { assigned, ingress, pinned, portsOf, service, shown } from '../support/services.js';
 import { ADDRESS, withCluster } from '../support/test-cluster.js';
 
@@ -121,6 +123,25 @@ describe('a Service that comes back', () => {
     await k.delete('game');
     await expect.poll(() => k.held()).toEqual([]);
     expect(assigned(await k.create(service('game', [7000])))).toBe('7000/TCP=20000');
+  });
+
+  test("has its port reserved anew, though no leader has yet ended its deleted namesake's lease", async () => {
+    const replica = await k.run(config());
+    await viaServiceLb(service('game', [7000]));
+    await leases(['7000/TCP foreign default/game']);
+    await replica.stop();
+    await k.api.delete(pathOf('Lease', NAMESPACE, LEADER_LEASE));
+    await k.api.create(pathOf('Lease', NAMESPACE), {
+      metadata: { name: LEADER_LEASE },
+      spec: { holderIdentity: 'another', leaseDurationSeconds: 86_400 },
+    });
+    await k.run(config());
+
+    await expect(k.create(service('game', [7000]))).rejects.toThrow(/already exists/);
+    expect(await k.held()).toEqual(['7000/TCP foreign default/game']);
+    await k.delete('game');
+    expect(annotationsOf(await k.create(service('game', [7000])))).toEqual({});
+    expect(await k.held()).toEqual(['7000/TCP reserved default/game']);
   });
 
   test.each(['replace', 'replace --force'])('has it after kubectl %s while portlease is down', async (verb) => {

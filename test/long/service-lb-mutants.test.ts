@@ -110,6 +110,16 @@ test.each([
     "a namesake stays portlease's",
     ['features/other-lbs/who-serves.ts', ' || asked.has(portName(grantIn(lease)))', ''],
   ],
+  [
+    "the check of a deleted namesake's lease",
+    'a new Service has a deleted namesake',
+    ['features/other-lbs/who-serves.ts', ', ...ofNamesake]', ']'],
+  ],
+  [
+    'the rule that a reservation gives way to a port that answers',
+    "another's reservation gives way",
+    ['shared/reconcile/lease-plan.ts', "else if (held.state === 'reserved')", 'else if (false)'],
+  ],
 ])('a case beside ServiceLB fails without %s', async (_, beginning, edit) => {
   const { CASES } = await mutantOf('test/simulation/service-lb-cases.ts', [edit]);
   const name = Object.keys(CASES).find((each) => each.startsWith(beginning));

@@ -235,4 +235,24 @@ export const CASES = {
       ['ours', 'ours', 'foreign'],
     );
   },
+
+  "a new Service has a deleted namesake's lease checked, which would otherwise end and leave its port to anyone"() {
+    const leases = ledgerOf(['8096 me 8096 foreign']);
+    const blockersOf = (request) =>
+      reviewRequest(request, stateWith([]), leases, NOW).opening.decision.preconditions.blockers;
+    deepEqual(blockersOf({ service: unstored('me', [8096]) }), leases.all());
+    deepEqual(blockersOf({ service: stored('me', [8096, 3000]), old: stored('me', [8096]) }), []);
+  },
+
+  "another's reservation gives way to a Service that ServiceLB already shows, once that has been read again"() {
+    const shown = stored('me', [443], { shows: [], writer: 'k3s', ipMode: 'VIP' });
+    const leases = ['443 other 443 reserved'];
+    const holders = (service, marks) =>
+      planned(service, [podOf('me', 443)], leases, marks).changes.map(({ put }) => put.holder);
+    const marks = new Set(ledgerOf(leases).all().map(versionOf));
+    deepEqual(
+      [holders(shown, new Set()), holders(shown, marks), holders(stored('me', [443]), marks)],
+      [[], ['ns/me'], []],
+    );
+  },
 };
