@@ -142,7 +142,9 @@ export class LeaseChanges {
   }
 
   /** Ends the foreign leases of a Service that is gone, or needs no load balancer any more. */
-  releaseForeign({ config }: Reads<'config'>, isGone: boolean): void {
+  releaseForeign({ config, configError }: Reads<'config' | 'configError'>, isGone: boolean): void {
+    // Only the config says whether they are to be remembered, and no port is given out while it is broken.
+    if (configError) return;
     for (const lease of this.foreignLeases()) this.endForeign(lease, config, isGone);
   }
 

@@ -120,6 +120,11 @@ test.each([
     "another's reservation gives way",
     ['shared/reconcile/lease-plan.ts', "else if (held.state === 'reserved')", 'else if (false)'],
   ],
+  [
+    'the wait for a config that says whether to remember',
+    "a deleted Service's port is not forgotten",
+    ['shared/reconcile/lease-plan.ts', 'if (configError) return;', ''],
+  ],
 ])('a case beside ServiceLB fails without %s', async (_, beginning, edit) => {
   const { CASES } = await mutantOf('test/simulation/service-lb-cases.ts', [edit]);
   const name = Object.keys(CASES).find((each) => each.startsWith(beginning));

@@ -255,4 +255,10 @@ export const CASES = {
       [[], ['ns/me'], []],
     );
   },
+
+  "a deleted Service's port is not forgotten while the config is broken"() {
+    const state = { ...clusterState(), configError: new Error('broken') };
+    const observed = { key: 'ns/me', service: undefined, state, forwarders: new Map() };
+    deepEqual(plan(observed, ledgerOf(['8096 me 8096 foreign']), NOW).changes, []);
+  },
 };
