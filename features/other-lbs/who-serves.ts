@@ -86,11 +86,12 @@ export function chooseLoadBalancer(
     unread: [...there.preconditions.unread, ...asHostPorts.preconditions.unread],
   };
   const areFree = !asHostPorts.refusal && !(isNew && isForwardedForNamesake(service, leases));
-  if (!asksBeyondServiceLb(service) && isOnOwnNumbers(there) && areFree)
+  const couldServe = !asksBeyondServiceLb(service);
+  if (couldServe && isOnOwnNumbers(there) && areFree)
     return { ownership: 'foreign', forServiceLb: { ...asHostPorts, pool: there.pool, preconditions } };
 
   const decision = placed === state ? there : decide(service, state, leases, now);
-  const adoptionRefused = !isNew && refusalOfAddedPorts(service, decision, state, leases, now);
+  const adoptionRefused = couldServe && !isNew && refusalOfAddedPorts(service, decision, state, leases, now);
   if (adoptionRefused) return { ownership: 'foreign', adoptionRefused };
   const blockers = [...decision.preconditions.blockers, ...preconditions.blockers];
   const unread = [...decision.preconditions.unread, ...preconditions.unread];

@@ -53,8 +53,13 @@ test.each([
   ],
   [
     'the rule that no port answers for a new LoadBalancer',
-    'a Service with a pin',
+    'a Service on a reserved port',
     ['features/other-lbs/who-serves.ts', '!isNew && refusalOfAddedPorts', 'refusalOfAddedPorts'],
+  ],
+  [
+    'the rule that ServiceLB keeps no pending Service with a pin',
+    'a pending Service whose pin is taken',
+    ['features/other-lbs/who-serves.ts', 'couldServe && !isNew', '!isNew'],
   ],
   [
     'the successor of a reservation',

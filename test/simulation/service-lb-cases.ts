@@ -148,6 +148,18 @@ export const CASES = {
     deepEqual(reviewRequest(request, stateWith([]), ledgerOf(['8096 me 8096 foreign']), NOW).ownership, 'ours');
   },
 
+  'a Service on a reserved port is not left to ServiceLB when its type comes back, though the ledger still has that port'() {
+    const request = { service: stored('me', [22]), old: stored('me', [22], { type: 'ClusterIP' }) };
+    deepEqual(reviewRequest(request, stateWith([]), ledgerOf(['22 me 22 foreign']), NOW).ownership, 'ours');
+  },
+
+  "a pending Service whose pin is taken is portlease's, and is told about the pin"() {
+    const service = stored('me', [80, 8096], { annotations: { 'portlease.dev/pin': '80=20000' } });
+    const leases = ledgerOf(['80 first 80 foreign', '8096 me 8096 foreign', '20000 other']);
+    const { ownership, decision } = whoServes(service, stateWith([podOf('first', 80)]), leases, NOW);
+    deepEqual([ownership, decision?.refusal.code], ['ours', 'pin-unavailable']);
+  },
+
   'a renamed Service is the successor of one that ServiceLB has only just got'() {
     const successor = successorOfOld('reserved');
     deepEqual(successor?.service, 'ns/me');
