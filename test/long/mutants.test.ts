@@ -175,7 +175,7 @@ test.each([
     'the rule that ServiceLB gets no Service with a pin or a range',
     1,
     /^left to ServiceLB with a wish/,
-    [['features/other-lbs/who-serves.ts', '!asksBeyondServiceLb(service) && ', '']],
+    [['features/other-lbs/who-serves.ts', 'couldServe = !asksBeyondServiceLb(service)', 'couldServe = true']],
     BESIDE_SERVICELB,
   ],
   [

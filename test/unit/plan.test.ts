@@ -126,3 +126,26 @@ describe('the status patch', () => {
     expect(Object.values(metadata.annotations)).toEqual([null, null]);
   });
 });
+
+test.each([
+  ['a pin', { 'portlease.dev/pin': '81=80' }],
+  ['a preference', { 'portlease.dev/prefer': '81=80' }],
+  ['two pins', { 'portlease.dev/pin': '81=80, 82=81' }],
+  ['a pin into its range', { 'portlease.dev/pin': '81=7000' }],
+])('a port that must give way to %s of its own Service is moved once, and not at each attempt', (_, annotations) => {
+  const range = { 'portlease.dev/port-range': '7000-7001/TCP', 'portlease.dev/same-port': '7000-7001' };
+  const service = me([80, 81, 82], {
+    assigned: '80/TCP=80,81/TCP=81,82/TCP=82',
+    shows: [80, 81, 82],
+    annotations: { ...annotations, ...range, 'portlease.dev/assigned-ranges': '7000-7001/TCP=7000' },
+  });
+  const leases = ledgerOf(['80 me', '81 me', '82 me', '7000 me', '7001 me']);
+  const attempt = () => {
+    const { changes, decision } = plan(observedIn({ service }), leases, NOW);
+    leases.apply(changes);
+    return decision.grants.map(({ outside }) => outside);
+  };
+  const first = attempt();
+  expect(first).toContain(20000);
+  expect([attempt(), attempt()]).toEqual([first, first]);
+});

@@ -1,5 +1,4 @@
 import type { RequestedPort } from '../../model/claim.js';
-import { grantIn, isLeased } from '../../model/lease.js';
 import { isBrieflyHeld } from '../../model/obstacle.js';
 import type { Grant } from '../../model/ports.js';
 import { groupsOf, isPortNumber, portName } from '../../model/ports.js';
@@ -86,23 +85,6 @@ export function sparePortsToEndARing(draft: DraftChoice): undefined {
     const mayMove =
       grants.every((grant) => open.has(portName(grant))) &&
       draft.mayMove(grants.map((grant) => ({ ...grant, prefer: grant.outside })));
-    if (mayMove && grants.some(isInRing) && !keepSpares(draft, grants)) lowestFreePorts(draft, [grants]);
+    if (mayMove && grants.some(isInRing)) lowestFreePorts(draft, [grants]);
   }
-}
-
-/** Takes the spare ports that an earlier attempt leased, and that the status does not show yet. */
-function keepSpares(draft: DraftChoice, group: Grant[]): boolean {
-  const { availability, claim, pool } = draft;
-  const spares = new Map(
-    availability.leases
-      .of(claim.holder)
-      .filter(
-        (lease) => lease.pool === pool.name && lease.state !== 'releasing' && isLeased(lease, availability.context.now),
-      )
-      .map(grantIn)
-      .filter((grant) => !draft.isKept(grant))
-      .map((grant) => [portName(grant), grant]),
-  );
-  const grants = group.flatMap((port) => spares.get(portName(port)) ?? []);
-  return grants.length === group.length && !draft.tryToTake(grants);
 }

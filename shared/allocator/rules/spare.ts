@@ -1,4 +1,5 @@
 import { splitKey } from '../../kube/service.js';
+import { grantIn, isLeased } from '../../model/lease.js';
 import type { Conflict } from '../../model/obstacle.js';
 import { isBrieflyHeld } from '../../model/obstacle.js';
 import { isKeptFor } from '../../model/pool.js';
@@ -16,7 +17,8 @@ import { otherProtocol } from '../siblings.js';
  * group is placed first. Ports that are kept for the Service's namespace come before the pool's range, and ports that
  * are remembered for other Services are the last resort.
  */
-export function lowestFreePorts(draft: DraftChoice, groups: Port[][]): Problem | undefined {
+export function lowestFreePorts(draft: DraftChoice, open: Port[][]): Problem | undefined {
+  const groups = open.length > 0 ? keepSpares(draft, open) : [];
   if (groups.length === 0) return undefined;
   const { availability, claim, pool } = draft;
   /** What uses ports of the range without a lease, with the number of such ports. */
@@ -45,6 +47,28 @@ export function lowestFreePorts(draft: DraftChoice, groups: Port[][]): Problem |
     if (groups.length > 1) markTaken(searches, grants);
   }
   return undefined;
+}
+
+/**
+ * Takes the spare ports that an earlier attempt leased and the status does not show yet, and returns the other groups.
+ * If 80 must make way for the Service's own pin `81=80`, each attempt would otherwise lease another port for it.
+ */
+function keepSpares(draft: DraftChoice, groups: Port[][]): Port[][] {
+  const { availability, claim, pool } = draft;
+  const own = availability.leases
+    .of(claim.holder)
+    .filter((lease) => lease.pool === pool.name && isLeased(lease, availability.context.now));
+  // In the map a bound lease outranks a reserved one.
+  const leased = ['reserved', 'bound']
+    .flatMap((state) => own.filter((lease) => lease.state === state).map(grantIn))
+    .filter((grant) => !draft.isKept(grant));
+  const spares = new Map(leased.map((grant) => [portName(grant), grant]));
+  return groups.filter((group) => {
+    const grants = group.flatMap((port) => spares.get(portName(port)) ?? []);
+    const isBlock =
+      grants.length === group.length && new Set(grants.map(({ port, outside }) => outside - port)).size === 1;
+    return !isBlock || draft.tryToTake(grants) !== undefined;
+  });
 }
 
 interface Search {
