@@ -29,7 +29,10 @@ export async function mutantOf(entry, edits) {
     logLevel: 'error',
     plugins,
   });
-  return createRequire(import.meta.url)(outfile);
+  const require = createRequire(import.meta.url);
+  // A worker would otherwise keep every bundle.
+  onTestFinished(() => void delete require.cache[outfile]);
+  return require(outfile);
 }
 
 /** The simulation with no edits. A bundle runs much faster than vitest's own modules. */
