@@ -63,14 +63,14 @@ test.each([
   ],
   [
     "the check of the nodes' mappings, for a ledger that has lost a lease",
-    16,
+    42,
     /^open to the Internet/,
     [['shared/allocator/ports-in-use.ts', 'if (forward)', 'if (false)']],
     { dataPlane: 'kube-proxy', holdSeconds: 0 },
   ],
   [
     "the rule that keeps other Services off the router's kept ports",
-    9,
+    11,
     /^kept port mapped for another/,
     [['features/sharing/router-target.ts', 'keeper === key && isOwnNumber ? undefined : keeper', 'undefined']],
     { dataPlane: 'kube-proxy' },
@@ -101,7 +101,7 @@ test.each([
   ],
   [
     "the checks that a name is no other Service's",
-    23,
+    39,
     /^name (routed|shown) twice/,
     [
       [
@@ -129,7 +129,7 @@ test.each([
   ],
   [
     'the rule that a waiting Service steps aside only in a ring',
-    3,
+    4,
     /^moved/,
     [['shared/model/waiters.ts', 'if (!closes) continue;', 'if (!closes) return true;']],
   ],
@@ -166,14 +166,14 @@ test.each([
   ],
   [
     "the allocator's say in what ServiceLB gets",
-    23,
+    103,
     /^not given back/,
     [['features/other-lbs/who-serves.ts', 'isOnOwnNumbers(there) && ', '']],
     BESIDE_SERVICELB,
   ],
   [
     'the rule that ServiceLB gets no Service with a pin or a range',
-    1,
+    2,
     /^left to ServiceLB with a wish/,
     [['features/other-lbs/who-serves.ts', 'couldServe = !asksBeyondServiceLb(service)', 'couldServe = true']],
     BESIDE_SERVICELB,
@@ -208,7 +208,7 @@ test.each([
   ],
   [
     "the passing on of ServiceLB's ports to a renamed Service",
-    9,
+    11,
     /^not passed on/,
     [
       ['shared/allocator/siblings.ts', 'isInUse(lease) && this.holderOf', "lease.state === 'bound' && this.holderOf"],
