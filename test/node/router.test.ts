@@ -210,6 +210,8 @@ test('a router that grants another port, refuses, has the port, or gives no usab
     stdout: expect.stringMatching(/WARN +announce +default\/p1020/),
   });
   await k.delete('p1020');
+  // A router that has stopped speaking PCP could not confirm that the mapping is gone.
+  await expect.poll(() => k.held()).toEqual([]);
 
   await restartRouter(k, 'UPnP');
   await fails(1021, /refused it \(UPnP error 606\): allow it there/);
