@@ -88,7 +88,8 @@ test('at 1,000 Services, a dry run and a port in the NodePort range each read at
   await createAll(others);
   await k.create(service('node-port', [{ port: 80, nodePort: 30080 }], { type: 'NodePort' }));
   const callsOf = await metered();
-  await callsOf(() => k.create(plain('holder')));
+  // A new leader's second sweep follows its first after a pause, which is long with so many Services.
+  await callsOf(() => k.create(plain('holder')), 11000);
   const dryRun = await callsOf(async () =>
     expect(assigned(await k.create(plain('dry'), { dryRun: 'All' }))).toBe('80/TCP=20000'),
   );
