@@ -1,7 +1,6 @@
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { LEADER_LEASE } from '../../shared/kube/election.js';
 import { pathOf } from '../../shared/kube/paths.js';
 import { formatBlock } from '../../shared/ledger/format.js';
 import { Draft } from '../../shared/ledger/snapshot.js';
@@ -26,10 +25,7 @@ async function prepare() {
   await k.create(service('holder'));
   await k.cli('repair');
   // With another leader, the replicas watch as usual and do admission only, as the references do.
-  await k.api.create(pathOf('Lease', NAMESPACE), {
-    metadata: { name: LEADER_LEASE },
-    spec: { holderIdentity: 'another', leaseDurationSeconds: 86_400 },
-  });
+  await k.letAnotherLead();
   const reference = async (kind) => {
     const running = k.start([process.execPath, join(import.meta.dirname, 'references/webhook.cjs'), kind, ...k.tls]);
     return { port: Number((await running.says(/listening on (\d+)/))[1]) };

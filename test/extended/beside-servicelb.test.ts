@@ -1,7 +1,5 @@
 import { beforeEach, describe, expect, test } from 'vitest';
-import { LEADER_LEASE } from '../../shared/kube/election.js';
 import { pathOf } from '../../shared/kube/paths.js';
-import { NAMESPACE } from '../support/client.js';
 import { assigned, ingress, pinned, portsOf, service, shown } from '../support/services.js';
 import { ADDRESS, withCluster } from '../support/test-cluster.js';
 
@@ -130,11 +128,7 @@ describe('a Service that comes back', () => {
     await viaServiceLb(service('game', [7000]));
     await leases(['7000/TCP foreign default/game']);
     await replica.stop();
-    await k.api.delete(pathOf('Lease', NAMESPACE, LEADER_LEASE));
-    await k.api.create(pathOf('Lease', NAMESPACE), {
-      metadata: { name: LEADER_LEASE },
-      spec: { holderIdentity: 'another', leaseDurationSeconds: 86_400 },
-    });
+    await k.letAnotherLead();
     await k.run(config());
 
     await expect(k.create(service('game', [7000]))).rejects.toThrow(/already exists/);

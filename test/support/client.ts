@@ -5,6 +5,7 @@ import { baseObjects, pathOfObject } from '../../cli/installation/objects.js';
 import { helperName } from '../../shared/annotations/helper-objects.js';
 import { ignoring } from '../../shared/kube/api-error.js';
 import { connectApi } from '../../shared/kube/credentials.js';
+import { LEADER_LEASE } from '../../shared/kube/election.js';
 import { pathOf, servicePath } from '../../shared/kube/paths.js';
 import { shellWord } from '../../shared/util/shell.js';
 import { PORTLEASE, Running, run, succeed } from './processes.js';
@@ -235,6 +236,15 @@ export class Client {
   async recorded(pattern) {
     const path = pathOf('ConfigMap', NAMESPACE, 'portlease-used-ports');
     await expect.poll(async () => JSON.stringify((await this.api.get(path))?.data)).toMatch(pattern);
+  }
+
+  /** Gives the leader's lease to another, so that the replicas watch and review, and none of them leads. */
+  async letAnotherLead() {
+    await this.api.delete(pathOf('Lease', NAMESPACE, LEADER_LEASE));
+    await this.api.create(pathOf('Lease', NAMESPACE), {
+      metadata: { name: LEADER_LEASE },
+      spec: { holderIdentity: 'another', leaseDurationSeconds: 86_400 },
+    });
   }
 
   async deleteLedger() {
